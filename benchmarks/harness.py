@@ -1,0 +1,47 @@
+"""How a benchmark measures and reports: us and a peer, interleaved, as a ratio."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Result:
+    """Two costs of the same work, in one `unit`. Lower is better for both."""
+
+    work: str
+    peer: str
+    ours: float
+    theirs: float
+    unit: str
+    #: The least `ratio` that meets the target: 3 for "3 times faster", 0.5 for "at most twice".
+    target: float | None = None
+
+    @property
+    def ratio(self) -> float:
+        return self.theirs / self.ours
+
+    @property
+    def verdict(self) -> str:
+        if self.target is None:
+            return ""
+        return "met" if self.ratio >= self.target else "missed"
+
+
+def interleave(contestants: Mapping[str, Callable[[], float]], rounds: int = 5) -> dict[str, float]:
+    """Run each contestant in turn, `rounds` times over, and keep the lowest cost of each.
+
+    A contestant does the work, checks that all of it was delivered, and returns what it cost.
+    """
+    costs: dict[str, list[float]] = {name: [] for name in contestants}
+    for _ in range(rounds):
+        for name, contestant in contestants.items():
+            costs[name].append(contestant())
+    return {name: min(measured) for name, measured in costs.items()}
+
+
+def delivered(who: str, count: int, expected: int) -> None:
+    """Stop the run if a contestant was fast because it dropped work."""
+    if count != expected:
+        raise SystemExit(f"{who} delivered {count} of {expected}")

@@ -1,0 +1,1 @@
+"""Timing records for NorduGrid ARC compute elements."""

@@ -1,0 +1,90 @@
+"""What the four commands share: finding subcommands, common options, and how errors end."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import pkgutil
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from perflog._config import Config, load_config
+from perflog._errors import PerflogError, describe
+from perflog._version import __version__
+
+version_option = click.version_option(__version__, message="%(prog)s (arc-perflog) %(version)s")
+
+config_option = click.option(
+    "--config",
+    "config_path",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The arc.conf to read. Default: $ARC_CONFIG, $ARC_LOCATION/etc/arc.conf or /etc/arc.conf.",
+)
+
+
+class Program(click.Command):
+    """A top-level command: an expected error ends it with one line and its exit status."""
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        kwargs.setdefault("prog_name", self.name)
+        try:
+            return super().main(*args, **kwargs)
+        except PerflogError as error:
+            message, status = str(error), error.exit_status
+        except OSError as error:
+            message, status = describe(error), 1
+        click.echo(f"{self.name}: {printable(message)}", err=True)
+        sys.exit(status)
+
+
+class ProgramGroup(Program, click.Group):
+    """A program with a module in `package` for each subcommand, imported only when it runs."""
+
+    def __init__(self, *args: Any, package: str, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._package = package
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        modules = pkgutil.iter_modules(importlib.import_module(self._package).__path__)
+        return sorted(module.name.rstrip("_") for module in modules if module.name[0] != "_")
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        module = "import_" if cmd_name == "import" else cmd_name
+        command: click.Command = importlib.import_module(f"{self._package}.{module}").command
+        if not any(parameter.name == "version" for parameter in command.params):
+            version_option(command)
+        return command
+
+
+def configuration(path: Path | None, *, local: bool = True) -> Config:
+    """Load a command's configuration, and show the lines of it that could not be read."""
+    config = load_config(path, local=local)
+    for line in config.arc.unreadable:
+        warn(line)
+    return config
+
+
+def say(message: str) -> None:
+    """Tell a person at a terminal what was done. Under cron, success prints nothing."""
+    if os.isatty(2):
+        click.echo(printable(message), err=True)
+
+
+def warn(message: str) -> None:
+    """Report on standard error something that the command carries on past."""
+    context = click.get_current_context(silent=True)
+    prefix = f"{context.find_root().info_name}: " if context else ""
+    click.echo(prefix + printable(message), err=True)
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that others' text cannot drive a terminal or add a line."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

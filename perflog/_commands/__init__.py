@@ -1,0 +1,1 @@
+"""The subcommands of `perflog`: each module defines one, as `command`."""

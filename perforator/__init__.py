@@ -1,0 +1,1 @@
+"""The `perforator` command, which publishes perflog files. Its modules are internal."""

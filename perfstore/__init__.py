@@ -1,0 +1,1 @@
+"""The central store. Only `perfstore.client` and the command are public."""

@@ -1,0 +1,1 @@
+"""What `perfstore demo` runs."""

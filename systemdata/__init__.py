@@ -1,0 +1,1 @@
+"""The `systemdata` command, which samples the host. Its modules are internal."""
