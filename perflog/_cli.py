@@ -29,7 +29,7 @@ config_option = click.option(
 class Program(click.Command):
     """A top-level command: an expected error ends it with one line and its exit status."""
 
-    def main(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def main(self, *args: Any, **kwargs: Any) -> Any:
         kwargs.setdefault("prog_name", self.name)
         try:
             return super().main(*args, **kwargs)

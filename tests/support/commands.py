@@ -1,0 +1,53 @@
+"""Running our commands as users do: each in a process of its own."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+SAMPLES = ROOT / "tests" / "samples"
+PEERS = Path(os.environ.get("PEERS_DIR", ROOT / ".peers")).absolute()
+
+# The compute element's packages are tested on a Python too old for the store, against a real one.
+STORE_PYTHON = os.environ.get("STORE_PYTHON") or (
+    sys.executable if sys.version_info >= (3, 11) else str(ROOT / ".venv/bin/python")
+)
+
+
+def argv(program, *args):
+    """The command line of `perflog`, `systemdata`, `perforator` or `perfstore`."""
+    python = STORE_PYTHON if program == "perfstore" else sys.executable
+    return [python, "-m", program, *map(str, args)]
+
+
+def run(program, *args, status=0, env=None, **options):
+    """Run one of our commands, with `env` added. `status=None` accepts any exit status."""
+    options.setdefault("text", True)
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    added = {name: str(value) for name, value in (env or {}).items()}
+    result = subprocess.run(
+        argv(program, *args), capture_output=True, env={**os.environ, **added}, **options
+    )
+    assert status in (None, result.returncode), f"exit {result.returncode}: {result.stderr}"
+    return result
+
+
+def wait_for(condition, what="the condition", seconds=60):
+    """Return the first true result of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return result
+
+
+def write_arcconf(path, extra="", **options):
+    """Write an arc.conf: `extra`, then our block, switched on. `None` leaves an option out."""
+    options = {"enable_perflog_reporting": "yes", **options}
+    lines = [f"{name} = {value}\n" for name, value in options.items() if value is not None]
+    staged = path.with_suffix(".new")  # A running program may be reading the file.
+    staged.write_text(f"{extra}\n[custom:perflog]\n{''.join(lines)}")
+    return staged.replace(path)
