@@ -1,0 +1,158 @@
+"""Times, durations and zones as people type them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime, time, timedelta, timezone, tzinfo
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from perflog._errors import UsageError
+
+EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+
+_LOCALTIME = Path("/etc/localtime")
+_SECONDS = {
+    name: seconds
+    for names, seconds in (
+        ("ms", 0.001),
+        ("s sec secs second seconds", 1),
+        ("m min mins minute minutes", 60),
+        ("h hr hrs hour hours", 3600),
+        ("d day days", 86400),
+        ("w week weeks", 7 * 86400),
+    )
+    for name in names.split()
+}
+_TERM = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,9})?) ?([a-z]{1,7}) ?")
+_LONGEST = timedelta(days=36500)
+_CLOCK = r"([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))?"
+_DAY_AND_CLOCK = re.compile(rf"(?:(today|yesterday|tomorrow) ?)?(?:{_CLOCK})?")
+_DAYS_AHEAD = {"yesterday": -1, "tomorrow": 1}
+_OFFSET = re.compile(r"([+-])([01][0-9]|2[0-3]):?([0-5][0-9])")
+
+
+def parse_duration(text: str) -> timedelta:
+    """Read `90s`, `1h30m` or `2 days`. A bare number is seconds. The result is above zero."""
+    words = " ".join(text.lower().split())
+    if re.fullmatch(r"[0-9.]+", words):
+        words += "s"
+    seconds, index = 0.0, 0
+    while (term := _TERM.match(words, index)) and term[2] in _SECONDS:
+        seconds += float(term[1]) * _SECONDS[term[2]]
+        index = term.end()
+    if index < len(words) or not 1e-6 <= seconds <= _LONGEST.total_seconds():
+        raise UsageError(f"{text[:40]!r} is not a duration such as 30s, 5m, 1h30m or 7d")
+    return timedelta(seconds=seconds)
+
+
+def parse_when(text: str, zone: tzinfo | None = None, now: datetime | None = None) -> datetime:
+    """Read `2h` (ago), `yesterday`, `09:30`, a date or ISO 8601, as a time in UTC.
+
+    `zone`, by default this host's, is for a time that names none.
+    """
+    zone = zone or find_zone(None)
+    now = (now or datetime.now(timezone.utc)).astimezone(timezone.utc)
+    words = " ".join(text.lower().split())
+    if words == "now":
+        return now
+    with suppress(ValueError, OverflowError):
+        if words and (match := _DAY_AND_CLOCK.fullmatch(words)):
+            day = now.astimezone(zone).date() + timedelta(days=_DAYS_AHEAD.get(match[1], 0))
+            hour, minute, second = (int(part or 0) for part in match.groups()[1:])
+            return datetime.combine(day, time(hour, minute, second), zone).astimezone(timezone.utc)
+        if re.fullmatch(r"@[0-9]{1,11}(\.[0-9]{1,9})?", words):
+            return EPOCH + timedelta(seconds=float(words[1:]))
+        if re.match(r"[0-9]{4}-|[0-9]{8}(t|$)", words):
+            return parse_instant(text, zone)
+        if words[-1:].isalpha():  # A bare number could be a year, a day or seconds.
+            with suppress(UsageError):
+                return now - parse_duration(words.removeprefix("-").removesuffix(" ago"))
+        return _spelt_date(words, zone, now)
+    raise UsageError(
+        f"{text[:40]!r} is not a time such as 2h, yesterday, 09:30, 2026-12-25 "
+        "or 2026-12-25T09:30:00Z"
+    )
+
+
+def parse_instant(text: str, zone: tzinfo) -> datetime:
+    """Read ISO 8601 as a time in UTC. `zone` is for a time with no offset."""
+    from dateutil.parser import isoparse
+
+    words = re.sub(r" ?UTC$", "Z", " ".join(text.upper().split()))
+    try:
+        parsed = isoparse(re.sub(r" (?=[+-])", "", words))
+        return parsed.replace(tzinfo=parsed.tzinfo or zone).astimezone(timezone.utc)
+    except (ValueError, OverflowError):
+        raise UsageError(f"{text[:40]!r} is not a time such as 2026-12-25T09:30:00Z") from None
+
+
+def _spelt_date(words: str, zone: tzinfo, now: datetime) -> datetime:
+    """`25 Dec 2026 09:30`. The month must be a name, since 01/02/2026 has two readings."""
+    months = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+    name = rf"(?P<month>{months})[a-z]{{0,6}}"
+    rest = rf",?(?: (?P<year>[0-9]{{4}}))?,?(?: {_CLOCK})?"
+    day = r"(?P<day>[0-9]{1,2})"
+    match = re.fullmatch(rf"{day}\.? {name}{rest}", words) or re.fullmatch(
+        rf"{name} {day}{rest}", words
+    )
+    if not match:
+        raise ValueError(words)
+    year = int(match["year"] or now.astimezone(zone).year)
+    month = months.split("|").index(match["month"]) + 1
+    hour, minute, second = (int(part or 0) for part in match.groups()[3:])
+    local = datetime(year, month, int(match["day"]), hour, minute, second, tzinfo=zone)
+    return local.astimezone(timezone.utc)
+
+
+def find_zone(name: str | None) -> tzinfo:
+    """The zone with an IANA name or an offset such as `+01:00`. `None` is this host's."""
+    name = host_zone_name() if name is None else name
+    if name.upper() in ("UTC", "Z"):  # Needs no zone database.
+        return timezone.utc
+    if match := _OFFSET.fullmatch(name):
+        offset = timedelta(hours=int(match[2]), minutes=int(match[3]))
+        return timezone(-offset if match[1] == "-" else offset)
+    if re.fullmatch(r"[A-Za-z][A-Za-z0-9_+/-]{0,63}", name):
+        with suppress(KeyError, OSError, ValueError):
+            return ZoneInfo(name)
+    raise UsageError(f"{name[:64]!r} is not a time zone such as Europe/Oslo, UTC or +01:00")
+
+
+def host_zone_name(environ: Mapping[str, str] = os.environ, localtime: Path = _LOCALTIME) -> str:
+    """A name for this host's zone that `find_zone` takes on any host.
+
+    A zone with no name to be found is given as its present offset.
+    """
+    for name in _zone_names(environ, localtime):
+        with suppress(UsageError):
+            find_zone(name)
+            return name
+    offset = f"{datetime.now().astimezone():%z}"
+    return "UTC" if offset == "+0000" else f"{offset[:3]}:{offset[3:5]}"
+
+
+def _zone_names(environ: Mapping[str, str], localtime: Path) -> Iterator[str]:
+    setting = environ.get("TZ", str(localtime)).removeprefix(":")
+    if not setting.startswith("/"):
+        yield setting or "UTC"
+        return
+    with suppress(OSError):
+        yield _database_name(os.readlink(setting))
+    yield _database_name(os.path.realpath(setting))
+    # Installers and container images often copy the zone's file instead of linking to it.
+    with suppress(OSError):
+        from zoneinfo import TZPATH, available_timezones
+
+        content = Path(setting).read_bytes()
+        for name in sorted(available_timezones() - {"localtime"}):
+            for file in (Path(root, name) for root in TZPATH):
+                if file.is_file() and file.read_bytes() == content:
+                    yield name
+
+
+def _database_name(path: str) -> str:
+    return path.partition("zoneinfo/")[2].removeprefix("posix/").removeprefix("right/")
