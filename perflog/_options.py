@@ -1,0 +1,106 @@
+"""The options that every query shares, on a compute element and against the store."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from typing import Any
+
+import click
+
+from perflog._errors import UsageError
+from perflog._filter import parse_filter
+from perflog._output import FORMATS
+from perflog._summary import DEFAULT_BY, parse_by
+from perflog._times import find_zone, parse_duration, parse_when
+
+
+def _parsed_by(parse: Callable[[str], object]) -> Callable[..., Any]:
+    def callback(context: click.Context, option: click.Option, text: str | None) -> object:
+        try:
+            return None if text is None else parse(text)
+        except UsageError as error:
+            raise UsageError(f"{option.opts[0]}: {error}") from None
+
+    return callback
+
+
+def _checked_filter(text: str) -> str | None:
+    if not text.strip():
+        return None
+    parse_filter(text)
+    return text
+
+
+def _checked_zone(name: str) -> str:
+    find_zone(name)
+    return name
+
+
+def _when(text: str) -> datetime:
+    return parse_when(text, find_zone(click.get_current_context().params.get("timezone")))
+
+
+def _step(text: str) -> timedelta:
+    step = parse_duration(text)
+    if step.microseconds:
+        raise UsageError(f"{text!r} is not a whole number of seconds")
+    return step
+
+
+#: Gives `where: str | None`, checked but still text, as a store needs it.
+where_option = click.option(
+    "--where",
+    metavar="FILTER",
+    callback=_parsed_by(_checked_filter),
+    help="Only records that match, such as 'metric ~ SCAN-* and value > 250ms'.",
+)
+
+#: Gives `since: datetime | None`.
+since_option = click.option(
+    "--since",
+    metavar="TIME",
+    callback=_parsed_by(_when),
+    help="Only records from this time on: 2h, yesterday, 09:30, a date or ISO 8601.",
+)
+
+#: Gives `until: datetime | None`.
+until_option = click.option(
+    "--until", metavar="TIME", callback=_parsed_by(_when), help="Only records before this time."
+)
+
+#: Gives `timezone: str | None`, a name that `find_zone` takes.
+timezone_option = click.option(
+    "--timezone",
+    metavar="ZONE",
+    is_eager=True,  # --since and --until need it, wherever it stands.
+    callback=_parsed_by(_checked_zone),
+    help="The zone of times that name none, such as Europe/Oslo. Default: this host's.",
+)
+
+#: Gives `format: str`.
+format_option = click.option(
+    "--format",
+    type=click.Choice(FORMATS, case_sensitive=False),
+    default="table",
+    show_default=True,
+    help="A table for people, JSON Lines, or CSV.",
+)
+
+#: Gives `by: tuple[str, ...]`.
+by_option = click.option(
+    "--by",
+    metavar="NAME,...",
+    default=",".join(DEFAULT_BY),
+    show_default=True,
+    callback=_parsed_by(parse_by),
+    help="The fields or parameters to group by.",
+)
+
+#: Gives `step: timedelta | None`.
+step_option = click.option(
+    "--step",
+    metavar="DURATION",
+    callback=_parsed_by(_step),
+    help="Also group by time, in steps such as 5m, 1h or 1d.",
+)
