@@ -1,0 +1,26 @@
+"""Say what to install when a command needs more than a compute element has."""
+
+from __future__ import annotations
+
+import sys
+from importlib.util import find_spec
+
+from perflog._errors import PerflogError
+
+_STORE_PYTHON = (3, 11)
+_MODULES = {
+    "store": ("aiohttp", "duckdb", "jinja2", "OpenSSL", "plotly"),
+    "opensearch": ("opensearchpy",),
+}
+
+
+def require_store(*, opensearch: bool = False) -> None:
+    """Raise unless the store can run here. Call it before importing any of the store."""
+    # The name is not spelt out for pip, which would look for it on PyPI.
+    extra = "opensearch" if opensearch else "store"
+    remedy = f"run `pip install '.[{extra}]'` in arc-perflog's source directory"
+    if sys.version_info < _STORE_PYTHON:
+        found = "{}.{}".format(*sys.version_info)
+        raise PerflogError(f"this needs Python 3.11 or later, not {found}: with one, {remedy}")
+    if not all(map(find_spec, _MODULES["store"] + _MODULES[extra])):
+        raise PerflogError(f"this needs the {extra} extra: {remedy}")
