@@ -1,0 +1,109 @@
+"""A client's certificate, key and CA directory, loaded so that each fault names its file."""
+
+from __future__ import annotations
+
+import os
+import ssl
+from collections.abc import Callable
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Union
+
+from perflog._certificates import Certificate, read_ca_directory, read_certificates, read_regular
+from perflog._errors import PerflogError, describe
+
+#: The key's passphrase, or a function that is asked for it only if the key is encrypted.
+Password = Union[str, bytes, Callable[[], Union[str, bytes]], None]
+
+
+class ClientContext(ssl.SSLContext):
+    """TLS settings that remember their CA directory, where the CRLs are too."""
+
+    ca_dir: Path
+
+    def refuse_revoked(self, der: bytes) -> None:
+        """Raise if the server's certificate, or a CA above it, is revoked.
+
+        OpenSSL's own check would also refuse every server whose CA has no current CRL.
+        """
+        try:
+            directory = read_ca_directory(self.ca_dir)
+            chain = directory.chain(Certificate(der))
+        except (OSError, ValueError) as error:
+            raise PerflogError(f"cannot tell whether the store is revoked: {error}") from error
+        if revoked := directory.revocation(chain, datetime.now(timezone.utc)).revoked:
+            raise PerflogError(
+                f"the store is not trusted: the certificate {revoked.subject} is revoked; "
+                "tell the store's operator"
+            )
+
+
+def client_context(cert: Path, key: Path, ca_dir: Path, password: Password = None) -> ClientContext:
+    """Show `cert`, and trust the CAs in `ca_dir` alone."""
+    current_certificate(cert)
+    context = trusting(ca_dir)
+    load_key(context, cert, key, password)
+    return context
+
+
+def current_certificate(path: Path) -> Certificate:
+    """The first certificate in `path`, which must be valid now."""
+    try:
+        certificate = read_certificates(path)[0]
+    except OSError as error:
+        raise PerflogError(
+            f"cannot read the certificate {describe(error)}; check the path and its permissions"
+        ) from error
+    except ValueError as error:
+        raise PerflogError(f"cannot use the certificate {path}: {error}; replace it") from error
+    if fault := certificate.invalid_at(datetime.now(timezone.utc)):
+        raise PerflogError(f"the certificate {path} {fault}; renew it, or set the clock")
+    return certificate
+
+
+def trusting(ca_dir: Path) -> ClientContext:
+    """A context that checks a server's name and chain against `ca_dir`."""
+    try:
+        os.scandir(ca_dir).close()
+    except OSError as error:
+        raise PerflogError(
+            f"cannot read the CA directory {describe(error)}; install the IGTF CAs, "
+            "or name their directory"
+        ) from error
+    context = ClientContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    context.load_verify_locations(capath=ca_dir)
+    context.ca_dir = ca_dir
+    return context
+
+
+def load_key(context: ssl.SSLContext, cert: Path, key: Path, password: Password = None) -> None:
+    """Give `context` the certificate and its key."""
+    encrypted = False
+
+    # Without a function here, OpenSSL would prompt on the terminal.
+    def passphrase() -> str | bytes:
+        nonlocal encrypted
+        encrypted = True
+        if password is None:
+            raise PerflogError(f"the key {key} is encrypted; use a key with no passphrase")
+        return password() if callable(password) else password
+
+    try:
+        read_regular(key)
+        context.load_cert_chain(cert, key, passphrase)
+    except ssl.SSLError as error:
+        if error.reason in ("KEY_VALUES_MISMATCH", "KEY_TYPE_MISMATCH", "NO_CERTIFICATE_ASSIGNED"):
+            fault = f"does not match the certificate {cert}; use the key that it was issued for"
+        elif error.reason:
+            reason = error.reason.lower().replace("_", " ")
+            fault = f"cannot be used with {cert} ({reason}); get a new certificate"
+        elif encrypted:
+            fault = "does not open with that passphrase"
+        else:
+            fault = "is no private key in PEM form; check the path"
+        raise PerflogError(f"the key {key} {fault}") from error
+    except OSError as error:
+        raise PerflogError(
+            f"cannot read the key {describe(error)}; check the path, or run as the key's owner"
+        ) from error
