@@ -1,0 +1,116 @@
+"""The metrics that have an agreed meaning. Any other name may be logged too."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+#: Stands for a state change's metric, such as `ACCEPTED-PREPARING`.
+STATE_CHANGE = "OLD-NEW"
+
+JOB_STATES = (
+    "UNDEFINED",
+    "ACCEPTED",
+    "PREPARING",
+    "SUBMIT",
+    "INLRMS",
+    "CANCELING",
+    "FINISHING",
+    "FINISHED",
+    "DELETED",
+)
+
+
+class Metric(NamedTuple):
+    """One row of the catalogue."""
+
+    #: `any` for a metric that every system may hold.
+    system: str
+    name: str
+    #: In the order of ARC's positional lines.
+    parameters: tuple[str, ...]
+    unit: str
+    #: Whether ARC, unchanged, has a writer for it.
+    stock: bool
+    meaning: str
+
+
+# System, metric, parameters, unit, `ARC` if stock ARC writes it, meaning.
+_ROWS = """
+arex | OLD-NEW | jobid | s | ARC | Processing one job state change, such as ACCEPTED-PREPARING
+arex | SCAN-JOBS | | s | ARC | Scanning one directory for jobs; runs inside the other scans
+arex | SCAN-JOBS-NEW | | s | ARC | Scanning for new jobs
+arex | SCAN-JOBS-OLD | | s | ARC | Scanning for finished jobs (ARC 5)
+arex | SCAN-JOBS-ALL | | s | ARC | Scanning for all jobs (ARC 5)
+arex | SCAN-MARKS | | s | ARC | Scanning one directory for state change requests
+arex | SCAN-MARKS-NEW | | s | ARC | Scanning for new state change requests
+arex | GENERATE-XML | | s | | Generating XML
+infosys | controldirreadtiming | scope target | s | ARC | Reading the control directory \
+(scope all), one file (file) or one job's files (job)
+infosys | lrmscalltiming | lrms command | s | ARC | One batch system (LRMS) command
+data | deliveryload | deliveryhost period | count | ARC | Load on a delivery server, \
+averaged over 1m; ARC's own lines are 5m
+data | numberofdtr | | count | ARC | Data transfer requests (DTRs) in the system
+data | dtrsize | dtr deliveryhost | B | ARC | The size of one transfer
+data | dtrthroughput | dtr deliveryhost | B/s | | The speed of one transfer
+data | transfertime | dtr deliveryhost | s | ARC | The delivery process of one transfer
+data | schedulertime | dtr deliveryhost | s | ARC | From scheduling a transfer until picking it \
+up finished
+data | filestransferred | deliveryhost | count | | Files that one server delivered
+data | bytestransferred | deliveryhost | B | | Bytes that one server delivered
+data | transferfailed | dtr deliveryhost | count | ARC | A transfer that did not complete
+backends | lrmscalltiming | lrms command | s | ARC | One batch system (LRMS) command
+backends | jobcreationtiming | lrms jobid | s | ARC | Creating a job script
+backends | jobsubmissiontiming | lrms jobid | s | ARC | Submitting a job script
+backends | controldirscantiming | lrms | s | ARC | Control directory access
+backends | logscantiming | lrms scope jobid | s | | Parsing the LRMS log, for every job \
+(scope all) or for one (job)
+backends | finishedjobprocessingtiming | lrms jobid finishstate | s | | Processing a finished job
+backends | jobhandlingtiming | lrms | s | ARC | One scanner pass over all jobs, with job counts \
+as further parameters
+sysinfo | controldirfiles | | count | | Everything but directories in the control directory, \
+at any depth
+sysinfo | controldirentries | directory | count | ARC | Entries of one directory; only from \
+ARC's own system files
+sysinfo | arcjobs | state | count | | Jobs known to ARC
+sysinfo | batchjobs | lrms state | count | | All jobs in the batch system, ARC's or not
+sysinfo | diskfree | role path | B | | Free space under the control, session, cache and perflog \
+directories
+sysinfo | diskused | role path | B | | Space used there
+sysinfo | inodesfree | role path | count | | Free inodes there
+sysinfo | inodesused | role path | count | | Inodes used there
+sysinfo | loadavg | period | count | ARC | Load average over 1m, 5m or 15m
+sysinfo | cpuusage | mode | ratio | | Share of the whole host, with iowait
+sysinfo | arccpuusage | process | ratio | ARC | ARC's processes and their children; 1.0 is one CPU
+sysinfo | arcmemory | process | B | ARC | Memory of ARC's processes and their children
+sysinfo | memtotal | | B | ARC | The host's memory; a cgroup limit is reported apart
+sysinfo | memavailable | | B | | Memory that programs can have without swapping
+sysinfo | memfree | | B | ARC | Memory that nothing uses
+sysinfo | swapused | | B | | Swap in use
+sysinfo | netthroughput | interface direction | B/s | | Network traffic
+sysinfo | netbandwidth | interface direction | B/s | | Link speed
+sysinfo | opsys | | count | ARC | The operating system, as parameters
+sysinfo | arcversion | | count | ARC | ARC's version, as a parameter
+sysinfo | filesystem | | count | ARC | The file system of a directory, as parameters
+sysinfo | cpuinfo | | count | ARC | The processors, as parameters
+sysinfo | probetiming | probe status | s | | One probe of the sampler: ok, nodata, failed or timeout
+any | recordslost | reason | count | | Records that a writer or the spool had to drop
+"""
+
+
+def _metric(row: str) -> Metric:
+    system, name, parameters, unit, stock, meaning = (cell.strip() for cell in row.split("|"))
+    return Metric(system, name, tuple(parameters.split()), unit, bool(stock), meaning)
+
+
+CATALOGUE = tuple(map(_metric, _ROWS.strip().splitlines()))
+
+# Rows that share a name differ only in their system.
+_BY_NAME = {metric.name.lower(): metric for metric in CATALOGUE}
+
+
+def find_metric(name: str) -> Metric | None:
+    """The row for `name` in any letter case. A state change gives its row, under its own name."""
+    old, _, new = name.upper().partition("-")
+    if old in JOB_STATES and new in JOB_STATES:
+        return _BY_NAME[STATE_CHANGE.lower()]._replace(name=name.upper())
+    return _BY_NAME.get(name.lower())

@@ -1,0 +1,62 @@
+"""Writing records from a command, which has a `Config` and wants to hear of a failure."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timezone
+from pathlib import Path
+
+from perflog._config import Config
+from perflog._directory import SUFFIX, open_for_append, prepare_directory, read_version
+from perflog._errors import PerflogError, UsageError, describe
+from perflog._line import as_text, check_system, format_record
+from perflog._record import Record
+
+
+def new_record(
+    config: Config,
+    system: str,
+    metric: str,
+    value: float,
+    unit: str = "count",
+    params: Mapping[str, object] | None = None,
+    *,
+    subsystem: str | None = None,
+) -> Record:
+    """A record of this host, now."""
+    texts = {key: as_text(text) for key, text in (params or {}).items() if text is not None}
+    origin = (config.hostname, read_version(config.directory), system, subsystem, None)
+    return Record(datetime.now(timezone.utc), *origin, metric, texts, value, unit)
+
+
+def write_records(config: Config, records: Iterable[Record]) -> None:
+    """Append each record to its system's file, one write for each file. Nothing if switched off."""
+    if not config.enabled:
+        return
+    lines: dict[str, list[bytes]] = {}
+    for record in records:
+        try:
+            lines.setdefault(check_system(record.system), []).append(format_record(record))
+        except ValueError as error:
+            raise UsageError(f"cannot log {record.metric!r}: {error}") from error
+    try:
+        prepare_directory(config)
+        for system, batch in lines.items():
+            _append(config.directory / f"{system}{SUFFIX}", b"".join(batch))
+    except OSError as error:
+        raise PerflogError(f"cannot write {describe(error)}") from error
+
+
+def _append(path: Path, lines: bytes) -> None:
+    descriptor = open_for_append(path)
+    try:
+        # The rest of a short write is never sent after it: another writer may have come between.
+        if os.write(descriptor, lines) < len(lines):
+            raise OSError(errno.ENOSPC, "No room for all of it; free some space or raise the limit")
+    except OSError as error:
+        error.filename = str(path)
+        raise
+    finally:
+        os.close(descriptor)
