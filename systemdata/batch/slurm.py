@@ -1,0 +1,18 @@
+"""Slurm."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+
+from systemdata.batch.listing import count_rows, locate
+from systemdata.probe import Context
+from systemdata.programs import output_of
+
+
+def count_jobs(context: Context) -> Counter[str]:
+    # Without -r, a pending array is one line.
+    command = [locate(context, "squeue", "slurm_bin_path"), "-a", "-h", "-r", "-o", "%T"]
+    # SQUEUE_USERS and its kin would hide jobs.
+    environ = {name: text for name, text in os.environ.items() if not name.startswith("SQUEUE_")}
+    return count_rows(output_of(context, command, environ), r"([A-Z_]+)")

@@ -1,0 +1,102 @@
+"""Reading A-REX's control directory, in the layouts of ARC 5, 6 and 7, while A-REX changes it."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from systemdata.probe import Context, NoDataError
+
+STATES = (
+    *("ACCEPTED", "PREPARING", "SUBMIT", "INLRMS"),
+    *("CANCELING", "FINISHING", "FINISHED", "DELETED"),
+)
+#: ARC's own word for a job whose status file holds none of them.
+UNDEFINED = "UNDEFINED"
+
+# In the order in which jobs move, so that a job which moves during the scan lands ahead of it.
+_STATUS_DIRECTORIES = ("restarting", "accepting", "processing", "finished")
+_ENTRIES_BETWEEN_CHECKS = 10_000
+_KNOWN = {state: state for state in STATES}  # One string for each state, not one for each job.
+
+
+def count_files(context: Context) -> int:
+    """Count everything but directories, at any depth. No file is opened, and no link followed."""
+    return _count_files(context, _controldir(context))
+
+
+def _count_files(context: Context, directory: str) -> int:
+    files = 0
+    with os.scandir(directory) as entries:
+        while True:
+            context.time_left()
+            entry = None
+            for entry in islice(entries, _ENTRIES_BETWEEN_CHECKS):
+                if not entry.is_dir(follow_symlinks=False):
+                    files += 1
+                    continue
+                try:  # noqa: SIM105 (ARC 7 has a directory for each job, and `suppress` is slow)
+                    files += _count_files(context, entry.path)
+                except FileNotFoundError:
+                    pass
+            if entry is None:
+                return files
+
+
+def count_jobs(context: Context) -> Counter[str]:
+    """Count each job once, by its state. A job that waits to leave a state counts in that state."""
+    root = _controldir(context)
+    directories = [path for name in _STATUS_DIRECTORIES if _exists(path := f"{root}/{name}")]
+    if not directories:
+        raise NoDataError(f"{root} has no status directories: A-REX has not run there")
+    states: dict[str, str] = {}
+    # A-REX removes a status file before it writes the next, and a restarted job moves backwards.
+    # The second pass reads only what the first one missed.
+    for directory in directories * 2:
+        for entry in _status_files(directory):
+            if states.get(entry.name, UNDEFINED) == UNDEFINED:
+                context.time_left()
+                if state := _read_state(entry.path):
+                    states[entry.name] = state
+    return Counter(states.values())
+
+
+def _controldir(context: Context) -> str:
+    path = context.config.controldir
+    if path is None:
+        raise NoDataError("no A-REX is configured")
+    if not _exists(str(path)):
+        raise NoDataError(f"{path} does not exist")
+    return str(path)
+
+
+def _exists(path: str) -> bool:
+    """Unlike `os.path.exists`, this raises for what it may not look at."""
+    try:
+        os.stat(path)
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def _status_files(directory: str) -> Iterator[os.DirEntry[str]]:
+    """`job.ID.status` up to ARC 6, and `ID.status` in ARC 7."""
+    with os.scandir(directory) as entries:
+        for entry in entries:
+            if entry.name.endswith(".status") and entry.is_file(follow_symlinks=False):
+                yield entry
+
+
+def _read_state(path: str) -> str | None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except FileNotFoundError:
+        return None
+    try:
+        text = os.read(descriptor, 64).decode("latin-1")
+    finally:
+        os.close(descriptor)
+    # The file is the job user's, so its content must not become a parameter unchecked.
+    return _KNOWN.get(text.strip().removeprefix("PENDING:"), UNDEFINED)

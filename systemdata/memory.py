@@ -1,0 +1,101 @@
+"""What probes remember between runs, and the locks that let each run only once at a time.
+
+A probe that is stuck keeps its lock. Later runs of it then time out without touching whatever it
+is stuck on, so a dead mount holds one thread and not one more for each sample.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from perflog._durable import write_durably
+from systemdata.probe import DeadlineError
+
+_FORMAT = 1
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+_STILL_RUNNING = "its previous run has not ended"
+
+
+class ProcessMemory:
+    """Lasts as long as the process."""
+
+    def __init__(self) -> None:
+        self._locks: dict[str, threading.Lock] = {}
+        self._contents: dict[str, dict[str, Any]] = {}
+
+    @contextmanager
+    def claim(self, key: str, deadline: float) -> Iterator[dict[str, Any]]:
+        lock = self._locks.setdefault(key, threading.Lock())
+        if not lock.acquire(timeout=max(0, deadline - time.monotonic())):
+            raise DeadlineError(_STILL_RUNNING)
+        try:
+            yield self._contents.get(key, {})
+        finally:
+            lock.release()
+
+    def save(self, key: str, content: dict[str, Any]) -> None:
+        self._contents[key] = content
+
+
+class DirectoryMemory:
+    """Lasts until the host reboots, when the kernel's counters and clock start again.
+
+    Nothing reaches the disk before `commit`, so a probe never remembers a value that was not
+    written.
+    """
+
+    def __init__(self, directory: Path) -> None:
+        directory.mkdir(0o700, exist_ok=True)
+        self._directory = directory
+        self._boot = _BOOT_ID.read_text().strip()
+        self._unsaved: dict[str, dict[str, Any]] = {}
+
+    @contextmanager
+    def claim(self, key: str, deadline: float) -> Iterator[dict[str, Any]]:
+        lock = os.open(self._path(key, "lock"), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        try:
+            while not _try_lock(lock):
+                if time.monotonic() >= deadline:
+                    raise DeadlineError(_STILL_RUNNING)
+                time.sleep(0.05)
+            yield self._load(key)
+        finally:
+            os.close(lock)
+
+    def save(self, key: str, content: dict[str, Any]) -> None:
+        self._unsaved[key] = content
+
+    def commit(self) -> None:
+        for key, content in list(self._unsaved.items()):
+            saved = {"format": _FORMAT, "boot": self._boot, "memory": content}
+            write_durably(self._path(key, "json"), json.dumps(saved).encode())
+
+    def _load(self, key: str) -> dict[str, Any]:
+        with suppress(OSError, ValueError, TypeError, KeyError):
+            saved = json.loads(self._path(key, "json").read_bytes())
+            if (saved["format"], saved["boot"]) == (_FORMAT, self._boot):
+                return dict(saved["memory"])
+        return {}
+
+    def _path(self, key: str, suffix: str) -> Path:
+        name, _, path = key.partition(" ")
+        if path:
+            name += "-" + hashlib.sha256(os.fsencode(path)).hexdigest()[:12]
+        return self._directory / f"{name}.{suffix}"
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

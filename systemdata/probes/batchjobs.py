@@ -1,0 +1,21 @@
+"""All jobs in the batch system, ARC's or not, by state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from systemdata.batch import BATCH_SYSTEMS
+from systemdata.probe import Context, NoDataError, Probe, Value
+
+
+def _measure(context: Context) -> Iterator[Value]:
+    lrms = context.config.lrms
+    if lrms is None:
+        raise NoDataError("no batch system is configured")
+    if lrms not in BATCH_SYSTEMS:
+        raise NoDataError(f"cannot count the jobs of lrms = {lrms}")
+    for state, jobs in {"PENDING": 0, "RUNNING": 0, **BATCH_SYSTEMS[lrms](context)}.items():
+        yield Value("batchjobs", jobs, "count", {"lrms": lrms, "state": state})
+
+
+PROBE = Probe("batchjobs", ("batchjobs",), _measure, timeout=30)

@@ -1,0 +1,143 @@
+"""Runs probes, each in a thread of its own and against its deadline."""
+
+from __future__ import annotations
+
+import copy
+import threading
+import time
+from collections.abc import Collection, Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import Any, Protocol
+
+from perflog._config import Config
+from perflog._errors import describe
+from systemdata.memory import ProcessMemory
+from systemdata.probe import Context, DeadlineError, NoDataError, Probe, ProbeError, Value
+from systemdata.probes import all_probes
+
+# Probes take turns, because threads that share the interpreter slow each other down and would
+# measure each other. A slow one keeps the next waiting for no longer than this.
+_TURN_SECONDS = 1.0
+# Lets a probe that noticed its deadline kill its command and say what it was waiting for.
+_GRACE_SECONDS = 0.5
+_MAX_REASON = 200
+
+
+class Memory(Protocol):
+    """Where probes keep what they need from one run to the next."""
+
+    def claim(self, key: str, deadline: float) -> AbstractContextManager[dict[str, Any]]:
+        """Wait for the probe's previous run to end, and give what it left."""
+
+    def save(self, key: str, content: dict[str, Any]) -> None:
+        """Leave `content` for the probe's next run."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one run of one probe went."""
+
+    probe: str
+    path: str | None
+    #: `ok`, `nodata`, `failed` or `timeout`.
+    status: str
+    #: Why, for every status but `ok`.
+    reason: str | None
+    values: tuple[Value, ...]
+    seconds: float
+    time: datetime
+
+    @property
+    def timing(self) -> Value:
+        """The sampler's own health, as a value."""
+        facts = dict(probe=self.probe, status=self.status, path=self.path, reason=self.reason)
+        return Value("probetiming", self.seconds, "s", {k: v for k, v in facts.items() if v})
+
+
+class Sampler:
+    """Samples this host as often as it is asked to, from any thread. It writes no record."""
+
+    def __init__(
+        self, config: Config, probes: Iterable[Probe] | None = None, memory: Memory | None = None
+    ) -> None:
+        self._config = config
+        self._probes = all_probes(config) if probes is None else list(probes)
+        self._memory = memory or ProcessMemory()
+
+    @property
+    def metrics(self) -> frozenset[str]:
+        """Every metric that `sample` can be asked for."""
+        return frozenset(metric for probe in self._probes for metric in probe.metrics)
+
+    def sample(self, metrics: Collection[str] | None = None) -> list[Outcome]:
+        """Run every probe, or those that give one of `metrics` (with all their other values)."""
+        runs = []
+        for probe in self._probes:
+            if metrics is None or any(metric in metrics for metric in probe.metrics):
+                runs.append(_Run(probe, self._config, self._memory))
+                runs[-1].wait(_TURN_SECONDS)
+        return [run.outcome() for run in runs]
+
+
+class _Run:
+    """One probe, running."""
+
+    def __init__(self, probe: Probe, config: Config, memory: Memory) -> None:
+        self._probe = probe
+        self._started = time.monotonic()
+        self._deadline = self._started + probe.timeout
+        self._values: list[Value] = []
+        self._ended: Outcome | None = None
+        # A daemon, because nothing can call a thread back from a dead mount.
+        self._thread = threading.Thread(
+            target=self._run, args=(config, memory), name=f"probe {probe.key}", daemon=True
+        )
+        self._thread.start()
+
+    def wait(self, seconds: float) -> None:
+        self._thread.join(min(seconds, self._deadline + _GRACE_SECONDS - time.monotonic()))
+
+    def outcome(self) -> Outcome:
+        self.wait(self._probe.timeout + _GRACE_SECONDS)
+        return self._ended or self._conclude("timeout")
+
+    def _run(self, config: Config, memory: Memory) -> None:
+        try:
+            self._measure(config, memory)
+        except NoDataError as error:
+            self._ended = self._conclude("nodata", str(error))
+        except DeadlineError as error:
+            self._ended = self._conclude("timeout", str(error))
+        except ProbeError as error:
+            self._ended = self._conclude("failed", str(error))
+        except OSError as error:
+            self._ended = self._conclude("failed", describe(error))
+        except Exception as error:  # A fault in one probe must not cost the others' values.
+            self._ended = self._conclude("failed", f"{type(error).__name__}: {error}")
+        else:
+            self._ended = self._conclude("ok")
+
+    def _measure(self, config: Config, memory: Memory) -> None:
+        with memory.claim(self._probe.key, self._deadline) as remembered:
+            context = Context(config, self._deadline, copy.deepcopy(remembered))
+            for value in self._probe.measure(context):
+                self._values.append(value)
+            # Values that come too late are not recorded, so they must not be remembered.
+            context.time_left()
+            if context.memory != remembered:
+                memory.save(self._probe.key, context.memory)
+
+    def _conclude(self, status: str, reason: str = "") -> Outcome:
+        if status == "timeout" and not reason:
+            reason = f"no answer in {self._probe.timeout:g} s"
+        return Outcome(
+            self._probe.name,
+            self._probe.path,
+            status,
+            reason[:_MAX_REASON] or None,
+            tuple(self._values),
+            time.monotonic() - self._started,
+            datetime.now(timezone.utc),
+        )
