@@ -37,10 +37,12 @@ _MALFORMED = (
     x509.InvalidVersion,
     x509.UnsupportedGeneralNameType,
 )
-_HASHED_NAME = re.compile(r"[0-9a-f]{8}\.(r?)[0-9]+")
+_HASHED_NAME = re.compile(r"[0-9a-f]{8}\.r?[0-9]+")
 _HOST_NAME = re.compile(
     r"(?:[A-Za-z0-9_][A-Za-z0-9_-]{0,62}\.)*(?![0-9]+$)[A-Za-z0-9][\w-]{0,62}", re.A
 )
+_AUTHORITY_KEY_ID = bytes.fromhex("0603551d23")  # The OID 2.5.29.35, in DER.
+_UNKNOWN_EXTENSION = bytes.fromhex("0603551d7f")
 _CLOCK_TICK_NS = 20_000_000
 
 
@@ -220,27 +222,33 @@ class CADirectory:
         return Revocation(None, tuple(doubts))
 
 
-def read_ca_directory(path: Path, previous: CADirectory | None = None) -> CADirectory:
-    """Read `path`, taking unchanged files from `previous`. A bad file is listed, never raised."""
+def read_ca_directory(
+    path: Path, previous: CADirectory | None = None, *, only_for: Certificate | None = None
+) -> CADirectory:
+    """Read `path`, taking unchanged files from `previous`. A bad file is listed, never raised.
+
+    With `only_for`, the CRLs of CAs outside that certificate's chain are left unread.
+    """
     directory = CADirectory(path)
     previous = previous or CADirectory(path)
-    # Each CA has two hashes, which are links to one file.
-    cas = dict(previous._ca_files.values())
-    crls = dict(previous._crl_files.values())
-    for name in sorted(os.listdir(path)):
-        match = _HASHED_NAME.fullmatch(name)
-        try:
-            if match and match[1]:
-                directory._crl_files[name] = _cached(path / name, crls, _read_crls)
-            elif match:
-                directory._ca_files[name] = _cached(path / name, cas, read_certificates)
-        except (OSError, ValueError) as error:
-            cause = describe(error) if isinstance(error, OSError) else f"{path / name}: {error}"
-            directory.problems.append(cause)
-            if name in previous._crl_files:  # A half-written CRL must not undo a revocation.
-                directory._crl_files[name] = previous._crl_files[name]
+    names = sorted(filter(_HASHED_NAME.fullmatch, os.listdir(path)))
+    ca_names = [name for name in names if ".r" not in name]
+    crl_names = [name for name in names if ".r" in name]
+
+    directory._ca_files = _read_files(directory, ca_names, previous._ca_files, read_certificates)
     for ca in {ca.der: ca for _, held in directory._ca_files.values() for ca in held}.values():
         directory.cas.setdefault(ca.subject, []).append(ca)
+
+    if only_for:
+        wanted = {member.issuer for member in directory.chain(only_for)}
+        crl_names = [
+            name
+            for name in crl_names
+            if {ca.subject for ca in directory.under_hash(name[:8])} & wanted
+        ]
+    # A half-written CRL must not undo a revocation, so the last good one stays in force.
+    kept = {name: previous._crl_files[name] for name in crl_names if name in previous._crl_files}
+    directory._crl_files = kept | _read_files(directory, crl_names, kept, _read_crls)
     for crl in {crl for _, held in directory._crl_files.values() for crl in held}:
         directory._crls.setdefault(crl.issuer, []).append(crl)
     return directory
@@ -271,13 +279,26 @@ def stamp(path: Path | str) -> Stamp:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns, unsettled
 
 
-def _cached(
-    path: Path, known: dict[Stamp, _Item], read: Callable[[Path], _Item]
-) -> tuple[Stamp, _Item]:
-    key = stamp(path)
-    if key not in known:
-        known[key] = read(path)
-    return key, known[key]
+def _read_files(
+    directory: CADirectory,
+    names: list[str],
+    before: dict[str, tuple[Stamp, _Item]],
+    read: Callable[[Path], _Item],
+) -> dict[str, tuple[Stamp, _Item]]:
+    files = {}
+    known = dict(before.values())  # By stamp, since each CA's two hashes are links to one file.
+    for name in names:
+        path = directory.path / name
+        key = stamp(path)
+        try:
+            if key not in known:
+                known[key] = read(path)
+            files[name] = key, known[key]
+        except OSError as error:
+            directory.problems.append(describe(error))
+        except ValueError as error:
+            directory.problems.append(f"{path}: {error}")
+    return files
 
 
 def _read_crls(path: Path) -> list[RevocationList]:
@@ -313,14 +334,16 @@ def _signed_part(der: bytes) -> bytes:
 
 
 def _split_serial(der: bytes) -> tuple[int, bytes]:
-    """The serial number, and the certificate with a positive one in its place.
+    """The serial number, and a copy of the certificate that shows none below 1.
 
-    Several IGTF roots, NorduGrid's among them, have serial number 0. The cryptography library
-    warns of those, and has announced that it will refuse them.
+    Several IGTF roots, NorduGrid's among them, have serial number 0, and what they issue repeats
+    it in the authority key identifier. The cryptography library warns of both, and has announced
+    that it will refuse them. We need neither from it, and check signatures on the true bytes.
     """
     position, _ = _content(der, _content(der, 0)[0])
     if der[position] == 0xA0:  # The version, which is optional.
         _, position = _content(der, position)
     begin, end = _content(der, position)
     serial = int.from_bytes(der[begin:end], "big", signed=True)
-    return serial, der if serial > 0 else der[:begin] + b"\x01" + der[begin + 1 :]
+    rest = der[begin + 1 :].replace(_AUTHORITY_KEY_ID, _UNKNOWN_EXTENSION)
+    return serial, der[:begin] + b"\x01" + rest
