@@ -1,1 +1,56 @@
-"""Timing records for NorduGrid ARC compute elements."""
+"""Timing records for NorduGrid ARC compute elements.
+
+log = perflog.get_logger("backends", subsystem="scan-slurm-job")
+with log.timer("lrmscalltiming", lrms="slurm", command="squeue"):
+    ...
+
+for record in perflog.read("perf/backends.perflog"):
+    print(record.metric, record.value, record.unit)
+"""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False  # Importing `typing` would take longer than all the rest of this module.
+if TYPE_CHECKING:
+    from perflog import arex, backends, data, infosys, jobmon, stats
+    from perflog._logger import Logger, get_logger
+    from perflog._reading import read
+    from perflog._record import Record
+    from perflog._timer import Timer
+
+__all__ = [
+    "Logger",
+    "Record",
+    "Timer",
+    "arex",
+    "backends",
+    "data",
+    "get_logger",
+    "infosys",
+    "jobmon",
+    "read",
+    "stats",
+]
+
+_HOMES = {
+    "Logger": "_logger",
+    "Record": "_record",
+    "Timer": "_timer",
+    "get_logger": "_logger",
+    "read": "_reading",
+}
+
+if not TYPE_CHECKING:  # Or a type checker would take any misspelt name for one of ours.
+
+    def __getattr__(name: str) -> object:
+        """Load each name on first use, so that a program pays only for the parts that it uses."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from importlib import import_module
+
+        module = import_module(f"{__name__}.{_HOMES.get(name, name)}")
+        found = globals()[name] = getattr(module, name) if name in _HOMES else module
+        return found
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -8,14 +8,13 @@ from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 from perflog._errors import UsageError
+from perflog._units import UNITS
 
 if TYPE_CHECKING:
     from perflog._record import Record
 
 #: In bytes, with the newline.
 MAX_LINE = 256 * 1024
-
-UNITS = ("s", "B", "B/s", "count", "ratio")
 
 SYSTEM_NAME = re.compile(r"[a-z][a-z0-9_-]*")
 

@@ -1,0 +1,136 @@
+"""Being a guest in another's program: its signals, its `logging`, its threads and its exit."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from itertools import repeat, starmap
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_reported: set[str] = set()
+_forked = False
+
+
+def reraise_if_hosts(error: BaseException) -> None:
+    """Raise `error` again if a signal handler raised it while our code happened to be running.
+
+    Swallowing it would cancel the program's own `alarm` timeout. A handler's frame is told by its
+    argument, which is the frame that it interrupted.
+    """
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        caller, trace = trace.tb_frame, trace.tb_next
+        for local in list(trace.tb_frame.f_locals.values()):
+            if any(item is caller for item in (local if type(local) is tuple else (local,))):
+                raise error
+
+
+def report_once(topic: str, message: str) -> None:
+    """Warn through the `perflog` logger of `logging`, the first time that `topic` comes up."""
+    # A program that has not imported `logging` has no handler to tell.
+    logging = sys.modules.get("logging")
+    if logging is None or topic in _reported:
+        return
+    _reported.add(topic)  # First, since the handler may itself log to us.
+    try:
+        logger = logging.getLogger("perflog")
+        if not logger.handlers:
+            logger.addHandler(logging.NullHandler())
+        logger.warning("%s", message)
+    except Exception as error:
+        reraise_if_hosts(error)
+
+
+def may_end_abruptly() -> bool:
+    """Whether this is a child process, which `os._exit` or its pool's SIGTERM usually ends."""
+    parent_process = getattr(sys.modules.get("multiprocessing"), "parent_process", None)
+    return _forked or (parent_process is not None and parent_process() is not None)
+
+
+def drain(queue: deque[T], into: list[T]) -> list[T]:
+    """Move what `queue` holds. Each item moves in one step, whoever adds or drains meanwhile."""
+    try:  # noqa: SIM105 (`suppress` costs as much as moving twenty items)
+        into.extend(starmap(queue.popleft, repeat((), len(queue))))
+    except IndexError:
+        pass
+    return into
+
+
+class Pacer:
+    """Calls `flush` at intervals, from a thread that starts when first needed, and at exit.
+
+    `flush` never raises, and returns whether to go on. Its owner makes a new pacer after a fork.
+    """
+
+    def __init__(self, flush: Callable[[], bool], at_exit: Callable[[], object]) -> None:
+        #: Whether the thread will call `flush` again.
+        self.running = False
+        self.interval = 1.0
+        self._flush = flush
+        self._at_exit = at_exit
+        self._pid = os.getpid()
+        self._registered = self._exiting = False
+        self._wake = threading.Lock()
+        self._wake.acquire()
+
+    def start(self) -> bool:
+        """Whether `flush` will be called. If not, the caller must not leave anything waiting."""
+        if self.running or self._exiting:
+            return self.running
+        self.running = True
+        try:
+            self.call_at_exit()
+            threading.Thread(target=self._run, name="perflog", daemon=True).start()
+        except RuntimeError as error:  # No threads left, or the interpreter is shutting down.
+            self.running = False
+            reraise_if_hosts(error)
+        return self.running
+
+    def set_interval(self, seconds: float) -> None:
+        """Change the interval, cutting short the wait in progress."""
+        self.interval = seconds
+        if self.running and self._wake.locked():
+            self._wake.release()
+
+    def call_at_exit(self) -> None:
+        """Have `at_exit` called, whether or not the thread ever starts."""
+        if self._registered:
+            return
+        self._registered = True
+        atexit.register(self._exit)
+        # The children of `multiprocessing` skip `atexit`, but run its own finalizers.
+        finalize = getattr(sys.modules.get("multiprocessing.util"), "Finalize", None)
+        if finalize:
+            finalize(None, self._exit, exitpriority=-1)
+
+    def _run(self) -> None:
+        due = time.monotonic()
+        while self.running:
+            now = time.monotonic()
+            due = min(max(due + self.interval, now), now + self.interval)
+            self._wake.acquire(timeout=due - now)
+            if not self._flush():
+                self.running = False
+                # Whoever saw `running` a moment ago is counting on one more call.
+                self._flush()
+                return
+
+    def _exit(self) -> None:
+        if self._pid == os.getpid():
+            self._exiting, self.running = True, False
+            self._at_exit()
+
+
+def _after_fork() -> None:
+    global _forked
+    _forked = True
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,87 @@
+"""The configuration as a running program sees it: read again every few seconds, never an error."""
+
+from __future__ import annotations
+
+# Reading arc.conf would import this, and a fork during another thread's import hangs the child.
+import encodings.utf_8_sig  # noqa: F401
+import os
+import threading
+from time import monotonic
+from typing import NamedTuple
+
+from perflog._config import Config, read_config
+from perflog._directory import read_version
+from perflog._host import report_once
+
+#: In seconds. The promise is that a running program notices a change within ten.
+REREAD_AFTER = 4.0
+
+_VARIABLES = ("PERFLOG_DIR", "ARC_CONFIG", "ARC_LOCATION")
+
+
+class Settings(NamedTuple):
+    """What a logger needs of the configuration."""
+
+    #: `None` when switched off.
+    directory: str | None
+    host: str | None
+    version: str | None
+
+
+class _Switch:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self._settings = Settings(None, None, None)
+        self._expires = float("-inf")
+        self._given: dict[str, str] = {}
+        self._absolute: dict[str, str] = {}
+
+    def settings(self) -> Settings:
+        if monotonic() >= self._expires:
+            with self.lock:
+                if monotonic() >= self._expires:
+                    self._reread()
+        return self._settings
+
+    def notice_environment(self) -> bool:
+        """Whether the variables have changed, in which case the settings are read anew."""
+        given = {name: value for name in _VARIABLES if (value := os.environ.get(name))}
+        if given == self._given:
+            return False
+        # Resolved once, so that a later `chdir` does not move the directory.
+        self._absolute = {name: _absolute(value) for name, value in given.items()}
+        self._given, self._expires = given, float("-inf")
+        return True
+
+    def renew_lock(self) -> None:
+        self.lock = threading.RLock()
+
+    def _reread(self) -> None:
+        self.notice_environment()
+        config = read_config(environ=self._absolute)
+        if not (self._settings.directory and _failed_in_passing(config)):
+            directory = str(config.directory) if config.enabled else None
+            version = read_version(config.directory) if directory else None
+            self._settings = Settings(directory, config.hostname, version)
+        self._expires = monotonic() + REREAD_AFTER
+        for problem in config.problems:
+            report_once(problem, problem)
+
+
+def _absolute(path: str) -> str:
+    try:
+        return os.path.abspath(path)
+    except FileNotFoundError:  # The working directory is gone, and so is all that was under it.
+        return os.path.join("/proc/self/cwd", path)
+
+
+def _failed_in_passing(config: Config) -> bool:
+    """Whether a good file could not be read, as when the program is out of descriptors."""
+    if config.enabled or config.arc.blocks or not config.problems or config.path is None:
+        return False
+    return os.path.isfile(config.path) and os.access(config.path, os.R_OK)
+
+
+switch = _Switch()
+
+os.register_at_fork(after_in_child=switch.renew_lock)
