@@ -1,0 +1,53 @@
+"""Unmarked local times, and the hour that comes twice when summer time ends."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta, timezone, tzinfo
+
+#: Scripts that run side by side write a little out of order, and a little after they read a clock.
+_DISORDER = timedelta(seconds=30)
+#: Lines this close together are taken to have no hour between them.
+_STEADY = timedelta(minutes=10)
+_HOUR = timedelta(hours=1)
+
+
+class LocalClock:
+    """Gives each local time of one file its place in UTC, from the lines before it.
+
+    A time in the repeated hour is in the second pass if the clock has been seen to go back, and
+    else in the first. But when the file itself was last written in or just after the second pass,
+    such times are `in_doubt` until later lines show the clock going back, or fail to.
+    """
+
+    def __init__(self, zone: tzinfo, modified: datetime | None, last: datetime | None) -> None:
+        self._zone = zone
+        self._modified = modified
+        #: The latest line's time, in UTC.
+        self.last = last
+        #: How much later the times in doubt may be.
+        self.in_doubt: timedelta | None = None
+
+    def place(self, local: datetime) -> tuple[datetime, timedelta | None]:
+        """The time in UTC and, if this ends a doubt, what to add to the times that were in it."""
+        first, second = (
+            local.replace(tzinfo=self._zone, fold=fold).astimezone(timezone.utc) for fold in (0, 1)
+        )
+        if first >= second:
+            correction = self.settle()
+            self.last = first
+            return first, correction
+        last, doubted = self.last, self.in_doubt is not None
+        went_back = last is not None and first + _DISORDER < last < second + _HOUR
+        steady = last is not None and not doubted and abs(first - last) <= _STEADY
+        fits = self._modified is not None and -_DISORDER <= self._modified - second <= _HOUR
+        keeps_doubt = fits and not went_back and not steady
+        self.last = second if went_back else first
+        self.in_doubt = second - first if keeps_doubt else None
+        return self.last, timedelta(0) if doubted and not keeps_doubt else None
+
+    def settle(self) -> timedelta | None:
+        """End a doubt that the order of the lines left open: the file's time decides."""
+        correction, self.in_doubt = self.in_doubt, None
+        if correction and self.last:
+            self.last += correction
+        return correction

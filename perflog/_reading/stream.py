@@ -1,0 +1,113 @@
+"""Whole files: compressed or not, in UTF-16 or not, under a title or not."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime, timedelta, tzinfo
+from typing import BinaryIO
+
+from perflog._compression import CORRUPT, decompressed
+from perflog._errors import PerflogError
+from perflog._reading.parser import NO_TIME, Item, Parser, Rejected
+from perflog._record import Record
+from perflog._times import EPOCH, find_zone
+
+_CHUNK = 2**16
+_TITLE_LINES = 5
+# How the remains of a data line end, as after `tail -c`.
+_VALUE_AT_END = re.compile(r"(?:[0-9] ?(?:n?s|k?B|B/s|count|ratio)|[0-9][.,][0-9]+)$", re.I)
+
+
+def read(
+    path: str | os.PathLike[str],
+    *,
+    timezone: str | tzinfo | None = None,
+    on_rejected: Callable[[Rejected], object] | None = None,
+) -> Iterator[Record]:
+    """Yield the records of a perflog file, ours or ARC's, be it plain, gzip or zstd.
+
+    `timezone` is that of times that name none; the default is this host's. For each line that
+    cannot be read, `on_rejected` gets an object with its `line` number, the `cause` and its `text`.
+    Without `on_rejected`, one warning at the end tells of them all.
+    """
+    zone = timezone if isinstance(timezone, tzinfo) else find_zone(timezone)
+    name, count, first = os.fspath(path), 0, None
+    with open(path, "rb") as file:
+        for item in read_stream(file, name, zone, modification_time(file.fileno())):
+            if isinstance(item, Record):
+                yield item
+            elif on_rejected:
+                on_rejected(item)
+            else:
+                count, first = count + 1, first or item
+    if first:
+        import warnings
+
+        others = f", and {count - 1} more" if count > 1 else ""
+        warnings.warn(f"{name}:{first.line}: line skipped ({first.cause}){others}", stacklevel=2)
+
+
+def read_stream(
+    file: BinaryIO, name: str, zone: tzinfo, modified: datetime | None
+) -> Iterator[Item]:
+    """Read an open file to its end. Damaged compression is an error, after what came before it."""
+
+    def items() -> Iterator[Item]:
+        parser = Parser(zone, modified)
+        try:
+            for chunk in _as_utf8(_chunks(decompressed(file))):
+                yield from parser.feed(chunk)
+        except CORRUPT as error:
+            yield from parser.finish()
+            raise PerflogError(
+                f"{name}: damaged or cut off, so the rest is lost: {error}"
+            ) from None
+        yield from parser.finish()
+
+    return without_title(items())
+
+
+def without_title(items: Iterable[Item]) -> Iterator[Item]:
+    """Leave out the few lines of plain words that stand above a file's first record."""
+    items = iter(items)
+    title: list[Item] = []
+    for item in items:
+        title.append(item)
+        if isinstance(item, Record):
+            del title[:-1]
+            break
+        is_words = item.text.replace("\t", " ").lstrip("\ufeff").isprintable()
+        is_title = item.cause == NO_TIME and is_words and not _VALUE_AT_END.search(item.text)
+        if not is_title or len(title) > _TITLE_LINES:
+            break
+    yield from title
+    yield from items
+
+
+def modification_time(descriptor: int) -> datetime | None:
+    try:
+        return EPOCH + timedelta(seconds=os.fstat(descriptor).st_mtime)
+    except OverflowError:
+        return None
+
+
+def _chunks(plain: BinaryIO) -> Iterator[bytes]:
+    # One read of the layer below at a time: `read` drops what it has gathered when it meets damage.
+    read_some = getattr(plain, "read1", plain.read)
+    return iter(lambda: read_some(_CHUNK), b"")
+
+
+def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """PowerShell's `>` and Notepad's "Unicode" write UTF-16."""
+    first = next(chunks, b"")
+    if not first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        yield first
+        yield from chunks
+        return
+    decoder = codecs.getincrementaldecoder("utf-16")("replace")
+    yield decoder.decode(first).encode()
+    yield from (decoder.decode(chunk).encode() for chunk in chunks)
+    yield decoder.decode(b"", final=True).encode()
