@@ -1,0 +1,125 @@
+"""A job's files, in a directory that every user can write to."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+import stat
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from perflog.jobmon import _toml
+from perflog.jobmon._merge import Update, merge
+
+DEFAULT_DIRECTORY = Path("/dev/shm/jobmon")
+KINDS = ("config", "progress", "env")
+#: What writers keep beside them.
+SCRATCH = ("lock", "tmp")
+
+_MAX_STEM = 240
+
+
+def stem_of(jobid: str) -> str:
+    """A job id as the start of a file name: percent-encoded, so it stays in its directory."""
+    stem = quote(os.fsencode(jobid), safe="[]")
+    stem = f"%2E{stem[1:]}" if stem.startswith(".") else stem
+    if len(stem) > _MAX_STEM:
+        raise ValueError(f"a job id is at most {_MAX_STEM} bytes")
+    return stem
+
+
+def read(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The values in a job file, by dotted key. Raises `OSError` or `ValueError`."""
+    with open(open_regular(os.fspath(path), os.O_RDONLY), "rb") as file:
+        return _toml.parse(file.read(_toml.MAX_FILE + 1))
+
+
+def open_regular(name: str, flags: int, directory: int | None = None) -> int:
+    """Open a file that another user may have swapped for a link or a FIFO."""
+    flags |= os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+    descriptor = os.open(name, flags, 0o600, dir_fd=directory)
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
+        os.close(descriptor)
+        raise OSError(errno.EPERM, "Not a regular file with one name", name)
+    return descriptor
+
+
+@contextmanager
+def opened_directory(path: Path, *, shared: bool) -> Iterator[int]:
+    """Open a job directory, making it if need be: for every user if `shared`, else for this one."""
+    try:
+        path.mkdir(0o700)
+        made = True
+    except FileExistsError:
+        made = False
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | (os.O_NOFOLLOW if shared else 0))
+    try:
+        if made and shared:
+            os.fchmod(descriptor, 0o1777)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def commit(
+    path: Path, stem: str, kind: str, updates: Mapping[str, Update], patience: float
+) -> list[str]:
+    """Lock, read, merge and rename. Returns why any updates were refused."""
+    name, temporary = f"{stem}.{kind}", f"{stem}.tmp"
+    shared = path == DEFAULT_DIRECTORY
+    with opened_directory(path, shared=shared) as directory, _locked(directory, stem, patience):
+        try:
+            with open(_open_own(name, os.O_RDONLY, directory), "rb") as file:
+                before = file.read(_toml.MAX_FILE + 1)
+        except FileNotFoundError:
+            before = b""
+        values = _toml.parse(before)
+        for key, value in values.items():
+            _toml.check_key(key)
+            _toml.check_value(value)
+        refusals = merge(values, updates)
+        after = _toml.dump(values)
+        if after != before:
+            with suppress(FileNotFoundError):
+                os.unlink(temporary, dir_fd=directory)
+            # No sync: the files are meant for memory, and do not outlive their job.
+            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+            with open(open_regular(temporary, flags, directory), "wb") as output:
+                output.write(after)
+            os.rename(temporary, name, src_dir_fd=directory, dst_dir_fd=directory)
+    return refusals
+
+
+@contextmanager
+def _locked(directory: int, stem: str, patience: float) -> Iterator[None]:
+    name = f"{stem}.lock"
+    descriptor = _open_own(name, os.O_RDWR | os.O_CREAT, directory)
+    deadline = time.monotonic() + patience
+    try:
+        while True:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    raise BlockingIOError(errno.EAGAIN, "Held by another process", name) from None
+                time.sleep(0.002)
+        os.utime(descriptor)  # The sampler removes files that lie still.
+        yield
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # Closing is not enough if a child was forked.
+        os.close(descriptor)
+
+
+def _open_own(name: str, flags: int, directory: int) -> int:
+    descriptor = open_regular(name, flags, directory)
+    if os.fstat(descriptor).st_uid != os.geteuid():
+        os.close(descriptor)
+        raise OSError(errno.EPERM, "Belongs to another user", name)
+    return descriptor
