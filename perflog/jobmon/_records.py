@@ -6,6 +6,7 @@ import base64
 import math
 from typing import Any, NamedTuple
 
+from perflog._record import Record
 from perflog.jobmon import _toml
 from perflog.jobmon._files import KINDS
 
@@ -20,7 +21,7 @@ class Fact(NamedTuple):
 
     metric: str
     params: dict[str, str]
-    value: float = 1
+    value: float = 1.0
     unit: str = "count"
 
 
@@ -43,17 +44,18 @@ def as_facts(kind: str, content: bytes, job: dict[str, str]) -> list[Fact]:
         return [blob._replace(params={**blob.params, "error": str(error)})]
 
 
-def decode_blob(params: dict[str, str]) -> list[Fact] | None:
-    """What the TOML sampler would have written in a blob's place, or `None` to keep the blob."""
+def decode_blob(blob: Record) -> list[Record]:
+    """What the TOML sampler would have written in the place of a `jobblob` record."""
+    params = blob.params
     if "error" in params or params.get("kind") not in KINDS:
-        return None
+        return [blob]
     try:
-        content = (
-            params["text"].encode() if "text" in params else base64.b64decode(params["base64"])
-        )
-        return as_facts(params["kind"], content, {name: params[name] for name in ("jobid", "uid")})
+        job = {name: params[name] for name in ("jobid", "uid")}
+        text = params.get("text")
+        content = base64.b64decode(params["base64"]) if text is None else text.encode()
     except (KeyError, ValueError):
-        return None
+        return [blob]
+    return [blob._replace(**fact._asdict()) for fact in as_facts(params["kind"], content, job)]
 
 
 def _fact(kind: str, key: str, value: Any, job: dict[str, str]) -> Fact:
@@ -67,4 +69,4 @@ def _fact(kind: str, key: str, value: Any, job: dict[str, str]) -> Fact:
     except RecursionError:
         raise ValueError("nested too deeply") from None
     params = {**job, "key": key, "type": _TYPES.get(type(value), "datetime"), "text": text}
-    return Fact(f"job{kind}", params, value if kind == "progress" else 1)
+    return Fact(f"job{kind}", params, float(value) if kind == "progress" else 1.0)

@@ -1,0 +1,27 @@
+"""The end of a job: its last sample, and then the removal of its files."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from perflog._config import Config
+from perflog._errors import UsageError
+from perflog.jobmon._files import stem_of
+from systemdata.probes import jobs
+from systemdata.recording import take_sample
+from systemdata.sampler import Outcome
+
+
+def finish_job(config: Config, jobid: str) -> list[Outcome]:
+    """Files that could not be recorded stay, for a later sample."""
+    if not jobid:
+        raise UsageError("--finish-job needs a job id")
+    try:
+        stem = stem_of(jobid)
+    except ValueError as error:
+        raise UsageError(str(error)) from error
+    outcomes = take_sample(config, jobs.probes(config, finishing=stem))
+    for outcome in outcomes:
+        if outcome.status == "ok" and outcome.path:
+            jobs.remove_job(Path(outcome.path), stem)
+    return outcomes

@@ -1,0 +1,193 @@
+"""What applications say in their job files. This runs as root, and any user can make those."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import islice, zip_longest
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from perflog._config import Config
+from perflog.jobmon import _files, _records, _toml
+from perflog.jobmon._records import Fact
+from systemdata.probe import Context, NoDataError, Probe, ProbeError, Value
+
+METRICS = ("jobconfig", "jobprogress", "jobenv", "jobstall", "jobfinished", "jobblob", "joberror")
+
+_MAX_ENTRIES = 200_000
+_MAX_JOBS_A_USER = 512
+#: Of changed files, in one sample. The rest wait for the next.
+_MAX_BYTES_A_USER = 512 * 1024
+_STILL_SECONDS = 7 * 86400
+
+
+class _Job(NamedTuple):
+    """The files that one user has under one job id, by kind."""
+
+    stem: str
+    uid: int
+    files: dict[str, os.stat_result]
+
+    @property
+    def params(self) -> dict[str, str]:
+        return {"jobid": unquote(self.stem), "uid": str(self.uid)}
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.stem}.{kind}" for kind in self.files]
+
+
+def probes(config: Config, finishing: str | None = None) -> list[Probe]:
+    """One for each job directory. `finishing` is the file stem of the only job to sample."""
+    directories = () if config.jobmon_mode == "off" else config.jobmon_dirs
+    return [
+        Probe("jobs", METRICS, partial(_measure, path, finishing), timeout=30, path=str(path))
+        for path in directories
+    ]
+
+
+def remove_job(path: Path, stem: str) -> None:
+    """Remove a finished job's files."""
+    with _opened(path) as directory:
+        _remove(directory, [f"{stem}.{kind}" for kind in (*_files.KINDS, *_files.SCRATCH)])
+
+
+def _measure(path: Path, finishing: str | None, context: Context) -> Iterator[Value]:
+    with _opened(path) as directory:
+        reader = _Reader(directory, context)
+        facts = reader.finish(finishing) if finishing else reader.sample()
+        for fact in facts:
+            yield Value(fact.metric, fact.value, fact.unit, fact.params, _records.SYSTEM)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[int]:
+    try:
+        directory = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    except FileNotFoundError:
+        raise NoDataError("no job has made the directory") from None
+    except NotADirectoryError:
+        raise ProbeError("not a directory; a link is not followed") from None
+    try:
+        yield directory
+    finally:
+        os.close(directory)
+
+
+class _Reader:
+    """One pass over one directory. It remembers each file's digest, and when that last changed."""
+
+    def __init__(self, directory: int, context: Context) -> None:
+        self._directory = directory
+        self._context = context
+        self._known = context.memory
+        self._spent: Counter[int] = Counter()
+        blobs = context.config.jobmon_mode == "blob"
+        self._convert = (lambda *file: [_records.as_blob(*file)]) if blobs else _records.as_facts
+
+    def sample(self) -> Iterator[Fact]:
+        with os.scandir(self._directory) as entries:
+            names = [entry.name for entry in islice(entries, _MAX_ENTRIES + 1)]
+        by_user = defaultdict(list)
+        for job in self._jobs(names):
+            by_user[job.uid].append(job)
+        present: set[str] = set()
+        for uid, jobs in by_user.items():
+            if len(jobs) > _MAX_JOBS_A_USER:
+                reason = f"only {_MAX_JOBS_A_USER} of this user's {len(jobs)} jobs are sampled"
+                yield Fact("joberror", {"uid": str(uid), "reason": reason})
+        # Users take turns, so that one with many or slow files holds nobody else up.
+        for turn in islice(zip_longest(*by_user.values()), _MAX_JOBS_A_USER):
+            for job in filter(None, turn):
+                self._context.time_left()
+                present.update(job.names)
+                if self._is_abandoned(job):
+                    _remove(self._directory, job.names)
+                elif self._spent[job.uid] < _MAX_BYTES_A_USER:
+                    yield from self._changes(job)
+                    yield from self._stall(job)
+        for name in set(self._known) - present:
+            del self._known[name]
+        if len(names) > _MAX_ENTRIES:
+            reason = f"only the first {_MAX_ENTRIES} files in the directory are sampled"
+            yield Fact("joberror", {"reason": reason})
+
+    def finish(self, stem: str) -> Iterator[Fact]:
+        for job in self._jobs([f"{stem}.{kind}" for kind in _files.KINDS]):
+            yield from self._changes(job)
+            yield Fact("jobfinished", job.params)
+            for name in job.names:
+                self._known.pop(name, None)
+
+    def _jobs(self, names: list[str]) -> list[_Job]:
+        """The jobs that `names` belong to, those that have waited longest for a sample first."""
+        jobs: dict[tuple[str, int], _Job] = {}
+        for name in names:
+            stem, _, kind = name.rpartition(".")
+            if stem and kind in (*_files.KINDS, *_files.SCRATCH):
+                with suppress(FileNotFoundError):
+                    status = os.lstat(name, dir_fd=self._directory)
+                    owner = stem, status.st_uid
+                    jobs.setdefault(owner, _Job(*owner, {})).files[kind] = status
+
+        def last_change(job: _Job) -> float:
+            return max(float(self._known.get(name, ("", 0))[1]) for name in job.names)
+
+        return sorted(jobs.values(), key=last_change)
+
+    def _is_abandoned(self, job: _Job) -> bool:
+        # Only what an earlier run has recorded may go, so `systemdata --print` removes nothing.
+        recorded = all(name in self._known for name in job.names)
+        return recorded and time.time() - max(map(_modified, job.files.values())) > _STILL_SECONDS
+
+    def _changes(self, job: _Job) -> Iterator[Fact]:
+        for name, (kind, status) in zip(job.names, job.files.items()):
+            try:
+                content = b"" if kind in _files.SCRATCH else self._read(name, status)
+                digest, reason = hashlib.sha256(content).hexdigest()[:32], None
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                content, digest, reason = b"", str(error), error.strerror or str(error)
+            if self._known.get(name, [None])[0] == digest:
+                continue
+            self._known[name] = [digest, _modified(status)]
+            self._spent[job.uid] += len(content)
+            if reason:
+                yield Fact("joberror", {**job.params, "kind": kind, "reason": reason})
+            elif content:
+                yield from self._convert(kind, content, job.params)
+
+    def _stall(self, job: _Job) -> Iterator[Fact]:
+        known = self._known.get(f"{job.stem}.progress")
+        if known and "progress" in job.files and stat.S_ISREG(job.files["progress"].st_mode):
+            yield Fact("jobstall", job.params, max(0, time.time() - known[1]), "s")
+
+    def _read(self, name: str, listed: os.stat_result) -> bytes:
+        if not stat.S_ISREG(listed.st_mode):
+            raise OSError("not a regular file")
+        with open(_files.open_regular(name, os.O_RDONLY, self._directory), "rb") as file:
+            if os.fstat(file.fileno()).st_uid != listed.st_uid:
+                raise OSError("its owner changed while it was read")
+            content = file.read(_toml.MAX_FILE + 1)
+        if len(content) > _toml.MAX_FILE:
+            raise OSError(f"larger than {_toml.MAX_FILE} bytes")
+        return content
+
+
+def _modified(status: os.stat_result) -> float:
+    return min(status.st_mtime, status.st_ctime)  # An owner can set the first in the future.
+
+
+def _remove(directory: int, names: list[str]) -> None:
+    for name in names:
+        with suppress(FileNotFoundError, IsADirectoryError, PermissionError):
+            os.unlink(name, dir_fd=directory)
