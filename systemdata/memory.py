@@ -10,6 +10,7 @@ import fcntl
 import hashlib
 import json
 import os
+import stat
 import threading
 import time
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from perflog._directory import UnsafePathError
 from perflog._durable import write_durably
 from systemdata.probe import DeadlineError
 
@@ -54,7 +56,6 @@ class DirectoryMemory:
     """
 
     def __init__(self, directory: Path) -> None:
-        directory.mkdir(0o700, exist_ok=True)
         self._directory = directory
         self._boot = _BOOT_ID.read_text().strip()
         self._unsaved: dict[str, dict[str, Any]] = {}
@@ -91,6 +92,26 @@ class DirectoryMemory:
         if path:
             name += "-" + hashlib.sha256(os.fsencode(path)).hexdigest()[:12]
         return self._directory / f"{name}.{suffix}"
+
+
+@contextmanager
+def memory_in(perflogdir: Path) -> Iterator[DirectoryMemory]:
+    """This user's memory, in a directory that the owner of `perflogdir` cannot swap for a link."""
+    path = perflogdir / f".systemdata-{os.geteuid()}"
+    with suppress(FileExistsError):
+        path.mkdir(0o700)
+    descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
+            raise UnsafePathError(path, "not a directory of this user's; remove it")
+        yield DirectoryMemory(Path(f"/proc/self/fd/{descriptor}"))
+    except OSError as error:
+        if str(error.filename).startswith("/proc/self/"):
+            error.filename = str(path)
+        raise
+    finally:
+        os.close(descriptor)
 
 
 def _try_lock(descriptor: int) -> bool:

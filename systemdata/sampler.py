@@ -52,8 +52,12 @@ class Outcome:
     @property
     def timing(self) -> Value:
         """The sampler's own health, as a value."""
-        facts = dict(probe=self.probe, status=self.status, path=self.path, reason=self.reason)
-        return Value("probetiming", self.seconds, "s", {k: v for k, v in facts.items() if v})
+        params = {"probe": self.probe, "status": self.status}
+        if self.path:
+            params["path"] = self.path
+        if self.reason:
+            params["reason"] = self.reason
+        return Value("probetiming", self.seconds, "s", params)
 
 
 class Sampler:

@@ -12,6 +12,7 @@ from systemdata.probes import (
     cpu,
     cpuinfo,
     disk,
+    jobs,
     load,
     memory,
     network,
@@ -37,4 +38,5 @@ def all_probes(config: Config) -> list[Probe]:
         arcjobs.PROBE,
         batchjobs.PROBE,
         controldirfiles.PROBE,
+        *jobs.probes(config),
     ]
