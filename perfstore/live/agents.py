@@ -1,0 +1,68 @@
+"""The routes for agents: `/v1/demand` and `/v1/push`. A node is named by its certificate alone."""
+
+from __future__ import annotations
+
+import asyncio
+import random
+import re
+
+from aiohttp import web
+
+from perflog._errors import UsageError
+from perfstore.live.cluster import MAX_NODES
+from perfstore.live.keys import CLUSTER
+from perfstore.live.push import parse_push
+from perfstore.web.access import require_host
+from perfstore.web.errors import Refusal
+
+# Firewalls forget a connection that is silent for long. A range, so that polls that were all
+# answered at one moment drift apart again.
+_HOLD_SECONDS = (15, 25)
+
+
+class _Poll:
+    def __init__(self, request: web.Request) -> None:
+        self._request = request
+        self.woken = asyncio.Event()
+
+    def wake(self) -> None:
+        self.woken.set()
+
+    def is_open(self) -> bool:
+        return self._request.transport is not None
+
+
+async def get_demand(request: web.Request) -> web.Response:
+    """Answer once the demand is no longer the `version` that the agent has."""
+    cluster, name = request.app[CLUSTER], require_host(request).name
+    connection, seen = request.query.get("connection", ""), request.query.get("version", "0")
+    if len(connection) > 64 or not re.fullmatch(r"[0-9]{1,18}", seen):
+        raise UsageError("connection must be at most 64 characters, and version a number")
+    if not cluster.has_room_for(name):
+        raise Refusal(503, f"the store has its limit of {MAX_NODES} nodes", retry_after=60)
+
+    poll = _Poll(request)
+    node = cluster.begin_poll(name, connection, int(seen), poll)
+    timer = asyncio.get_running_loop().call_later(random.uniform(*_HOLD_SECONDS), poll.wake)
+    is_answered = False
+    try:
+        if not cluster.is_closed:
+            await poll.woken.wait()
+        if cluster.is_closed:
+            raise Refusal(503, "the store is stopping", retry_after=1)
+        if node.poll is not poll and poll.is_open():
+            raise Refusal(409, f"another agent has connected as {name}; run one for each host")
+        names = require_host(request).names  # It may have been revoked while it waited.
+        is_answered = poll.is_open()
+        return web.json_response(
+            {**cluster.demand(node), "names": [*dict.fromkeys([name, *names])]}
+        )
+    finally:
+        timer.cancel()
+        cluster.end_poll(node, poll, hung_up=not is_answered)
+
+
+async def post_push(request: web.Request) -> web.Response:
+    name = require_host(request).name
+    request.app[CLUSTER].push(name, parse_push(await request.read()))
+    return web.Response(status=204)

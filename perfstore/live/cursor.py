@@ -1,0 +1,40 @@
+"""A watcher's place in the archive, as the id of a server-sent event."""
+
+from __future__ import annotations
+
+import re
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from perflog._errors import UsageError
+from perflog._times import EPOCH
+
+_MICROSECOND = timedelta(microseconds=1)
+_FORM = re.compile(r"1_([0-9A-Za-z-]{1,64})_([0-9]{1,18})_([0-9]{0,10})_(-?[0-9]{1,18})?")
+
+
+class Cursor(NamedTuple):
+    epoch: str
+    #: The segment of the latest record that the watcher has passed, or 0 before the first.
+    sequence: int
+    #: How many of that segment's records it has passed. `None` is all of them.
+    passed: int | None
+    #: Carried along, since a `since` of `10m` would be a later time at each reconnection.
+    since: datetime | None
+
+    def __str__(self) -> str:
+        passed = "" if self.passed is None else self.passed
+        since = "" if self.since is None else (self.since - EPOCH) // _MICROSECOND
+        return f"1_{self.epoch}_{self.sequence}_{passed}_{since}"
+
+
+def parse_cursor(text: str) -> Cursor:
+    """The reverse of `str`."""
+    try:
+        if match := _FORM.fullmatch(text):
+            epoch, sequence, passed, since = match.groups()
+            start = EPOCH + int(since) * _MICROSECOND if since else None
+            return Cursor(epoch, int(sequence), int(passed) if passed else None, start)
+    except OverflowError:
+        pass
+    raise UsageError("Last-Event-ID must be the id of an event that a store has sent")

@@ -1,0 +1,66 @@
+"""What the store knows of one node: its connection, its cached readings and its open pulls."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from perfstore.live.push import Reading
+
+#: Seconds that a node may take between one poll and the next before it counts as down.
+POLL_GAP = 10.0
+
+
+class Poll(Protocol):
+    """An open request for the demand."""
+
+    def wake(self) -> None:
+        """There is something to answer with."""
+
+    def is_open(self) -> bool:
+        """Whether the node is still at the other end."""
+
+
+class Cached(NamedTuple):
+    reading: Reading
+    received: float
+
+
+@dataclass
+class Pull:
+    #: The version of the demand that first held it.
+    version: int
+    #: Whether a fetch has waited for it in vain.
+    overdue: bool = False
+
+
+@dataclass
+class Node:
+    name: str
+    #: Chosen by the agent each time that it connects.
+    connection: str = ""
+    poll: Poll | None = None
+    #: When it last began or ended a poll.
+    heard: float = 0
+    hung_up: bool = False
+    #: The version of the demand that last changed for it alone, and the one that it has.
+    changed: int = 0
+    seen: int = 0
+    cache: dict[str, Cached] = field(default_factory=dict)
+    pulls: dict[str, Pull] = field(default_factory=dict)
+
+    def is_up(self, now: float) -> bool:
+        if self.poll is not None:
+            return self.poll.is_open()
+        return not self.hung_up and now - self.heard < POLL_GAP
+
+    def is_slow(self, metric: str) -> bool:
+        """Whether it let a fetch down: by this one probe, or by not even taking a pull."""
+        return any(
+            pull.overdue and (name == metric or pull.version > self.seen)
+            for name, pull in self.pulls.items()
+        )
+
+    def wake(self) -> None:
+        if self.poll is not None:
+            self.poll.wake()
