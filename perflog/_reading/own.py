@@ -24,6 +24,7 @@ _EXACT = re.compile(
     r"(-?[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]{1,3})?) (s|count|B/s|B|ratio)\r?\n"
 ).fullmatch
 _START = re.compile(rf"{_TIME}Z".encode())
+_END = re.compile(rb"[-+.,0-9eE]{1,400} [A-Za-z/]{1,7}").fullmatch
 _TIME_SIZE = len("2026-12-25T08:53:47.123456Z")
 
 
@@ -77,7 +78,9 @@ def last_start(line: bytes) -> int | None:
     """Where one of our lines starts that runs to the end of `line`. Its commas tell exactly."""
     first, *others = line.rsplit(b", ", 8)
     start = len(first) - _TIME_SIZE
-    return start if len(others) == 8 and start >= 0 and _START.match(first, start) else None
+    if len(others) == 8 and start >= 0 and _START.match(first, start) and _END(others[-1]):
+        return start
+    return None
 
 
 @lru_cache(maxsize=1024)

@@ -149,27 +149,23 @@ class Parser:
     def _examine(self, raw: bytes) -> tuple[str | None, Line | list[Record]]:
         """Why some or all of a line is rejected, if it is, and what it holds all the same."""
         ended = raw.endswith((b"\n", b"\r"))
-        damage = None
-        if len(raw) > _LONGEST:
-            damage = f"longer than {MAX_LINE // 1024} KiB"
-            raw = raw[:1] + raw[-_LONGEST:]
+        damage = f"longer than {MAX_LINE // 1024} KiB" if len(raw) > _LONGEST else None
+        has_start, raw = damage is None, raw[-_LONGEST:]
         if b"\0" in raw:  # The hole that a crash or a truncation leaves.
-            damage = "holds NUL bytes"
-            raw = raw.rpartition(b"\0")[2]
-        intact = len(raw) <= _LONGEST
+            damage, has_start, raw = "holds NUL bytes", True, raw.rpartition(b"\0")[2]
         line = raw.removeprefix(codecs.BOM_UTF8).strip()
         if line in (b"", TORN_MARK):
             return damage, []
         if line.endswith(TORN_MARK):
             return "torn: its writer could not write all of it", []
-        if line.startswith(b"#"):
+        if has_start and line.startswith(b"#"):
             return damage, []
         for start in glued_starts(line, ended=ended):
             with suppress(LineError):
                 glued = read_line(decode(line[start:]))
                 if glued and (ended or glued.content.whole):
                     return damage or "torn: the next line starts before its end", glued
-        if not intact:
+        if not has_start:
             return damage, []
         try:
             return damage, self._read_whole(decode(line), ended)

@@ -1,0 +1,129 @@
+"""What `show` and `summary` read: the files that were named, or all of this host's."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from perflog._cli import configuration, printable, say, warn
+from perflog._errors import PerflogError, describe
+from perflog._files import local_files
+from perflog._filter import matcher, parse_filter
+from perflog._reading import Rejected, read_stream
+from perflog._reading.stream import modification_time
+from perflog._record import Record
+from perflog._times import find_zone
+
+files_argument = click.argument("files", nargs=-1, metavar="[FILE]...", type=click.Path())
+
+#: How far a record can seem to be after its file's time, when read in the wrong zone.
+_ZONE_SLACK = timedelta(days=2)
+_CLEAR_LINE = "\r\x1b[K"
+
+
+class Sources:
+    """Yields the selected records once, and reports on standard error all that it has to skip."""
+
+    def __init__(
+        self,
+        files: Sequence[str],
+        config_path: Path | None,
+        where: str | None,
+        since: datetime | None,
+        until: datetime | None,
+        timezone: str | None,
+    ) -> None:
+        self._files = files
+        self._config = configuration(config_path)
+        self._zone = find_zone(timezone or self._config.timezone)
+        self._since = since
+        self._matches = matcher(parse_filter(where) if where else None, since, until)
+        self._opened = self._read = self._selected = self._lines_skipped = self._files_skipped = 0
+        self._progress = _Progress()
+
+    def records(self, *, progress: bool) -> Iterator[Record]:
+        """Ask for `progress` only if nothing is printed until the last record has been read."""
+        for name, file in self._inputs():
+            self._opened += 1
+            modified = modification_time(file.fileno())
+            if (
+                not self._files
+                and self._since
+                and modified
+                and modified + _ZONE_SLACK < self._since
+            ):
+                continue
+            try:
+                for item in read_stream(file, name, self._zone, modified):
+                    if isinstance(item, Rejected):
+                        self._lines_skipped += 1
+                        self._warn(f"{name}:{item.line}: skipped: {item.cause}")
+                        continue
+                    self._read += 1
+                    if progress and not self._read % 4096:
+                        self._progress.show(f"{self._read} records read, now in {name}")
+                    if self._matches(item):
+                        self._selected += 1
+                        yield item
+            except PerflogError as error:
+                self._skip_file(str(error))
+            except OSError as error:
+                self._skip_file(f"{name}: {error.strerror}")
+        self._progress.clear()
+
+    def conclude(self) -> None:
+        """Explain an empty answer, and end with status 1 if any data was skipped."""
+        counts = ((self._lines_skipped, "line"), (self._files_skipped, "file"))
+        if skipped := [f"{count} {noun}{'s' * (count > 1)}" for count, noun in counts if count]:
+            raise PerflogError(f"{' and '.join(skipped)} could not be read")
+        if not self._opened:
+            off = "" if self._config.enabled else ": reporting is switched off (see perflog status)"
+            say(f"No files in {self._config.directory}{off}")
+        elif not self._selected:
+            say("No record matches." if self._read or self._since else "No records.")
+
+    def _inputs(self) -> Iterator[tuple[str, BinaryIO]]:
+        for name in self._files or [str(self._config.directory)]:
+            if name == "-":
+                yield "standard input", sys.stdin.buffer
+            elif not self._files or Path(name).is_dir():
+                found = local_files(Path(name), lambda error: self._skip_file(describe(error)))
+                yield from ((str(path), file) for path, file in found)
+            else:
+                try:
+                    with open(name, "rb") as file:
+                        yield name, file
+                except OSError as error:
+                    self._skip_file(describe(error))
+
+    def _skip_file(self, message: str) -> None:
+        self._files_skipped += 1
+        self._warn(message)
+
+    def _warn(self, message: str) -> None:
+        self._progress.clear()
+        warn(message)
+
+
+class _Progress:
+    """One line on a terminal, redrawn in place, for work that takes more than a second."""
+
+    def __init__(self) -> None:
+        self._due = time.monotonic() + 1
+        self._shown = False
+
+    def show(self, text: str) -> None:
+        if time.monotonic() >= self._due and sys.stderr.isatty():
+            click.echo(_CLEAR_LINE + printable(text)[:79], err=True, nl=False)
+            self._due, self._shown = time.monotonic() + 0.2, True
+
+    def clear(self) -> None:
+        if self._shown:
+            click.echo(_CLEAR_LINE, err=True, nl=False)
+            self._shown = False

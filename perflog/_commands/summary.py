@@ -1,0 +1,56 @@
+from __future__ import annotations
+
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import click
+
+from perflog._cli import config_option
+from perflog._commands._sources import Sources, files_argument
+from perflog._options import (
+    by_option,
+    format_option,
+    since_option,
+    step_option,
+    timezone_option,
+    until_option,
+    where_option,
+)
+from perflog._output import print_lines, row_lines
+from perflog._summary import summarise
+
+
+@click.command("summary")
+@files_argument
+@where_option
+@since_option
+@until_option
+@by_option
+@step_option
+@timezone_option
+@format_option
+@config_option
+def command(
+    files: tuple[str, ...],
+    where: str | None,
+    since: datetime | None,
+    until: datetime | None,
+    by: tuple[str, ...],
+    step: timedelta | None,
+    timezone: str | None,
+    format: str,
+    config_path: Path | None,
+) -> None:
+    """Print counts, sums and percentiles of records.
+
+    With no FILE, read all of this host's, rotated and spooled ones included. A FILE may be plain,
+    gzip or zstd, a directory, or - for standard input. Different units are never added up. The exit
+    status is 1 if any data had to be skipped.
+
+    \b
+    Example:
+      perflog summary --where 'metric = lrmscalltiming' --by command --step 1h
+    """
+    sources = Sources(files, config_path, where, since, until, timezone)
+    print_lines(row_lines(summarise(sources.records(progress=True), by, step), format))
+    sources.conclude()

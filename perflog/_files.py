@@ -1,0 +1,87 @@
+"""Which files of a perflog directory hold records: live ones, logrotate's and the spool's."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from perflog._directory import SUFFIX, open_regular
+
+SPOOL = "spool"
+_COMPRESSED = (".gz", ".zst")
+
+# `.1`, `.2.gz`, `-20261225.gz`, `.1.gz-2026122508.backup`, and a site's own `dateformat`.
+_ROTATED = re.compile(r"[^.].*\.perflog(?:[-._][0-9][-._T0-9]{0,30}(?:\.gz|\.zst)?){0,2}")
+_IDENTITY_SIZE = 256
+
+
+def is_live(name: str) -> bool:
+    """Whether writers append to a file of this name."""
+    return name.endswith(SUFFIX) and not name.startswith(".")
+
+
+def is_rotated(name: str) -> bool:
+    """Whether this is what logrotate, or a person with gzip, has made of a live file."""
+    stem = uncompressed_name(name.removesuffix(".backup"))
+    return not is_live(name) and _ROTATED.fullmatch(stem) is not None
+
+
+def uncompressed_name(name: str) -> str:
+    return name.rpartition(".")[0] if name.endswith(_COMPRESSED) else name
+
+
+def record_names(directory: Path) -> list[str]:
+    """The files of the directory or of its spool, live ones first.
+
+    A compressed file is left out while its plain twin exists, because it is still being written.
+    """
+    names = {name for name in os.listdir(directory) if is_live(name) or is_rotated(name)}
+    whole = (
+        name for name in names if (plain := uncompressed_name(name)) == name or plain not in names
+    )
+    return sorted(whole, key=lambda name: (not is_live(name), name))
+
+
+def local_files(
+    directory: Path, on_error: Callable[[OSError], object]
+) -> Iterator[tuple[Path, BinaryIO]]:
+    """Open each file in turn, once, even if it is rotated meanwhile. The last is closed for you."""
+    seen = set()
+    # Files only move from the directory to the spool, so this order cannot miss one.
+    for folder in (directory, directory / SPOOL):
+        for path, file in _opened(folder, on_error):
+            status = os.fstat(file.fileno())
+            # The first bytes tell a file that moved from a new one that was given its inode.
+            identity = (status.st_dev, status.st_ino, os.pread(file.fileno(), _IDENTITY_SIZE, 0))
+            if identity not in seen:
+                seen.add(identity)
+                yield path, file
+
+
+def _opened(folder: Path, on_error: Callable[[OSError], object]) -> Iterator[tuple[Path, BinaryIO]]:
+    tried: set[str] = set()
+    moved = True
+    while moved:
+        moved = False
+        try:
+            names = [name for name in record_names(folder) if uncompressed_name(name) not in tried]
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            on_error(error)
+            return
+        for name in names:
+            try:
+                descriptor = open_regular(folder / name)
+            except FileNotFoundError:
+                moved = True
+                continue
+            except OSError as error:
+                on_error(error)
+            else:
+                with open(descriptor, "rb") as file:
+                    yield folder / name, file
+            tried.add(uncompressed_name(name))
