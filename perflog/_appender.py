@@ -13,7 +13,7 @@ import threading
 from collections import defaultdict, deque
 from contextlib import suppress
 from pathlib import Path
-from time import gmtime, strftime, time_ns
+from time import gmtime, monotonic, strftime, time_ns
 from typing import Optional
 
 from perflog._directory import SUFFIX, open_for_append
@@ -30,7 +30,6 @@ _FLUSH_INTERVAL = 0.5
 MICROSECONDS = [f"{count:03}Z" for count in range(1000)]
 
 _MILLISECOND = 1_000_000
-_OFF_WINDOW = int(REREAD_AFTER * 1e9)
 
 # A program that closes every descriptor gets the low numbers again, for files of its own.
 _LOWEST_DESCRIPTOR = 100
@@ -92,6 +91,8 @@ class Appender:
     def __init__(self, system: str) -> None:
         self.system = system
         self.window = _EXPIRED
+        #: While switched off, the monotonic time up to which a logger need not ask again; else 0.
+        self.off_until = 0.0
         self.buffer: deque[str] = deque()
         #: Lines that may wait in the buffer: none while nothing is sure to write them.
         self.room = 0
@@ -106,15 +107,16 @@ class Appender:
         settings = switch.settings()
         known, path, origin = self._place
         if settings is not known:
-            if self.buffer and self._file and known and known.directory != settings.directory:
-                self._write_buffer(self._file)  # These lines were logged under the old settings.
+            if self.buffer and known and known.directory not in (None, settings.directory):
+                self._write_buffer(File(path))  # These lines were logged under the old settings.
             path = f"{settings.directory}/{self.system}{SUFFIX}"
             origin = format_fields(settings.host, settings.version, self.system)
             self._place = (settings, path, origin)
         if settings.directory is None:
-            self._file = None
-            window = self.window = (now, now + _OFF_WINDOW, "", "", None)
-            return window
+            self.window, self._file = _EXPIRED, None
+            self.off_until = monotonic() + REREAD_AFTER
+            return _EXPIRED
+        self.off_until = 0.0
         file = self._file
         if file is None or not file.is_at(path):
             file = self._file = File(path)
@@ -233,7 +235,7 @@ def appender_for(system: str) -> Appender:
     """The one appender of `system`. A change to the environment takes effect here and now."""
     if switch.notice_environment():
         for appender in list(_appenders.values()):
-            appender.window = _EXPIRED
+            appender.window, appender.off_until = _EXPIRED, 0.0
     return _appenders.get(system) or _appenders.setdefault(system, Appender(system))
 
 

@@ -72,6 +72,7 @@ at any depth
 sysinfo | controldirentries | directory | count | ARC | Entries of one directory; only from \
 ARC's own system files
 sysinfo | arcjobs | state | count | | Jobs known to ARC
+sysinfo | arcdtrs | state | count | | Transfer requests, from A-REX's transfer state file
 sysinfo | batchjobs | lrms state | count | | All jobs in the batch system, ARC's or not
 sysinfo | diskfree | role path | B | | Free space under the control, session, cache and perflog \
 directories
@@ -82,17 +83,25 @@ sysinfo | loadavg | period | count | ARC | Load average over 1m, 5m or 15m
 sysinfo | cpuusage | mode | ratio | | Share of the whole host, with iowait
 sysinfo | arccpuusage | process | ratio | ARC | ARC's processes and their children; 1.0 is one CPU
 sysinfo | arcmemory | process | B | ARC | Memory of ARC's processes and their children
-sysinfo | memtotal | | B | ARC | The host's memory; a cgroup limit is reported apart
+sysinfo | memtotal | | B | ARC | The host's memory
+sysinfo | memlimit | | B | | The cgroup's memory limit, when it is below memtotal
 sysinfo | memavailable | | B | | Memory that programs can have without swapping
 sysinfo | memfree | | B | ARC | Memory that nothing uses
 sysinfo | swapused | | B | | Swap in use
 sysinfo | netthroughput | interface direction | B/s | | Network traffic
 sysinfo | netbandwidth | interface direction | B/s | | Link speed
-sysinfo | opsys | | count | ARC | The operating system, as parameters
-sysinfo | arcversion | | count | ARC | ARC's version, as a parameter
-sysinfo | filesystem | | count | ARC | The file system of a directory, as parameters
-sysinfo | cpuinfo | | count | ARC | The processors, as parameters
-sysinfo | probetiming | probe status | s | | One probe of the sampler: ok, nodata, failed or timeout
+sysinfo | opsys | name kernel machine | count | ARC | The operating system
+sysinfo | arcversion | version | count | ARC | ARC's version
+sysinfo | filesystem | role path type mountpoint | count | ARC | The file system of a directory
+sysinfo | cpuinfo | model cpus cores machine | count | ARC | The processors
+sysinfo | probetiming | probe status path reason | s | | One probe of the sampler: ok, nodata, failed or timeout
+jobmon | jobconfig | jobid uid key type text | count | | One of an application's settings
+jobmon | jobprogress | jobid uid key type text | count | | One of its counters, as the value
+jobmon | jobenv | jobid uid key type text | count | | One of its environment variables
+jobmon | jobstall | jobid uid | s | | How long a job's progress has stood still
+jobmon | jobfinished | jobid uid | count | | A job's last sample was taken
+jobmon | jobblob | jobid uid kind text error | count | | A job file that does not parse, whole
+jobmon | joberror | jobid uid kind reason | count | | A job file that the sampler did not read
 any | recordslost | reason | count | | Records that a writer or the spool had to drop
 """
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import signal
 import sys
 import threading
 import time
@@ -82,7 +83,8 @@ class Pacer:
 
     def start(self) -> bool:
         """Whether `flush` will be called. If not, the caller must not leave anything waiting."""
-        if self.running or self._exiting:
+        # Once the main thread has ended, it is too late to ask for a call at exit.
+        if self.running or self._exiting or not threading.main_thread().is_alive():
             return self.running
         self.running = True
         try:
@@ -111,6 +113,7 @@ class Pacer:
             finalize(None, self._exit, exitpriority=-1)
 
     def _run(self) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # They are the program's.
         due = time.monotonic()
         while self.running:
             now = time.monotonic()

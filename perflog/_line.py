@@ -74,18 +74,18 @@ def as_text(value: object) -> str:
     return str.__str__(value) if isinstance(value, str) else str(value)
 
 
-def format_value(value: Any, unit: str) -> str:
-    """The last field: seconds to the nanosecond, anything else exactly."""
+def format_number(value: Any, unit: str) -> str:
+    """A value: seconds to the nanosecond, anything else exactly."""
     if not isfinite(value):
         raise ValueError(f"the value {value} is not finite")
     if unit not in UNITS:
         raise ValueError(f"the unit {unit!r} is not one of {', '.join(UNITS)}")
     number = float(value)
     if unit == "s":
-        return f"{number:.9f} s"
+        return f"{number:.9f}"
     if number.is_integer() and abs(number) < 2**64:
-        return f"{int(value)} {unit}"
-    return f"{number!r} {unit}"
+        return str(int(value))
+    return repr(number)
 
 
 def format_fields(*texts: str | None) -> str:
@@ -99,7 +99,7 @@ def format_rest(
     """All of a line but its time. `names` are the six fields from the host to the metric."""
     if not names[-1]:
         raise ValueError("the metric has no name")
-    head, tail = f"{format_fields(*names)}, ", f", {format_value(value, unit)}\n"
+    head, tail = f"{format_fields(*names)}, ", f", {format_number(value, unit)} {unit}\n"
     texts = {as_text(key): as_text(text) for key, text in params.items() if text is not None}
     pairs = ";".join(f"{escape_key(key)}={escape(text)}" for key, text in texts.items())
     room = MAX_LINE - _STAMP_SIZE - len(head.encode()) - len(tail)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 from math import isfinite
 from os import write
-from time import time_ns
+from time import monotonic, time_ns
 from typing import Any
 
 from perflog._appender import MICROSECONDS, appender_for
@@ -18,8 +18,8 @@ from perflog._line import (
     escape,
     escape_key,
     format_fields,
+    format_number,
     format_rest,
-    format_value,
 )
 from perflog._switch import switch
 from perflog._timer import Timer
@@ -85,8 +85,8 @@ class Logger:
         **named: object,
     ) -> None:
         """Record a duration."""
-        window = self._appender.window
-        if window[4] or not window[0] <= time_ns() < window[1]:
+        off_until = self._appender.off_until
+        if not off_until or monotonic() >= off_until:
             self._log(metric, seconds, "s", params, named)
 
     def value(
@@ -100,8 +100,8 @@ class Logger:
         **named: object,
     ) -> None:
         """Record a number in `s`, `B`, `B/s`, `count` or `ratio`."""
-        window = self._appender.window
-        if window[4] or not window[0] <= time_ns() < window[1]:
+        off_until = self._appender.off_until
+        if not off_until or monotonic() >= off_until:
             self._log(metric, value, unit, params, named)
 
     def timer(
@@ -137,25 +137,25 @@ class Logger:
                 named = {**params, **named}
             micro = MICROSECONDS[(now - start) // 1000]
 
-            pairs = ""
+            if unit == "s" and type(value) is float and isfinite(value):
+                number = value.__format__(".9f")  # A third faster than the same in an f-string.
+            else:
+                number = format_number(value, unit)
             try:
-                for key, text in named.items():
-                    if type(text) is not str or not (text in _plain or text.isalnum()):
+                pairs = ""
+                for key in named:
+                    text = named[key]
+                    if type(text) is not str or not (text.isalnum() or text in _plain):
                         if text is None:
                             continue
                         text = _escaped(text)
                     pairs = f"{pairs};{_keys[key]}{text}" if pairs else _keys[key] + text
-                head = self._heads[metric]
+                line = (
+                    f"{stamp}{micro}{origin}{self._heads[metric]}{pairs or '-'}, {number} {unit}\n"
+                )
             except KeyError:
                 line = ""
-            else:
-                if unit == "s" and isfinite(value):
-                    line = f"{stamp}{micro}{origin}{head}{pairs or '-'}, {value:.9f} s\n"
-                else:
-                    line = (
-                        f"{stamp}{micro}{origin}{head}{pairs or '-'}, {format_value(value, unit)}\n"
-                    )
-            if not 0 < len(line) <= _SHORT_LINE:
+            if not line or len(line) > _SHORT_LINE:
                 line = stamp + micro + self._spell_out(metric, value, unit, named)
 
             if self._buffered:

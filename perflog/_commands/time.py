@@ -1,0 +1,77 @@
+"""`perflog time`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from time import perf_counter
+
+import click
+
+from perflog._child import exit_as, run_child, shell_status
+from perflog._cli import config_option, configuration, warn
+from perflog._commands._arguments import check_name, parse_params, say_written, subsystem_option
+from perflog._errors import PerflogError, UsageError
+from perflog._line import check_system
+from perflog._writer import new_record, write_records
+
+
+class _WithCommand(click.Command):
+    """Keeps what follows `--` apart, which click would run together with the parameters."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        at = args.index("--") if "--" in args else len(args)
+        ours, argv = args[:at], args[at + 1 :]
+        if not any(argv[:1]) and not {"--help", "--version"} & set(ours):
+            raise UsageError("no COMMAND to time: put it last, after --")
+        rest = super().parse_args(ctx, ours)
+        ctx.params["argv"] = argv
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "-- COMMAND [ARG]..."]
+
+
+@click.command("time", cls=_WithCommand)
+@click.argument("system")
+@click.argument("metric")
+@click.argument("words", metavar="[KEY=VALUE]...", nargs=-1)
+@subsystem_option
+@config_option
+def command(
+    system: str,
+    metric: str,
+    words: tuple[str, ...],
+    subsystem: str | None,
+    config_path: Path | None,
+    argv: list[str],
+) -> None:
+    """Run COMMAND, and append its duration to SYSTEM.perflog.
+
+    The streams, signals and exit status are passed on, also when reporting is off or the record
+    cannot be written. A COMMAND that fails adds the parameter exitstatus.
+
+    \b
+    Example:
+      perflog time backends lrmscalltiming lrms=slurm command=squeue -- squeue -a
+    """
+    check_system(system)
+    check_name(metric, "METRIC")
+    params = parse_params(words)
+    config = configuration(config_path)
+    started = perf_counter()
+    try:
+        status = run_child(argv)
+    except OSError as error:
+        warn(f"cannot run {argv[0]}: {error.strerror}")
+        status = 127 if isinstance(error, FileNotFoundError) else 126
+    seconds = perf_counter() - started
+    if status:
+        params["exitstatus"] = str(shell_status(status))
+    try:
+        record = new_record(config, system, metric, seconds, "s", params, subsystem=subsystem)
+        write_records(config, [record])
+        say_written(config, system)
+    except PerflogError as error:
+        warn(str(error))
+    finally:
+        exit_as(status)

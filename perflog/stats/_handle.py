@@ -1,0 +1,257 @@
+"""A handle: gathers a period's stats, and hands them to the sinks."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Iterable
+from functools import partial
+from time import monotonic
+from typing import Any
+
+from perflog._appender import appender_for
+from perflog._host import Pacer, drain, reraise_if_hosts
+from perflog._line import as_text
+from perflog._logger import get_logger
+from perflog._switch import switch
+from perflog._timer import Timer
+from perflog.stats import _wire
+from perflog.stats._series import Series, finite
+from perflog.stats._server import current_server
+
+MAX_NAMES = 10_000
+
+#: Every gauge is sent again after this many seconds, in case its datagram was lost.
+RESEND_AFTER = 60.0
+
+# Amounts are added up, and timings sent, once this many wait. That bounds memory, and keeps a
+# burst of datagrams within a server's receive buffer.
+_MAX_WAITING = 1000
+
+_ASK_AGAIN_AFTER = 1.0
+
+
+class Stats:
+    """Counters, gauges and timings of one system; `get` makes one. No call raises or waits."""
+
+    def __init__(self, system: str) -> None:
+        self._system = system
+        self._prefix: str | None = None
+        self._period = 1.0
+        self._log = get_logger(system, buffered=True)
+        self._appender = appender_for(system)
+        self._start_afresh()
+
+    def count(self, name: str, amount: float = 1) -> None:
+        """Add to a counter, of which each period's sum is sent."""
+        try:
+            amounts = self._counters.get(name)
+            if amounts is not None:
+                amounts.append(amount)
+                if len(amounts) > _MAX_WAITING:
+                    self._add_up(name)
+            elif self._has_sink() and (series := self._find(name)):
+                series.amounts.append(amount)
+                if self._deferred(series) and name in self._spellings:
+                    self._counters[name] = series.amounts
+        except Exception as error:
+            self._absorb(error)
+
+    def gauge(self, name: str, level: float) -> None:
+        """Set a gauge, of which each period's last level is sent."""
+        self._move(name, level, 0)
+
+    def inc(self, name: str, amount: float = 1) -> None:
+        """Raise a gauge. It starts at 0, and is never forgotten."""
+        self._move(name, amount, 1)
+
+    def dec(self, name: str, amount: float = 1) -> None:
+        """Lower a gauge."""
+        self._move(name, amount, -1)
+
+    def timing(self, name: str, seconds: float) -> None:
+        """Record a duration. Every one is kept."""
+        self._timed(name, seconds, {})
+
+    def timer(self, name: str) -> Timer:
+        """Time a `with` block, or each call of a decorated function."""
+        return Timer(partial(self._timed, name), {})
+
+    def flush(self) -> None:
+        """Send now all that has been gathered."""
+        self._tick()
+
+    def _configure(self, prefix: str | None, period: float | None) -> None:
+        appender_for(self._system)  # Notices a change to the environment.
+        self._off_until = 0.0
+        if prefix not in (None, self._prefix):
+            self.flush()
+            self._prefix, self._resend_at = prefix, 0.0
+        if period is not None and period != self._period:
+            self._period, self._counters = period, {}
+            self._log = get_logger(self._system, buffered=period > 0)
+            self._pacer.set_interval(period or RESEND_AFTER)
+            self.flush()
+
+    def _start_afresh(self) -> None:
+        self._lock = threading.RLock()
+        self._series: dict[str, Series] = {}
+        #: The same, by the names that callers use.
+        self._spellings: dict[str, Series] = {}
+        #: The amounts of the counters that the pacer is sure to flush.
+        self._counters: dict[str, deque[Any]] = {}
+        self._dropped: deque[int] = deque()
+        self._off_until = 0.0
+        self._resend_at = monotonic() + RESEND_AFTER
+        self._pacer = Pacer(self._tick, self._finish)
+        self._pacer.interval = self._period or RESEND_AFTER
+
+    def _move(self, name: str, amount: float, sign: int) -> None:
+        try:
+            number = finite(amount)
+            if number is None:
+                self._drop("invalid", "a gauge's value is not a finite number")
+            # Followed with no sink too, so that the level is right when reporting is switched on.
+            elif series := self._find(name):
+                with self._lock:
+                    series.move(number * (sign or 1), relative=bool(sign))
+                if self._has_sink():
+                    self._deferred(series)
+        except Exception as error:
+            self._absorb(error)
+
+    def _timed(self, name: str, seconds: float, params: dict[str, object]) -> None:
+        try:
+            if not self._has_sink():
+                return
+            number = finite(seconds)
+            if number is None or not 0 <= number < 1e300:
+                self._drop("invalid", "a timing is negative, or not a finite number")
+            elif series := self._find(name):
+                # At once, so that the record has the time at which the work ended.
+                self._log.timing(series.name, number, params=params or None, type="timing")
+                series.timings.append(number)
+                if self._deferred(series) and len(series.timings) >= _MAX_WAITING:
+                    with self._lock:
+                        self._send(self._timings(series))
+        except Exception as error:
+            self._absorb(error)
+
+    def _has_sink(self) -> bool:
+        if self._pacer.running:
+            return True
+        if monotonic() < self._off_until:
+            return False
+        if current_server() or switch.settings().directory:
+            return True
+        self._off_until = monotonic() + _ASK_AGAIN_AFTER
+        return False
+
+    def _find(self, name: str) -> Series | None:
+        series = self._spellings.get(name)
+        if series:
+            return series
+        if not isinstance(name, str) or not name:
+            self._drop("invalid", "a name is empty, or not a string")
+            return None
+        clean = _wire.clean_name(as_text(name))
+        with self._lock:
+            if clean in self._series or len(self._series) < MAX_NAMES:
+                series = self._series.get(clean) or self._series.setdefault(clean, Series(clean))
+        if not series:
+            self._drop("toomanynames", f"more than {MAX_NAMES} names, such as {clean}")
+        elif len(self._spellings) < 2 * MAX_NAMES:
+            self._spellings[name] = series
+        return series
+
+    def _deferred(self, series: Series) -> bool:
+        """Leave `series` to the pacer if that may be done, and otherwise send it now."""
+        # With no period, only a gauge needs the thread, to be sent again.
+        paced = (self._period or series.level is not None) and self._pacer.start()
+        if paced and self._period:
+            return True
+        self._pacer.call_at_exit()
+        self._flush([series])
+        return False
+
+    def _add_up(self, name: str) -> None:
+        series = self._spellings[name]
+        with self._lock:
+            total = self._take_count(series)
+            if total is not None:
+                series.amounts.append(total)
+
+    def _take_count(self, series: Series) -> float | None:
+        total, invalid = series.take_count()
+        if invalid:
+            self._drop("invalid", f"an amount for {series.name} is not a finite number", invalid)
+        return total
+
+    def _tick(self) -> bool:
+        """Flush everything, and return whether there is still a sink."""
+        try:
+            has_sink = bool(current_server() or switch.settings().directory)
+            if not has_sink:
+                self._counters = {}
+            # The margin is for a thread that wakes a moment early.
+            resend = monotonic() >= self._resend_at - 0.1
+            if resend and has_sink:
+                self._resend_at = monotonic() + RESEND_AFTER
+            self._flush(list(self._series.values()), gauges=has_sink, resend=resend)
+        except Exception as error:
+            self._absorb(error)
+            return True
+        return has_sink
+
+    def _finish(self) -> None:
+        self._counters = {}
+        self._tick()
+        if server := current_server():
+            server.finish()
+
+    def _flush(self, some: Iterable[Series], *, gauges: bool = True, resend: bool = False) -> None:
+        messages: list[str] = []
+        with self._lock:
+            for series in some:
+                if series.amounts and (total := self._take_count(series)) is not None:
+                    self._log.value(series.name, total, type="count")
+                    messages.append(_wire.counter(self._wire_name(series.name), total))
+                if gauges and series.level is not None and (series.changed or resend):
+                    series.changed = False
+                    self._log.value(series.name, series.level, type="gauge")
+                    messages.append(_wire.gauge(self._wire_name(series.name), series.level))
+                if series.timings:
+                    messages += self._timings(series)
+            if dropped := sum(drain(self._dropped, [])):
+                messages.append(_wire.counter(self._wire_name("recordslost"), dropped))
+            self._send(messages)
+            self._log.flush()
+
+    def _timings(self, series: Series) -> list[str]:
+        timings = drain(series.timings, [])
+        if not current_server():
+            return []
+        name = self._wire_name(series.name)
+        return [_wire.timing(name, seconds) for seconds in timings]
+
+    def _send(self, messages: list[str]) -> None:
+        if messages and (server := current_server()):
+            server.send(messages)
+
+    def _wire_name(self, name: str) -> str:
+        if self._prefix is None:
+            return _wire.wire_name(_wire.default_prefix(switch.settings().host, self._system), name)
+        return _wire.wire_name(self._prefix, name)
+
+    def _drop(self, reason: str, detail: str, count: int = 1) -> None:
+        if self._has_sink():
+            self._dropped.append(count + sum(drain(self._dropped, [])))
+            self._pacer.call_at_exit()
+            self._appender.lose(reason, detail, count)
+
+    def _absorb(self, error: Exception) -> None:
+        reraise_if_hosts(error)
+        try:
+            self._drop("invalid", type(error).__name__)
+        except Exception as failure:  # Out of memory or of stack.
+            reraise_if_hosts(failure)

@@ -1,0 +1,69 @@
+"""What one name has gathered since the last flush.
+
+Callers only append, which needs no lock and is safe in a signal handler. The adding up is done
+later, under the handle's lock.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from math import isfinite
+from typing import Any
+
+from perflog._host import drain, reraise_if_hosts
+
+
+def finite(value: Any) -> float | None:
+    """`value` as a plain number, or `None` if it is not a finite one."""
+    try:
+        if isfinite(value):
+            return value if type(value) is int else float(value)
+    except Exception as error:
+        reraise_if_hosts(error)
+    return None
+
+
+class Series:
+    """The counter, the gauge and the timings of one name. Most names use only one of them."""
+
+    __slots__ = ("_moves", "_moving", "amounts", "changed", "level", "name", "timings")
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        #: Unchecked, since checking their sum is enough, and much cheaper.
+        self.amounts: deque[Any] = deque()
+        self.timings: deque[float] = deque()
+        self.level: float | None = None
+        self.changed = False
+        self._moves: list[tuple[float, bool]] = []
+        self._moving = False
+
+    def take_count(self) -> tuple[float | None, int]:
+        """The sum of the amounts, if there are any, and how many were not finite numbers."""
+        amounts = drain(self.amounts, [])
+        try:
+            total = finite(sum(amounts)) if amounts else None
+        except Exception as error:
+            reraise_if_hosts(error)
+            total = None
+        if total is not None:
+            return total, 0
+        good = [number for number in map(finite, amounts) if number is not None]
+        total = finite(sum(map(float, good))) if good else None
+        return total, len(amounts) - (0 if total is None else len(good))
+
+    def move(self, amount: float, *, relative: bool) -> None:
+        """Set the gauge, or add to it."""
+        self._moves.append((amount, relative))
+        # A signal handler that comes in halfway leaves its move to the call that it interrupted.
+        while self._moves and not self._moving:
+            self._moving = True
+            try:
+                amount, relative = self._moves.pop(0)
+                level = finite(amount + (self.level or 0) if relative else amount)
+                if level is not None:
+                    self.level, self.changed = level, True
+            except IndexError:
+                pass
+            finally:
+                self._moving = False
