@@ -1,0 +1,51 @@
+"""Opening DuckDB so that it keeps to its memory, and reaches no file or host of its own accord."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+Connection = duckdb.DuckDBPyConnection
+
+# Each thread needs tens of megabytes to sort or group, so the memory limit bounds their number.
+_MAX_THREADS = 4
+
+
+def connect(
+    file: Path | None, spill: Path, memory: str, *, threads: int = _MAX_THREADS, writes: str = ""
+) -> Connection:
+    """Open `file`, or a database in memory. What does not fit in `memory` goes to `spill`.
+
+    `writes` is the one other file that a statement may name.
+    """
+    connection = duckdb.connect(
+        ":memory:" if file is None else str(file),
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "memory_limit": memory,
+            "temp_directory": str(spill),
+            "threads": min(threads, os.cpu_count() or 1),
+        },
+    )
+    if writes:
+        connection.execute("SET allowed_paths = ?", [[writes]])
+    connection.execute("SET enable_external_access = false")
+    return connection
+
+
+def spill_path(scratch: Path | None) -> Path:
+    """A name for a directory that DuckDB makes if it has to, and removes again."""
+    return Path(scratch or tempfile.gettempdir(), f"spill-{os.urandom(16).hex()}")
+
+
+def fetched(result: Connection) -> Iterator[tuple[Any, ...]]:
+    """The rows of a query, never many at once, since one can be as long as a line."""
+    while rows := result.fetchmany(128):
+        yield from rows

@@ -1,0 +1,118 @@
+"""A segment's records, held between reading and indexing in a bounded amount of memory."""
+
+from __future__ import annotations
+
+import pickle
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from perflog._record import Record
+from perfstore.decoding.rows import PackedRow, Series, from_micros, pack, to_micros
+
+if TYPE_CHECKING:
+    from perfstore.decoding.vectorised import Table
+
+_IN_MEMORY = 1 << 20
+_PART_SIZE = 4 << 20
+_ROW_OVERHEAD = 400
+
+
+class Part(NamedTuple):
+    """Some records of a batch. Each row refers to `series` by its position there."""
+
+    series: Sequence[Series]
+    rows: list[PackedRow] | Table
+
+
+class Batch:
+    """What was read from one segment. Close it, or use it in a `with` block."""
+
+    def __init__(self, scratch: Path | None = None) -> None:
+        self.records = 0
+        self.rejected = 0
+        #: The reader's state, to start the file's next segment with.
+        self.state: dict[str, Any] = {}
+        self.resources = ExitStack()
+        self._span: list[int] = []
+        self._newest_version: tuple[int, str] | None = None
+        # One entry for each pickle in the file, which is ours alone and has no name.
+        self._tables: list[Table | None] = []
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=scratch)  # noqa: SIM115
+        self.resources.callback(self._file.close)
+
+    def __enter__(self) -> Batch:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.resources.close()
+
+    @property
+    def first(self) -> datetime | None:
+        """The earliest time of a record."""
+        return from_micros(self._span[0]) if self._span else None
+
+    @property
+    def last(self) -> datetime | None:
+        """The latest time of a record."""
+        return from_micros(self._span[1]) if self._span else None
+
+    @property
+    def version(self) -> str | None:
+        """The ARC version on the latest record that has one."""
+        return self._newest_version[1] if self._newest_version else None
+
+    def parts(self) -> Iterator[Part]:
+        """All the records, in no particular order. One thread at a time may go through them."""
+        self._file.seek(0)
+        for table in self._tables:
+            series, rows = pickle.load(self._file)
+            yield Part(series, rows if table is None else table)
+
+    def add_records(self, placed: Iterable[tuple[int, Record]]) -> None:
+        """Take records, each with its place in the segment."""
+        numbers: dict[tuple[Any, ...], int] = {}
+        rows: list[PackedRow] = []
+        size = 0
+        for place, record in placed:
+            fields = (*record[1:7], record.unit)
+            if (number := numbers.get(fields)) is None:
+                number = numbers[fields] = len(numbers)
+                size += len(repr(fields))
+            packed = pack(record.params)
+            rows.append((place, number, to_micros(record.time), packed, float(record.value)))
+            size += len(packed) + _ROW_OVERHEAD
+            if size > _PART_SIZE:
+                self._add_rows([Series(*fields) for fields in numbers], rows)
+                numbers, rows, size = {}, [], 0
+        if rows:
+            self._add_rows([Series(*fields) for fields in numbers], rows)
+
+    def add_table(
+        self, series: Sequence[Series], spans: Iterable[tuple[int, int]], table: Table, count: int
+    ) -> None:
+        """Take `count` records that are in DuckDB, with the first and last time of each series."""
+        self._keep(Part(series, table), spans, count)
+
+    def _add_rows(self, series: Sequence[Series], rows: list[PackedRow]) -> None:
+        times: list[list[int]] = [[] for _ in series]
+        for row in rows:
+            times[row[1]].append(row[2])
+        self._keep(Part(series, rows), [(min(each), max(each)) for each in times], len(rows))
+
+    def _keep(self, part: Part, spans: Iterable[tuple[int, int]], count: int) -> None:
+        rows, table = (part.rows, None) if isinstance(part.rows, list) else (None, part.rows)
+        pickle.dump((part.series, rows), self._file, pickle.HIGHEST_PROTOCOL)
+        self._tables.append(table)
+        self.records += count
+        for series, (first, last) in zip(part.series, spans):
+            self._span = [min([first, *self._span]), max([last, *self._span])]
+            if series.version is not None:
+                newest = (last, series.version)
+                self._newest_version = max(newest, self._newest_version or newest)

@@ -1,0 +1,91 @@
+"""The index: a copy of the archive's records that can be queried, and built again at any time."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Generator, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from perflog._errors import PerflogError, TryLaterError
+from perflog._filter import And, Comparison, Filter, Or
+from perflog._record import Record
+from perflog._summary import Row
+
+if TYPE_CHECKING:
+    from perfstore.decoding import Batch
+
+
+class IndexUnavailableError(TryLaterError):
+    """The index cannot be reached, or cannot do the work just now."""
+
+
+class IndexDamagedError(PerflogError):
+    """The index must be built again from the archive."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The records that `where` selects, from `since` up to but not including `until`."""
+
+    where: Filter | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    #: The only hosts whose records the caller may see. `None` is all of them.
+    hosts: Collection[str] | None = None
+
+    def as_filter(self) -> Filter:
+        """The whole selection as one filter. An empty `And` is true, and an empty `Or` false."""
+        limits = ((">=", self.since), ("<", self.until))
+        terms: list[Filter] = [Comparison("time", False, op, at) for op, at in limits if at]
+        if self.hosts is not None:
+            terms.append(Or(tuple(Comparison("host", False, "=", host) for host in self.hosts)))
+        if self.where is not None:
+            terms.append(self.where)
+        return And(tuple(terms))
+
+
+class Indexed(NamedTuple):
+    """What the index knows of a segment."""
+
+    sequence: int
+    digest: str
+    records: int
+
+
+class Index(Protocol):
+    """What both engines do. Any thread may call any method."""
+
+    def add(self, sequence: int, digest: str, batch: Batch) -> None:
+        """Make a segment's records queryable.
+
+        Adding it again changes nothing. Another digest under the same number, as after the
+        archive is restored from a backup, takes the place of the old one.
+        """
+
+    def segments(self, first: int = 0, last: int | None = None) -> Iterator[Indexed]:
+        """The segments from `first` to `last` that are wholly indexed, in order."""
+
+    def recount(self) -> Iterator[tuple[int, int]]:
+        """Each sequence number that has records, in order, with how many are really there."""
+
+    def remove(self, sequences: Collection[int]) -> None:
+        """Forget these segments and their records."""
+
+    def clear(self) -> None:
+        """Forget everything."""
+
+    def records(
+        self, selection: Selection, *, slowest: bool = False, limit: int | None = None
+    ) -> Generator[Record, None, None]:
+        """Records in order of time, and then of their place in the archive.
+
+        With `slowest`, the largest values come first.
+        """
+
+    def summary(
+        self, selection: Selection, by: Sequence[str], step: timedelta | None
+    ) -> Generator[Row, None, None]:
+        """The rows that `summarise` would make of the selected records."""
+
+    def close(self) -> None: ...
