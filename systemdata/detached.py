@@ -10,6 +10,7 @@ import os
 import pickle
 import select
 import signal
+import threading
 import time
 import traceback
 from collections.abc import Callable
@@ -36,8 +37,6 @@ def run_detached(work: Callable[[], Result], seconds: float) -> Result:
             result: Result | Exception = pickle.load(pipe)
         except EOFError:
             raise PerflogError("the sampling process was killed") from None
-        finally:
-            os.kill(child, signal.SIGTERM)
     _reap(child)
     if isinstance(result, Exception):
         raise result
@@ -52,6 +51,7 @@ def _work_and_exit(work: Callable[[], object], writing: int) -> NoReturn:
         nowhere = os.open(os.devnull, os.O_RDWR)
         for stream in {0, 1, 2} - {writing}:
             os.dup2(nowhere, stream)
+        threading.Thread(target=_exit_when_unheard, args=(os.dup(writing),), daemon=True).start()
         try:
             result = work()
         except (PerflogError, OSError) as error:
@@ -62,6 +62,14 @@ def _work_and_exit(work: Callable[[], object], writing: int) -> NoReturn:
             pickle.dump(result, pipe)
     finally:
         _exit()
+
+
+def _exit_when_unheard(writing: int) -> None:
+    """The parent closes its end of the pipe when it gives up, and however it is killed."""
+    watch = select.poll()
+    watch.register(writing, 0)
+    watch.poll()
+    _exit()
 
 
 def _exit() -> NoReturn:

@@ -1,0 +1,47 @@
+# shellcheck shell=bash
+# Switches on the perflog writers of ARC 6 and 7 when [custom:perflog] in arc.conf says
+# enable_perflog_reporting = yes. Put this line in /etc/default/arc-arex (Debian) or
+# /etc/sysconfig/arc-arex (EL), which A-REX's start script reads, and restart A-REX:
+#
+#   . /opt/arc-perflog/share/arc-perflog/etc/arc-arex.sh
+#
+# With PERFLOG_BATCH_SCRIPTS=no on a line above it, the batch system scripts stay silent.
+#
+# Those writers obey settings that ARC's validator rejects in arc.conf. But the start script
+# validates arc.conf, and then runs A-REX on an expanded copy of it. So the settings go into that
+# copy and into A-REX's environment, at the script's last step. The validator still runs in full.
+
+# The last value of an option in our block. The expanded copy has no spaces round "=".
+_perflog_option() {
+    sed -n "/^\[custom:perflog\]\$/,/^\$/ s/^$1=[\"']\{0,1\} *\(.*[^\"' ]\).*/\1/p" \
+        "$ARC_RUNTIME_CONFIG" | tail -n 1
+}
+
+_perflog_switch_on() {
+    local switch directory
+    switch=$(_perflog_option enable_perflog_reporting)
+    case ${switch,,} in
+        yes | expert-debug-on) ;;
+        *) return ;;
+    esac
+    directory=$(_perflog_option perflogdir)
+    directory=${directory:-/var/log/arc/perfdata}
+
+    # ARC does not make the directory, and drops its records in silence without one.
+    if [ ! -e "$directory" ]; then
+        install -d -m 0750 ${USERNAME:+-o "$USERNAME"} "$directory" || return
+    fi
+    printf '[common/perflog]\nperflogdir=%s\n' "$directory" >> "$ARC_RUNTIME_CONFIG"
+    if [ "${PERFLOG_BATCH_SCRIPTS:-yes}" != no ]; then
+        export CONFIG_enable_perflog_reporting=expert-debug-on CONFIG_perflogdir="$directory"
+    fi
+}
+
+# The start script ends with "exec arched ...". Whatever goes wrong here, A-REX still starts.
+# The init script also reads this file, and never sets ARC_RUNTIME_CONFIG.
+if [ -n "${BASH_VERSION:-}" ] && [ ! -o posix ]; then
+    eval 'exec() {
+        [ ! -f "${ARC_RUNTIME_CONFIG:-}" ] || _perflog_switch_on
+        builtin exec "$@"
+    }'
+fi

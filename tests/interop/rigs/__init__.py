@@ -1,0 +1,1 @@
+"""Real peers, set up from nothing inside a sandbox."""

@@ -1,0 +1,184 @@
+import threading
+from collections import Counter
+from dataclasses import replace
+
+import psutil
+import pytest
+
+from systemdata.probes import batchjobs
+from systemdata.programs import kill_programs
+from tests.support.commands import wait_for
+from tests.systemdata.sampling import configure, make_controldir, measure, script, values
+
+PROGRAMS = {
+    "slurm": "squeue",
+    "condor": "condor_q",
+    "pbs": "qstat",
+    "pbspro": "qstat",
+    "sge": "qstat",
+    "lsf": "bjobs",
+    "ll": "llq",
+}
+
+TORQUE = """\
+Job ID                    Name             User            Time Use S Queue
+------------------------- ---------------- --------------- -------- - -----
+101.pbs.example.org        gridjob          atlas01         00:10:02 R grid
+102.pbs.example.org        a R name         atlas01                0 Q grid
+103[1].pbs.example.org     sweep-1          alice                  0 Q local
+103[2].pbs.example.org     sweep-2          alice                  0 H local
+100.pbs.example.org        gridjob          atlas01         01:00:00 C grid           
+"""
+PBS_PRO = """\
+Job id            Name             User              Time Use S Queue
+----------------  ---------------- ----------------  -------- - -----
+7[].pbs           sweep            alice                    0 B workq
+7[1].pbs          sweep            alice             00:00:09 X workq
+7[2].pbs          sweep            alice             00:00:01 R workq
+7[3].pbs          sweep            alice                    0 Q workq
+8.pbs             gridjob          atlas01           00:03:00 E workq
+"""
+SGE = """\
+job-ID  prior   name       user         state submit/start at     queue          slots ja-task-ID
+-----------------------------------------------------------------------------------------------
+      1 0.55500 gridjob    atlas01      r     12/25/2026 09:53:47 all.q@node1        1
+      2 0.55500 gridjob    atlas01      dr    12/25/2026 09:53:47 all.q@node1        1
+      3 0.55500 gridjob    atlas01      S     12/25/2026 09:53:47 all.q@node1        1
+      4 0.00000 sweep      alice        qw    12/25/2026 09:53:48                    1 1
+      4 0.00000 sweep      alice        qw    12/25/2026 09:53:48                    1 2
+      5 0.00000 later      alice        hqw   12/25/2026 09:53:48                    1
+1234567 0.00000 broken     alice        Eqw   12/25/2026 09:53:48                    1
+"""
+LSF = """\
+JOBID   USER    STAT  QUEUE      FROM_HOST   EXEC_HOST   JOB_NAME   SUBMIT_TIME
+11      atlas01 RUN   grid       ce1         node1       gridjob    Dec 25 09:53
+                                             node2
+12      alice   PEND  local      ce1            -        sweep[1]   Dec 25 09:53
+12      alice   PSUSP local      ce1            -        sweep[2]   Dec 25 09:53
+13      alice   UNKWN local      ce1         node3       lost       Dec 25 09:53
+"""
+
+
+def with_program(tmp_path, lrms, body, options=""):
+    script(tmp_path / "a bin" / PROGRAMS[lrms], body)
+    option = f"{lrms.removesuffix('pro')}_bin_path = {tmp_path / 'a bin'}"
+    return configure(tmp_path, f"[lrms]\nlrms = {lrms.upper()} main\n{option}\n{options}")
+
+
+def counts(config):
+    return values(measure(config, batchjobs.PROBE), "batchjobs", "state")
+
+
+@pytest.mark.parametrize(
+    ("lrms", "output", "expected"),
+    [
+        ("slurm", "PENDING\nRUNNING\nPENDING\nCOMPLETING\n", "PENDING PENDING RUNNING COMPLETING"),
+        ("condor", "1\n2\n3\n4\n5\n6\n7\n", "PENDING RUNNING HELD COMPLETING SUSPENDED"),
+        ("pbs", TORQUE, "RUNNING PENDING PENDING HELD"),
+        ("pbspro", PBS_PRO, "RUNNING PENDING COMPLETING"),
+        ("sge", SGE, "RUNNING COMPLETING SUSPENDED PENDING PENDING HELD ERROR"),
+        ("lsf", LSF, "RUNNING PENDING HELD UNKWN"),
+        ("ll", "R!ce1.1.0\nI!ce1.2.0\nHS!ce1.3.0\nC!ce1.4.0\n", "RUNNING PENDING HELD"),
+    ],
+)
+def test_unfinished_jobs_are_counted_under_common_names(tmp_path, lrms, output, expected):
+    config = with_program(tmp_path, lrms, f"cat <<'END'\n{output}END")
+    assert counts(config) == Counter(expected.split())
+
+
+@pytest.mark.parametrize(
+    ("lrms", "body"),
+    [
+        *((lrms, ":") for lrms in PROGRAMS),
+        ("condor", "echo All queues are empty"),
+        ("lsf", "echo No unfinished job found >&2; exit 255"),
+        ("ll", "echo llq: There is currently no job status to report."),
+    ],
+)
+def test_an_empty_queue_is_zero(tmp_path, lrms, body):
+    assert counts(with_program(tmp_path, lrms, body)) == {"PENDING": 0, "RUNNING": 0}
+
+
+@pytest.mark.parametrize("lrms", PROGRAMS)
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("echo cannot reach the server >&2; exit 1", "status 1: cannot reach the server"),
+        ("kill -9 $$", "status -9"),
+        (r"printf 'Usage: something \377 else\n'", "cannot read the batch system's line"),
+        (None, "No such file or directory"),
+    ],
+)
+def test_a_batch_system_that_does_not_answer_is_never_zero(tmp_path, lrms, body, reason):
+    config = with_program(tmp_path, lrms, body)
+    if body is None:
+        (tmp_path / "a bin" / PROGRAMS[lrms]).unlink()
+    outcome = measure(config, batchjobs.PROBE)
+    assert (outcome.status, outcome.values) == ("failed", ())
+    assert reason in outcome.reason
+
+
+@pytest.mark.parametrize(
+    ("lrms", "options", "variables", "expected"),
+    [
+        ("slurm", "", "[$SQUEUE_USERS]", "[] -a -h -r -o %T"),
+        (
+            "condor",
+            "condor_config = /c",
+            "$CONDOR_CONFIG $_condor_CONDOR_Q_ONLY_MY_JOBS",
+            "/c false",
+        ),
+        ("sge", "sge_root = /r\nsge_cell = c", "$SGE_ROOT $SGE_CELL", "/r c -u * -g d"),
+        ("lsf", "lsf_profile_path = {}/profile", "$LSF_ENVDIR", "/lsf -w -u all"),
+    ],
+)
+def test_the_command_gets_arcs_settings(tmp_path, monkeypatch, lrms, options, variables, expected):
+    monkeypatch.setenv("SQUEUE_USERS", "me")
+    (tmp_path / "profile").write_text("echo chatter; export LSF_ENVDIR=/lsf")
+    body = f'echo "{variables}" "$@" > {tmp_path}/seen'
+    counts(with_program(tmp_path, lrms, body, options.format(tmp_path)))
+    assert (tmp_path / "seen").read_text().startswith(expected)
+
+
+def test_arc5_gives_the_path_in_common_and_in_quotes(tmp_path):
+    script(tmp_path / "squeue", "echo RUNNING")
+    arc = f'[common]\nlrms="SLURM"\nslurm_bin_path="{tmp_path}"\n[grid-manager]'
+    assert counts(configure(tmp_path, arc))["RUNNING"] == 1
+
+
+def test_fork_runs_what_arc_has_given_it(tmp_path):
+    root = make_controldir(tmp_path / "c", [("processing", "INLRMS"), ("finished", "FINISHED")])
+    config = configure(tmp_path, f"[lrms]\nlrms = fork\n[arex]\ncontroldir = {root}")
+    assert counts(config) == {"PENDING": 0, "RUNNING": 1}
+
+
+@pytest.mark.parametrize("arc", ["", "[lrms]\nlrms = boinc"])
+def test_no_known_batch_system_is_no_data(tmp_path, arc):
+    outcome = measure(configure(tmp_path, arc), batchjobs.PROBE)
+    assert (outcome.status, outcome.values) == ("nodata", ())
+
+
+def hanging_squeue(tmp_path):
+    return with_program(
+        tmp_path, "slurm", f"echo RUNNING; sleep 600 & echo $! > {tmp_path}/pid; wait"
+    )
+
+
+def has_ended(pid_file):
+    try:
+        return psutil.Process(int(pid_file.read_text())).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_a_command_that_hangs_is_killed_with_its_children(tmp_path):
+    outcome = measure(hanging_squeue(tmp_path), replace(batchjobs.PROBE, timeout=2))
+    assert (outcome.status, outcome.values) == ("timeout", ())
+    wait_for(lambda: has_ended(tmp_path / "pid"))
+
+
+def test_a_process_that_is_ending_can_kill_its_commands(tmp_path):
+    probe = replace(batchjobs.PROBE, timeout=500)
+    threading.Thread(target=measure, args=(hanging_squeue(tmp_path), probe), daemon=True).start()
+    wait_for(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
+    wait_for(lambda: kill_programs() or has_ended(tmp_path / "pid"))

@@ -1,0 +1,148 @@
+"""The probes that read the kernel, against the real one and against a /proc of our own."""
+
+import os
+import shutil
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from perflog._config import Config
+from systemdata import counters
+from systemdata.probes import arcversion, cpu, cpuinfo, disk, load, memory, network, opsys
+from systemdata.sampler import Sampler
+from tests.systemdata.sampling import configure, measure, script, values
+
+
+@pytest.fixture
+def proc(tmp_path, monkeypatch):
+    (tmp_path / "proc/net").mkdir(parents=True)
+    for name in ("stat", "meminfo", "cpuinfo"):
+        shutil.copyfile(f"/proc/{name}", tmp_path / "proc" / name)
+    monkeypatch.setattr(psutil, "PROCFS_PATH", str(tmp_path / "proc"))
+    return tmp_path / "proc"
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Stands still but for `sleep`, which calls `meanwhile`."""
+
+    def sleep(seconds):
+        clock.now += seconds
+        if seconds:
+            clock.meanwhile()
+
+    clock = SimpleNamespace(now=1000.0, meanwhile=lambda: None)
+    monkeypatch.setattr(counters, "uptime", lambda: clock.now)
+    monkeypatch.setattr(counters, "time", SimpleNamespace(sleep=sleep))
+    return clock
+
+
+def test_the_very_first_cpu_sample_is_a_real_one():
+    shares = values(measure(Config(), cpu.PROBE), "cpuusage", "mode")
+    assert sum(shares.values()) == pytest.approx(1, abs=0.001)
+    assert "iowait" in shares
+
+
+def test_cpu_shares_cover_the_time_since_the_previous_sample(proc, clock):
+    def set_ticks(user, idle, iowait):
+        (proc / "stat").write_text(f"cpu {user} 0 0 {idle} {iowait} 0 0 0 {user} 0\n")
+
+    def shares():
+        found = values(sampler.sample()[0], "cpuusage", "mode")
+        return found["user"], found["idle"], found["iowait"]
+
+    sampler = Sampler(Config(), [cpu.PROBE])
+    set_ticks(9000, 1000, 500)
+    clock.meanwhile = lambda: set_ticks(9010, 1040, 500)
+    assert shares() == (0.2, 0.8, 0)
+
+    clock.now += 300
+    set_ticks(9510, 1290, 750)
+    assert shares() == (0.5, 0.25, 0.25)
+
+    clock.now += 7 * 86400
+    set_ticks(10**6, 10**6, 900)
+    clock.meanwhile = lambda: set_ticks(10**6 + 50, 10**6, 899)
+    assert shares() == (1, 0, 0)
+
+
+def test_traffic_and_link_speed(proc, clock, monkeypatch):
+    def set_bytes(**interfaces):
+        rows = [
+            f"{name}: {n} 0 0 0 0 0 0 0 {2 * n} 0 0 0 0 0 0 0" for name, n in interfaces.items()
+        ]
+        (proc / "net/dev").write_text("\n".join(["head", "head", *rows, ""]))
+
+    speeds = {"lo": 0, "eth0": 10_000, "eth1": 0, "eth2": 0, "veth12ab": 10_000}
+    links = {name: SimpleNamespace(isup=True, speed=speed) for name, speed in speeds.items()}
+    links["down0"] = SimpleNamespace(isup=False, speed=100)
+    monkeypatch.setattr(psutil, "net_if_stats", lambda: links)
+    sampler = Sampler(Config(), [network.PROBE])
+    set_bytes(lo=0, eth0=1000, eth1=5000, veth12ab=0, down0=0)
+    sampler.sample()
+    clock.now += 100
+    # eth1's driver was reloaded, and eth2 is new: neither has a rate that can be known.
+    set_bytes(lo=900, eth0=3000, eth1=10, eth2=7000, veth12ab=900, down0=0)
+    (outcome,) = sampler.sample()
+    by = ("interface", "direction")
+    assert values(outcome, "netthroughput", *by) == {("eth0", "in"): 20, ("eth0", "out"): 40}
+    assert values(outcome, "netbandwidth", *by) == {("eth0", "in"): 1.25e9, ("eth0", "out"): 1.25e9}
+
+
+@pytest.mark.parametrize(
+    ("cgroup", "files", "limit"),
+    [
+        ("0::/", {}, None),
+        ("0::/", {"memory.max": "max"}, None),
+        ("0::/a/b", {"a/b/memory.max": "max", "a/memory.max": "4096000"}, 4096000),
+        ("4:memory:/docker/1\n0::/", {"memory/memory.limit_in_bytes": "2048000"}, 2048000),
+        ("4:memory:/", {"memory/memory.limit_in_bytes": "9223372036854771712"}, None),
+    ],
+)
+def test_memory_is_the_hosts_and_a_limit_stands_apart(
+    proc, tmp_path, monkeypatch, cgroup, files, limit
+):
+    sizes = {"MemTotal": 8000, "MemFree": 1000, "MemAvailable": 3000, "SwapTotal": 50}
+    sizes |= dict.fromkeys(["SwapFree", "Buffers", "Cached", "Shmem", "Active", "Inactive"], 20)
+    (proc / "meminfo").write_text("".join(f"{name}: {n} kB\n" for name, n in sizes.items()))
+    for name, text in {"proc/1/cgroup": cgroup, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    found = {value.metric: value.value for value in measure(Config(), memory.PROBE).values}
+    assert found.pop("memlimit", None) == limit
+    kibibytes = {"memtotal": 8000, "memavailable": 3000, "memfree": 1000, "swapused": 30}
+    assert found == {name: size * 1024 for name, size in kibibytes.items()}
+
+
+def test_each_directory_is_a_probe_and_a_missing_one_gives_no_value(tmp_path):
+    arc = f"[arex]\ncontroldir = {tmp_path}\nsessiondir = {tmp_path} drain\nsessiondir = *\n"
+    config = configure(tmp_path, f"{arc}[arex/cache]\ncachedir = /proc")
+    shared, proc, missing = Sampler(config, disk.probes(config)).sample()
+    usage = shutil.disk_usage(tmp_path)
+    free = pytest.approx(usage.free, abs=usage.total / 20)
+    assert values(shared, "diskfree", "role") == {"control": free, "session": free}
+    assert values(shared, "diskused", "path")[str(tmp_path)] == pytest.approx(
+        usage.used, abs=usage.total / 20
+    )
+    # /proc has no size, which is not the same as having no room.
+    assert [(value.metric, value.params["type"]) for value in proc.values] == [
+        ("filesystem", "proc")
+    ]
+    assert (missing.status, missing.path, missing.values) == ("nodata", str(config.directory), ())
+
+
+def test_the_facts_of_this_host():
+    assert list(values(measure(Config(), load.PROBE), "loadavg", "period")) == ["1m", "5m", "15m"]
+    assert values(measure(Config(), opsys.PROBE), "opsys", "kernel") == {os.uname().release: 1}
+    assert values(measure(Config(), cpuinfo.PROBE), "cpuinfo", "cpus") == {str(os.cpu_count()): 1}
+
+
+def test_arcs_version_comes_from_arched(tmp_path, monkeypatch):
+    monkeypatch.setenv("ARC_LOCATION", str(tmp_path))
+    assert measure(Config(), arcversion.PROBE).status == "nodata"
+    script(tmp_path / "sbin/arched", "echo no idea")
+    assert measure(Config(), arcversion.PROBE).status == "failed"
+    script(tmp_path / "sbin/arched", "echo arched version 7.0.0~rc3")
+    assert values(measure(Config(), arcversion.PROBE), "arcversion", "version") == {"7.0.0~rc3": 1}
