@@ -1,0 +1,104 @@
+"""`perfstore serve`"""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from perflog._config import parse_size
+from perfstore._extras import require_store
+from perfstore.commands._options import data_option, opensearch_option
+from perfstore.web.settings import Limits, Settings
+
+_PATH = click.Path(path_type=Path)
+
+
+def _address(text: str) -> tuple[str, int]:
+    match = re.fullmatch(r"(?:\[([^\]]+)\]|([^:\[\]]+)):([0-9]{1,5})", text)
+    if not match or int(match[3]) > 65535:
+        raise ValueError("must be HOST:PORT, such as 0.0.0.0:8443 or [::1]:8443")
+    return match[1] or match[2], int(match[3])
+
+
+def _days(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{0,5}\.?[0-9]+", text) or not 0 < float(text) <= 36500:
+        raise ValueError("must be a number of days above 0 and up to 36500")
+    return float(text)
+
+
+def _file_option(name: str, text: str, *, required: bool = False) -> Any:
+    return click.option(name, type=_PATH, metavar="FILE", required=required, help=text)
+
+
+@click.command("serve")
+@data_option
+@click.option(
+    "--listen",
+    type=_address,
+    metavar="HOST:PORT",
+    required=True,
+    help="Where to take HTTPS connections. Port 0 picks a free one.",
+)
+@_file_option("--cert", "The store's certificate, and any intermediates after it.", required=True)
+@_file_option("--key", "Its key, with no passphrase.", required=True)
+@click.option(
+    "--ca-dir",
+    type=_PATH,
+    metavar="DIR",
+    required=True,
+    help="The CAs whose hosts may upload, with their CRLs and namespace files.",
+)
+@_file_option("--readers", "Who may read everything: a slash-form DN a line.", required=True)
+@_file_option("--bans", "Who is refused: a DN or a host name a line.")
+@_file_option("--robots", 'Robot certificates that may upload: "DN" HOSTNAME on each line.')
+@click.option("--require-crl", is_flag=True, help="Refuse the callers of a CA with no current CRL.")
+@opensearch_option
+@click.option(
+    "--keep-days",
+    type=_days,
+    metavar="DAYS",
+    help="Remove what was uploaded longer ago. Default: keep everything.",
+)
+@click.option(
+    "--rate-limit",
+    type=click.IntRange(1, 10**9),
+    default=Limits.rate,
+    metavar="COUNT",
+    help=f"Requests a minute from one host to one route. Default: {Limits.rate}.",
+)
+@click.option(
+    "--daily-quota",
+    type=parse_size,
+    default=f"{Limits.daily_quota >> 30}G",
+    metavar="SIZE",
+    help=f"What one host may upload in a day, uncompressed. Default: {Limits.daily_quota >> 30}G.",
+)
+@click.option(
+    "--local-ui",
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    help="Also serve read-only plain HTTP on 127.0.0.1. Every local user can then read everything.",
+)
+def command(listen: tuple[str, int], rate_limit: int, daily_quota: int, **options: Any) -> None:
+    """Take uploads and answer queries, over mutual TLS.
+
+    Any host with a certificate from a CA in the CA directory may upload. The CA directory, the
+    lists and the store's certificate are read again when they change. SIGTERM finishes the
+    uploads in flight. The log goes to standard error.
+
+    \b
+    Example:
+      perfstore serve --data /var/lib/perfstore --listen 0.0.0.0:8443 \\
+          --cert hostcert.pem --key hostkey.pem \\
+          --ca-dir /etc/grid-security/certificates --readers readers
+    """
+    require_store(opensearch=bool(options["opensearch"]))
+    from perfstore.web.logs import log_to_stderr
+    from perfstore.web.server import run
+
+    log_to_stderr()
+    limits = Limits(rate=rate_limit, daily_quota=daily_quota)
+    run(Settings(host=listen[0], port=listen[1], limits=limits, **options))

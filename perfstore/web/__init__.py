@@ -1,0 +1,1 @@
+"""The store's HTTP server and its routes."""

@@ -1,0 +1,87 @@
+"""Who is asking. Each call judges afresh, so a long stream can ask again as it goes."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from perfstore.trust.policy import Caller, Peer, Untrusted
+from perfstore.web.errors import Refusal
+from perfstore.web.keys import TRUST
+from perfstore.web.tls import TlsConnection
+
+__all__ = ["Caller", "Host", "caller", "identify", "require_host", "require_reader", "subject"]
+
+_PEER: web.RequestKey[Peer | None] = web.RequestKey("peer")
+_LOCAL_USER = Caller("the local UI", "", "person", name=None, names=(), is_reader=True)
+# Any port, because an SSH tunnel may have another at its near end.
+_LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?", re.I | re.A)
+_CANNOT_UPLOAD = {
+    "host": "is a host certificate with no host name in it; a wildcard does not count",
+    "person": "is a personal certificate; uploading takes a host certificate",
+    "robot": "is a robot certificate; the store's operator must map it to a host name",
+}
+
+
+@dataclass(frozen=True)
+class Host(Caller):
+    """A caller who may upload."""
+
+    name: str
+
+
+def identify(request: web.Request) -> None:
+    """Note who opened the request's connection, which may be gone when a handler asks."""
+    if isinstance(request.transport, TlsConnection):
+        request[_PEER] = request.transport.peer
+    elif request.transport is not None and not request.secure:  # The only plain port is local.
+        request[_PEER] = None
+
+
+def subject(request: web.Request) -> str:
+    """For the log, whether or not the caller is trusted."""
+    if _PEER not in request:
+        return "a client that has left"
+    peer = request[_PEER]
+    return (peer or _LOCAL_USER).subject
+
+
+def caller(request: web.Request) -> Caller:
+    """The trusted caller, or a 403."""
+    if _PEER not in request:
+        raise Refusal(400, "the request was cut off")
+    peer = request[_PEER]
+    if peer is None:
+        return _local_user(request)
+    try:
+        return request.app[TRUST].judge(peer)
+    except Untrusted as error:
+        raise Refusal(403, str(error)) from None
+
+
+def require_reader(request: web.Request) -> Caller:
+    found = caller(request)
+    if not found.is_reader:
+        remedy = f"ask the store's operator to add this line to the readers file: {found.subject}"
+        raise Refusal(403, f"not a reader; {remedy}")
+    return found
+
+
+def require_host(request: web.Request) -> Host:
+    found = caller(request)
+    if found is _LOCAL_USER:
+        raise Refusal(403, "the local UI is read-only")
+    if found.name is None:
+        raise Refusal(403, f"{found.subject} {_CANNOT_UPLOAD[found.kind]}")
+    return Host(**vars(found))
+
+
+def _local_user(request: web.Request) -> Caller:
+    # A web page can point its own name at 127.0.0.1, but the browser still sends that name.
+    if not _LOOPBACK_HOST.fullmatch(request.headers.get("Host", "")):
+        raise Refusal(403, "the local UI answers only as localhost or 127.0.0.1")
+    if request.method not in ("GET", "HEAD"):
+        raise Refusal(403, "the local UI is read-only")
+    return _LOCAL_USER

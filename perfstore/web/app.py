@@ -1,0 +1,27 @@
+"""The store's routes, put together. One application serves the TLS port and the local UI."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from aiohttp import web
+
+from perfstore import live
+from perfstore.store import Store
+from perfstore.trust.reload import Trust
+from perfstore.web import queries, upload, whoami
+from perfstore.web.gate import add_gate
+from perfstore.web.keys import COUNTERS, SETTINGS, STORE, TRUST
+from perfstore.web.settings import Settings
+
+
+def create_app(settings: Settings, store: Store, trust: Trust) -> web.Application:
+    app = web.Application(client_max_size=settings.limits.other_body)
+    app[SETTINGS], app[STORE], app[TRUST] = settings, store, trust
+    app[COUNTERS] = Counter(uploads=0, upload_bytes=0, records=0, rejected_lines=0, refusals=0)
+    add_gate(app)
+    upload.add_routes(app)
+    whoami.add_routes(app)
+    queries.add_routes(app)
+    live.add_routes(app)
+    return app

@@ -1,0 +1,91 @@
+"""What every request passes on its way in, and every response on its way out."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from perfstore.web import access
+from perfstore.web.errors import Refusal, as_refusal
+from perfstore.web.keys import COUNTERS, SETTINGS
+from perfstore.web.limits import Throttle
+from perfstore.web.tls import TlsConnection
+
+log = logging.getLogger(__name__)
+
+_THROTTLE = web.AppKey("throttle", Throttle)
+
+_HEADERS = {
+    "Cache-Control": "no-store",
+    # The chart library sets styles on its elements, and saves pictures through data: and blob:.
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; "
+        "img-src 'self' data: blob:; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+        "frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def add_gate(app: web.Application) -> None:
+    limits = app[SETTINGS].limits
+    app[_THROTTLE] = Throttle(limits.rate, limits.requests_per_route)
+    app.middlewares.append(_gate)
+    app.on_response_prepare.append(_add_headers)
+
+
+@web.middleware
+async def _gate(request: web.Request, handler: Handler) -> web.StreamResponse:
+    access.identify(request)
+    _mark_busy(request)
+    try:
+        caller = access.caller(request)
+        if caller.is_reader and request.method in ("GET", "HEAD"):
+            return await handler(request)
+        resource = request.match_info.route.resource
+        route = resource.canonical if resource else ""
+        with request.app[_THROTTLE].admit(caller.name or caller.subject, route):
+            return await handler(request)
+    except (web.HTTPSuccessful, web.HTTPRedirection):
+        raise
+    except Exception as error:
+        gone = request.transport is None or request.transport.is_closing()
+        if isinstance(error, ConnectionError) and request.writer.output_size and gone:
+            return web.Response()  # Leaving is how a client ends a stream. This goes nowhere.
+        return _refuse(request, as_refusal(error))
+
+
+def _mark_busy(request: web.Request) -> None:
+    connection, task = request.transport, asyncio.current_task()
+    if isinstance(connection, TlsConnection) and task:
+        connection.idle_since = None
+        # The task outlasts this middleware: it also sends the response.
+        task.add_done_callback(lambda _: setattr(connection, "idle_since", time.monotonic()))
+
+
+def _refuse(request: web.Request, refusal: Refusal) -> web.Response:
+    request.app[COUNTERS]["refusals"] += 1
+    # A flood's lines must be alike, so that the log can leave out the repeats.
+    path = "requests" if refusal.status == 429 else request.rel_url.raw_path[:300]
+    who = f"{access.subject(request)} at {request.remote}"
+    log.warning("refused %s %s from %s: %d %s", request.method, path, who, refusal.status, refusal)
+    if request.writer.output_size and request.transport:
+        # Part of another answer has gone. Only a broken connection says that it is not whole.
+        request.transport.abort()
+    response = refusal.response()
+    if not request.content.is_eof():
+        response.force_close()
+    return response
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    for name, value in _HEADERS.items():
+        response.headers.setdefault(name, value)
+    response.headers["Server"] = "perfstore"

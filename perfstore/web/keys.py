@@ -1,0 +1,17 @@
+"""What the routes find in their application."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from aiohttp import web
+
+from perfstore.store import Store
+from perfstore.trust.reload import Trust
+from perfstore.web.settings import Settings
+
+SETTINGS = web.AppKey("settings", Settings)
+STORE = web.AppKey("store", Store)
+TRUST = web.AppKey("trust", Trust)
+#: Since the start: `uploads`, `upload_bytes`, `records`, `rejected_lines` and `refusals`.
+COUNTERS: web.AppKey[Counter[str]] = web.AppKey("counters")

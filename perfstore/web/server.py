@@ -1,0 +1,174 @@
+"""Starting and stopping the store's ports."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import errno
+import logging
+import os
+import resource
+import signal
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from perflog._errors import PerflogError
+from perfstore.store import Store
+from perfstore.trust.reload import Trust
+from perfstore.web.app import create_app
+from perfstore.web.errors import Refusal
+from perfstore.web.keys import COUNTERS
+from perfstore.web.listener import Listener
+from perfstore.web.settings import Limits, Settings
+from perfstore.web.tls import PIECE, TlsConnection
+from perfstore.web.upload import UPLOADS
+
+log = logging.getLogger(__name__)
+
+_LAST_REQUESTS_SECONDS = 2  # For queries and streams, once the uploads are done.
+
+
+@dataclass(frozen=True)
+class Endpoints:
+    url: str
+    local_url: str | None
+
+
+def run(settings: Settings) -> None:
+    """Serve until SIGTERM or SIGINT, and then finish the uploads in flight."""
+
+    async def main() -> None:
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, stop.set)
+        # Operators send this by habit after fetch-crl. It must not end the store.
+        loop.add_signal_handler(signal.SIGHUP, log.info, "files are reloaded as they change")
+        async with serving(settings):
+            await stop.wait()
+
+    _, descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
+    asyncio.run(main())
+
+
+@contextlib.contextmanager
+def serving_in_thread(settings: Settings) -> Iterator[Endpoints]:
+    """As `serving`, for a program that has no event loop."""
+    ready: Future[Endpoints] = Future()
+    stop: Future[None] = Future()
+
+    async def main() -> None:
+        try:
+            async with serving(settings) as endpoints:
+                ready.set_result(endpoints)
+                await asyncio.wrap_future(stop)
+        except BaseException as error:
+            if ready.done():
+                raise
+            ready.set_exception(error)
+
+    with ThreadPoolExecutor(1, "perfstore") as thread:
+        ended = thread.submit(asyncio.run, main())
+        try:
+            yield ready.result()
+        finally:
+            stop.set_result(None)
+            ended.result()
+
+
+@contextlib.asynccontextmanager
+async def serving(settings: Settings) -> AsyncIterator[Endpoints]:
+    """Serve for as long as the block lasts."""
+    trust = Trust(
+        cert=settings.cert,
+        key=settings.key,
+        ca_dir=settings.ca_dir,
+        readers=settings.readers,
+        bans=settings.bans,
+        robots=settings.robots,
+        require_crl=settings.require_crl,
+    )
+    async with contextlib.AsyncExitStack() as stack:
+        store = stack.enter_context(Store(settings.data, settings.opensearch))
+        store.start(settings.keep_days)
+        app = create_app(settings, store, trust)
+        runner = web.AppRunner(app, shutdown_timeout=_LAST_REQUESTS_SECONDS)
+        await runner.setup()
+        server = runner.server
+        assert server is not None
+        limits = settings.limits
+        listener = Listener(trust, limits, app[COUNTERS], lambda: _Handler(server, limits))
+        stack.callback(listener.abort)
+        stack.push_async_callback(runner.cleanup)
+        stack.callback(asyncio.create_task(listener.sweep()).cancel)
+        # Before aiohttp's own shutdown, which stops reading the bodies of open requests.
+        stack.push_async_callback(app[UPLOADS].finish)
+
+        url = "https://" + await _listen(stack, listener, settings.host, settings.port)
+        local_url = None
+        if settings.local_ui is not None:
+            local_url = "http://" + await _listen(
+                stack, lambda: _Handler(server, limits), "127.0.0.1", settings.local_ui
+            )
+            log.info("local UI on %s", local_url)
+        log.info("listening on %s", url)
+        yield Endpoints(url, local_url)
+        log.info("stopping")
+
+
+async def _listen(
+    stack: contextlib.AsyncExitStack,
+    protocol: Callable[[], asyncio.BaseProtocol],
+    host: str,
+    port: int,
+) -> str:
+    shown = f"[{host}]" if ":" in host else host
+    try:
+        server = await asyncio.get_running_loop().create_server(protocol, host, port)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno in errno.errorcode else error.strerror
+        raise PerflogError(f"cannot listen on {shown}:{port}: {cause}") from error
+    stack.callback(server.close)
+    for sock in server.sockets:
+        # asyncio's backlog is also how many it accepts at a time, which must stay small for
+        # the count of connections to keep up. The kernel's queue should hold a whole fleet.
+        with sock.dup() as same:
+            same.listen(4096)
+    return f"{shown}:{server.sockets[0].getsockname()[1]}"
+
+
+class _Handler(web.RequestHandler):  # type: ignore[type-arg,unused-ignore]
+    """aiohttp's protocol with our limits, answering even a malformed request in JSON."""
+
+    def __init__(self, server: web.Server, limits: Limits) -> None:
+        super().__init__(
+            server,
+            loop=asyncio.get_running_loop(),
+            access_log=None,  # type: ignore[arg-type]
+            auto_decompress=False,  # The archive unpacks a body, within its limit.
+            keepalive_timeout=limits.idle_time,
+            max_line_size=limits.request_line,
+            max_field_size=limits.header_size,
+            max_headers=limits.headers,
+            read_bufsize=PIECE // 2,
+        )
+
+    def handle_error(
+        self,
+        request: web.BaseRequest,
+        status: int = 500,
+        exc: BaseException | None = None,
+        message: str | None = None,
+    ) -> web.StreamResponse:
+        if status != 400:
+            return super().handle_error(request, status, exc, message)
+        cause = "a malformed request: " + (message or "").partition("\n")[0][:200]
+        link = self.transport
+        who = f"{link.peer.subject} at " if isinstance(link, TlsConnection) else ""
+        log.warning("refused a request from %s%s: 400 %s", who, request.remote, cause)
+        response = Refusal(400, cause).response()
+        response.force_close()
+        return response

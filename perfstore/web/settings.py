@@ -1,0 +1,50 @@
+"""What `perfstore serve` was asked for. This imports on a compute element too."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Limits:
+    """docs/limits.md explains each of these. Times are seconds, and sizes are bytes."""
+
+    rate: int = 6000  # A minute, for each host.
+    daily_quota: int = 50 * 2**30
+    requests_per_route: int = 16
+    uploads: int = 1024
+    connections: int = 8192
+    connections_per_subject: int = 32
+    handshakes: int = 1024
+    handshake_size: int = 64 * 2**10
+    request_line: int = 16 * 2**10
+    header_size: int = 4 * 2**10
+    headers: int = 40
+    other_body: int = 2**20
+    handshake_time: float = 30
+    idle_time: float = 75
+    body_silence: float = 60
+    body_time: float = 1800
+    stalled_time: float = 600
+    shutdown_time: float = 60
+
+
+@dataclass(frozen=True)
+class Settings:
+    data: Path
+    host: str
+    #: 0 picks a free one, here and in `local_ui`.
+    port: int
+    cert: Path
+    key: Path
+    ca_dir: Path
+    readers: Path
+    bans: Path | None = None
+    robots: Path | None = None
+    require_crl: bool = False
+    opensearch: str | None = None
+    keep_days: float | None = None
+    live_metrics: Path | None = None
+    local_ui: int | None = None
+    limits: Limits = Limits()

@@ -1,0 +1,215 @@
+"""`PUT /v1/perflogs/FILENAME`.
+
+A body goes to a file as it comes, so a slow or hostile host holds no memory and no thread. Only
+a whole body joins the queue for the archive, where each host has one place.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import io
+import logging
+import re
+from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timezone
+from email.utils import parsedate_to_datetime
+from typing import BinaryIO
+from weakref import WeakValueDictionary
+
+from aiohttp import HttpVersion11, web
+
+from perfstore.archive import MAX_UPLOAD, Conflict, Origin, Receipt, TooLarge, Unreadable
+from perfstore.web import access
+from perfstore.web.errors import Refusal
+from perfstore.web.keys import COUNTERS, SETTINGS, STORE
+from perfstore.web.limits import Allowance
+
+log = logging.getLogger(__name__)
+
+_MAX_FILENAME = 255
+_SMALL_BODY = 32 * 2**10  # Kept in memory: a live agent sends many of these.
+_TOO_LARGE = f"the body is over {MAX_UPLOAD >> 20} MiB; send the file in smaller segments"
+
+
+class Uploads:
+    """The uploads in flight."""
+
+    def __init__(self, app: web.Application) -> None:
+        self._store, self._counters, self._limits = app[STORE], app[COUNTERS], app[SETTINGS].limits
+        self._quota = Allowance(self._limits.daily_quota, 86400)
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._tasks: set[asyncio.Task[object]] = set()
+        self._stopping = False
+        # Threads of their own, so that slow queries cannot hold up uploads, nor the reverse.
+        self._spooling = ThreadPoolExecutor(2, "spool")
+        self._small = ThreadPoolExecutor(4, "small-upload")
+        self._large = ThreadPoolExecutor(2, "large-upload")
+
+    async def finish(self) -> None:
+        """Take no more uploads, and wait until those in flight have their answers."""
+        self._stopping = True
+        if self._tasks:
+            log.info("waiting for %d uploads in flight", len(self._tasks))
+            await asyncio.wait(self._tasks, timeout=self._limits.shutdown_time)
+
+    async def close(self, app: web.Application) -> None:
+        for threads in (self._spooling, self._small, self._large):
+            await asyncio.to_thread(threads.shutdown, cancel_futures=True)
+
+    async def handle(self, request: web.Request) -> web.Response:
+        host = access.require_host(request)
+        origin, offset = _origin(request, host), _offset(request)
+        self._admit(request, host)
+        with self._body_file(request) as body:
+            size = await self._receive(request, host, body)
+            async with self._turns.setdefault(host.name, asyncio.Lock()):
+                access.require_host(request)  # It may have been revoked while its body came.
+                self._check_quota(host)
+                receipt = await self._accept(origin, body, size, offset)
+        self._note(request, origin, receipt)
+        return web.json_response(receipt.as_dict(), status=200 if receipt.duplicate else 201)
+
+    def _admit(self, request: web.Request, host: access.Host) -> None:
+        if self._stopping:
+            raise Refusal(503, "the store is shutting down", retry_after=10)
+        if (request.content_length or 0) > MAX_UPLOAD:
+            raise Refusal(413, _TOO_LARGE)
+        self._check_quota(host)
+        if len(self._tasks) >= self._limits.uploads:
+            raise Refusal(503, "the store is busy with other uploads", retry_after=30)
+        if task := asyncio.current_task():  # It ends once the answer is sent.
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+
+    def _check_quota(self, host: access.Host) -> None:
+        if wait := self._quota.wait(host.name):
+            cause = f"{host.name} is over its daily quota of {self._limits.daily_quota} bytes"
+            raise Refusal(429, cause, retry_after=wait)
+
+    @contextlib.contextmanager
+    def _body_file(self, request: web.Request) -> Iterator[BinaryIO]:
+        small = request.content_length is not None and request.content_length <= _SMALL_BODY
+        body = io.BytesIO() if small else self._store.scratch()
+        try:
+            yield body
+        finally:
+            with contextlib.suppress(OSError):  # On a full disk, closing fails to flush again.
+                body.close()
+
+    async def _receive(self, request: web.Request, host: access.Host, body: BinaryIO) -> int:
+        if request.headers.get("Expect") and request.version >= HttpVersion11:
+            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            request.writer.output_size = 0  # The answer itself has not begun.
+        loop, size = asyncio.get_running_loop(), 0
+        try:
+            async for chunk in self._chunks(request):
+                size += len(chunk)
+                if size > MAX_UPLOAD:
+                    raise Refusal(413, _TOO_LARGE)
+                if isinstance(body, io.BytesIO):
+                    body.write(chunk)
+                else:
+                    await loop.run_in_executor(self._spooling, body.write, chunk)
+        except Exception:
+            self._quota.use(host.name, size)
+            raise
+        return size
+
+    async def _chunks(self, request: web.Request) -> AsyncIterator[bytes]:
+        now = asyncio.get_running_loop().time
+        deadline = now() + self._limits.body_time
+        while not request.content.at_eof():
+            try:
+                async with asyncio.timeout_at(min(deadline, now() + self._limits.body_silence)):
+                    chunk = await request.content.readany()
+            except TimeoutError:
+                raise Refusal(408, "the body came too slowly") from None
+            yield chunk
+
+    async def _accept(
+        self, origin: Origin, body: BinaryIO, size: int, offset: int | None
+    ) -> Receipt:
+        threads = self._small if size <= _SMALL_BODY else self._large
+        try:
+            receipt = await asyncio.get_running_loop().run_in_executor(
+                threads, self._store.accept, origin, body, offset
+            )
+            size = max(size, receipt.size)
+        except Conflict as conflict:
+            raise Refusal(409, **conflict.as_dict()) from None
+        except TooLarge as error:
+            size = MAX_UPLOAD  # That much was unpacked to find out.
+            raise Refusal(413, str(error)) from None
+        except Unreadable as error:
+            raise Refusal(400, str(error)) from None
+        finally:
+            self._quota.use(origin.uploader, size)
+        return receipt
+
+    def _note(self, request: web.Request, origin: Origin, receipt: Receipt) -> None:
+        if not receipt.duplicate:
+            self._counters.update(
+                uploads=1,
+                upload_bytes=receipt.size,
+                records=receipt.records,
+                rejected_lines=receipt.rejected,
+            )
+        log.info(
+            "%s %s from %s at %s as %s: %d bytes up to %d, %d records, %d rejected",
+            "already had" if receipt.duplicate else "stored",
+            request.rel_url.raw_name,  # Still encoded, so it cannot pose as the rest of the line.
+            *(origin.subject, request.remote, origin.uploader),
+            *(receipt.size, receipt.end, receipt.records, receipt.rejected),
+        )
+
+
+UPLOADS = web.AppKey("uploads", Uploads)
+
+
+def add_routes(app: web.Application) -> None:
+    uploads = app[UPLOADS] = Uploads(app)
+    app.router.add_put("/v1/perflogs/{filename:[^/]*}", uploads.handle, expect_handler=_defer)
+    app.on_cleanup.append(uploads.close)
+
+
+async def _defer(request: web.Request) -> None:
+    """Say "100 Continue" only once the upload is admitted, so that curl sends no refused body."""
+
+
+def _origin(request: web.Request, host: access.Host) -> Origin:
+    filename = request.match_info["filename"]
+    if not (0 < len(filename) <= _MAX_FILENAME and filename.isprintable()) or "/" in filename:
+        rule = f"1 to {_MAX_FILENAME} printable characters with no slash"
+        raise Refusal(400, f"the URL must end in the file's name: {rule}")
+    zone = _header(request, "Perflog-Timezone") or "UTC"
+    modified = _modified(_header(request, "Perflog-Modified"))
+    return Origin(host.name, host.names, host.subject, host.issuer, filename, zone, modified)
+
+
+def _offset(request: web.Request) -> int | None:
+    text = _header(request, "Perflog-Offset")
+    if text is not None and not re.fullmatch(r"[0-9]{1,18}", text):
+        raise Refusal(400, "Perflog-Offset must be a number of bytes")
+    return None if text is None else int(text)
+
+
+def _modified(text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
+            return datetime.fromtimestamp(float(text), timezone.utc)
+        time = datetime.fromisoformat(text) if text[:4].isdigit() else parsedate_to_datetime(text)
+        return time.replace(tzinfo=time.tzinfo or timezone.utc).astimezone(timezone.utc)
+    except (OSError, OverflowError, ValueError):
+        forms = "in Unix seconds, in ISO 8601 or as an HTTP date"
+        raise Refusal(400, f"Perflog-Modified must be a time, {forms}") from None
+
+
+def _header(request: web.Request, name: str) -> str | None:
+    values = request.headers.getall(name, [])
+    if len(values) > 1:
+        raise Refusal(400, f"{name} is given twice")
+    return values[0].strip() if values else None

@@ -1,0 +1,3 @@
+from tests.support.serving import store
+
+__all__ = ["store"]
