@@ -1,0 +1,70 @@
+"""Answers as runs of bytes, the same for a route and for a file."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from perflog._output import record_lines, row_lines
+from perfstore.export import write_parquet
+from perfstore.index import Selection
+from perfstore.store import Store
+
+Chunks = Generator[bytes, None, None]
+_T = TypeVar("_T")
+
+_CHUNK = 2**17
+_EXPORT_PREFIX = "export-"
+_ABANDONED_SECONDS = 86400
+
+
+def record_chunks(store: Store, selection: Selection, format: str) -> Chunks:
+    """The selected records as `json`, `csv` or `parquet`."""
+    if format == "parquet":
+        return _parquet(store, selection)
+    return _text(store.records(selection), partial(record_lines, format=format))
+
+
+def row_chunks(rows: Generator[dict[str, Any], None, None], format: str) -> Chunks:
+    return _text(rows, partial(row_lines, format=format))
+
+
+def _text(
+    items: Generator[_T, None, None], lines: Callable[[Iterator[_T]], Iterator[str]]
+) -> Chunks:
+    with closing(items):
+        chunk = bytearray()
+        for line in lines(items):
+            chunk += line.encode(errors="backslashreplace")
+            if len(chunk) >= _CHUNK:
+                yield bytes(chunk)
+                chunk.clear()
+        if chunk:
+            yield bytes(chunk)
+
+
+def _parquet(store: Store, selection: Selection) -> Chunks:
+    _remove_abandoned(store.data)
+    with (
+        tempfile.TemporaryDirectory(prefix=_EXPORT_PREFIX, dir=store.data) as directory,
+        closing(store.records(selection)) as records,
+    ):
+        path = Path(directory, "records.parquet")
+        write_parquet(records, path, Path(directory))
+        file = path.open("rb")
+    with file:
+        yield from iter(partial(file.read, _CHUNK), b"")
+
+
+def _remove_abandoned(data: Path) -> None:
+    """What a killed store left. A younger directory may be another process's."""
+    for directory in data.glob(_EXPORT_PREFIX + "?" * 8):
+        with suppress(OSError):
+            if directory.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
+                shutil.rmtree(directory)

@@ -1,0 +1,23 @@
+"""The system of record: every segment's exact bytes, and who sent them."""
+
+from perfstore.archive.archive import Archive
+from perfstore.archive.body import MAX_SEGMENT, MAX_UPLOAD, Body, TooLarge, Unreadable
+from perfstore.archive.packs import Damaged
+from perfstore.archive.segment import Origin, Segment
+from perfstore.archive.upload import Conflict, Expired, Receipt, Upload
+
+__all__ = [
+    "MAX_SEGMENT",
+    "MAX_UPLOAD",
+    "Archive",
+    "Body",
+    "Conflict",
+    "Damaged",
+    "Expired",
+    "Origin",
+    "Receipt",
+    "Segment",
+    "TooLarge",
+    "Unreadable",
+    "Upload",
+]

@@ -1,0 +1,88 @@
+"""An upload's body, read in pieces that fit in memory."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from perflog._compression import CORRUPT, decompressed, zstd
+from perflog._errors import PerflogError
+
+MAX_UPLOAD = 256 * 2**20
+MAX_SEGMENT = 32 * 2**20
+
+_SMALL = 2**20
+_LEVEL = 3
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+
+
+class TooLarge(PerflogError):
+    """A body of more than `MAX_UPLOAD` bytes, uncompressed."""
+
+
+class Unreadable(PerflogError):
+    """A compressed body that is cut off or damaged."""
+
+
+class Body:
+    """Plain, gzip or zstd bytes in a seekable file, measured and found to be whole."""
+
+    def __init__(self, source: BinaryIO) -> None:
+        self._source = source
+        self._only_piece: bytes | None = None
+        self.size = 0
+        digest = hashlib.sha256()
+        try:
+            for piece in self.pieces():
+                self.size += len(piece)
+                if self.size > MAX_UPLOAD:
+                    raise TooLarge(
+                        f"the body is over {MAX_UPLOAD >> 20} MiB uncompressed; "
+                        "send it as segments, with Perflog-Offset"
+                    )
+                digest.update(piece)
+        except CORRUPT as error:
+            raise Unreadable(f"the compressed body is cut off or damaged: {error}") from error
+        self.sha256 = digest.hexdigest()
+        if 0 < self.size <= MAX_SEGMENT:
+            self._only_piece = piece
+
+    def pieces(self) -> Iterator[bytes]:
+        """The bytes of each segment that the body makes."""
+        if self._only_piece is not None:
+            return iter([self._only_piece])
+        self._source.seek(0)
+        return cut(decompressed(self._source))
+
+    def digest(self, piece: bytes) -> str:
+        return self.sha256 if piece is self._only_piece else hashlib.sha256(piece).hexdigest()
+
+    def compressed(self, piece: bytes) -> bytes:
+        """`piece` as zstd. What a publisher has compressed is not compressed again."""
+        if piece is self._only_piece and self._source.seek(0, os.SEEK_END) < len(piece) // 2:
+            self._source.seek(0)
+            if self._source.read(len(_ZSTD_MAGIC)) == _ZSTD_MAGIC:
+                return _ZSTD_MAGIC + self._source.read()
+        return zstd.compress(piece, _LEVEL)
+
+
+def is_small(source: BinaryIO) -> bool:
+    """Whether a body takes so little memory that any number can be read at once."""
+    source.seek(0)
+    try:
+        return len(decompressed(source).read(_SMALL + 1)) <= _SMALL
+    except CORRUPT:
+        return True
+
+
+def cut(plain: BinaryIO) -> Iterator[bytes]:
+    """Pieces of at most `MAX_SEGMENT` bytes, which end with a line wherever there is one."""
+    rest = b""
+    while len(piece := rest + plain.read(MAX_SEGMENT + 1 - len(rest))) > MAX_SEGMENT:
+        end = piece.rfind(b"\n", 0, MAX_SEGMENT) + 1 or MAX_SEGMENT
+        piece, rest = piece[:end], piece[end:]
+        yield piece
+    if piece:
+        yield piece

@@ -1,0 +1,105 @@
+"""The data directory: its layout, its format version and its locks.
+
+archive/format.json    the version, and the archive's identity
+archive/*.pack         the segments
+catalogue.sqlite       derived from the packs
+"""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from perflog._durable import sync_directory, write_durably
+from perflog._errors import PerflogError, UsageError
+from perfstore.archive.packs import Pack
+
+_FORMAT = 1
+
+
+class DataDirectory:
+    """An open data directory. With `alone`, no other process can have it open."""
+
+    def __init__(self, path: Path, *, create: bool, alone: bool) -> None:
+        self.path = path
+        self.packs = path / "archive"
+        self.catalogue = path / "catalogue.sqlite"
+        self._format = self.packs / "format.json"
+        self._thread_lock = threading.Lock()
+        if not self._format.exists():
+            self._create(create)
+        if self.packs.stat().st_uid != os.geteuid():
+            # The store could not write to the files that another user leaves here.
+            raise PerflogError(f"{self.packs} belongs to another user; run this as its owner")
+        with ExitStack() as stack:
+            self._claim(_open_directory(path, stack), alone)
+            self._descriptor = _open_directory(self.packs, stack)
+            with self.locked():
+                self.identity = self._read_format()
+            self.close = stack.pop_all().close
+
+    @property
+    def epoch(self) -> str:
+        """A name for this copy of the archive. One restored from a backup has another."""
+        status = self._format.stat()
+        facts = f"{self.identity} {status.st_ino} {status.st_ctime_ns}"
+        return hashlib.sha256(facts.encode()).hexdigest()[:12]
+
+    def begin_epoch(self) -> None:
+        self._format.touch()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep out every other writer, in this process and in others."""
+        with self._thread_lock:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX)
+            try:
+                yield
+            finally:
+                fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+
+    def _create(self, wanted: bool) -> None:
+        # Starting afresh over an archive that is not mounted would empty the index.
+        if (self.catalogue.exists() or Pack.numbers(self.packs)) and not self._format.exists():
+            raise PerflogError(f"{self._format} is missing; restore the archive from a backup")
+        if not wanted:
+            raise UsageError(f"{self.path} holds no store; give the --data of `serve` or `import`")
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.packs.mkdir(mode=0o700, exist_ok=True)
+        sync_directory(self.path)
+        sync_directory(self.path.absolute().parent)
+
+    def _claim(self, descriptor: int, alone: bool) -> None:
+        try:
+            fcntl.flock(descriptor, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+        except BlockingIOError:
+            remedy = "stop the store first" if alone else "wait until `perfstore reindex` ends"
+            raise PerflogError(f"{self.path} is in use; {remedy}") from None
+
+    def _read_format(self) -> str:
+        if not self._format.exists():
+            fresh = {"format": _FORMAT, "identity": os.urandom(6).hex()}
+            write_durably(self._format, json.dumps(fresh).encode() + b"\n")
+        try:
+            fields = json.loads(self._format.read_bytes())
+            version = fields["format"]
+            if version == _FORMAT:
+                return str(fields["identity"])
+        except (ValueError, LookupError, TypeError) as error:
+            raise PerflogError(f"{self._format} is damaged; restore it from a backup") from error
+        raise PerflogError(
+            f"{self.path} has format {version}, and this version reads format {_FORMAT}; "
+            "upgrade arc-perflog"
+        )
+
+
+def _open_directory(path: Path, stack: ExitStack) -> int:
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    stack.callback(os.close, descriptor)
+    return descriptor

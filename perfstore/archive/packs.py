@@ -1,0 +1,177 @@
+"""Pack files, which are only ever appended to, and need nothing else to be understood.
+
+A pack is a run of entries, one for each upload:
+
+    0x184D2A50, the size of the next two, a CRC-32     each 4 bytes, little-endian
+    a header, in JSON
+    each segment's bytes, in zstd
+
+The first two make a frame that zstd skips, so `zstd -dc` prints a pack's lines. Retention leaves
+only the headers that say where files end.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import mmap
+import os
+import struct
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from perflog._compression import CORRUPT, zstd
+from perflog._durable import replacing, sync_directory
+from perflog._errors import PerflogError
+from perfstore.archive.segment import Segment
+from perfstore.archive.upload import Upload
+
+_MAGIC = b"\x50\x2a\x4d\x18"
+_FRAME = struct.Struct("<4sII")
+_CRC_SIZE = 4
+_MAX_HEADER = 2**26
+
+
+class Damaged(PerflogError):
+    """Part of the archive is not as it was written."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    upload: Upload
+    #: Each segment's compressed size. Empty after retention.
+    lengths: tuple[int, ...]
+    #: Where in the pack its header begins, and where its segments do.
+    position: int
+    body: int
+
+    @property
+    def end(self) -> int:
+        return self.body + sum(self.lengths)
+
+
+class Pack:
+    """One pack. Its number is the sequence number of its first segment."""
+
+    def __init__(self, directory: Path, number: int, identity: str) -> None:
+        self.number = number
+        self.path = directory / f"{number:015d}.pack"
+        # An uploader cannot know the seed, and so cannot plant an entry for `entries` to find.
+        self._seed = zlib.crc32(identity.encode())
+
+    @staticmethod
+    def numbers(directory: Path) -> list[int]:
+        return sorted(int(path.stem) for path in directory.glob("[0-9]" * 15 + ".pack"))
+
+    def size(self) -> int:
+        try:
+            return self.path.stat().st_size
+        except FileNotFoundError:
+            return 0
+
+    def append(self, upload: Upload, lengths: tuple[int, ...], bodies: Iterable[bytes]) -> Entry:
+        """Write an entry and put it on disk. After a failure the caller truncates the pack."""
+        header = self._header(upload, lengths)
+        with open(self.path, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            position = file.tell()
+            file.write(header)
+            file.writelines(bodies)
+            file.flush()
+            os.fdatasync(file.fileno())
+        if position == 0:
+            sync_directory(self.path.parent)
+        return Entry(upload, lengths, position, position + len(header))
+
+    def truncate(self, size: int) -> None:
+        """Drop what lies past `size`, and put the rest on disk."""
+        with self.path.open("r+b") as file:
+            file.truncate(size)
+            os.fsync(file.fileno())
+        sync_directory(self.path.parent)
+
+    def keep_ends(self) -> None:
+        """Replace the pack with the header of each file's last upload."""
+        positions = set({entry.upload.file: entry.position for entry in self.entries()}.values())
+        with replacing(self.path) as file:
+            for entry in self.entries():
+                if entry.position in positions:
+                    file.write(self._header(entry.upload, ()))
+
+    def entries(self, position: int = 0) -> Iterator[Entry]:
+        """The entries from `position` on, passing over any whose header is damaged."""
+        with self.path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            while 0 <= position < size:
+                if entry := self._entry(file, position):
+                    yield entry
+                    position = entry.end
+                else:
+                    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                        position = content.find(_MAGIC, position + 1)
+
+    def faults(self) -> Iterator[str]:
+        size, end = self.size(), 0
+        for entry in self.entries():
+            if entry.position > end:
+                yield f"{self.path}: bytes {end} to {entry.position} are damaged"
+            end = entry.end
+        if end < size:
+            yield f"{self.path}: bytes {end} to {size} are damaged"
+
+    def entry(self, position: int) -> Entry:
+        with self._open() as file:
+            if entry := self._entry(file, position):
+                return entry
+        raise Damaged(f"{self.path}: the header at byte {position} is damaged")
+
+    def read(self, entry: Entry, place: int) -> bytes:
+        """The bytes of an entry's segment at `place`, checked against their digest."""
+        segment = entry.upload.segments[place]
+        with self._open() as file:
+            file.seek(entry.body + sum(entry.lengths[:place]))
+            stored = file.read(entry.lengths[place])
+        try:
+            content = zstd.decompress(stored)
+        except CORRUPT:
+            content = b""
+        if hashlib.sha256(content).hexdigest() != segment.sha256:
+            raise Damaged(
+                f"{self.path}: segment {segment.sequence} from {segment.uploader} is damaged"
+            )
+        return content
+
+    def is_whole(self, entry: Entry) -> bool:
+        try:
+            for place in range(len(entry.lengths)):
+                self.read(entry, place)
+        except Damaged:
+            return False
+        return True
+
+    def _open(self) -> BinaryIO:
+        try:
+            return self.path.open("rb")
+        except FileNotFoundError as error:
+            raise Damaged(f"{self.path} is missing") from error
+
+    def _header(self, upload: Upload, lengths: tuple[int, ...]) -> bytes:
+        segments = [segment.as_dict() for segment in upload.segments]
+        fields = {**vars(upload), "segments": segments, "lengths": lengths}
+        text = json.dumps(fields, separators=(",", ":")).encode()
+        return _FRAME.pack(_MAGIC, _CRC_SIZE + len(text), zlib.crc32(text, self._seed)) + text
+
+    def _entry(self, file: BinaryIO, position: int) -> Entry | None:
+        file.seek(position)
+        magic, size, crc = _FRAME.unpack(file.read(_FRAME.size).ljust(_FRAME.size, b"\0"))
+        if magic != _MAGIC or not _CRC_SIZE < size <= _MAX_HEADER:
+            return None
+        text = file.read(size - _CRC_SIZE)
+        if zlib.crc32(text, self._seed) != crc:
+            return None
+        fields = json.loads(text)
+        segments = tuple(map(Segment.from_dict, fields["segments"]))
+        upload = Upload(segments, fields["sha256"], fields["whole"])
+        return Entry(upload, tuple(fields["lengths"]), position, file.tell())

@@ -1,0 +1,248 @@
+"""The store's routes, as methods."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from datetime import datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar, Union
+from urllib.parse import urlsplit
+
+import requests
+import urllib3
+
+from perflog._errors import PerflogError, TryLaterError, UsageError
+from perflog._https import open_session, refusal
+from perflog._record import Record, format_time
+from perflog._summary import DEFAULT_BY
+from perflog._times import parse_when
+from perfstore.client._output_file import output_file
+from perfstore.client._watch import SILENCE, Item, watch_items
+
+if TYPE_CHECKING:
+    from perflog._credentials import Password
+
+#: A `datetime`, or text such as `2h`, `yesterday` or ISO 8601. With no zone, it is local time.
+When = Union[datetime, str, None]
+StrPath = Union[str, "os.PathLike[str]"]
+
+_T = TypeVar("_T")
+
+_CHUNK = 2**16
+#: How long the store may stay silent. It sorts an answer before it sends the first line.
+_PATIENCE = 900.0
+
+
+class Client:
+    """A connection to a store, as the holder of a certificate.
+
+    The defaults are `$PERFSTORE_URL`, `usercert.pem` and `userkey.pem` in `~/.globus`, and
+    `/etc/grid-security/certificates`. `password` opens an encrypted key, and may be a function.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        cert: StrPath | None = None,
+        key: StrPath | None = None,
+        ca_dir: StrPath | None = None,
+        password: Password = None,
+    ) -> None:
+        self.url = _checked_url(url or os.environ.get("PERFSTORE_URL"))
+        if cert is None:
+            globus = Path.home() / ".globus"
+            cert, key = globus / "usercert.pem", key or globus / "userkey.pem"
+        self._session = open_session(
+            Path(cert),
+            Path(key or cert),
+            Path(ca_dir or "/etc/grid-security/certificates"),
+            password=password,
+        )
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._session.close()
+
+    def whoami(self) -> dict[str, Any]:
+        """The name and the rights that the store gives to our certificate."""
+        return next(self._rows("/v1/whoami", {}))
+
+    def records(
+        self, where: str | None = None, *, since: When = None, until: When = None
+    ) -> Iterator[Record]:
+        """Every matching record in order of time, as it arrives. An answer cut short raises."""
+        return map(Record.from_dict, self._rows("/v1/records", _selection(where, since, until)))
+
+    def summary(
+        self,
+        where: str | None = None,
+        *,
+        since: When = None,
+        until: When = None,
+        by: str | Sequence[str] = DEFAULT_BY,
+        step: timedelta | str | None = None,
+    ) -> list[dict[str, Any]]:
+        """A row for each group: the `by` names, `time` with a step, `unit` and the statistics."""
+        params = {
+            **_selection(where, since, until),
+            "by": by if isinstance(by, str) else ",".join(by),
+            "step": f"{step.total_seconds():f}s" if isinstance(step, timedelta) else step,
+        }
+        return list(self._rows("/v1/summary", params))
+
+    def hosts(self) -> list[dict[str, Any]]:
+        """A row for each host that has published."""
+        return list(self._rows("/v1/hosts", {}))
+
+    def rejected(
+        self, host: str | None = None, *, since: When = None, until: When = None
+    ) -> Iterator[dict[str, Any]]:
+        """The lines that gave no record, by uploader and by when they were received."""
+        return self._rows("/v1/rejected", {"host": host, **_selection(None, since, until)})
+
+    def export(
+        self,
+        path: StrPath,
+        where: str | None = None,
+        *,
+        since: When = None,
+        until: When = None,
+        format: str = "parquet",
+    ) -> None:
+        """Write the matching records as `parquet`, `csv` or `json`, in full or not at all."""
+        with output_file(Path(path)) as file:
+            file.writelines(self._exported(where, since, until, format))
+
+    def _exported(
+        self, where: str | None, since: When, until: When, format: str
+    ) -> Generator[bytes, None, None]:
+        params = {**_selection(where, since, until), "format": format}
+        with self._get("/v1/export", params) as response:
+            yield from self._chunks(response)
+
+    def fetch(self, metric: str, *, wait: float | None = None) -> dict[str, Any]:
+        """The current value on every node: `metric`, `unit`, `sum`, `partial` and `nodes`.
+
+        Raises `TryLaterError` if no node answers within `wait` seconds, by default 5.
+        """
+        try:
+            return next(self._rows("/v1/fetch", {"metric": metric, "wait": wait}))
+        except TryLaterError as error:
+            if not str(error).endswith("notready"):
+                raise
+            remedy = f"no node has sent {metric} yet; is `perforator agent` running on the nodes?"
+            raise TryLaterError(f"{error}: {remedy}") from None
+
+    def watch(
+        self,
+        callback: Callable[[list[Item]], _T],
+        *,
+        metrics: str | Sequence[str] = (),
+        interval: float = 2,
+        where: str | None = None,
+        since: When = None,
+        timeout: float | None = None,
+    ) -> _T:
+        """Pass each list of `iter_watch` to `callback`, until it returns neither `None` nor 0."""
+        watch = self.iter_watch(
+            metrics=metrics, interval=interval, where=where, since=since, timeout=timeout
+        )
+        with closing(watch):
+            while True:
+                result = callback(next(watch))
+                if not (result is None or (isinstance(result, (int, float)) and result == 0)):
+                    return result
+
+    def iter_watch(
+        self,
+        *,
+        metrics: str | Sequence[str] = (),
+        interval: float = 2,
+        where: str | None = None,
+        since: When = None,
+        timeout: float | None = None,
+    ) -> Generator[list[Item], None, None]:
+        """Lists of matching `Record`s, a `Sample` of each metric every `interval`, and `Notice`s.
+
+        An empty list follows `timeout` seconds of silence. A lost connection is resumed with no
+        gap and no duplicate. Closing the iterator ends the watch.
+        """
+        if timeout is not None and not 0 <= timeout <= threading.TIMEOUT_MAX:
+            raise UsageError("timeout must be a number of seconds, or None")
+        params = {**_selection(where, since, None), "metric": metrics or None, "interval": interval}
+        return watch_items(partial(self._get, "/v1/watch", params, timeout=SILENCE), timeout)
+
+    @contextmanager
+    def _get(
+        self,
+        path: str,
+        params: Mapping[str, Any],
+        headers: Mapping[str, str] | None = None,
+        timeout: float = _PATIENCE,
+    ) -> Iterator[requests.Response]:
+        """A 200 whose body is still to be read. A parameter that is `None` is left out."""
+        with self._session.get(
+            self.url + path, params=params, headers=headers, timeout=timeout, stream=True
+        ) as response:
+            if response.status_code != 200:
+                error = refusal(response)
+                raise UsageError(str(error)) if response.status_code == 400 else error
+            yield response
+
+    def _chunks(self, response: requests.Response) -> Iterator[bytes]:
+        try:
+            yield from response.iter_content(_CHUNK)
+        except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+            raise TryLaterError(
+                f"the answer from {self.url} broke off, so it is incomplete; try again"
+            ) from error
+
+    def _rows(self, path: str, params: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+        with self._get(path, params) as response:
+            rest = b""
+            for chunk in self._chunks(response):
+                *lines, rest = (rest + chunk).split(b"\n")
+                yield from map(self._row, lines)
+            if rest:
+                yield self._row(rest)
+
+    def _row(self, line: bytes) -> dict[str, Any]:
+        try:
+            return dict(json.loads(line))
+        except (ValueError, TypeError) as error:
+            raise PerflogError(f"{self.url} did not answer in JSON; is it a perfstore?") from error
+
+
+def _checked_url(url: str | None) -> str:
+    if not url:
+        raise UsageError("no store is named; give its URL, or set PERFSTORE_URL")
+    try:
+        parts = urlsplit(url)
+        is_store = parts.scheme == "https" and parts.hostname and parts.port != 0
+    except ValueError:
+        is_store = False
+    if not is_store or parts.query or parts.fragment:
+        raise UsageError(f"{url} is not a store's address; give https://HOST[:PORT]")
+    return url.rstrip("/")
+
+
+def _selection(where: str | None, since: When, until: When) -> dict[str, str | None]:
+    return {"where": where, "since": _instant(since), "until": _instant(until)}
+
+
+def _instant(when: When) -> str | None:
+    """Settled here, so that `yesterday` is the caller's and not the store's."""
+    if when is None:
+        return None
+    return format_time(parse_when(when) if isinstance(when, str) else when)

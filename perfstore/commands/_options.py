@@ -1,0 +1,141 @@
+"""The options that say which store a command is for."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from perflog._errors import PerflogError, UsageError
+from perflog._filter import parse_filter
+from perfstore._extras import require_store
+from perfstore.commands._progress import progress
+
+if TYPE_CHECKING:
+    from perfstore.client import Client
+    from perfstore.index import Selection
+    from perfstore.store import Store
+
+_Command = Callable[..., None]
+_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+_DIRECTORY = click.Path(file_okay=False, readable=False, path_type=Path)
+
+data_option = click.option(
+    "--data", type=_DIRECTORY, required=True, metavar="DIR", help="The store's data directory."
+)
+
+opensearch_option = click.option(
+    "--opensearch",
+    metavar="URL",
+    help="The OpenSearch cluster that holds the index. Default: DuckDB, in the data directory.",
+)
+
+_CLIENT_OPTIONS = {
+    "url": click.option(
+        "--url", metavar="URL", help="The store, as https://HOST:PORT. Default: $PERFSTORE_URL."
+    ),
+    "cert": click.option(
+        "--cert", type=_FILE, help="Your certificate. Default: ~/.globus/usercert.pem."
+    ),
+    "key": click.option(
+        "--key", type=_FILE, help="Its key. Default: in --cert, or else ~/.globus/userkey.pem."
+    ),
+    "ca_dir": click.option(
+        "--ca-dir",
+        type=_DIRECTORY,
+        metavar="DIR",
+        help="The CAs to trust. Default: /etc/grid-security/certificates.",
+    ),
+}
+
+_LOCAL_OPTIONS = {
+    "data": click.option(
+        "--data", type=_DIRECTORY, metavar="DIR", help="A stopped store's data, instead of --url."
+    ),
+    "opensearch": opensearch_option,
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A running store, unless `data` names a stopped one."""
+
+    url: str | None
+    cert: Path | None
+    key: Path | None
+    ca_dir: Path | None
+    data: Path | None = None
+    opensearch: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.url and self.data:
+            raise UsageError("give --url or --data, not both")
+        if self.opensearch and not self.data:
+            raise UsageError("--opensearch goes with --data")
+
+    def client(self) -> Client:
+        from perfstore.client import Client
+
+        return Client(
+            self.url, cert=self.cert, key=self.key, ca_dir=self.ca_dir, password=_ask_passphrase
+        )
+
+    @contextmanager
+    def store(self) -> Iterator[Store]:
+        assert self.data is not None
+        require_store(opensearch=bool(self.opensearch))
+        from perfstore.store import Store
+
+        with Store(self.data, self.opensearch, create=False) as store:
+            with progress("indexing") as advance:
+                store.catch_up(advance)
+            yield store
+
+
+def source_options(command: _Command) -> _Command:
+    """Give a command `source: Source`, from `--url` with its credentials or from `--data`."""
+    return _with_source(command, {**_CLIENT_OPTIONS, **_LOCAL_OPTIONS})
+
+
+def client_options(command: _Command) -> _Command:
+    """As `source_options`, for a command that needs a running store."""
+    return _with_source(command, _CLIENT_OPTIONS)
+
+
+def selection(where: str | None, since: datetime | None, until: datetime | None) -> Selection:
+    from perfstore.index import Selection
+
+    return Selection(parse_filter(where) if where else None, since, until)
+
+
+def _with_source(command: _Command, options: Mapping[str, Callable[..., Any]]) -> _Command:
+    @functools.wraps(command)
+    def with_source(**given: Any) -> None:
+        source = Source(**{name: given.pop(name) for name in options})
+        if not (source.url or source.data or os.environ.get("PERFSTORE_URL")):
+            flags = "--url or --data" if "data" in options else "--url"
+            raise UsageError(f"no store is named; give {flags}, or set PERFSTORE_URL")
+        command(source=source, **given)
+
+    decorated: _Command = with_source
+    for option in reversed(options.values()):
+        decorated = option(decorated)
+    return decorated
+
+
+def _ask_passphrase() -> str:
+    try:
+        os.close(os.open("/dev/tty", os.O_RDWR))
+    except OSError:
+        raise PerflogError(
+            "the key is encrypted, and there is no terminal to ask for its passphrase; "
+            "give a --key that has none"
+        ) from None
+    return str(click.prompt("Passphrase for your key", hide_input=True, err=True))

@@ -1,0 +1,82 @@
+"""`perfstore export`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from perflog._cli import say
+from perflog._errors import UsageError
+from perflog._options import since_option, until_option, where_option
+from perflog._units import readable
+from perfstore.commands._options import Source, selection, source_options
+from perfstore.commands._progress import progress
+
+_FORMATS = {".parquet": "parquet", ".csv": "csv", ".jsonl": "json", ".json": "json"}
+
+
+@click.command("export")
+@click.argument("file", type=click.Path(dir_okay=False, readable=False), default="-")
+@source_options
+@where_option
+@since_option
+@until_option
+@click.option(
+    "--format",
+    type=click.Choice(["parquet", "csv", "json"], case_sensitive=False),
+    help="Parquet, CSV or JSON Lines. Default: by the ending of FILE, or else Parquet.",
+)
+def command(
+    file: str,
+    source: Source,
+    where: str | None,
+    since: datetime | None,
+    until: datetime | None,
+    format: str | None,
+) -> None:
+    """Write the records that match to FILE, for pandas and the like.
+
+    FILE appears only once it is whole. Without it, or with -, they go to standard output.
+
+    \b
+    Example:
+      perfstore export --url https://store.example.org:8443 --since 7d week.parquet
+    """
+    format = format or _FORMATS.get(Path(file).suffix.lower(), "parquet")
+    if file == "-" and format == "parquet" and os.isatty(1):
+        raise UsageError("Parquet is not for a terminal; give a FILE, or --format csv or json")
+    size = 0
+    with ExitStack() as stack:
+        chunks: Generator[bytes, None, None]
+        if source.data:
+            store = stack.enter_context(source.store())
+            from perfstore.answers import record_chunks
+
+            chunks = record_chunks(store, selection(where, since, until), format)
+        else:
+            chunks = stack.enter_context(source.client())._exported(where, since, until, format)
+        with closing(chunks), _output(file) as output, progress("exporting", "bytes") as advance:
+            for chunk in chunks:
+                size += output.write(chunk)
+                advance(len(chunk))
+    if file != "-":
+        say(f"wrote {readable(size, 'B')} to {file}")
+
+
+@contextmanager
+def _output(file: str) -> Iterator[BinaryIO]:
+    from perfstore.client._output_file import output_file
+
+    if file == "-":
+        yield sys.stdout.buffer
+        sys.stdout.flush()
+    else:
+        with output_file(Path(file)) as output:
+            yield output

@@ -1,0 +1,65 @@
+"""`perfstore hosts`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+import click
+
+from perflog._cli import say
+from perflog._errors import UsageError
+from perflog._options import format_option, since_option, until_option
+from perflog._output import print_lines, row_lines
+from perflog._units import readable
+from perfstore.commands._options import Source, source_options
+
+_TIMES = ("last_upload", "last_record", "received")
+#: Too wide for a table, and still there in the other formats.
+_WIDE = ("subject", "offset")
+
+
+@click.command("hosts")
+@click.argument("host", required=False)
+@source_options
+@click.option("--rejected", is_flag=True, help="List the lines that gave no record instead.")
+@since_option
+@until_option
+@format_option
+def command(
+    host: str | None,
+    source: Source,
+    rejected: bool,
+    since: datetime | None,
+    until: datetime | None,
+    format: str,
+) -> None:
+    """List the hosts that have published, or the lines of theirs that were rejected.
+
+    HOST narrows either list to one host. --since and --until go by when the store received a
+    rejected line.
+
+    \b
+    Example:
+      perfstore hosts --url https://store.example.org:8443
+      perfstore hosts --url https://store.example.org:8443 --rejected ce1.example.org
+    """
+    if (since or until) and not rejected:
+        raise UsageError("--since and --until go with --rejected")
+    with source.store() if source.data else source.client() as store:
+        rows: Iterable[dict[str, Any]]
+        if rejected:
+            rows = store.rejected(host, since=since, until=until)
+        else:
+            rows = [row for row in store.hosts() if not host or row["host"] == host.lower()]
+        if not print_lines(row_lines(map(_brief, rows) if format == "table" else rows, format)):
+            say("no rejected lines" if rejected else "no hosts")
+
+
+def _brief(row: dict[str, Any]) -> dict[str, Any]:
+    brief = {name: value for name, value in row.items() if name not in _WIDE}
+    brief.update({name: row[name][:19] + "Z" for name in _TIMES if row.get(name)})
+    if "bytes" in row:
+        brief["bytes"] = readable(row["bytes"], "B")
+    return brief

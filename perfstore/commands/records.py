@@ -1,0 +1,41 @@
+"""`perfstore records`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from datetime import datetime
+
+import click
+
+from perflog._cli import say
+from perflog._options import format_option, since_option, until_option, where_option
+from perflog._output import print_lines, record_lines
+from perflog._record import Record
+from perfstore.commands._options import Source, selection, source_options
+
+
+@click.command("records")
+@source_options
+@where_option
+@since_option
+@until_option
+@format_option
+def command(
+    source: Source, where: str | None, since: datetime | None, until: datetime | None, format: str
+) -> None:
+    """Print every record that matches, in order of time.
+
+    \b
+    Example:
+      perfstore records --url https://store.example.org:8443 --since 2h --where 'value > 1s'
+    """
+    with ExitStack() as stack:
+        records: Iterable[Record]
+        if source.data:
+            store = stack.enter_context(source.store())
+            records = stack.enter_context(closing(store.records(selection(where, since, until))))
+        else:
+            records = stack.enter_context(source.client()).records(where, since=since, until=until)
+        if not print_lines(record_lines(records, format)):
+            say("no records match")

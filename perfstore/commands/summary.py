@@ -1,0 +1,53 @@
+"""`perfstore summary`."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta
+
+import click
+
+from perflog._cli import say
+from perflog._options import (
+    by_option,
+    format_option,
+    since_option,
+    step_option,
+    until_option,
+    where_option,
+)
+from perflog._output import print_lines, row_lines
+from perfstore.commands._options import Source, selection, source_options
+
+
+@click.command("summary")
+@source_options
+@where_option
+@since_option
+@until_option
+@by_option
+@step_option
+@format_option
+def command(
+    source: Source,
+    where: str | None,
+    since: datetime | None,
+    until: datetime | None,
+    by: tuple[str, ...],
+    step: timedelta | None,
+    format: str,
+) -> None:
+    """Print counts, sums and percentiles for each group of records.
+
+    \b
+    Example:
+      perfstore summary --url https://store.example.org:8443 --since yesterday \\
+        --where 'metric = lrmscalltiming' --by host,lrms --step 1h
+    """
+    if source.data:
+        with source.store() as store:
+            rows = list(store.summary(selection(where, since, until), by, step))
+    else:
+        with source.client() as client:
+            rows = client.summary(where, since=since, until=until, by=by, step=step)
+    if not print_lines(row_lines(rows, format)):
+        say("no records match")

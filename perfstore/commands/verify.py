@@ -1,0 +1,38 @@
+"""`perfstore verify`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from perflog._cli import printable, say
+from perflog._errors import PerflogError
+from perfstore._extras import require_store
+from perfstore.commands._options import data_option, opensearch_option
+from perfstore.commands._progress import progress
+
+
+@click.command("verify")
+@data_option
+@opensearch_option
+def command(data: Path, opensearch: str | None) -> None:
+    """Check a stopped store's archive against its digests, and its index against the archive.
+
+    Each fault is printed on a line of its own, and the exit status is then 1.
+
+    \b
+    Example:
+      perfstore verify --data /var/lib/perfstore
+    """
+    require_store(opensearch=bool(opensearch))
+    from perfstore.maintenance import verify
+
+    remedies: dict[str, None] = {}
+    with progress("verifying") as advance:
+        for fault in verify(data, opensearch, advance):
+            click.echo(printable(fault.description))
+            remedies[fault.remedy] = None
+    if remedies:
+        raise PerflogError(f"{data} has faults; {', then '.join(remedies)}")
+    say("the archive is whole, and the index agrees with it")

@@ -1,0 +1,114 @@
+"""Local files into the store, each line once however often a file is imported."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import os
+import shutil
+import stat
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from typing import BinaryIO
+
+from perflog._compression import CORRUPT, decompressed
+from perflog._line import MAX_LINE
+from perflog._record import Record
+from perfstore.archive import Archive, Origin, Unreadable
+from perfstore.archive.body import cut
+from perfstore.archive.upload import FileEnd
+from perfstore.decoding import stored_records
+from perfstore.indexer import Progress, reading_of
+from perfstore.store import Store
+
+#: A file that has been still for this long has no writer left to finish its last line.
+_STILL = timedelta(hours=1)
+
+
+@dataclass
+class Imported:
+    records: int = 0
+    rejected: int = 0
+    left_last_line: bool = False
+
+
+def import_file(
+    store: Store, source: BinaryIO, host: str, timezone: str, progress: Progress | None = None
+) -> Imported:
+    """Store what the archive does not yet have of `source`, which is plain, gzip or zstd."""
+    modified = _modified(source)
+    imported = Imported()
+    # A copy, so that damage shows before anything is stored, and a writer cannot change it.
+    with store.scratch() as plain:
+        try:
+            shutil.copyfileobj(decompressed(source), plain, 2**20)
+        except CORRUPT as error:
+            raise Unreadable(f"it is cut off or damaged: {error}") from error
+        if modified and store.archive.clock() - modified < _STILL:
+            imported.left_last_line = _drop_unfinished_line(plain, _origin(host, timezone, None))
+        origin, offset = _place(store.archive, plain, _origin(host, timezone, modified))
+        plain.seek(offset)
+        for piece in cut(plain):
+            receipt = store.accept(origin, io.BytesIO(piece), offset)
+            offset = receipt.end
+            imported.records += receipt.records
+            imported.rejected += receipt.rejected
+            if progress:
+                progress(receipt.records)
+    return imported
+
+
+def _origin(host: str, timezone: str, modified: datetime | None) -> Origin:
+    return Origin(host, (host,), "perfstore import", "", "", timezone, modified)
+
+
+def _modified(source: BinaryIO) -> datetime | None:
+    status = os.fstat(source.fileno())
+    return datetime.fromtimestamp(status.st_mtime, UTC) if stat.S_ISREG(status.st_mode) else None
+
+
+def _drop_unfinished_line(plain: BinaryIO, origin: Origin) -> bool:
+    size = plain.seek(0, os.SEEK_END)
+    tail = _read(plain, max(0, size - MAX_LINE), size).rpartition(b"\n")[2]
+    items = list(stored_records(io.BytesIO(tail), reading_of(origin, None)))
+    is_whole = items and all(isinstance(item, Record) for item in items)
+    if not tail or is_whole or len(tail) >= MAX_LINE:
+        return False
+    plain.truncate(size - len(tail))
+    return True
+
+
+def _place(archive: Archive, plain: BinaryIO, origin: Origin) -> tuple[Origin, int]:
+    """The stored file that this is a longer or shorter copy of, or a new one; and its end.
+
+    A file is named after its first line, which growing, renaming and compressing leave alone.
+    """
+    first_line = _read(plain, 0, MAX_LINE).partition(b"\n")[0]
+    stem = hashlib.sha256(first_line).hexdigest()[:32]
+    for twin in count():
+        origin = replace(origin, filename=f"import-{stem}-{twin}")
+        last = archive.file_end(origin)
+        if last is None or _agrees(archive, origin, last, plain):
+            break
+    return origin, last.end if last else 0
+
+
+def _agrees(archive: Archive, origin: Origin, last: FileEnd, plain: BinaryIO) -> bool:
+    offset = 0
+    while offset < min(last.end, plain.seek(0, os.SEEK_END)):
+        segment = archive.holding(origin, offset)
+        if segment is None:  # Retention has taken it.
+            return hashlib.sha256(_read(plain, last.offset, last.end)).hexdigest() == last.sha256
+        ours = _read(plain, segment.offset, segment.end)
+        if len(ours) < segment.end - segment.offset:
+            return archive.read(segment).startswith(ours)
+        if hashlib.sha256(ours).hexdigest() != segment.sha256:
+            return False
+        offset = segment.end
+    return True
+
+
+def _read(plain: BinaryIO, start: int, end: int) -> bytes:
+    plain.seek(start)
+    return plain.read(end - start)

@@ -1,0 +1,236 @@
+"""Keeping the index in step with the archive, whatever has become of it."""
+
+from __future__ import annotations
+
+import io
+import logging
+import shutil
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from perflog._errors import PerflogError, TryLaterError
+from perflog._times import find_zone
+from perfstore import decoding
+from perfstore.archive import Archive, Damaged, Expired, Origin, Segment
+from perfstore.index import Index, IndexDamagedError, IndexUnavailableError
+
+_log = logging.getLogger(__name__)
+
+#: Told how many more records have been dealt with.
+Progress = Callable[[int], None]
+
+_WINDOW = 5000
+_ROUND_SECONDS = 5.0
+_QUERY_WAIT_SECONDS = 30.0
+
+
+def open_index(data: Path, opensearch: str | None, identity: str) -> Index:
+    """The OpenSearch cluster at this URL, or else the data directory's own index."""
+    if opensearch:
+        from perfstore.index.opensearch import Cluster, OpenSearchIndex
+
+        return OpenSearchIndex(Cluster.from_url(opensearch), identity)
+    from perfstore.index.embedded import DuckDBIndex
+
+    return DuckDBIndex(data / "index")
+
+
+def delete_embedded_index(data: Path) -> None:
+    with suppress(FileNotFoundError):
+        shutil.rmtree(data / "index")
+
+
+def reading_of(origin: Origin, state: dict[str, Any] | None) -> decoding.Origin:
+    """How to read bytes from `origin` that follow on from `state`."""
+    zone = find_zone(origin.timezone)
+    return decoding.Origin(origin.uploader, origin.names, zone, origin.modified, state)
+
+
+class Indexer:
+    """Owns the index. A query is answered in full or not at all, and an upload never fails here."""
+
+    def __init__(self, archive: Archive, data: Path, opensearch: str | None) -> None:
+        self._archive = archive
+        self._data = data
+        self._opensearch = opensearch
+        try:
+            self.index = open_index(data, opensearch, archive.identity)
+        except IndexDamagedError as error:
+            self.index = self._replacement(error)
+        #: How many segments could not be indexed.
+        self.left_out = 0
+        self._changed = threading.Condition()
+        #: Every segment up to `_checked` is known to be indexed. Queries need those up to `_owed`.
+        self._checked = -1
+        self._owed = archive.newest()
+        self._horizon = 0
+        self._failure: Exception | None = None
+        self._attempts = 0
+        self._wanted = threading.Event()
+        self._closing = False
+        self._thread: threading.Thread | None = None
+
+    def start(self) -> None:
+        """Catch up in the background from now on."""
+        self._thread = threading.Thread(target=self._run, name="indexer", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closing = True
+        self._wanted.set()
+        if self._thread:
+            self._thread.join()
+        self.index.close()
+
+    def add(self, segment: Segment, batch: decoding.Batch) -> None:
+        """Index a segment that was just committed, or else leave it for later."""
+        if self._failure is None:
+            try:
+                return self.index.add(segment.sequence, segment.sha256, batch)
+            except Exception as error:
+                self._failed(error)
+        return self.owe(segment.sequence)
+
+    def owe(self, sequence: int) -> None:
+        """Answer no more queries until the segments up to this one are known to be indexed."""
+        with self._changed:
+            self._owed = max(self._owed, sequence)
+
+    @contextmanager
+    def current(self) -> Iterator[Index]:
+        """The index, once it holds every segment that this process has given a receipt for."""
+        if self._is_behind(self._owed):
+            self._wait() if self._thread else self.catch_up()
+        index = self.index
+        try:
+            yield index
+        except IndexDamagedError as error:
+            if self._opensearch or not self._thread:
+                raise
+            if index is self.index:
+                self._failed(error)
+                self._wanted.set()
+            raise TryLaterError("the index was damaged, and is being built again") from error
+
+    def catch_up(self, progress: Progress | None = None, *, last: int | None = None) -> None:
+        """Index the segments that are missing, and remove those that the archive has lost."""
+        if isinstance(self._failure, IndexDamagedError) and not self._opensearch:
+            self._start_again(self._failure)
+        last = self._archive.newest() if last is None else last
+        horizon = self._archive.horizon()
+        if self._checked < 0 or horizon != self._horizon:
+            self._remove_lost(0, horizon)
+            self._remove_lost(self._archive.newest() + 1, None)
+            self._horizon = horizon
+        while not self._closing and self._checked < last:
+            counts = self._archive.counts(self._checked, _WINDOW)
+            counts = {sequence: count for sequence, count in counts.items() if sequence <= last}
+            self._reconcile(counts, max(counts, default=last), progress)
+        if self._failure:
+            _log.info("the index has caught up")
+        self._failure = None
+
+    def _is_behind(self, owed: int) -> bool:
+        return (
+            self._checked < owed
+            or self._horizon != self._archive.horizon()
+            or isinstance(self._failure, IndexDamagedError)
+        )
+
+    def _wait(self) -> None:
+        with self._changed:
+            owed, attempts = self._owed, self._attempts
+
+            def settled() -> bool:
+                # The attempt that is under way may have begun before the index came back.
+                if self._failure and self._attempts > attempts + 1:
+                    raise TryLaterError(f"the index is behind the archive: {self._failure}")
+                if behind := self._is_behind(owed):
+                    self._wanted.set()
+                return not behind
+
+            if not self._changed.wait_for(settled, _QUERY_WAIT_SECONDS):
+                raise TryLaterError("the index is catching up with the archive; try again later")
+
+    def _run(self) -> None:
+        # Others' segments are left for a round: whoever committed one is most likely indexing it.
+        seen = 0
+        while not self._closing:
+            try:
+                last, seen = max(self._owed, seen), self._archive.newest()
+                self.catch_up(last=last)
+            except Exception as error:
+                self._failed(error)
+            with self._changed:
+                self._attempts += 1
+                self._changed.notify_all()
+            self._wanted.wait(_ROUND_SECONDS)
+            self._wanted.clear()
+
+    def _reconcile(self, counts: dict[int, int], last: int, progress: Progress | None) -> None:
+        indexed = {known.sequence for known in self.index.segments(self._checked + 1, last)}
+        if lost := indexed - counts.keys():
+            self.index.remove(lost)
+        for sequence in sorted(counts.keys() - indexed):
+            if self._closing:
+                return
+            self._index_from_archive(sequence)
+            if progress:
+                progress(counts[sequence])
+        with self._changed:
+            self._checked = last
+            self._changed.notify_all()
+
+    def _index_from_archive(self, sequence: int) -> None:
+        try:
+            segment = self._archive.segment(sequence)
+            if segment is None:
+                return
+            content = io.BytesIO(self._archive.read(segment))
+            reading = reading_of(segment, segment.state_before)
+            with decoding.decode(content, reading, self._data) as batch:
+                self.index.add(sequence, segment.sha256, batch)
+        except Expired:
+            return
+        except Damaged as error:
+            self.left_out += 1
+            _log.error("%s, and is left out of the index; restore it from a backup", error)
+        except (IndexUnavailableError, IndexDamagedError, OSError):
+            raise
+        except Exception:  # One host's segment must not hold up everyone's queries for ever.
+            self.left_out += 1
+            _log.exception("segment %d is left out of the index", sequence)
+
+    def _remove_lost(self, first: int, last: int | None) -> None:
+        while True:
+            listed = [known.sequence for known in islice(self.index.segments(first, last), _WINDOW)]
+            if not listed:
+                return
+            # Asked second, because a segment reaches the archive first.
+            if lost := [sequence for sequence in listed if not self._archive.has(sequence)]:
+                self.index.remove(lost)
+            first = listed[-1] + 1
+
+    def _start_again(self, cause: IndexDamagedError) -> None:
+        with self._changed:
+            self._checked, self._owed = -1, self._archive.newest()
+        with suppress(PerflogError):
+            self.index.close()
+        self.index = self._replacement(cause)
+        self._failure = None
+
+    def _replacement(self, cause: IndexDamagedError) -> Index:
+        _log.warning("building the index again from the archive: %s", cause)
+        delete_embedded_index(self._data)
+        return open_index(self._data, self._opensearch, self._archive.identity)
+
+    def _failed(self, error: Exception) -> None:
+        if str(error) != str(self._failure):
+            expected = isinstance(error, (IndexUnavailableError, IndexDamagedError, OSError))
+            message = "uploads will be indexed later: %s"
+            _log.warning(message, error, exc_info=None if expected else error)
+        self._failure = error

@@ -1,0 +1,203 @@
+"""The store: uploads go to the archive and then the index, and queries are answered from them."""
+
+from __future__ import annotations
+
+import io
+import logging
+import tempfile
+import threading
+from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack, nullcontext
+from datetime import datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+
+from perflog._errors import PerflogError
+from perflog._record import Record, format_time
+from perflog._summary import Row
+from perflog._times import find_zone
+from perfstore import derived
+from perfstore.archive import MAX_SEGMENT, Archive, Body, Expired, Origin, Receipt, Segment, Upload
+from perfstore.archive.archive import Clock, system_clock
+from perfstore.archive.body import is_small
+from perfstore.decoding import Batch, decode, stored_records
+from perfstore.index import Index, Selection
+from perfstore.indexer import Indexer, Progress, reading_of
+
+_log = logging.getLogger(__name__)
+
+#: Each needs up to about 200 MB while it is decoded. Small ones do not wait behind them.
+_LARGE_UPLOADS_AT_ONCE = 2
+_RETENTION_SECONDS = 3600.0
+_CHUNK = 2**20
+
+
+class Store:
+    """A data directory with its index. Any thread may call any method, and all of them block."""
+
+    def __init__(
+        self,
+        data: Path,
+        opensearch: str | None = None,
+        *,
+        create: bool = True,
+        clock: Clock = system_clock,
+    ) -> None:
+        self.data = data
+        self._large_uploads = threading.Semaphore(_LARGE_UPLOADS_AT_ONCE)
+        self._listeners: list[Callable[[], None]] = []
+        with ExitStack() as stack:
+            self.archive = Archive(data, create=create, clock=clock)
+            stack.callback(self.archive.close)
+            self._indexer = Indexer(self.archive, data, opensearch)
+            stack.callback(self._indexer.close)
+            self._resources = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._resources.close()
+
+    @property
+    def index(self) -> Index:
+        return self._indexer.index
+
+    def start(self, keep_days: float | None = None) -> None:
+        """Catch up in the background, and remove what was received over `keep_days` ago."""
+        if keep_days is not None:
+            self._expire(keep_days)
+            closing = threading.Event()
+
+            def keep_expiring() -> None:
+                while not closing.wait(_RETENTION_SECONDS):
+                    self._expire(keep_days)
+
+            thread = threading.Thread(target=keep_expiring, name="retention", daemon=True)
+            thread.start()
+            self._resources.callback(thread.join)
+            self._resources.callback(closing.set)
+        self._indexer.start()
+
+    def catch_up(self, progress: Progress | None = None) -> None:
+        """Bring the index up to date now, in a store that was not started."""
+        self._indexer.catch_up(progress)
+
+    def subscribe(self, listener: Callable[[], None]) -> Callable[[], None]:
+        """Call `listener` after each commit in this process. Returns the way to unsubscribe."""
+        self._listeners.append(listener)
+        return partial(self._listeners.remove, listener)
+
+    def scratch(self) -> BinaryIO:
+        """A file with no name, on the data's disk: /tmp is often memory."""
+        return tempfile.TemporaryFile(dir=self.data)
+
+    def accept(self, origin: Origin, source: BinaryIO, offset: int | None) -> Receipt:
+        """Store the plain, gzip or zstd bytes of a seekable `source`, unless they are stored.
+
+        They lie at `offset` in their file, or with `None` are all of it. Raises `Conflict`,
+        `TooLarge`, `Unreadable`, `UsageError` or `OSError`, and has then stored nothing.
+        """
+        find_zone(origin.timezone)
+        with nullcontext() if is_small(source) else self._large_uploads:
+            body = Body(source)
+            while not isinstance(last := self.archive.admit(origin, body, offset), Receipt):
+                if receipt := self._commit(origin, body, offset, last.state if last else None):
+                    return receipt
+        # Whoever stored it first may still be indexing it, or may have died.
+        self._indexer.owe(self.archive.newest())
+        return last
+
+    def _commit(
+        self, origin: Origin, body: Body, offset: int | None, state: dict[str, Any] | None
+    ) -> Receipt | None:
+        segments: list[Segment] = []
+        batches: list[Batch] = []
+        lengths: list[int] = []
+        with ExitStack() as stack:
+            staged = stack.enter_context(
+                self.scratch() if body.size > MAX_SEGMENT else io.BytesIO()
+            )
+            start = offset or 0
+            for piece in body.pieces():
+                decoded = decode(io.BytesIO(piece), reading_of(origin, state), self.data)
+                batch = stack.enter_context(decoded)
+                segment = Segment(
+                    **vars(origin),
+                    received=self.archive.clock(),
+                    offset=start,
+                    end=start + len(piece),
+                    sha256=body.digest(piece),
+                    records=batch.records,
+                    rejected=batch.rejected,
+                    first=batch.first,
+                    last=batch.last,
+                    version=batch.version,
+                    state_before=state,
+                    state_after=batch.state,
+                )
+                segments.append(segment)
+                batches.append(batch)
+                lengths.append(staged.write(body.compressed(piece)))
+                start, state = segment.end, batch.state
+            staged.seek(0)
+            upload = self.archive.commit(
+                Upload(tuple(segments), body.sha256, whole=offset is None),
+                tuple(lengths),
+                iter(partial(staged.read, _CHUNK), b""),
+            )
+            if upload is None:
+                return None
+            for listener in self._listeners.copy():
+                listener()
+            for segment, batch in zip(upload.segments, batches, strict=True):
+                self._indexer.add(segment, batch)
+        return upload.file_end.receipt(duplicate=False)
+
+    def records(
+        self, selection: Selection, *, slowest: bool = False, limit: int | None = None
+    ) -> Generator[Record, None, None]:
+        """Records in order of time, or the largest values first. Close it to stop early."""
+        with self._indexer.current() as index:
+            yield from derived.records(index, selection, slowest=slowest, limit=limit)
+
+    def summary(
+        self, selection: Selection, by: Sequence[str], step: timedelta | None = None
+    ) -> Generator[Row, None, None]:
+        with self._indexer.current() as index:
+            yield from derived.summary(index, selection, by, step)
+
+    def hosts(self) -> list[dict[str, Any]]:
+        """Each uploader, with what the archive holds from it."""
+        return self.archive.hosts()
+
+    def rejected(
+        self, host: str | None = None, since: datetime | None = None, until: datetime | None = None
+    ) -> Generator[dict[str, Any], None, None]:
+        """The lines that gave no record, by uploader and by when they were received."""
+        for segment in self.archive.with_rejected(host and host.lower(), since, until):
+            try:
+                content = io.BytesIO(self.archive.read(segment))
+            except Expired:
+                continue
+            where = {
+                "host": segment.uploader,
+                "received": format_time(segment.received),
+                "filename": segment.filename,
+                "offset": segment.offset,
+            }
+            for item in stored_records(content, reading_of(segment, segment.state_before)):
+                if not isinstance(item, Record):
+                    yield {**where, "line": item.line, "cause": item.cause, "text": item.text}
+
+    def _expire(self, keep_days: float) -> None:
+        try:
+            self.archive.expire(self.archive.clock() - timedelta(days=keep_days))
+        except OverflowError:
+            return  # Nothing is that old.
+        except (PerflogError, OSError) as error:
+            _log.error("retention failed, and will be tried again: %s", error)
