@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from perfstore.commands._options import data_option, opensearch_option
 from perfstore.web.settings import Limits, Settings
 
 _PATH = click.Path(path_type=Path)
+_file_option = partial(click.option, type=_PATH, metavar="FILE")
 
 
 def _address(text: str) -> tuple[str, int]:
@@ -29,10 +31,6 @@ def _days(text: str) -> float:
     return float(text)
 
 
-def _file_option(name: str, text: str, *, required: bool = False) -> Any:
-    return click.option(name, type=_PATH, metavar="FILE", required=required, help=text)
-
-
 @click.command("serve")
 @data_option
 @click.option(
@@ -42,8 +40,10 @@ def _file_option(name: str, text: str, *, required: bool = False) -> Any:
     required=True,
     help="Where to take HTTPS connections. Port 0 picks a free one.",
 )
-@_file_option("--cert", "The store's certificate, and any intermediates after it.", required=True)
-@_file_option("--key", "Its key, with no passphrase.", required=True)
+@_file_option(
+    "--cert", help="The store's certificate, and any intermediates after it.", required=True
+)
+@_file_option("--key", help="Its key, with no passphrase.", required=True)
 @click.option(
     "--ca-dir",
     type=_PATH,
@@ -51,11 +51,14 @@ def _file_option(name: str, text: str, *, required: bool = False) -> Any:
     required=True,
     help="The CAs whose hosts may upload, with their CRLs and namespace files.",
 )
-@_file_option("--readers", "Who may read everything: a slash-form DN a line.", required=True)
-@_file_option("--bans", "Who is refused: a DN or a host name a line.")
-@_file_option("--robots", 'Robot certificates that may upload: "DN" HOSTNAME on each line.')
+@_file_option("--readers", help="Who may read everything: a slash-form DN a line.", required=True)
+@_file_option("--bans", help="Who is refused: a DN or a host name a line.")
+@_file_option("--robots", help='Robot certificates that may upload: "DN" HOSTNAME on each line.')
 @click.option("--require-crl", is_flag=True, help="Refuse the callers of a CA with no current CRL.")
 @opensearch_option
+@_file_option(
+    "--live-metrics", help="A refresh interval for each live metric, in TOML. Default: 2 s."
+)
 @click.option(
     "--keep-days",
     type=_days,

@@ -1,4 +1,4 @@
-"""The operator's lists: readers, bans and robots. Each skips, and reports, a line it cannot read."""
+"""The operator's lists: readers, bans and robots. A bad line is skipped and reported."""
 
 from __future__ import annotations
 

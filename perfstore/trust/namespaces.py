@@ -119,7 +119,7 @@ def parse_namespaces(content: bytes) -> list[Rule]:
 
 
 def parse_signing_policy(content: bytes) -> list[Rule]:
-    """`access_id_CA X509 'dn'`, `pos_rights globus CA:sign`, `cond_subjects globus '"glob" ...'`."""
+    """`access_id_CA X509 'dn'`, `pos_rights globus CA:sign`, `cond_subjects globus '"glob"'`."""
     rules = []
     words = _Words(content)
     while words:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import errno
 import logging
 import os
 import resource
@@ -129,7 +128,8 @@ async def _listen(
     try:
         server = await asyncio.get_running_loop().create_server(protocol, host, port)
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno in errno.errorcode else error.strerror
+        number = error.errno or 0  # Below 0, it is the name server's.
+        cause = os.strerror(number) if number > 0 else error.strerror or error
         raise PerflogError(f"cannot listen on {shown}:{port}: {cause}") from error
     stack.callback(server.close)
     for sock in server.sockets:

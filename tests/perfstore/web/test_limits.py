@@ -42,7 +42,9 @@ def other(authority):
 
 def begin_upload(stack, store, credential):
     connection = stack.enter_context(connect(store, credential))
-    send_head(connection, "PUT", "/v1/perflogs/f", Content_Length=MIB, Expect="100-continue")
+    send_head(
+        connection, "PUT", "/v1/perflogs/f", Content_Length=10 * len(line()), Expect="100-continue"
+    )
     assert b"100 Continue" in connection.recv(100)
     return connection
 
@@ -122,7 +124,7 @@ def test_dripping_headers_end(limited, greedy):
 def test_a_request_in_progress_is_not_idle(limited, stack, greedy):
     connection = begin_upload(stack, limited(idle_time=1), greedy)
     time.sleep(1.5)  # Longer does no harm: nothing is meant to happen.
-    connection.sendall(b"\n" * MIB)
+    connection.sendall(line() * 10)
     assert answer(connection)[0] == 201
 
 
@@ -157,7 +159,7 @@ def test_a_hosts_idle_connections_give_way_first(limited, stack, greedy, other, 
     idle = [stack.enter_context(connect(store, greedy)) for _ in range(10)]
     assert all(map(is_closed, idle[:7]))
     assert put_on(bystander, line())[0] == 201
-    busy.sendall(b"\n" * MIB)
+    busy.sendall(line() * 10)
     assert answer(busy)[0] == 201
 
 
