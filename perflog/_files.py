@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from pathlib import Path
 from typing import BinaryIO
 
 from perflog._directory import SUFFIX, open_regular
 
-SPOOL = "spool"
-_COMPRESSED = (".gz", ".zst")
+#: Where files go from the directory, in that order. logrotate's pass through the first.
+SPOOL_FOLDERS = ("spool/intake", "spool")
+
+_COMPRESSED = (".gz", ".zst", ".xz", ".bz2")
 
 # `.1`, `.2.gz`, `-20261225.gz`, `.1.gz-2026122508.backup`, and a site's own `dateformat`.
-_ROTATED = re.compile(r"[^.].*\.perflog(?:[-._][0-9][-._T0-9]{0,30}(?:\.gz|\.zst)?){0,2}")
+_ROTATED = re.compile(r"[^.].*\.perflog(?:[-._][0-9][-._T0-9]{0,30}(?:\.(?:gz|zst|xz|bz2))?){0,2}")
 _IDENTITY_SIZE = 256
 
 
@@ -25,22 +27,22 @@ def is_live(name: str) -> bool:
 
 def is_rotated(name: str) -> bool:
     """Whether this is what logrotate, or a person with gzip, has made of a live file."""
-    stem = uncompressed_name(name.removesuffix(".backup"))
+    stem = _plain(name.removesuffix(".backup"))
     return not is_live(name) and _ROTATED.fullmatch(stem) is not None
 
 
-def uncompressed_name(name: str) -> str:
+def _plain(name: str) -> str:
     return name.rpartition(".")[0] if name.endswith(_COMPRESSED) else name
 
 
-def record_names(directory: Path) -> list[str]:
-    """The files of the directory or of its spool, live ones first.
+def record_names(listing: Set[str], known: Set[str] = frozenset()) -> list[str]:
+    """Those of a folder's names that hold records and are not yet `known`, live ones first.
 
     A compressed file is left out while its plain twin exists, because it is still being written.
     """
-    names = {name for name in os.listdir(directory) if is_live(name) or is_rotated(name)}
+    names = (name for name in listing - known if is_live(name) or is_rotated(name))
     whole = (
-        name for name in names if (plain := uncompressed_name(name)) == name or plain not in names
+        name for name in names if not name.endswith(_COMPRESSED) or _plain(name) not in listing
     )
     return sorted(whole, key=lambda name: (not is_live(name), name))
 
@@ -51,7 +53,7 @@ def local_files(
     """Open each file in turn, once, even if it is rotated meanwhile. The last is closed for you."""
     seen = set()
     # Files only move from the directory to the spool, so this order cannot miss one.
-    for folder in (directory, directory / SPOOL):
+    for folder in (directory, *(directory / name for name in SPOOL_FOLDERS)):
         for path, file in _opened(folder, on_error):
             status = os.fstat(file.fileno())
             # The first bytes tell a file that moved from a new one that was given its inode.
@@ -67,13 +69,13 @@ def _opened(folder: Path, on_error: Callable[[OSError], object]) -> Iterator[tup
     while moved:
         moved = False
         try:
-            names = [name for name in record_names(folder) if uncompressed_name(name) not in tried]
+            names = record_names(set(os.listdir(folder)))
         except FileNotFoundError:
             return
         except OSError as error:
             on_error(error)
             return
-        for name in names:
+        for name in [name for name in names if _plain(name) not in tried]:
             try:
                 descriptor = open_regular(folder / name)
             except FileNotFoundError:
@@ -84,4 +86,4 @@ def _opened(folder: Path, on_error: Callable[[OSError], object]) -> Iterator[tup
             else:
                 with open(descriptor, "rb") as file:
                     yield folder / name, file
-            tried.add(uncompressed_name(name))
+            tried.add(_plain(name))

@@ -8,24 +8,26 @@ bytes, and reading goes on in it only if the original is no longer open.
 from __future__ import annotations
 
 import math
+import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import ExitStack, suppress
 from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import NamedTuple
 
-from perflog._compression import CORRUPT
 from perflog._directory import open_regular
 from perflog._errors import describe
-from perflog._files import SPOOL, is_live, record_names
+from perflog._files import SPOOL_FOLDERS, is_live, record_names
 from perflog._reading.parser import Item
+from perflog._reading.stream import DAMAGED
 from perflog._tail import Opened, Tail
 
 #: How long a rotated file stays open for a slow writer, and is then remembered, in seconds.
 _LINGER = 60
 #: Allows for coarse file times, and for a rename that a listing misses. In seconds.
 _SLACK = 5
+_TICK = 1.1
 _MOST_ROTATED = 64
 _MOST_REMEMBERED = 1024
 _BYTES_PER_POLL = 2**20
@@ -47,6 +49,33 @@ class _Entry(NamedTuple):
     is_live: bool
     #: Changes if the path comes to mean another file, or one that is worth another look.
     version: object
+
+
+class _SpoolFolder:
+    """It can hold many thousands of files, so each name is dealt with once. None is used again."""
+
+    def __init__(self, path: Path, listing: Callable[[Path], set[str]]) -> None:
+        self._path = path
+        self._listing = listing
+        self._listed_at: int | None = None
+        self._known: set[str] = set()
+        self._waiting: list[_Entry] = []
+
+    def waiting(self, examined: Set[_Entry]) -> list[_Entry]:
+        self._waiting = [entry for entry in self._waiting if entry not in examined]
+        try:
+            changed = self._path.stat().st_mtime_ns
+        except OSError:
+            return []
+        if changed != self._listed_at:
+            # A further change within the file system's tick would leave the time as it is.
+            self._listed_at = changed if abs(time.time() - changed / 1e9) > _TICK else None
+            listing = self._listing(self._path)
+            new = record_names(listing, self._known)
+            self._known = (self._known & listing).union(new)
+            self._waiting = [entry for entry in self._waiting if entry.path.name in listing]
+            self._waiting += (_Entry(self._path / name, False, None) for name in new)
+        return self._waiting
 
 
 class Follower:
@@ -73,7 +102,7 @@ class Follower:
         self._tails: list[Tail] = []
         self._examined: set[_Entry] = set()
         self._errors: dict[Path, str] = {}
-        self._spool: tuple[int | None, list[_Entry]] = (None, [])
+        self._spools = [_SpoolFolder(directory / name, self._listing) for name in SPOOL_FOLDERS]
         #: A rotated file that was last written before this holds nothing new.
         self._horizon = (since.timestamp() if since else time.time()) - _SLACK
         self._files_wait = False
@@ -111,14 +140,16 @@ class Follower:
     def _read(self, tail: Tail, size: int) -> list[Item]:
         try:
             return tail.read(size)
-        except (OSError, *CORRUPT) as error:
+        except (OSError, *DAMAGED) as error:
             self._on_error(f"{tail.name}: the rest cannot be read: {error}")
             tail.abandon()
             return []
 
     def _scan(self, most_rotated: float) -> None:
         started = time.time()
-        entries = [*self._directory_entries(), *self._spool_entries()]
+        entries = list(self._directory_entries())
+        for folder in self._spools:
+            entries += folder.waiting(self._examined)
         self._examined.intersection_update(entries)
         live = {entry.version for entry in entries if entry.is_live}
         # After the listing, so that the original of any copy in it has shown its first bytes.
@@ -161,7 +192,7 @@ class Follower:
             pass  # It has moved, and the next scan finds it.
         except OSError as error:
             self._report(entry.path, describe(error))
-        except CORRUPT as error:
+        except DAMAGED as error:
             self._report(entry.path, f"{entry.path}: damaged or cut off: {error}")
 
     def _adopt(self, entry: _Entry, opened: Opened) -> bool:
@@ -213,7 +244,7 @@ class Follower:
                 yield News(tail.name, False, tail.finish())
 
     def _directory_entries(self) -> Iterator[_Entry]:
-        for name in self._names(self._directory):
+        for name in record_names(self._listing(self._directory)):
             path = self._directory / name
             with suppress(OSError):
                 status = path.lstat()
@@ -222,27 +253,14 @@ class Follower:
                 else:
                     yield _Entry(path, False, (status.st_ino, status.st_size, status.st_mtime_ns))
 
-    def _spool_entries(self) -> list[_Entry]:
-        """The spool can hold many thousands of files, none of whose names is ever used again."""
-        spool = self._directory / SPOOL
+    def _listing(self, folder: Path) -> set[str]:
         try:
-            changed = spool.stat().st_mtime_ns
-        except OSError:
-            return []
-        if changed != self._spool[0]:
-            settled = time.time() - changed / 1e9 > _SLACK
-            entries = [_Entry(spool / name, False, None) for name in self._names(spool)]
-            self._spool = (changed if settled else None, entries)
-        return self._spool[1]
-
-    def _names(self, folder: Path) -> list[str]:
-        try:
-            return record_names(folder)
+            return set(os.listdir(folder))
         except FileNotFoundError:
-            return []
+            return set()
         except OSError as error:
             self._report(folder, describe(error))
-            return []
+            return set()
 
     def _report(self, path: Path, message: str) -> None:
         if self._errors.get(path) != message:

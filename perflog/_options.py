@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 import click
@@ -12,7 +12,7 @@ from perflog._errors import UsageError
 from perflog._filter import parse_filter
 from perflog._output import FORMATS
 from perflog._summary import DEFAULT_BY, parse_by
-from perflog._times import find_zone, parse_duration, parse_when
+from perflog._times import find_zone, parse_step, parse_when
 
 
 def _parsed_by(parse: Callable[[str], object]) -> Callable[..., Any]:
@@ -39,13 +39,6 @@ def _checked_zone(name: str) -> str:
 
 def _when(text: str) -> datetime:
     return parse_when(text, find_zone(click.get_current_context().params.get("timezone")))
-
-
-def _step(text: str) -> timedelta:
-    step = parse_duration(text)
-    if step.microseconds:
-        raise UsageError(f"{text!r} is not a whole number of seconds")
-    return step
 
 
 #: Gives `where: str | None`, checked but still text, as a store needs it.
@@ -101,6 +94,6 @@ by_option = click.option(
 step_option = click.option(
     "--step",
     metavar="DURATION",
-    callback=_parsed_by(_step),
+    callback=_parsed_by(parse_step),
     help="Also group by time, in steps such as 5m, 1h or 1d.",
 )

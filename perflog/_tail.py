@@ -9,11 +9,10 @@ from collections.abc import Mapping
 from datetime import datetime, tzinfo
 from typing import Any, BinaryIO, NamedTuple
 
-from perflog._compression import decompressed
 from perflog._line import MAX_LINE
 from perflog._reading import Parser
 from perflog._reading.parser import Item
-from perflog._reading.stream import modification_time
+from perflog._reading.stream import modification_time, unpacked
 
 _HEAD_SIZE = 4096
 _BEYOND_ANY_END = 2**62
@@ -30,7 +29,7 @@ class Opened(NamedTuple):
     @classmethod
     def of(cls, file: BinaryIO) -> Opened:
         status = os.fstat(file.fileno())
-        content = decompressed(file)
+        content = unpacked(file)
         is_plain = isinstance(content, io.BufferedReader)
         head = content.read(_HEAD_SIZE)
         file.seek(0)
@@ -52,7 +51,7 @@ class Tail:
         self._zone = zone
         self._head = head
         self._offset = 0
-        self._unpacked: BinaryIO | None = None
+        self._unpacked: io.BufferedIOBase | None = None
         self._to_skip = 0
         self._unended = b""
         self._state: Mapping[str, Any] | None = None
@@ -64,7 +63,7 @@ class Tail:
     def attach(self, opened: Opened) -> None:
         """Go on in this file."""
         self.opened, self.is_drained, self.active = opened, False, time.monotonic()
-        self._unpacked = None if opened.is_plain else decompressed(opened.file)
+        self._unpacked = None if opened.is_plain else unpacked(opened.file)
         self._to_skip = self._offset
 
     def detach(self) -> None:

@@ -49,6 +49,14 @@ def parse_duration(text: str) -> timedelta:
     return timedelta(seconds=seconds)
 
 
+def parse_step(text: str) -> timedelta:
+    """A duration to group by, which is a whole number of seconds."""
+    step = parse_duration(text)
+    if step.microseconds:
+        raise UsageError(f"{text[:40]!r} is not a whole number of seconds")
+    return step
+
+
 def parse_when(text: str, zone: tzinfo | None = None, now: datetime | None = None) -> datetime:
     """Read `2h` (ago), `yesterday`, `09:30`, a date or ISO 8601, as a time in UTC.
 

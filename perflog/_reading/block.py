@@ -97,7 +97,8 @@ class Block:
             self._section = self._time = self._version = None
         elif len(words) > 2 and words[0].lower() == "linux":
             self._keep(kernel=words[2])
-            self._keep(**{"machine": word for word in words if _MACHINE.fullmatch(word)})
+            for word in filter(_MACHINE.fullmatch, words):
+                self._keep(machine=word)
         elif key.upper() in ("PRETTY_NAME", "DISTRIB_DESCRIPTION"):
             self._facts.pop("name", None)
             self._keep(name=text.strip("\"'"))

@@ -21,6 +21,7 @@ NO_TIME = "does not start with a time"
 UNENDED = "has no newline, and may have been cut short"
 
 _STATE_VERSION = 1
+_BLOB = "jobblob"
 # An editor may have added a byte order mark and a carriage return to the longest line.
 _LONGEST = MAX_LINE + len(codecs.BOM_UTF8) + 1
 _EXCERPT = 200
@@ -110,7 +111,7 @@ class Parser:
                     record = own.read_exact(text) or tabbed.read_exact(text)
                 except ValueError:  # The slow path finds the cause.
                     pass
-            if record is None:
+            if record is None or record.metric == _BLOB:
                 yield from self._read_slowly(number, line)
             else:
                 yield number, record
@@ -128,7 +129,8 @@ class Parser:
                 doubted = self._clock.in_doubt is not None
                 yield from self._release(correction)
             found = [Record(time, *record[1:]) for record in found.content.records]
-        items += found
+        for record in found:
+            items += _unpacked(record)
         if self._clock.in_doubt is None:
             yield from ((number, item) for item in items)
             return
@@ -182,3 +184,12 @@ class Parser:
         if not ended and not (line and line.content.whole):
             raise LineError(UNENDED)
         return line or self._block.read(text)
+
+
+def _unpacked(record: Record) -> list[Record]:
+    """A job's file that was sampled unparsed stands for the records in it."""
+    if (record.system, record.metric) != ("jobmon", _BLOB):
+        return [record]
+    from perflog.jobmon._records import decode_blob
+
+    return decode_blob(record)

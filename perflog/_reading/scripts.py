@@ -26,6 +26,7 @@ _COUNTS = {
     "t": "total",
     "handled": "handled",
 }
+_COUNT = re.compile(rf"\b({'|'.join(_COUNTS)})=[ \t]*([0-9]*)")
 _COMMAND = re.compile(
     r"(?:squeue|sacct|scontrol|sinfo|condor_\w+|llq|bjobs|bhist|qstat|qacct)(?: |$)", re.IGNORECASE
 )
@@ -55,10 +56,7 @@ def _meaning(label: str) -> tuple[str, dict[str, str]]:
         return "lrmscalltiming", {"command": label}
     name, _, counts = label.lower().partition(",")
     metric = _METRICS.get("".join(name.split()))
-    words = counts.replace(",", " ").replace("=", " ").split()
-    keys, numbers = words[::2], words[1::2]
-    if metric is None or len(keys) != len(numbers) or not set(keys) <= _COUNTS.keys():
+    pairs = _COUNT.findall(counts)
+    if metric is None or _COUNT.sub("", counts).strip(", \t"):
         raise LineError(f"{label[:40]!r} is not a label that ARC's scripts write")
-    if not all(number.isdecimal() for number in numbers):
-        raise LineError(f"a job count in {label[:40]!r} is not a number")
-    return metric, {_COUNTS[key]: number for key, number in zip(keys, numbers)}
+    return metric, {_COUNTS[key]: number for key, number in pairs if number}

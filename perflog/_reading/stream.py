@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import bz2
 import codecs
+import io
+import lzma
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta, tzinfo
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from perflog._compression import CORRUPT, decompressed
 from perflog._errors import PerflogError
 from perflog._reading.parser import NO_TIME, Item, Parser, Rejected
 from perflog._record import Record
 from perflog._times import EPOCH, find_zone
+
+#: What `unpacked` content raises if it is damaged. bzip2 raises a bare `OSError`.
+DAMAGED = (*CORRUPT, lzma.LZMAError)
 
 _CHUNK = 2**16
 _TITLE_LINES = 5
@@ -58,9 +64,9 @@ def read_stream(
     def items() -> Iterator[Item]:
         parser = Parser(zone, modified)
         try:
-            for chunk in _as_utf8(_chunks(decompressed(file))):
+            for chunk in _as_utf8(_chunks(unpacked(file))):
                 yield from parser.feed(chunk)
-        except CORRUPT as error:
+        except DAMAGED as error:
             yield from parser.finish()
             raise PerflogError(
                 f"{name}: damaged or cut off, so the rest is lost: {error}"
@@ -87,6 +93,19 @@ def without_title(items: Iterable[Item]) -> Iterator[Item]:
     yield from items
 
 
+def unpacked(file: BinaryIO) -> io.BufferedIOBase:
+    """A local file's lines. It is a `BufferedReader` only if the file holds them as they are."""
+    content = cast(io.BufferedReader, decompressed(file))
+    start = content.peek(8)
+    # A site's logrotate may be set to use these.
+    if start.startswith(b"\xfd7zXZ\0"):
+        return lzma.LZMAFile(content)
+    if re.match(rb"BZh[1-9]1AY&", start):
+        return bz2.BZ2File(content)
+    # Before 5.2.1, ARC kept binary Perl profiles as `infosys.perflog-DATE.gz`.
+    return io.BytesIO() if start.startswith(b"NYTProf ") else content
+
+
 def modification_time(descriptor: int) -> datetime | None:
     try:
         return EPOCH + timedelta(seconds=os.fstat(descriptor).st_mtime)
@@ -94,10 +113,9 @@ def modification_time(descriptor: int) -> datetime | None:
         return None
 
 
-def _chunks(plain: BinaryIO) -> Iterator[bytes]:
-    # One read of the layer below at a time: `read` drops what it has gathered when it meets damage.
-    read_some = getattr(plain, "read1", plain.read)
-    return iter(lambda: read_some(_CHUNK), b"")
+def _chunks(content: io.BufferedIOBase) -> Iterator[bytes]:
+    # `read` would drop what it has gathered when it meets damage.
+    return iter(lambda: content.read1(_CHUNK), b"")
 
 
 def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
