@@ -20,6 +20,8 @@ class ClientContext(ssl.SSLContext):
     """TLS settings that remember their CA directory, where the CRLs are too."""
 
     ca_dir: Path
+    #: Which CRLs were missing or expired, when a server was last checked.
+    doubts: tuple[str, ...] = ()
 
     def refuse_revoked(self, der: bytes) -> None:
         """Raise if the server's certificate, or a CA above it, is revoked.
@@ -27,11 +29,13 @@ class ClientContext(ssl.SSLContext):
         OpenSSL's own check would also refuse every server whose CA has no current CRL.
         """
         try:
-            directory = read_ca_directory(self.ca_dir)
-            chain = directory.chain(Certificate(der))
+            certificate = Certificate(der)
+            directory = read_ca_directory(self.ca_dir, only_for=certificate)
         except (OSError, ValueError) as error:
             raise PerflogError(f"cannot tell whether the store is revoked: {error}") from error
-        if revoked := directory.revocation(chain, datetime.now(timezone.utc)).revoked:
+        revocation = directory.revocation(directory.chain(certificate), datetime.now(timezone.utc))
+        self.doubts = revocation.doubts
+        if revoked := revocation.revoked:
             raise PerflogError(
                 f"the store is not trusted: the certificate {revoked.subject} is revoked; "
                 "tell the store's operator"

@@ -49,6 +49,7 @@ class Session(requests.Session):
 
     def __init__(self, context: ClientContext, proxy: str | None) -> None:
         super().__init__()
+        self.context = context
         self.trust_env = False
         self.proxies = {"https": proxy} if proxy else {}
         self.headers["User-Agent"] = f"arc-perflog/{__version__}"
@@ -215,7 +216,7 @@ class _Adapter(HTTPAdapter):
     def proxy_manager_for(self, proxy: str, **proxy_kwargs: Any) -> Any:
         if proxy.startswith("https:") and proxy not in self.proxy_manager:
             proxy_kwargs["proxy_ssl_context"] = trusting(self._context.ca_dir)
-        manager = super().proxy_manager_for(proxy, **proxy_kwargs)  # type: ignore[no-untyped-call]
+        manager = super().proxy_manager_for(proxy, **proxy_kwargs)
         manager.pool_classes_by_scheme = {"https": _Pool}
         return manager
 

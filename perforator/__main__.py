@@ -1,0 +1,111 @@
+"""The `perforator` command."""
+
+from __future__ import annotations
+
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from perflog._cli import (
+    ProgramGroup,
+    config_option,
+    configuration,
+    printable,
+    say,
+    version_option,
+    warn,
+)
+from perflog._config import Config
+from perflog._units import readable
+
+if TYPE_CHECKING:
+    from perforator.outcome import Outcome
+
+
+@click.group(
+    "perforator", cls=ProgramGroup, package="perforator.commands", invoke_without_command=True
+)
+@config_option
+@click.option("--dry-run", is_flag=True, help="Say what would be published, and change nothing.")
+@version_option
+@click.pass_context
+def main(context: click.Context, config_path: Path | None, dry_run: bool) -> None:
+    """Rotate this host's perflog files, and publish them to the store at perflog_url.
+
+    Exit status: 0 done or switched off, 1 needs a person, 2 bad usage or configuration,
+    75 try again later. Whatever was not published stays in the spool for the next run.
+
+    \b
+    Example:
+      perforator check
+      perforator --dry-run
+      perforator
+    """
+    if context.invoked_subcommand:
+        if dry_run:
+            raise click.UsageError("--dry-run does not go with a subcommand")
+        context.default_map = {context.invoked_subcommand: {"config_path": config_path}}
+        return
+    config = configuration(config_path, local=False)
+    if not config.enabled:
+        tell = click.echo if dry_run else say
+        tell("Switched off: enable_perflog_reporting is not yes, so nothing is published.")
+    elif dry_run:
+        _rehearse(config)
+    else:
+        context.exit(_publish(config))
+
+
+def _publish(config: Config) -> int:
+    from perforator.publish import publish
+
+    outcome = publish(config, report=_show_progress)
+    if outcome.segments and os.isatty(2):
+        click.echo("\r\x1b[K", err=True, nl=False)
+    for problem in outcome.problems:
+        warn(problem)
+    if outcome.segments:
+        rejected = f"; it rejected {outcome.rejected:,} lines" if outcome.rejected else ""
+        say(f"Published {_amount(outcome)} to {config.url}{rejected}.")
+    if outcome.error:
+        warn(f"{outcome.error}; the data stays in the spool")
+    elif not config.url:
+        say("Rotated and pruned. There is no perflog_url, so nothing is published.")
+    elif not outcome.segments:
+        say("Nothing new to publish.")
+    return outcome.exit_status
+
+
+def _show_progress(outcome: Outcome) -> None:
+    if outcome.segments and os.isatty(2):
+        click.echo(f"\r\x1b[KPublishing: {_amount(outcome)}", err=True, nl=False)
+
+
+def _amount(outcome: Outcome) -> str:
+    records = "1 record" if outcome.records == 1 else f"{outcome.records:,} records"
+    return f"{records} ({readable(outcome.size, 'B')})"
+
+
+def _rehearse(config: Config) -> None:
+    from perforator.backlog import backlog
+
+    problems: list[str] = []
+    waiting = backlog(config, time.time(), problems)
+    for problem in problems:
+        warn(problem)
+    for item in waiting:
+        click.echo(printable(f"{readable(item.size, 'B'):>10}  {item.path}"))
+    total = readable(sum(item.size for item in waiting), "B")
+    if not waiting:
+        click.echo("Nothing to publish.")
+    elif config.url:
+        click.echo(printable(f"Would publish {total} to {config.url}."))
+    else:
+        click.echo(f"Would keep {total} in the spool, as there is no perflog_url to publish to.")
+
+
+if __name__ == "__main__":
+    main()

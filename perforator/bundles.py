@@ -1,0 +1,112 @@
+"""Many small published files kept as one, since a watched file rotates once a second.
+
+A bundle is a zstd frame of its members' lines, which readers take as any other spool file, and
+then a skippable frame that lists the members. So if the ledger is lost, each member can be offered
+to the store again under its own name, and is not stored twice.
+"""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from perflog._directory import open_regular
+from perforator.ledger import Ledger
+from perforator.spool import Spool, SpoolFile, UnsendableError, new_name, write_frame
+
+FORMAT = 1
+
+_PREFIX = "bundle."  # The names that `new_name` gives have no dot before their ending.
+_SKIPPABLE_FRAME = 0x184D2A50
+_SMALL = 2**16
+_FEWEST_MEMBERS = 16
+_MOST_BYTES = 8 * 2**20
+
+
+class Member(NamedTuple):
+    name: str
+    size: int
+    modified: float
+
+
+def is_bundle(file: SpoolFile) -> bool:
+    return file.compressed and file.name.startswith(_PREFIX)
+
+
+def members(bundle: SpoolFile) -> list[Member]:
+    with open(open_regular(bundle.path), "rb") as file:
+        try:
+            file.seek(-4, os.SEEK_END)
+            (length,) = struct.unpack("<I", file.read(4))
+            file.seek(-4 - length, os.SEEK_END)
+            listing = json.loads(file.read(length))
+            listed = [Member(str(n), int(s), float(m)) for n, s, m in listing["members"]]
+            if listing["format"] != FORMAT or sum(item.size for item in listed) != bundle.size():
+                raise ValueError(listing["format"])
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise UnsendableError("its list of members cannot be read") from error
+    return listed
+
+
+def bundle_small_files(spool: Spool, ledger: Ledger, still: Iterable[SpoolFile]) -> None:
+    """Bundle those of these final, plain files that are small and published, if they are many."""
+    small = [file for file in still if file.status.st_size <= _SMALL and ledger.is_published(file)]
+    for batch in _batches(sorted(small, key=lambda file: file.modified)):
+        if len(batch) >= _FEWEST_MEMBERS:
+            _write(spool, ledger, batch)
+
+
+def finish_bundles(spool: Spool, ledger: Ledger, files: Iterable[SpoolFile]) -> None:
+    """Remove the members that a killed publisher left beside their bundle."""
+    for file in files:
+        if is_bundle(file) and not ledger.is_published(file):
+            with suppress(UnsendableError):
+                file.verify()
+                _remove(spool, members(file))
+
+
+def _batches(files: list[SpoolFile]) -> Iterator[list[SpoolFile]]:
+    batch: list[SpoolFile] = []
+    size = 0
+    for file in files:
+        # Retention takes a bundle as a whole, so one spans a day at most.
+        if batch and (size > _MOST_BYTES or file.modified - batch[0].modified > 86400):
+            yield batch
+            batch, size = [], 0
+        batch.append(file)
+        size += file.status.st_size
+    yield batch
+
+
+def _write(spool: Spool, ledger: Ledger, batch: list[SpoolFile]) -> None:
+    lines, listed = io.BytesIO(), []
+    for file in batch:
+        with suppress(UnsendableError), file.open() as source:
+            content = source.read(file.status.st_size)
+            if content.endswith(b"\n"):  # A torn tail would run into the next member.
+                lines.write(content)
+                listed.append(Member(file.name, len(content), file.modified))
+    if not listed:
+        return
+    name, size = _PREFIX + new_name("small"), lines.tell()
+    listing = json.dumps({"format": FORMAT, "members": listed}, separators=(",", ":")).encode()
+    lines.seek(0)
+    with spool.compressing(name, batch[-1].status.st_mtime_ns) as target:
+        write_frame(target, lines, size)
+        target.write(struct.pack("<II", _SKIPPABLE_FRAME, len(listing) + 4))
+        target.write(listing + struct.pack("<I", len(listing)))
+    _remove(spool, listed)
+    ledger.note(name, size, whole=True)
+
+
+def _remove(spool: Spool, listed: list[Member]) -> None:
+    for member in listed:
+        path = f"{spool.path}/{os.path.basename(member.name)}"
+        with suppress(FileNotFoundError):
+            if os.lstat(path).st_size == member.size:
+                os.unlink(path)

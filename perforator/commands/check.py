@@ -1,0 +1,36 @@
+"""`perforator check`"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from perflog._cli import config_option, printable
+from perflog._config import read_config
+from perflog._errors import PerflogError, TryLaterError, UsageError
+
+
+@click.command("check")
+@config_option
+@click.pass_context
+def command(context: click.Context, config_path: Path | None) -> None:
+    """Check all that publishing needs, and give the remedy for each fault.
+
+    It goes through the configuration, the directory, the certificate and its key, the CA
+    directory, the clock, a connection to the store, and which of ARC's own writers are silent.
+    It changes nothing. Warnings leave the exit status at 0.
+
+    \b
+    Example:
+      perforator check --config /etc/arc.conf
+    """
+    from perforator.checks import findings
+
+    statuses = set()
+    for finding in findings(read_config(config_path, local=False)):
+        click.echo(printable(f"{finding.verdict:<8} {finding.topic:<14} {finding.text}"))
+        statuses.add(finding.exit_status)
+    for kind in (UsageError, PerflogError, TryLaterError):
+        if kind.exit_status in statuses:
+            context.exit(kind.exit_status)

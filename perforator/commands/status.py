@@ -1,0 +1,90 @@
+"""`perforator status`"""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from perflog._cli import config_option, configuration, printable
+from perflog._errors import PerflogError, UsageError, describe
+from perflog._units import readable
+
+
+@click.command("status")
+@config_option
+@click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "json"]),
+    default="table",
+    show_default=True,
+    help="How to print it.",
+)
+@click.pass_context
+def command(context: click.Context, config_path: Path | None, output_format: str) -> None:
+    """Show the switch, the backlog, the last success and error, and what was set aside or dropped.
+
+    It changes nothing and opens no connection. The first line and the exit status suit a Nagios
+    check: 0 ok or switched off, 1 warning, 2 critical or bad configuration, 3 unknown.
+
+    \b
+    Example:
+      perforator status --format json
+    """
+    from perforator.condition import STATES, condition
+
+    try:
+        found = condition(configuration(config_path, local=False), time.time())
+    except UsageError as error:
+        found = {"state": "critical", "reasons": [str(error)]}
+    except PerflogError as error:
+        found = {"state": "unknown", "reasons": [str(error)]}
+    except OSError as error:
+        remedy = "; run this as the directory's owner" if isinstance(error, PermissionError) else ""
+        found = {"state": "unknown", "reasons": [f"cannot read {describe(error)}{remedy}"]}
+    if output_format == "json":
+        click.echo(json.dumps(found))
+    else:
+        for line in _lines(found):
+            # To Nagios, what follows a bar is performance data.
+            click.echo(printable(line).replace("|", r"\x7c"))
+    context.exit(STATES.index(found["state"]))
+
+
+def _lines(found: dict[str, Any]) -> Iterator[str]:
+    fine = "nothing is overdue" if found.get("enabled") else "switched off"
+    yield f"{found['state'].upper()}: {'; '.join(found['reasons']) or fine}"
+    if "backlog" not in found:
+        return
+    waiting, error, dropped = found["backlog"], found["last_error"], found["dropped"]
+    rows = [
+        ("switch", "on" if found["enabled"] else "off"),
+        ("directory", found["directory"]),
+        ("store", found["url"] or "none"),
+        ("backlog", _backlog(waiting) if waiting["files"] else "none"),
+        ("last run", found["last_run"] or "never"),
+        ("last success", found["last_success"] or "never"),
+        ("last error", f"{error['time']}: {error['message']}" if error else "none"),
+        ("dropped", _dropped(dropped) if dropped["files"] else "nothing"),
+    ]
+    for file in found["set_aside"]:
+        rows.append(("set aside", f"{file['path']}: {file['reason']}"))
+        rows.append(("", f"to queue it again: {file['requeue']}"))
+    for label, text in rows if found["set_aside"] else [*rows, ("set aside", "nothing")]:
+        yield f"{label:<13} {text}"
+
+
+def _backlog(waiting: dict[str, Any]) -> str:
+    files = f"{waiting['files']:,} file{'s' * (waiting['files'] > 1)}"
+    size, age = readable(waiting["bytes"], "B"), readable(waiting["age"], "s")
+    return f"{size} in {files}, the oldest last written {age} ago"
+
+
+def _dropped(dropped: dict[str, Any]) -> str:
+    size = readable(dropped["bytes"], "B")
+    return f"{dropped['records']:,} records ({size}) in all, last at {dropped['last']}"

@@ -1,0 +1,101 @@
+"""The state of publishing on this host, judged as a Nagios check would."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+from perflog._config import Config
+from perflog._errors import PerflogError
+from perflog._record import format_time
+from perflog._units import readable
+from perforator.backlog import backlog
+from perforator.health import Health
+from perforator.logrotate import original_name
+from perforator.spool import REASON, Spool
+
+#: In the order of their exit statuses.
+STATES = ("ok", "warning", "critical", "unknown")
+
+# A torn last line waits for an hour, and then for the next run.
+_WARNING_AGE = 2 * 3600
+_CRITICAL_AGE = 24 * 3600
+
+
+def condition(config: Config, now: float) -> dict[str, Any]:
+    """What `perforator status --format json` prints."""
+    spool, problems = Spool(config.directory), list[str]()
+    health = Health.load(spool)
+    waiting = backlog(config, now, problems)
+    age = max(now - waiting[0].modified, 0) if waiting else 0
+    aside = [_aside(spool, path) for path in spool.files_aside()]
+
+    critical, warnings = list[str](), list(problems)
+    if health.last_status:
+        needs_person = health.last_status == PerflogError.exit_status
+        (critical if needs_person else warnings).append(f"the last run failed: {health.last_error}")
+    if now - health.last_drop < _CRITICAL_AGE:
+        critical.append(f"unpublished data was dropped {_ago(now, health.last_drop)}")
+    if not config.url:
+        warnings.append("reporting is on but there is no perflog_url, so nothing is published")
+    elif age >= _WARNING_AGE:
+        text = f"data has waited for {readable(age, 's')}"
+        (critical if age >= _CRITICAL_AGE else warnings).append(text)
+    # A live file is always fresh, so its age would never show that nothing rotates it.
+    if waiting and not health.last_run:
+        warnings.append("perforator has not run yet; see `perforator setup --help`")
+    elif waiting and now - health.last_run >= _WARNING_AGE:
+        text = f"perforator last ran {_ago(now, health.last_run)}; check its cron job or timer"
+        (critical if now - health.last_run >= _CRITICAL_AGE else warnings).append(text)
+    if aside:
+        warnings.append(f"files set aside: {len(aside)}")
+    if not config.enabled:
+        critical, warnings = [], []
+
+    error = {"time": _time(health.last_error_time), "message": health.last_error}
+    return {
+        "state": "critical" if critical else "warning" if warnings else "ok",
+        "reasons": critical + warnings,
+        "enabled": config.enabled,
+        "url": config.url,
+        "directory": str(config.directory),
+        "backlog": {
+            "files": len(waiting),
+            "bytes": sum(item.size for item in waiting),
+            "age": round(age, 3),
+        },
+        "last_run": _time(health.last_run),
+        "last_success": _time(health.last_success),
+        "last_error": error if health.last_error else None,
+        "set_aside": aside,
+        "dropped": {
+            "files": health.dropped_files,
+            "bytes": health.dropped_bytes,
+            "records": health.dropped_records,
+            "last": _time(health.last_drop),
+        },
+    }
+
+
+def _aside(spool: Spool, path: Path) -> dict[str, str]:
+    try:
+        reason = Path(f"{path}{REASON}").read_text(errors="replace").strip()
+    except OSError:
+        reason = "the reason was not kept"
+    home = spool.intake if original_name(path.name) != path.name else spool.path
+    return {
+        "path": str(path),
+        "reason": reason,
+        "requeue": shlex.join(["mv", str(path), f"{home}{os.sep}"]),
+    }
+
+
+def _time(seconds: float) -> str | None:
+    return format_time(datetime.fromtimestamp(seconds, timezone.utc)) if seconds else None
+
+
+def _ago(now: float, then: float) -> str:
+    return f"{readable(max(now - then, 0), 's')} ago"

@@ -1,0 +1,185 @@
+"""Taking over what logrotate left, while it may be at work on the same files.
+
+A leftover is first claimed, by a rename into the spool's intake, so that logrotate cannot put
+another file under its name while we read it. It then gets its name from its content.
+"""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import hashlib
+import lzma
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from perflog._compression import CORRUPT, zstd
+from perflog._directory import open_regular
+from perflog._durable import sync_directory
+from perflog._errors import describe
+from perforator.rotation import regular_files
+from perforator.spool import STILL_SECONDS, Spool, UnsendableError, names_in, new_name, write_frame
+
+#: A file's device and inode.
+FileId = tuple[int, int]
+
+# `.1`, `-20261225` or another `dateformat`; then the compressor's ending; then the ending of a
+# file that stood where logrotate wanted to create one.
+_LEFTOVER = re.compile(
+    r"(?P<plain>(?P<stem>[^.].*?)\.perflog(?P<mark>[._-][0-9][0-9._-]*?)?)"
+    r"(?:\.(?P<format>gz|zst|xz|bz2))?(?P<backup>-[0-9]{10}\.backup)?"
+)
+_OPENERS: dict[str, Callable[[BinaryIO], Any]] = {
+    "gz": gzip.open,
+    "zst": zstd.open,
+    "xz": lzma.open,
+    "bz2": bz2.open,
+}
+_CLAIM_PREFIX = re.compile(r"^[0-9a-f]{16}-")
+
+
+def leftovers(directory: Path, now: float, problems: list[str]) -> dict[Path, os.stat_result]:
+    """logrotate's files in `directory`, less those that it is in the middle of compressing."""
+    matches = filter(None, map(_LEFTOVER.fullmatch, sorted(names_in(directory))))
+    parsed = {directory / match[0]: match for match in matches if match["mark"] or match["backup"]}
+    found = dict(regular_files(parsed, problems))
+    for path, status in list(found.items()):
+        match = parsed[path]
+        twin = directory / match["plain"]
+        # Twins that are still there after an hour are those of a logrotate that was killed.
+        busy = match["format"] and not match["backup"] and now - status.st_mtime < STILL_SECONDS
+        if busy and twin in parsed:
+            found.pop(twin, None)
+            del found[path]
+    return {path: status for path, status in found.items() if not _is_profile(path)}
+
+
+def claim(directory: Path, spool: Spool, now: float, problems: list[str]) -> None:
+    """Move the leftovers into the intake."""
+    for path in leftovers(directory, now, problems):
+        try:
+            spool.intake.mkdir(0o700, exist_ok=True)
+            path.rename(spool.intake / f"{os.urandom(8).hex()}-{path.name}")
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            problems.append(f"cannot move into the spool: {describe(error)}")
+
+
+def admit(spool: Spool, busy: set[FileId], now: float, problems: list[str]) -> None:
+    """Move the claimed files from the intake into the queue."""
+    claimed = regular_files((spool.intake / name for name in names_in(spool.intake)), problems)
+    for path, status in list(claimed):
+        match = _LEFTOVER.fullmatch(original_name(path.name))
+        if (status.st_dev, status.st_ino) in busy:
+            continue
+        try:
+            if match is None:
+                problems.append(spool.set_aside(path, "its name is none that logrotate gives"))
+            elif match["format"]:
+                _admit_compressed(spool, path, match["stem"], match["format"])
+            else:
+                _admit_plain(spool, path, match["stem"])
+        except UnsendableError as error:
+            # A file that is still being compressed looks cut off too.
+            if now - status.st_mtime >= STILL_SECONDS:
+                problems.append(spool.set_aside(path, str(error)))
+        except OSError as error:
+            problems.append(f"cannot move {path} into the queue: {error.strerror}")
+
+
+def original_name(name: str) -> str:
+    """What a file was called before it was claimed."""
+    return _CLAIM_PREFIX.sub("", name)
+
+
+def files_in_use() -> set[FileId]:
+    """The files that a running logrotate has open, as far as we may see.
+
+    With `copytruncate` it goes on copying a file that we have just rotated, and then empties it.
+    Publishing that file before logrotate is done would publish its records twice.
+    """
+    opened = set()
+    for pid in filter(str.isdigit, names_in(Path("/proc"))):
+        with suppress(OSError):
+            with open(f"/proc/{pid}/comm", "rb", buffering=0) as name:
+                if name.read(16) != b"logrotate\n":
+                    continue
+            for descriptor in os.scandir(f"/proc/{pid}/fd"):
+                with suppress(OSError):
+                    # Not its other logs, which could lie on a mount that hangs.
+                    if ".perflog" in os.readlink(descriptor):
+                        status = descriptor.stat()
+                        opened.add((status.st_dev, status.st_ino))
+    return opened
+
+
+def _admit_plain(spool: Spool, path: Path, stem: str) -> None:
+    with open(open_regular(path), "rb") as content:
+        digest, size = _measure(content)
+    name = new_name(stem, digest)
+    held = spool.find(name)
+    if held and held.compressed:
+        path.unlink()
+    else:
+        # A rename takes a file only once, so a plain namesake is another with the same lines.
+        # And a slow writer may yet fill an empty one.
+        path.rename(spool.path / (new_name(stem) if held or not size else name))
+    sync_directory(spool.path)
+
+
+def _admit_compressed(spool: Spool, path: Path, stem: str, compressor: str) -> None:
+    with _unpacked(path, compressor) as content:
+        digest, size = _measure(content)
+    status = os.lstat(path)
+    name = new_name(stem, digest)
+    held = spool.find(name)
+    # logrotate gives a compressed file the time of its original; old versions, to the second.
+    if (
+        held
+        and held.compressed
+        and status.st_mtime_ns not in (held.status.st_mtime_ns, int(held.modified) * 10**9)
+    ):
+        name = new_name(stem, f"{digest}-{status.st_mtime_ns}")
+        held = spool.find(name)
+    if size and not held:
+        with (
+            spool.compressing(name, status.st_mtime_ns) as target,
+            _unpacked(path, compressor) as content,
+        ):
+            write_frame(target, content, size)
+    path.unlink()
+
+
+@contextmanager
+def _unpacked(path: Path, compressor: str) -> Iterator[BinaryIO]:
+    with open(open_regular(path), "rb") as file:
+        try:
+            if not file.peek(1):
+                raise EOFError("it is empty")
+            yield _OPENERS[compressor](file)
+        except (*CORRUPT, lzma.LZMAError, OSError) as error:
+            # bz2 reports damage as an OSError with no number.
+            if getattr(error, "errno", None):
+                raise
+            raise UnsendableError(f"it is corrupt ({error})") from error
+
+
+def _measure(content: BinaryIO) -> tuple[str, int]:
+    digest, size = hashlib.sha256(), 0
+    while chunk := content.read(2**18):
+        digest.update(chunk)
+        size += len(chunk)
+    return digest.hexdigest(), size
+
+
+def _is_profile(path: Path) -> bool:
+    """Before 5.2.1, ARC kept binary Perl profiles as `infosys.perflog-DATE.gz`."""
+    if path.name.startswith("infosys.perflog-") and path.suffix == ".gz":
+        with suppress(UnsendableError, OSError), _unpacked(path, "gz") as content:
+            return content.read(8) == b"NYTProf "
+    return False

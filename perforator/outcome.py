@@ -1,0 +1,26 @@
+"""What one run of the publisher did."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from perflog._errors import PerflogError
+
+
+@dataclass
+class Outcome:
+    #: What the store took that it did not have: segments, their uncompressed bytes, their lines.
+    segments: int = 0
+    size: int = 0
+    records: int = 0
+    rejected: int = 0
+    #: Why the store does not have everything.
+    error: PerflogError | None = None
+    #: What the run went on past, though it needs a person. One line each.
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def exit_status(self) -> int:
+        if self.problems:
+            return PerflogError.exit_status
+        return self.error.exit_status if self.error else 0

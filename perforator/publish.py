@@ -1,0 +1,156 @@
+"""One run: rotate, send, prune. A kill at any point loses nothing and doubles nothing."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING
+
+from perflog._config import Config
+from perflog._directory import prepare_directory
+from perflog._durable import sync_directory
+from perflog._errors import PerflogError, TryLaterError, describe
+from perflog._units import readable
+from perflog._writer import new_record, write_records
+from perforator import logrotate, rotation
+from perforator.backoff import LONGEST_PAUSE
+from perforator.bundles import finish_bundles
+from perforator.health import Health
+from perforator.ledger import Ledger
+from perforator.outcome import Outcome
+from perforator.retention import Retention
+from perforator.spool import Spool, SpoolFile
+
+if TYPE_CHECKING:
+    from perflog._https import Session
+
+_LOCK_SECONDS = 10.0
+
+
+def publish(
+    config: Config,
+    *,
+    rotate: Collection[str] | None = None,
+    session: Session | None = None,
+    patience: float = 60.0,
+    report: Callable[[Outcome], None] = lambda outcome: None,
+    clock: Callable[[], float] = time.time,
+) -> Outcome:
+    """Publish everything that was written before the call, unless the switch is off.
+
+    Given `rotate`, the names of some live files, it rotates only those and sends the queue, which
+    is cheap enough to do once a second. logrotate's files and retention wait for a full run.
+    `patience` is how long to go on retrying without progress. `report` is told of each segment.
+    """
+    if not config.enabled:
+        return Outcome()
+    prepare_directory(config)
+    spool = Spool(config.directory)
+    with spool.lock(min(patience, _LOCK_SECONDS)):
+        run = _Run(config, spool, clock)
+        try:
+            queue = run.collect(rotate)
+            if config.url and queue:
+                run.send(queue, session, patience, report)
+            if rotate is None:
+                run.prune()
+        except OSError as error:
+            run.outcome.problems.append(describe(error))
+        run.remember()
+        return run.outcome
+
+
+class _Run:
+    def __init__(self, config: Config, spool: Spool, clock: Callable[[], float]) -> None:
+        self._config = config
+        self._spool = spool
+        self._clock = clock
+        self._ledger = Ledger(spool)
+        self._health = Health.load(spool)
+        self.outcome = Outcome()
+
+    def collect(self, only: Collection[str] | None) -> list[SpoolFile]:
+        """Bring files into the spool, and return those with something to send."""
+        config, spool, problems = self._config, self._spool, self.outcome.problems
+        if only is None:
+            spool.sweep()
+            finish_bundles(spool, self._ledger, spool.files())
+            logrotate.claim(config.directory, spool, self._clock(), problems)
+        rotation.rotate(config, spool, only, problems)
+        # Were a power cut to undo a rename, what we had sent would go again under another name.
+        sync_directory(spool.path)
+        sync_directory(config.directory)
+        # Asked after the renames, when logrotate can no longer open what we have taken.
+        busy = logrotate.files_in_use()
+        if only is None:
+            logrotate.admit(spool, busy, self._clock(), problems)
+        waiting = (file for file in spool.files() if not self._ledger.is_published(file))
+        return [file for file in waiting if (file.status.st_dev, file.status.st_ino) not in busy]
+
+    def send(
+        self,
+        queue: list[SpoolFile],
+        session: Session | None,
+        patience: float,
+        report: Callable[[Outcome], None],
+    ) -> None:
+        # These load requests and cryptography, which a run with nothing to send can do without.
+        from perforator.delivery import deliver
+        from perforator.upload import Uploader, connect
+
+        config, health, now = self._config, self._health, self._clock()
+        pause = health.paused_until - now
+        if health.paused_by == config.url and 0 < pause <= LONGEST_PAUSE:
+            self.outcome.error = TryLaterError(
+                f"{config.url} has asked not to be called for another {readable(pause, 's')}"
+            )
+            return
+        try:
+            with ExitStack() as stack:
+                session = session or stack.enter_context(connect(config))
+                uploader = Uploader(config, session, patience)
+                try:
+                    deliver(queue, self._spool, self._ledger, uploader, now, self.outcome, report)
+                finally:
+                    health.paused_by = config.url or ""
+                    health.paused_until = self._clock() + uploader.pause if uploader.pause else 0.0
+        except PerflogError as error:
+            self.outcome.error = error
+        if self.outcome.error is None:
+            health.last_success = self._clock()
+
+    def prune(self) -> None:
+        retention = Retention(self._config, self._spool, self._ledger, self._clock())
+        try:
+            retention.apply()
+        finally:
+            self.outcome.problems += retention.problems
+            if (dropped := retention.dropped).files:
+                health = self._health
+                health.dropped_files += dropped.files
+                health.dropped_bytes += dropped.size
+                health.dropped_records += dropped.records
+                health.unrecorded += dropped.records
+                health.last_drop = self._clock()
+                self.outcome.problems.append(
+                    f"dropped {dropped.records} unpublished records "
+                    f"({readable(dropped.size, 'B')}) to keep {self._spool.path} within "
+                    "perflog_max_size; mend publishing, or raise that limit"
+                )
+
+    def remember(self) -> None:
+        config, health, outcome = self._config, self._health, self.outcome
+        if health.unrecorded:
+            count, params = health.unrecorded, {"reason": "perflog_max_size"}
+            lost = new_record(
+                config, "sysinfo", "recordslost", count, params=params, subsystem="perforator"
+            )
+            with suppress(PerflogError):  # The count waits for the next run.
+                write_records(config, [lost])
+                health.unrecorded = 0
+        health.last_run, health.last_status = self._clock(), outcome.exit_status
+        if outcome.exit_status:
+            health.last_error = str(outcome.error or outcome.problems[0])
+            health.last_error_time = health.last_run
+        health.save(self._spool)

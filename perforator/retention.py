@@ -1,0 +1,131 @@
+"""Keeping the spool within `perflog_keep_days` and `perflog_max_size`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from perflog._compression import CORRUPT, decompressed
+from perflog._config import Config
+from perflog._directory import open_regular
+from perforator.bundles import bundle_small_files
+from perforator.ledger import Ledger
+from perforator.spool import COMPRESSED, Spool, SpoolFile, UnsendableError, write_frame
+
+
+@dataclass
+class Dropped:
+    """Unpublished data that had to go."""
+
+    files: int = 0
+    size: int = 0
+    records: int = 0
+
+
+class Retention:
+    """One pass over the spool. `dropped` and `problems` tell what it cost."""
+
+    def __init__(self, config: Config, spool: Spool, ledger: Ledger, now: float) -> None:
+        self._config = config
+        self._spool = spool
+        self._ledger = ledger
+        self._now = now
+        self.dropped = Dropped()
+        self.problems: list[str] = []
+
+    def apply(self) -> None:
+        """Removing comes before compressing, which a full disk has no room for."""
+        for file in self._spool.files():
+            if self._has_expired(file):
+                self._remove(file)
+        try:
+            bundle_small_files(self._spool, self._ledger, self._still_and_plain())
+            for file in self._still_and_plain():
+                self._compress(file)
+        except OSError as error:
+            self.problems.append(f"cannot compress files in {self._spool.path}: {error.strerror}")
+        self._fit()
+        self._ledger.keep_only(self._spool.files())
+
+    def _has_expired(self, file: SpoolFile) -> bool:
+        is_old = self._now - file.modified >= self._config.keep_days * 86400
+        is_done = self._config.url is None or self._ledger.is_published(file)
+        is_empty = not file.compressed and not file.status.st_size
+        return (is_empty or (is_old and is_done)) and file.is_still(self._now)
+
+    def _still_and_plain(self) -> list[SpoolFile]:
+        files = self._spool.files()
+        return [file for file in files if not file.compressed and file.is_still(self._now)]
+
+    def _compress(self, file: SpoolFile) -> int:
+        """Return the number of bytes saved."""
+        size = file.status.st_size
+        try:
+            with (
+                self._spool.compressing(file.name, file.status.st_mtime_ns) as target,
+                file.open() as source,
+            ):
+                write_frame(target, source, size)
+                saved = size - target.tell()
+        except UnsendableError as error:
+            self.problems.append(self._spool.set_aside(file.path, str(error)))
+            return 0
+        if file.has_grown():
+            os.unlink(f"{file.path}{COMPRESSED}")
+            return 0
+        file.path.unlink()
+        if self._ledger.is_published(file):
+            self._ledger.note(file.name, size, whole=True)
+        return saved
+
+    def _fit(self) -> None:
+        """Give up published files, then room for slow writers, and only then unpublished data."""
+        files = self._oldest_first()
+        aside = {path: os.lstat(path).st_size for path in self._spool.files_aside()}
+        excess = sum(file.status.st_size for file in files) + sum(aside.values())
+        excess -= self._config.max_size
+        for file in files:
+            if excess > 0 and self._ledger.is_published(file) and self._remove(file):
+                excess -= file.status.st_size
+        if excess <= 0:
+            return
+        for file in self._oldest_first():
+            if excess > 0 and not file.compressed and not file.has_writer():
+                with suppress(OSError):
+                    excess -= self._compress(file)
+        for path, size in aside.items():
+            if excess > 0 and not path.is_dir():
+                self._drop(path, 0)
+                excess -= size
+        for file in self._oldest_first():
+            if excess > 0:
+                self._drop(file.path, self._ledger.end(file))
+                excess -= file.status.st_size
+
+    def _oldest_first(self) -> list[SpoolFile]:
+        return sorted(self._spool.files(), key=lambda file: file.modified)
+
+    def _remove(self, file: SpoolFile) -> bool:
+        if file.has_grown():
+            return False
+        file.path.unlink()
+        return True
+
+    def _drop(self, path: Path, published: int) -> None:
+        # Of a damaged file, we count what can be read.
+        with suppress(OSError, *CORRUPT), open(open_regular(path), "rb") as file:
+            for block in _blocks_from(decompressed(file), published):
+                self.dropped.size += len(block)
+                self.dropped.records += block.count(b"\n")
+        path.unlink()
+        self.dropped.files += 1
+
+
+def _blocks_from(content: BinaryIO, start: int) -> Iterator[bytes]:
+    while block := content.read(2**18):
+        yield block[start:]
+        start = max(start - len(block), 0)

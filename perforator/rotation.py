@@ -1,0 +1,83 @@
+"""Moving the files that writers append to into the spool."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from perflog._config import Config
+from perflog._directory import GROUP_FILES, SUFFIX, check_regular, create_group_file, group_id
+from perflog._errors import describe
+from perforator.spool import Spool, names_in, new_name
+
+_AT_FDCWD = -100
+_RENAME_EXCHANGE = 2
+
+
+def live_files(directory: Path, problems: list[str]) -> dict[Path, os.stat_result]:
+    """The `*.perflog` files that hold something."""
+    names = (name for name in names_in(directory) if name.endswith(SUFFIX) and name[0] != ".")
+    found = regular_files((directory / name for name in sorted(names)), problems)
+    return {path: status for path, status in found if status.st_size}
+
+
+def regular_files(
+    paths: Iterable[Path], problems: list[str]
+) -> Iterator[tuple[Path, os.stat_result]]:
+    """Those of `paths` that are safe to publish. Each of the others adds to `problems`."""
+    for path in paths:
+        try:
+            status = os.lstat(path)
+            check_regular(path, status)
+        except FileNotFoundError:
+            continue  # logrotate was quicker.
+        except OSError as error:
+            problems.append(f"not published: {describe(error)}")
+        else:
+            yield path, status
+
+
+def rotate(config: Config, spool: Spool, only: Collection[str] | None, problems: list[str]) -> None:
+    """Move the live files, or just those named, into the spool."""
+    for path in live_files(config.directory, problems):
+        if only is not None and path.name not in only:
+            continue
+        target = spool.path / new_name(path.name.removesuffix(SUFFIX))
+        group = group_id(config) if path.name in GROUP_FILES else None
+        try:
+            if group is None:
+                path.rename(target)
+            else:
+                _swap(path, target, group)
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            problems.append(f"cannot rotate {describe(error)}")
+
+
+def _swap(path: Path, target: Path, group: int) -> None:
+    """Rotate a file that the group's members can append to, but could not create again."""
+    # The new file starts under the spool name, so a kill at any point leaves only an empty file.
+    create_group_file(target, group)
+    if not _exchange(path, target):
+        path.rename(target)
+        with suppress(FileExistsError):
+            create_group_file(path, group)
+
+
+def _exchange(one: Path, other: Path) -> bool:
+    """Swap two names at once. Return False where that cannot be done, as on NFS."""
+    import ctypes
+
+    renameat2 = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)
+    if renameat2 is None:
+        return False
+    if renameat2(_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other), _RENAME_EXCHANGE) == 0:
+        return True
+    code = ctypes.get_errno()
+    if code in (errno.EINVAL, errno.ENOSYS):
+        return False
+    raise OSError(code, os.strerror(code), str(one))

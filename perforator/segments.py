@@ -1,0 +1,64 @@
+"""Cutting a file into segments: runs of whole lines, compressed as they are read."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+from typing import BinaryIO, NamedTuple
+
+from perflog._compression import zstd
+from perflog._line import MAX_LINE
+
+MAX_SEGMENT = 32 * 2**20
+#: The most to aim for, as a segment runs on to the end of the line that it has begun.
+LARGEST_CUT = MAX_SEGMENT - MAX_LINE
+
+# Small enough to stay in the processor's cache from the read to the digest to the compressor.
+_BLOCK = 2**18
+_LEVEL = 1
+
+
+class Segment(NamedTuple):
+    body: bytes
+    #: The size and the digest of the uncompressed bytes.
+    size: int
+    sha256: str
+
+
+def cut(source: BinaryIO, offset: int, aim: int, *, final: bool) -> Segment | None:
+    """`aim` bytes from `offset` and the rest of their last line, or None if no line is whole.
+
+    A last line with no newline is taken only from a `final` file. A line that is too long to be a
+    record is cut anywhere.
+    """
+    source.seek(offset)
+    body, digest, size = io.BytesIO(), hashlib.sha256(), 0
+    compressor = zstd.ZstdCompressor(_LEVEL)
+    at_end = False
+    while size < aim and not at_end:
+        block = source.read(min(_BLOCK, aim - size))
+        rest = b"" if block.endswith(b"\n") or not block else source.readline(MAX_LINE)
+        at_end = not (rest or block).endswith(b"\n") and len(rest) < MAX_LINE
+        if at_end and not final:
+            block, rest = block[: block.rfind(b"\n") + 1], b""
+        for piece in (block, rest):
+            digest.update(piece)
+            body.write(compressor.compress(piece))
+            size += len(piece)
+    if not size:
+        return None
+    body.write(compressor.flush())
+    return Segment(body.getvalue(), size, digest.hexdigest())
+
+
+def digest_of(source: BinaryIO, start: int, end: int) -> str | None:
+    """The digest that a segment with these bounds has, or None if the file is shorter."""
+    source.seek(start)
+    digest, left = hashlib.sha256(), end - start
+    while left:
+        block = source.read(min(_BLOCK, left))
+        if not block:
+            return None
+        digest.update(block)
+        left -= len(block)
+    return digest.hexdigest()

@@ -1,0 +1,155 @@
+"""The upload protocol: one file's segments, each at the offset where the store has it end."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any, BinaryIO, NamedTuple
+
+import requests
+
+from perflog._config import Config
+from perflog._errors import PerflogError, TryLaterError
+from perflog._https import Session, open_session, refusal
+from perflog._times import host_zone_name
+from perforator.backoff import Backoff, retry_after
+from perforator.segments import LARGEST_CUT, Segment, cut, digest_of
+from perforator.spool import UnsendableError
+
+#: A request may take this long, and as much longer as its body needs on a very slow link.
+DEADLINE_SECONDS = 60.0
+_SLOWEST_LINK = 32_000
+_LARGE_BODY = 2**18
+_MAX_REPLY = 2**20
+_MAX_CONFLICTS = 3
+#: The statuses that may be about the one file, and not about this host or the store.
+_ABOUT_THE_FILE = (400, 409, 413, 414, 415, 422, 500)
+
+
+class Progress(NamedTuple):
+    """Where the store has the file end, and what it stored to get there."""
+
+    end: int
+    size: int = 0
+    records: int = 0
+    rejected: int = 0
+
+
+class FileRefusedError(Exception):
+    """The store did not take this file, and may well take the next."""
+
+    def __init__(self, error: PerflogError) -> None:
+        super().__init__(error)
+        self.error = error
+
+
+def connect(config: Config) -> Session:
+    """A session with this host's credentials. The first request opens the connection."""
+    session = open_session(config.cert, config.key, config.cert_dir, proxy=config.proxy)
+    session.max_reply = _MAX_REPLY
+    return session
+
+
+class Uploader:
+    def __init__(self, config: Config, session: Session, patience: float) -> None:
+        self._url = config.url
+        self._zone = config.timezone or host_zone_name()
+        self._session = session
+        self._backoff = Backoff(patience)
+        self._aim = LARGEST_CUT
+        #: The seconds of a `Retry-After` that this run could not wait out.
+        self.pause = 0.0
+
+    def send(
+        self, name: str, source: BinaryIO, offset: int, modified: float, *, final: bool
+    ) -> Iterator[Progress]:
+        """Publish `source` from `offset`, where we believe that the store has it end."""
+        aim, conflicts = self._aim, 0
+        while segment := cut(source, offset, aim, final=final):
+            try:
+                response = self._put(name, segment, offset, modified)
+            except TryLaterError:
+                if not self._backoff.wait():
+                    raise
+                # A server that refuses a large body may hang up before we can read its answer.
+                if len(segment.body) > _LARGE_BODY:
+                    aim = segment.size // 8
+                continue
+            status = response.status_code
+            if status in (200, 201):
+                progress, conflicts = self._receipt(response, segment, offset), 0
+                self._backoff.reset()
+            elif status == 409 and conflicts < _MAX_CONFLICTS:
+                progress = Progress(_agreed_end(response, source))
+                conflicts += 1
+            elif status == 413 and aim > 1:
+                aim = max(min(aim, segment.size) // 2, 1)
+                continue
+            else:
+                self._wait_or_raise(response)
+                continue
+            offset = progress.end
+            yield progress
+        self._aim = aim
+
+    def _put(self, name: str, segment: Segment, offset: int, modified: float) -> requests.Response:
+        headers = {
+            "Content-Type": "application/zstd",
+            "Perflog-Offset": str(offset),
+            "Perflog-Timezone": self._zone,
+            "Perflog-Modified": f"{max(modified, 0):.6f}",
+        }
+        seconds = DEADLINE_SECONDS + len(segment.body) // _SLOWEST_LINK
+        url = f"{self._url}/v1/perflogs/{name}"
+        return self._session.put(url, segment.body, headers=headers, timeout=seconds)
+
+    def _wait_or_raise(self, response: requests.Response) -> None:
+        error = refusal(response)
+        if isinstance(error, TryLaterError):
+            pause = retry_after(response.headers.get("Retry-After"))
+            if self._backoff.wait(pause):
+                return
+            self.pause = pause
+        if response.status_code in _ABOUT_THE_FILE and not self.pause:
+            raise FileRefusedError(error)
+        raise error
+
+    def _receipt(self, response: requests.Response, segment: Segment, offset: int) -> Progress:
+        receipt = _fields(response)
+        if receipt.get("sha256") != segment.sha256:
+            raise PerflogError(
+                f"{self._url} answered {response.status_code} with no receipt for what was sent; "
+                "check that perflog_url names a perfstore"
+            )
+        end = offset + segment.size
+        if receipt.get("duplicate"):
+            return Progress(end)
+        records, rejected = (_count(receipt.get(key)) or 0 for key in ("records", "rejected"))
+        return Progress(end, segment.size, records, rejected)
+
+
+def _agreed_end(conflict: requests.Response, source: BinaryIO) -> int:
+    """The end that a 409 gives, once the store's last segment is seen to be our own bytes."""
+    reply = _fields(conflict)
+    end, last = _count(reply.get("end")), reply.get("last")
+    if end == 0:
+        return 0
+    start = _count(last.get("offset")) if isinstance(last, dict) else None
+    if end is None or start is None or start >= end:
+        raise FileRefusedError(refusal(conflict))
+    digest = digest_of(source, start, end)
+    if digest is None or digest != reply["last"].get("sha256"):
+        raise UnsendableError(f"the store holds {end} bytes under its name, and they differ")
+    return end
+
+
+def _fields(response: requests.Response) -> dict[str, Any]:
+    try:
+        reply = json.loads(response.content)
+    except (ValueError, RecursionError):
+        return {}
+    return reply if isinstance(reply, dict) else {}
+
+
+def _count(value: object) -> int | None:
+    return value if type(value) is int and 0 <= value < 2**60 else None
