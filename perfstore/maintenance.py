@@ -44,7 +44,12 @@ def reindex(data: Path, opensearch: str | None, progress: Progress | None = None
 
 def verify(data: Path, opensearch: str | None, progress: Progress | None = None) -> Iterator[Fault]:
     """Everything that is wrong: first with the archive, and then with the index."""
-    with closing(Archive(data, create=False)) as archive:
+    try:
+        archive = Archive(data, create=False)
+    except Damaged as error:
+        yield Fault(str(error), _RESTORE)
+        return
+    with closing(archive):
         try:
             # Opened first, since a running store holds it and the rest takes long.
             index: Index | IndexDamagedError = open_index(data, opensearch, archive.identity)

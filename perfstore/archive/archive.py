@@ -16,7 +16,7 @@ from perflog._errors import PerflogError
 from perfstore.archive.body import Body
 from perfstore.archive.catalogue import Catalogue, PackState, Place
 from perfstore.archive.directory import DataDirectory
-from perfstore.archive.packs import Damaged, Entry, Pack
+from perfstore.archive.packs import SET_ASIDE, Damaged, Entry, Pack
 from perfstore.archive.segment import Origin, Segment
 from perfstore.archive.upload import Conflict, Expired, FileEnd, Receipt, Upload, file_key
 
@@ -219,6 +219,8 @@ class Archive:
         """The stretches of the packs that belong to no entry, and so to no segment."""
         for number in Pack.numbers(self._directory.packs):
             yield from self._pack(number).faults()
+        for path in sorted(self._directory.packs.glob("*" + SET_ASIDE)):
+            yield f"{path} holds the damaged end of a pack"
 
     def _pack(self, number: int) -> Pack:
         return Pack(self._directory.packs, number, self.identity)
@@ -263,8 +265,7 @@ class Archive:
             self._catalogue.add(pack.number, entries)
             end = (self._catalogue.pack(pack.number) or state).size
         if is_last and size > end:
-            _log.warning("dropped %d bytes of an unfinished upload from %s", size - end, pack.path)
-            pack.truncate(end)
+            pack.drop_tail(end)
         if is_last and not end:
             pack.path.unlink(missing_ok=True)
             self._catalogue.remove_pack(pack.number)

@@ -14,8 +14,10 @@ from __future__ import annotations
 
 import hashlib
 import json
+import logging
 import mmap
 import os
+import shutil
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
@@ -28,6 +30,10 @@ from perflog._durable import replacing, sync_directory
 from perflog._errors import PerflogError
 from perfstore.archive.segment import Segment
 from perfstore.archive.upload import Upload
+
+_log = logging.getLogger(__name__)
+
+SET_ASIDE = ".damaged"
 
 _MAGIC = b"\x50\x2a\x4d\x18"
 _FRAME = struct.Struct("<4sII")
@@ -91,6 +97,19 @@ class Pack:
             file.truncate(size)
             os.fsync(file.fileno())
         sync_directory(self.path.parent)
+
+    def drop_tail(self, position: int) -> None:
+        """Remove what follows the last whole entry. Unless it is just cut short, keep a copy."""
+        with self.path.open("rb") as file:
+            if self._is_cut_short(file, position):
+                _log.warning("dropped an unfinished upload from the end of %s", self.path)
+            else:
+                aside = self.path.with_suffix(f".{position}{SET_ASIDE}")
+                file.seek(position)
+                with replacing(aside) as copy:
+                    shutil.copyfileobj(file, copy)
+                _log.error("the end of %s is damaged, and is now in %s", self.path, aside)
+        self.truncate(position)
 
     def keep_ends(self) -> None:
         """Replace the pack with the header of each file's last upload."""
@@ -156,6 +175,20 @@ class Pack:
             return self.path.open("rb")
         except FileNotFoundError as error:
             raise Damaged(f"{self.path} is missing") from error
+
+    def _is_cut_short(self, file: BinaryIO, position: int) -> bool:
+        if entry := self._entry(file, position):
+            return entry.end > self.size()
+        file.seek(position)
+        head = file.read(_FRAME.size)
+        if len(head) < _FRAME.size:
+            return True
+        magic, size, _ = _FRAME.unpack(head)
+        if magic != _MAGIC or size > _MAX_HEADER:
+            return False
+        rest = file.read(size)
+        # JSON is ASCII. A damaged size would take in the compressed lines after it.
+        return len(rest) < size - _CRC_SIZE and rest.isascii()
 
     def _header(self, upload: Upload, lengths: tuple[int, ...]) -> bytes:
         segments = [segment.as_dict() for segment in upload.segments]

@@ -63,8 +63,8 @@ def command(
                 continue
             say(f"{file}: {imported.records:,} new records")
             if imported.rejected:
-                remedy = "`perfstore hosts --rejected` lists them"
-                warn(f"{file}: {imported.rejected:,} lines rejected; {remedy}")
+                remedy = "`perfstore hosts --rejected` lists the lines"
+                warn(f"{file}: {imported.rejected:,} rejected; {remedy}")
             if imported.left_last_line:
                 warn(f"{file}: the last line is unfinished, and is left for the next import")
         with progress("indexing") as advance:

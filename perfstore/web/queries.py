@@ -12,9 +12,8 @@ from aiohttp import web
 
 from perflog._errors import UsageError
 from perflog._filter import parse_filter
-from perflog._options import _step as parse_step
 from perflog._summary import DEFAULT_BY, parse_by
-from perflog._times import parse_when
+from perflog._times import parse_step, parse_when
 from perfstore.answers import Chunks, record_chunks, row_chunks
 from perfstore.index import Selection
 from perfstore.web import access

@@ -1,0 +1,127 @@
+"""Retention, restores, and what a cursor can tell of either."""
+
+import shutil
+from contextlib import closing
+from datetime import timedelta
+
+import pytest
+
+from perfstore.archive import Archive, Conflict, Expired
+from perfstore.archive.packs import Pack
+from perfstore.maintenance import reindex, verify
+from perfstore.store import Store
+from tests.support.uploads import START, lines, packs, put, values
+
+OLD, OLDER = lines(range(100, 1000)), lines([0])
+
+
+@pytest.fixture
+def aged(opened, clock):
+    """A store with three uploads from ten days ago, and one from today."""
+    put(opened, OLDER)
+    put(opened, OLD, len(OLDER))
+    put(opened, lines([1]), None, host="gone.example.org")
+    clock.advance(days=10)
+    put(opened, lines([2]), filename="new.perflog")
+    return opened
+
+
+def test_old_uploads_leave_the_archive_the_index_and_the_disk(aged, data):
+    old, size = aged.archive.after(0)[0], packs(data)[0].stat().st_size
+    aged.start(keep_days=7)
+    assert values(aged) == [2]
+    assert [(host["host"], host["records"]) for host in aged.hosts()] == [("ce1.example.org", 1)]
+    assert packs(data)[0].stat().st_size < size / 2
+    with pytest.raises(Expired):
+        aged.archive.read(old)
+    aged.close()
+    assert list(verify(data, None)) == []
+
+
+def test_nothing_goes_before_its_time(aged):
+    aged.start(keep_days=10)
+    assert len(values(aged)) == 903
+
+
+@pytest.mark.parametrize("rebuilt", [False, True])
+def test_where_files_end_is_remembered(aged, data, clock, rebuilt):
+    aged.start(keep_days=7)
+    hosts = aged.hosts()
+    aged.close()
+    if rebuilt:
+        reindex(data, None)
+    with Store(data, clock=clock) as store:
+        assert [host["records"] for host in store.hosts()] == [host["records"] for host in hosts]
+        assert put(store, OLD, len(OLDER)).duplicate
+        assert put(store, lines([1]), None, host="gone.example.org").duplicate
+        with pytest.raises(Conflict) as raised:
+            put(store, OLDER)
+        put(store, lines([3]), raised.value.end)
+        assert values(store) == [2, 3]
+
+
+def test_an_idle_store_empties_and_goes_on(aged, clock):
+    newest = aged.archive.newest()
+    aged.archive.expire(clock() + timedelta(seconds=1))
+    assert (values(aged), aged.archive.newest()) == ([], newest)
+    put(aged, lines([5]), filename="later.perflog")
+    assert values(aged) == [5]
+
+
+def test_retention_that_was_interrupted_is_finished(aged, data, clock, monkeypatch):
+    size = packs(data)[0].stat().st_size
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Pack, "keep_ends", lambda _: 1 / 0)
+        aged.archive.expire(START + timedelta(days=1))
+    assert values(aged) == [2]
+    aged.archive.expire(START)
+    assert packs(data)[0].stat().st_size < size / 2
+
+
+def test_a_cursor_can_tell_retention(aged):
+    archive = aged.archive
+    first, _, last_old, new = (segment.sequence for segment in archive.after(0))
+    assert [archive.missed(archive.epoch, at) for at in (0, first, new)] == [None] * 3
+    archive.expire(START + timedelta(days=1))
+    missed = [archive.missed(archive.epoch, at) for at in (0, first, last_old, new)]
+    assert missed == ["retention", "retention", None, None]
+    assert archive.missed(archive.epoch, last_old, finished=False) == "retention"
+
+
+def test_a_cursor_outlives_a_restart_and_a_reindex(aged, data):
+    epoch, cursor = aged.archive.epoch, aged.archive.newest()
+    aged.close()
+    reindex(data, None)
+    with closing(Archive(data)) as archive:
+        assert archive.missed(epoch, cursor) is None
+
+
+def test_after_a_restore_cursors_and_the_old_index_can_tell(opened, data, clock, tmp_path):
+    put(opened, lines([1]))
+    shutil.copytree(data / "archive", tmp_path / "backup")
+    clock.advance(seconds=1)
+    put(opened, lines([2]), filename="lost.perflog")
+    epoch, (kept, lost) = opened.archive.epoch, (s.sequence for s in opened.archive.after(0))
+    opened.close()
+    shutil.rmtree(data / "archive")
+    (data / "catalogue.sqlite").unlink()
+    shutil.copytree(tmp_path / "backup", data / "archive")
+    clock.advance(seconds=1)
+    with Store(data, clock=clock) as store:
+        put(store, lines([3]), filename="new.perflog")
+        assert values(store) == [1, 3]
+        assert [store.archive.missed(epoch, at) for at in (kept, lost)] == ["restore"] * 2
+        # A file system snapshot brings back the epoch too.
+        assert store.archive.missed(store.archive.epoch, lost) == "restore"
+        assert [store.archive.read(s) for s in store.archive.after(lost)] == [lines([3])]
+
+
+def test_sequence_numbers_rise_when_the_clock_falls(aged, clock):
+    clock.advance(days=-100)
+    put(aged, lines([3]), filename="later.perflog")
+    assert aged.archive.after(0)[-1].filename == "later.perflog"
+
+
+def test_since_passes_over_segments_with_only_earlier_records(aged):
+    (segment,) = aged.archive.after(0, since=START + timedelta(seconds=999))
+    assert segment.records == 900
