@@ -1,0 +1,94 @@
+"""Sampling what the store asks for, and nothing else."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from perflog._config import Config
+from perflog._https import refusal
+from perforator.agent.demand import Demand
+from perforator.agent.readings import Instruments, Measurement, reading
+from perforator.agent.worker import Worker
+from systemdata.probe import Probe
+
+# Seconds for which a reading waits for slower ones, to share their request. The store allows a
+# push to be half a refresh interval late, so a short interval shortens this.
+_GATHER = 0.2
+# Seconds after which a metric goes out without its slow instances, such as a dead mount's.
+_PATIENCE = 0.8
+_PUSH_DEADLINE = 10.0
+# A wake-up on the dot might find that the clock is not quite there.
+_PAST_THE_DOT = 0.001
+
+
+class _Underway(NamedTuple):
+    started: float
+    measurements: list[Measurement]
+
+    def is_ready(self, now: float) -> bool:
+        done = [measurement.outcome is not None for measurement in self.measurements]
+        return all(done) or (any(done) and now >= self.started + _PATIENCE)
+
+
+class Pushing(Worker):
+    job = "pushing live metrics"
+
+    def __init__(
+        self, config: Config, probes: Iterable[Probe], wall_clock: Callable[[], float] = time.time
+    ) -> None:
+        super().__init__(config)
+        self._wall_clock = wall_clock
+        self._instruments = Instruments(config, probes, self.wake)
+        self._demand = Demand()
+        self._answered: dict[str, int] = {}
+        #: For each subscription, its refresh interval and which multiple of it was sampled last.
+        self._slots: dict[str, tuple[float, float]] = {}
+        self._underway: dict[str, _Underway] = {}
+
+    def obey(self, demand: Demand) -> None:
+        self._demand = demand
+        self.wake()
+
+    def step(self) -> float | None:
+        demand, now, wall = self._demand, time.monotonic(), self._wall_clock()
+        due = self._due(demand, wall) - self._underway.keys()
+        for metric, measurements in self._instruments.measure(due).items():
+            self._underway[metric] = _Underway(now, measurements)
+
+        gather = min([_GATHER, *(refresh / 4 for refresh in demand.subscriptions.values())])
+        ready = [metric for metric, underway in self._underway.items() if underway.is_ready(now)]
+        if ready and (
+            len(ready) == len(self._underway)
+            or now >= min(self._underway[metric].started for metric in ready) + gather
+        ):
+            self._push(ready)
+            return 0
+        waits = [refresh - wall % refresh for refresh in demand.subscriptions.values()]
+        for underway in self._underway.values():
+            waits += [underway.started + limit - now for limit in (gather, _PATIENCE)]
+        return min((min(wait, 60) + _PAST_THE_DOT for wait in waits if wait > 0), default=None)
+
+    def recover(self) -> None:
+        self._answered.clear()
+        self._underway.clear()
+
+    def _due(self, demand: Demand, wall: float) -> set[str]:
+        """The new pulls, and the subscriptions whose next wall-clock multiple has come."""
+        due = {metric for metric, _ in demand.pulls.items() - self._answered.items()}
+        self._answered = dict(demand.pulls)
+        slots = {metric: (r, wall // r) for metric, r in demand.subscriptions.items()}
+        due.update(
+            metric for metric, slot in slots.items() if self._slots.get(metric, slot) != slot
+        )
+        self._slots = slots
+        return due
+
+    def _push(self, metrics: list[str]) -> None:
+        body = {name: reading(name, self._underway.pop(name).measurements) for name in metrics}
+        response = self.session().post(
+            f"{self._config.url}/v1/push", json=body, timeout=_PUSH_DEADLINE
+        )
+        if response.status_code != 204:
+            raise refusal(response)

@@ -1,0 +1,106 @@
+"""A thread of the agent, which outlives its failures and does not repeat itself about them."""
+
+from __future__ import annotations
+
+import logging
+import random
+import threading
+
+from perflog._config import Config
+from perflog._errors import PerflogError, TryLaterError, describe
+from perflog._https import Session
+from perforator.upload import connect
+
+_log = logging.getLogger(__name__)
+
+
+class Worker:
+    """Calls `step` until it is stopped, pausing for ever longer while that fails."""
+
+    #: What it does, for messages.
+    job: str
+    first_pause = 0.5
+    longest_pause = 30.0
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._stopping = threading.Event()
+        self._woken = threading.Event()
+        self._hurried = threading.Event()
+        self._session: Session | None = None
+        # A daemon, because it may be stuck on a dead mount when the agent has to stop.
+        self.thread = threading.Thread(target=self._run, name=self.job, daemon=True)
+
+    def step(self) -> float | None:
+        """Do what is due. Return the seconds until more is, or `None` to wait for `wake`."""
+        raise NotImplementedError
+
+    def recover(self) -> None:
+        """Prepare for the next step after one has failed."""
+
+    def finish(self) -> None:
+        """Release what the steps held."""
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def hurry(self) -> None:
+        """As `wake`, but also cut short the pause after a failure."""
+        self._hurried.set()
+        self.wake()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self.hurry()
+        if session := self._session:
+            session.abort()
+
+    def session(self) -> Session:
+        """The connection to the store, kept from one step to the next."""
+        if self._session is None:
+            self._session = connect(self._config)
+            self._session.max_reply = 2**22
+            if self._stopping.is_set():
+                self._session.abort()
+        return self._session
+
+    def close_session(self) -> None:
+        """Have the next `session` read the certificate and the CA directory again."""
+        session, self._session = self._session, None
+        if session is not None:
+            session.close()
+
+    def _run(self) -> None:
+        complaint, pause = None, self.first_pause
+        while True:
+            self._woken.clear()
+            self._hurried.clear()
+            if self._stopping.is_set():
+                break
+            try:
+                seconds = self.step()
+            except Exception as error:
+                if self._stopping.is_set():
+                    break
+                complaint = self._complain(error, complaint)
+                self.close_session()
+                self.recover()
+                if not isinstance(error, TryLaterError):
+                    pause = max(pause, self.longest_pause / 3)
+                # Jitter keeps a fleet from returning to a restarted store all at once.
+                self._hurried.wait(pause * random.uniform(0.5, 1))
+                pause = min(2 * pause, self.longest_pause)
+            else:
+                if complaint:
+                    _log.info("%s works again", self.job)
+                complaint, pause = None, self.first_pause
+                self._woken.wait(seconds)
+        self.close_session()
+        self.finish()
+
+    def _complain(self, error: Exception, previous: str | None) -> str:
+        cause = describe(error) if isinstance(error, OSError) else str(error) or repr(error)
+        if cause != previous:
+            is_fault = not isinstance(error, (PerflogError, OSError))
+            _log.warning("%s failed: %s; trying again", self.job, cause, exc_info=is_fault)
+        return cause
