@@ -101,6 +101,19 @@ class Client:
         }
         return list(self._rows("/v1/summary", params))
 
+    def explain(
+        self,
+        host: str | None = None,
+        *,
+        metric: str | None = None,
+        where: str | None = None,
+        since: When = None,
+        until: When = None,
+    ) -> list[dict[str, Any]]:
+        """What slowed on `host`, worst first; or with none, `metric` by version and by host."""
+        params = {**_selection(where, since, until), "host": host, "metric": metric}
+        return list(self._rows("/v1/explain", params))
+
     def hosts(self) -> list[dict[str, Any]]:
         """A row for each host that has published."""
         return list(self._rows("/v1/hosts", {}))

@@ -6,7 +6,7 @@ from collections import Counter
 
 from aiohttp import web
 
-from perfstore import live
+from perfstore import dashboard, live
 from perfstore.store import Store
 from perfstore.trust.reload import Trust
 from perfstore.web import queries, upload, whoami
@@ -24,4 +24,5 @@ def create_app(settings: Settings, store: Store, trust: Trust) -> web.Applicatio
     whoami.add_routes(app)
     queries.add_routes(app)
     live.add_routes(app)
+    dashboard.add_routes(app)
     return app

@@ -1,4 +1,4 @@
-"""`GET /v1/records`, `summary`, `export`, `hosts` and `rejected`."""
+"""`GET /v1/records`, `summary`, `explain`, `export`, `hosts` and `rejected`."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from perflog._filter import parse_filter
 from perflog._summary import DEFAULT_BY, parse_by
 from perflog._times import parse_step, parse_when
 from perfstore.answers import Chunks, record_chunks, row_chunks
+from perfstore.explain import explain as explanation
 from perfstore.index import Selection
 from perfstore.web import access
 from perfstore.web.keys import STORE
@@ -39,7 +40,7 @@ def add_routes(app: web.Application) -> None:
     app[_READERS] = Lane("reader-query", threads=4, places=16, patience=300)
     app[_HOSTS] = Lane("host-query", threads=1, places=4, patience=30)
     app.on_cleanup.extend([app[_READERS].close, app[_HOSTS].close])
-    for handler in (records, summary, export, hosts, rejected):
+    for handler in (records, summary, explain, export, hosts, rejected):
         app.router.add_get(f"/v1/{handler.__name__}", handler, allow_head=False)
 
 
@@ -61,6 +62,14 @@ async def summary(request: web.Request) -> web.StreamResponse:
     format = _format(request, _TEXT_FORMATS, others=(*_SELECTION, "by", "step"))
     by = (_parameter(request, "by", parse_by) or ()) if "by" in request.query else DEFAULT_BY
     rows = request.app[STORE].summary(visible, by, _parameter(request, "step", parse_step))
+    return await _answer(request, row_chunks(rows, format), format)
+
+
+async def explain(request: web.Request) -> web.StreamResponse:
+    access.require_reader(request)
+    format = _format(request, _TEXT_FORMATS, others=(*_SELECTION, "host", "metric"))
+    host, metric = (_parameter(request, name, str) for name in ("host", "metric"))
+    rows = explanation(request.app[STORE], selection(request), host, metric)
     return await _answer(request, row_chunks(rows, format), format)
 
 

@@ -12,9 +12,11 @@ class Limits:
 
     rate: int = 6000  # A minute, for each host.
     daily_quota: int = 50 * 2**30
+    daily_cpu: float = 3600
+    free_cpu: float = 1  # For each upload.
     requests_per_route: int = 16
-    uploads: int = 1024
-    connections: int = 8192
+    uploads: int = 256
+    connections: int = 4096
     connections_per_subject: int = 32
     handshakes: int = 1024
     handshake_size: int = 64 * 2**10
@@ -47,4 +49,6 @@ class Settings:
     keep_days: float | None = None
     live_metrics: Path | None = None
     local_ui: int | None = None
+    #: Shown above every page of the dashboard.
+    notice: str | None = None
     limits: Limits = Limits()

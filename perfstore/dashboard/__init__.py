@@ -1,0 +1,5 @@
+"""The dashboard: pages made on the server, with charts that a script draws from their data."""
+
+from perfstore.dashboard.routes import add_routes
+
+__all__ = ["add_routes"]

@@ -1,0 +1,60 @@
+"""The job page: a job's configuration, its progress, and all of its records in order."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from perflog._record import Record
+from perflog._times import EPOCH
+from perfstore.dashboard.charts import STEPS, Chart, chart, grouped, line
+from perfstore.dashboard.question import Question
+from perfstore.explain.scope import Scope, is_
+
+_MOST_RECORDS = 2000
+_MOST_CHARTS = 24
+_SECOND = timedelta(seconds=1)
+_FOR_EVER = datetime(2999, 1, 1, tzinfo=UTC)
+
+
+def page(question: Question) -> dict[str, Any]:
+    jobid = question.required("id", "a job's id")
+    period = Scope.of(
+        question.store, question.time("since") or EPOCH, question.time("until") or _FOR_EVER
+    ).where(is_("jobid", jobid), question.where)
+    records = period.records(_MOST_RECORDS + 1)
+    return {
+        "id": jobid,
+        "hosts": sorted({record.host for record in records if record.host}),
+        "config": _latest(period.where(is_("metric", "jobconfig"))),
+        "environment": _latest(period.where(is_("metric", "jobenv"))),
+        "progress": _progress(period.where(is_("metric", "jobprogress"))),
+        "records": records[:_MOST_RECORDS],
+        "cut": len(records) > _MOST_RECORDS,
+    }
+
+
+def _latest(snapshots: Scope) -> list[Record]:
+    """A changed file is recorded whole, so its last records say what it holds: on each host."""
+    by_time: dict[object, list[Record]] = {}
+    for record in snapshots.records(None):
+        owner = record.host, record.params.get("uid")
+        if owner not in by_time or by_time[owner][0].time != record.time:
+            by_time[owner] = []
+        by_time[owner].append(record)
+    return [record for snapshot in by_time.values() for record in snapshot]
+
+
+def _progress(counters: Scope) -> list[Chart]:
+    times = [row["time"] for row in counters.summary(step=_SECOND)]
+    if not times:
+        return []
+    first, last = map(datetime.fromisoformat, (min(times), max(times)))
+    life = replace(counters, since=first, until=last + _SECOND)
+    rows = life.summary("key", "host", step=life.step(STEPS))
+    charts = []
+    for (key,), of_key in list(grouped(rows, "key").items())[:_MOST_CHARTS]:
+        lines = [line(host, each, "max") for (host,), each in grouped(of_key, "host").items()]
+        charts.append(chart(key or "progress", life, "count", lines, range=None))
+    return charts

@@ -1,0 +1,51 @@
+"""What a page's URL asks for. Every filter lives there, so that any view can be shared."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from urllib.parse import urlencode
+
+from perflog._errors import UsageError
+from perflog._filter import Filter, parse_filter
+from perflog._times import parse_when
+from perfstore.explain.scope import Scope
+from perfstore.store import Store
+
+_CARRIED = ("since", "until", "where")
+
+
+@dataclass
+class Question:
+    store: Store
+    query: dict[str, str]
+
+    def text(self, name: str) -> str:
+        return self.query.get(name, "").strip()
+
+    def required(self, name: str, what: str) -> str:
+        if not self.text(name):
+            raise UsageError(f"This page needs {what}. Choose one on the fleet page.")
+        return self.text(name)
+
+    def time(self, name: str) -> datetime | None:
+        try:
+            return parse_when(self.text(name), UTC) if self.text(name) else None
+        except UsageError as error:
+            raise UsageError(f"{name}: {error}") from None
+
+    @cached_property
+    def where(self) -> Filter | None:
+        return parse_filter(self.text("where")) if self.text("where") else None
+
+    @cached_property
+    def period(self) -> Scope:
+        """Without `where`, which is for a page's timings and not for the load beside them."""
+        return Scope.of(self.store, self.time("since"), self.time("until"))
+
+    def link(self, path: str, **params: str | None) -> str:
+        """To another page, for the same period and filter unless `params` says otherwise."""
+        wanted = {**{name: self.text(name) for name in _CARRIED}, **params}
+        query = urlencode({name: text for name, text in wanted.items() if text})
+        return f"{path}?{query}" if query else path

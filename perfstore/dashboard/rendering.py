@@ -1,0 +1,50 @@
+"""The templates, and the forms in which they show values."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import jinja2
+
+from perflog._cli import printable
+from perflog._record import parse_time
+from perflog._units import readable
+
+
+def render(template: str, **values: Any) -> str:
+    return _ENVIRONMENT.get_template(f"{template}.html").render(values)
+
+
+def _shown(value: object) -> object:
+    # Escaping stops markup. This also stops what reorders or hides the text around it.
+    return printable(value) if type(value) is str else value
+
+
+def _clock(time: datetime | str) -> str:
+    return f"{parse_time(time) if isinstance(time, str) else time:%Y-%m-%d %H:%M:%S}"
+
+
+def _span(length: timedelta | float) -> str:
+    seconds = length.total_seconds() if isinstance(length, timedelta) else length
+    for size, name in ((86400, "days"), (3600, "h"), (60, "min")):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {name}"
+    return f"{max(0, seconds):.0f} s"
+
+
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.PackageLoader("perfstore.dashboard"),
+    autoescape=True,
+    finalize=_shown,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_ENVIRONMENT.filters.update(
+    readable=readable,
+    clock=_clock,
+    span=_span,
+    ago=lambda time: f"{_span(datetime.now(UTC) - parse_time(time))} ago",
+    count="{:,}".format,
+)

@@ -1,0 +1,81 @@
+"""From a request to a page, and from a failure to a page that explains it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from aiohttp import web
+
+from perfstore.dashboard import fleet, host, job, live, metric
+from perfstore.dashboard.question import Question
+from perfstore.dashboard.rendering import render
+from perfstore.web import access
+from perfstore.web.errors import Refusal, as_refusal
+from perfstore.web.keys import SETTINGS, STORE
+
+Page = Callable[[Question], dict[str, Any]]
+
+_PAGES: dict[str, tuple[str, Page]] = {
+    "/": ("fleet", fleet.page),
+    "/host": ("host", host.page),
+    "/metric": ("metric", metric.page),
+    "/job": ("job", job.page),
+    "/live": ("live", live.page),
+}
+_THREADS = web.AppKey("dashboard_threads", ThreadPoolExecutor)
+
+
+def add_routes(app: web.Application) -> None:
+    app[_THREADS] = ThreadPoolExecutor(2, "dashboard")
+    app.on_cleanup.append(_stop_threads)
+    for path, (template, page) in _PAGES.items():
+        app.router.add_get(path, partial(_page, template, page))
+    for file in _static_files():
+        app.router.add_get(f"/static/{file.name}", partial(_static, file))
+
+
+def _static_files() -> list[Path]:
+    files = list(Path(__file__).with_name("static").iterdir())
+    plotly = find_spec("plotly")  # Only its JavaScript is used, so it is never imported.
+    if plotly and plotly.origin:
+        files.append(Path(plotly.origin).parent / "package_data/plotly.min.js")
+    return files
+
+
+async def _static(file: Path, request: web.Request) -> web.StreamResponse:
+    access.caller(request)  # Any trusted caller: the page that refuses one needs its style.
+    return web.FileResponse(file, headers={"Cache-Control": "private, no-cache"})
+
+
+async def _page(template: str, page: Page, request: web.Request) -> web.Response:
+    question = Question(request.app[STORE], dict(request.query))
+    shell = {"page": template, "question": question, "notice": request.app[SETTINGS].notice}
+    try:
+        access.require_reader(request)
+        html = await asyncio.get_running_loop().run_in_executor(
+            request.app[_THREADS], lambda: render(template, **shell, **page(question))
+        )
+    except Refusal as refusal:
+        if "text/html" not in request.headers.get("Accept", ""):
+            raise
+        return _error_page(refusal, shell)
+    except Exception as error:
+        return _error_page(as_refusal(error), shell)
+    return web.Response(text=html, content_type="text/html")
+
+
+def _error_page(refusal: Refusal, shell: dict[str, Any]) -> web.Response:
+    html = render("error", **shell, status=refusal.status, cause=str(refusal))
+    return web.Response(
+        text=html, content_type="text/html", status=refusal.status, headers=refusal.headers
+    )
+
+
+async def _stop_threads(app: web.Application) -> None:
+    app[_THREADS].shutdown(wait=False, cancel_futures=True)

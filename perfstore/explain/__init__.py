@@ -1,0 +1,27 @@
+"""What slowed, and what moved with it. It asks only for summaries, so any engine can answer."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+
+from perflog._errors import UsageError
+from perflog._summary import Row
+from perfstore.explain.comparison import compare
+from perfstore.explain.scope import Scope, is_
+from perfstore.explain.slowdowns import slowdowns
+from perfstore.index import Selection
+from perfstore.store import Store
+
+
+def explain(
+    store: Store, selection: Selection, host: str | None, metric: str | None
+) -> Generator[Row, None, None]:
+    """What slowed on `host`, or with no host how `metric` compares across versions and hosts."""
+    period = Scope.of(store, selection.since, selection.until)
+    if host:
+        terms = period.where(selection.where, is_("metric", metric) if metric else None).terms
+        yield from slowdowns(period, host.lower(), *terms)
+    elif metric:
+        yield from compare(period, metric, selection.where)
+    else:
+        raise UsageError("name a host to see what slowed on it, or a metric to compare")

@@ -1,0 +1,48 @@
+"""Tests on ranks. Timings have long tails, which would let one outlier decide a test on means."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from statistics import NormalDist, StatisticsError, correlation
+
+
+def ranks(values: Sequence[float]) -> list[float]:
+    """Each value's place from 1, with equal values sharing the mean of their places."""
+    place_of, below = {}, 0
+    for value, count in sorted(Counter(values).items()):
+        place_of[value] = below + (count + 1) / 2
+        below += count
+    return [place_of[value] for value in values]
+
+
+def chance_of_rise(before: Sequence[float], after: Sequence[float]) -> float:
+    """A bound on the chance that `after` would look this much higher if nothing had changed.
+
+    The rank sum (Mann-Whitney) sees a small rise that lasts. The number of values above all
+    earlier ones sees a large one in a part of the period.
+    """
+    m, n = len(before), len(after)
+    excess = sum(ranks([*before, *after])[m:]) - n * (m + n + 1) / 2
+    lasting = NormalDist(0, math.sqrt(m * n * (m + n + 1) / 12)).cdf(0.5 - excess)
+    highest = max(before)
+    above = sum(value > highest for value in after)
+    return min(1, 2 * min(lasting, math.comb(n, above) / math.comb(m + n, above)))
+
+
+def rank_correlation(*groups: Sequence[tuple[float, float]]) -> float:
+    """Spearman's, of pairs ranked within each group. It is 0 if either side never varies."""
+    sides: tuple[list[float], list[float]] = ([], [])
+    for group in groups:
+        for side, values in zip(sides, zip(*group, strict=True), strict=False):
+            side += ((rank - 0.5) / len(group) - 0.5 for rank in ranks(values))
+    try:
+        return correlation(*sides)
+    except StatisticsError:
+        return 0.0
+
+
+def chance_of_correlation(coefficient: float, pairs: int) -> float:
+    """The chance of a rank correlation this far from 0 between unrelated series."""
+    return 2 * NormalDist().cdf(-abs(coefficient) * math.sqrt(max(0, pairs - 1)))

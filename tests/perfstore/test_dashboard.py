@@ -1,0 +1,168 @@
+"""What the pages hold. tests/interop/test_browser.py has a browser draw them."""
+
+import json
+import re
+from datetime import UTC, datetime, timedelta
+from html import unescape
+
+import pytest
+
+from perflog._line import format_record
+from perflog._record import Record
+from perfstore.demo import fleet
+from perfstore.demo.authority import Authority
+from tests.support.store import StoreProcess
+
+AURORA, BIRCH, CEDAR, DELTA, EMBER = (site.host for site in fleet.FLEET)
+
+
+def publish_fleet(store):
+    now = datetime.now(UTC)
+    for site in fleet.FLEET:
+        lines = b"".join(map(format_record, fleet.simulate(site, now)))
+        assert store.put(store.authority.host(site.host), "f", lines).json()["rejected"] == 0
+
+
+def publish(store, host, *facts):
+    """Each fact is `(minutes ago, system, metric, params, value, unit)`."""
+    now = datetime.now(UTC)
+    records = (
+        Record(now - timedelta(minutes=ago), host, None, system, None, None, *rest)
+        for ago, system, *rest in facts
+    )
+    body = b"".join(map(format_record, records))
+    assert store.put(store.authority.host(host), "f", body).json()["rejected"] == 0
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    home = tmp_path_factory.mktemp("dashboard")
+    with StoreProcess(home / "store", Authority(home / "ca")) as store:
+        publish_fleet(store)
+        yield store
+
+
+def page(store, path, status=200, **params):
+    response = store.request("GET", path, store.reader, params=params)
+    assert response.status_code == status, response.text
+    assert response.headers["Content-Type"].startswith("text/html")
+    return response.text
+
+
+def rows(html, section):
+    """The text of each row of a section's table."""
+    body = re.search(rf'<section id="{section}".*?</section>', html, re.S)[0].split("<tbody>")[-1]
+    texts = (re.sub(r"<[^>]*>", " ", row) for row in re.findall(r"<tr.*?</tr>", body, re.S))
+    return [" ".join(unescape(text).split()) for text in texts]
+
+
+def charts(html):
+    found = map(json.loads, re.findall(r"data-chart='([^']*)'", html))
+    return {chart["title"]: chart for chart in found}
+
+
+def test_the_fleet_page_puts_trouble_first(filled):
+    html = page(filled, "/")
+    hosts = rows(html, "hosts")
+    assert hosts[0].startswith(f"{EMBER} silent ARC 6.17.0")
+    assert {row.split()[0] for row in hosts if "×" in row} == {AURORA, CEDAR}
+    assert [row.split()[:2] for row in rows(html, "stalled")] == [["4711", BIRCH]]
+
+
+def test_the_host_page_names_each_simulated_cause(filled):
+    for host, metric, cause in (
+        (AURORA, "controldirscantiming", "cpuusage iowait"),
+        (CEDAR, "lrmscalltiming", "batchjobs PENDING"),
+    ):
+        findings = rows(page(filled, "/host", name=host), "explanation")
+        assert any(row.startswith(metric) and cause in row for row in findings)
+    assert "Nothing slowed" in page(filled, "/host", name=DELTA)
+
+
+def test_a_filter_narrows_the_timings_and_keeps_the_load(filled):
+    found = charts(page(filled, "/host", name=DELTA, where="metric = SCAN-JOBS", since="6h"))
+    assert "lrmscalltiming" not in found
+    assert [line["name"] for line in found["SCAN-JOBS"]["lines"]] == ["p50", "p95", "p99"]
+    assert len(found["SCAN-JOBS"]["beside"]["y"]) > 60
+
+
+def test_staging_is_shown_as_rates_and_overhead_for_each_delivery_host(store):
+    which = {"dtr": "1", "deliveryhost": "dds1"}
+    publish(
+        *(store, "ce.example"),
+        (5, "data", "dtrsize", which, 6000, "B"),
+        (5, "data", "transfertime", which, 2, "s"),
+        (5, "data", "schedulertime", which, 2.5, "s"),
+    )
+    found = charts(page(store, "/host", name="ce.example", since="100m"))
+    values = {
+        title: [(n["name"], n["y"]) for n in chart["lines"]] for title, chart in found.items()
+    }
+    assert values["Throughput"] == [("dds1", [100])]
+    assert values["Files a second"] == [("dds1", [1 / 60])]
+    assert values["Scheduler overhead for each transfer"] == [("dds1", [0.5])]
+
+
+def test_the_metric_page_sets_versions_side_by_side(filled):
+    html = page(filled, "/metric", name="SCAN-JOBS")
+    assert [row.split()[1] for row in rows(html, "versions")] == ["6.21.0", "7.0.0", "6.17.0"]
+    assert len(rows(html, "hosts")) == len(charts(html)["p50 by host"]["lines"]) == 5
+
+
+def test_the_job_page_shows_the_last_configuration_and_a_finished_job_is_not_stalled(store):
+    job = {"jobid": "007", "uid": "5"}
+    publish(
+        *(store, "node.example"),
+        (30, "jobmon", "jobconfig", {**job, "key": "gone", "type": "int", "text": "1"}, 1, "count"),
+        (
+            20,
+            "jobmon",
+            "jobconfig",
+            {**job, "key": "n", "type": "bool", "text": "true"},
+            1,
+            "count",
+        ),
+        (20, "jobmon", "jobprogress", {**job, "key": "step"}, 3, "count"),
+        (10, "jobmon", "jobprogress", {**job, "key": "step"}, 8, "count"),
+        (9, "jobmon", "jobstall", job, 9000, "s"),
+        (8, "jobmon", "jobfinished", job, 1, "count"),
+        (7, "arex", "SUBMIT-INLRMS", {"jobid": "7"}, 1, "s"),
+    )
+    html = page(store, "/job", id="007")
+    assert rows(html, "config") == ["n true bool node.example 5"]
+    assert charts(html)["step"]["lines"][0]["y"] == [3, 8]
+    assert len(rows(html, "records")) == 6
+    assert 'id="stalled"' not in page(store, "/")
+
+
+def test_an_empty_store_says_what_to_do(store):
+    assert "No host has published yet" in page(store, "/")
+    assert "No timings from this host" in page(store, "/host", name="nobody")
+    assert "No records of this metric" in page(store, "/metric", name="nothing")
+    assert "No records of this job" in page(store, "/job", id="1")
+
+
+@pytest.mark.parametrize(
+    ("path", "params", "cause"),
+    [
+        ("/", {"where": "value >"}, "position"),
+        ("/", {"since": "whenever"}, "since:"),
+        ("/", {"since": "1h", "until": "2h"}, "the period is empty"),
+        ("/", {"since": "0001-01-01"}, "1970"),
+        ("/host", {}, "needs a host"),
+        ("/live", {"where": "("}, "position"),
+        ("/live", {"metric": "x"}, "no node samples"),
+    ],
+)
+def test_a_mistake_gets_a_page_with_its_cause(filled, path, params, cause):
+    assert cause in unescape(page(filled, path, status=400, **params))
+
+
+@pytest.mark.parametrize("path", ["/", "/host", "/metric", "/job", "/live"])
+def test_only_readers_see_a_page_and_others_learn_their_dn(filled, path):
+    stranger = filled.authority.host(AURORA)
+    for accept in ("text/html", "*/*"):
+        response = filled.request(
+            "GET", f"{path}?name={BIRCH}", stranger, headers={"Accept": accept}
+        )
+        assert response.status_code == 403 and stranger.subject in response.text

@@ -1,0 +1,150 @@
+"""Explanations of seeded data: a planted cause among decoys, and noise."""
+
+import io
+import json
+import math
+import random
+from datetime import UTC, datetime, timedelta
+from itertools import combinations
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from perflog._line import format_record
+from perflog._record import Record
+from perfstore.archive import Origin
+from perfstore.explain import explain
+from perfstore.explain.ranks import chance_of_rise, rank_correlation, ranks
+from perfstore.index import Selection
+from perfstore.store import Store
+from tests.support.commands import run
+
+HOST = "ce1.example.org"
+SINCE = datetime(2026, 3, 2, 12, tzinfo=UTC)
+MINUTES = 240
+PERIOD = Selection(None, SINCE, SINCE + timedelta(minutes=MINUTES))
+
+
+def record(minute, system, metric, value, unit="s", host=HOST, version=None, **params):
+    time = SINCE + timedelta(minutes=minute)
+    return Record(time, host, version, system, None, None, metric, params, value, unit)
+
+
+def simulated(seed, iowait=lambda minute: 1):
+    """Ten noisy timings, of which two wait for the disk; and samples that have no part in that."""
+    chance = random.Random(seed)
+    drift = 0
+    for minute in range(-MINUTES, MINUTES):
+        busy = iowait(minute) * chance.lognormvariate(0, 0.1)
+        drift = 0.8 * drift + chance.gauss(0, 0.1)  # A host's speed wanders.
+        for number in range(10):
+            slowed = {0: busy**2, 1: busy}.get(number, 1)
+            value = 0.01 * slowed * chance.lognormvariate(drift, 0.5)
+            yield record(minute, "arex", f"timing{number}", value)
+        yield record(minute, "sysinfo", "cpuusage", 0.02 * busy, "ratio", mode="iowait")
+        yield record(minute, "sysinfo", "cpuusage", chance.random(), "ratio", mode="user")
+        yield record(minute, "sysinfo", "loadavg", chance.expovariate(1), "count", period="1m")
+        yield record(minute, "sysinfo", "memavailable", 8e9, "B")
+        yield record(minute, "sysinfo", "controldirfiles", 10_000 + minute, "count")
+
+
+@pytest.fixture
+def local(tmp_path):
+    with Store(tmp_path / "data") as store:
+        store.catch_up()
+        yield store
+
+
+def upload(store, records, host=HOST):
+    body = io.BytesIO(b"".join(map(format_record, records)))
+    assert store.accept(Origin(host, (host,), "", "", "f"), body, None).rejected == 0
+
+
+def surge(minute):
+    return 1 if minute < 0 else 3 + math.sin(minute / 15)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_planted_cause_comes_first_and_a_mere_trend_after_it(local, seed):
+    upload(local, simulated(seed, surge))
+    findings = list(explain(local, PERIOD, HOST, None))
+    assert [finding["metric"] for finding in findings] == ["timing0", "timing1"]
+    worst = findings[0]
+    assert worst["ratio"] == pytest.approx(9, rel=0.25)
+    assert worst["before"]["count"] == worst["after"]["count"] == MINUTES
+    leads = [(lead["metric"], lead["params"], lead["in_step"]) for lead in worst["moved_with"]]
+    assert leads == [("cpuusage", {"mode": "iowait"}, True), ("controldirfiles", {}, False)]
+
+
+def test_a_slow_spell_shows_in_the_tail(local):
+    upload(local, simulated(0, lambda minute: 4 if 60 <= minute < 125 else 1))
+    worst = next(explain(local, PERIOD, HOST, None))
+    assert (worst["metric"], worst["statistic"]) == ("timing0", "p95")
+    assert worst["moved_with"][0]["params"] == {"mode": "iowait"}
+
+
+def test_noise_and_a_speed_up_give_nothing(local):
+    for seed in range(12):
+        host = f"ce{seed}.example.org"
+        upload(local, simulated(seed, lambda minute, s=seed: 1 if s else surge(-minute)), host)
+        assert list(explain(local, PERIOD, host, None)) == []
+
+
+def test_one_burst_of_slow_records_is_no_change(local):
+    burst = (record(7, "arex", "timing5", 1 + number) for number in range(2000))
+    upload(local, [*simulated(0), *burst])
+    assert list(explain(local, PERIOD, HOST, None)) == []
+
+
+def test_unversioned_lines_take_the_version_that_the_host_ran_at_the_time(local):
+    for host, upgraded, seconds in (("a.example", 120, 2), ("b.example", 999, 4)):
+        records = []
+        for minute in range(0, MINUTES, 4):
+            version = "ARC 7" if minute >= upgraded else "ARC 6"
+            records.append(record(minute, "sysinfo", "arcversion", 1, "count", host, version))
+            records.append(record(minute, "arex", "SCAN-JOBS", 1 if "7" in version else seconds))
+        upload(local, records, host)
+    rows = explain(local, PERIOD, None, "SCAN-JOBS")
+    assert [(r["version"], r["host"], r["count"], r["p50"], r["ratio"]) for r in rows] == [
+        ("ARC 6", None, 90, 3, 1.5),
+        ("ARC 7", None, 30, 1, 0.5),
+        ("ARC 6", "b.example", 60, 4, 2),
+        ("ARC 6", "a.example", 30, 2, 1),
+        ("ARC 7", "a.example", 30, 1, 0.5),
+    ]
+
+
+def test_the_route_and_the_command_agree_and_are_for_readers(store):
+    host = store.authority.host(HOST)
+    store.put(host, "f", b"".join(map(format_record, simulated(0, surge))))
+    period = {"since": PERIOD.since.isoformat(), "until": PERIOD.until.isoformat()}
+    rows = store.query("explain", host=HOST, **period)
+    assert rows[0]["metric"] == "timing0"
+    assert store.request("GET", f"/v1/explain?host={HOST}", host).status_code == 403
+    assert "name a host" in store.request("GET", "/v1/explain", store.reader).json()["error"]
+
+    words = ["perfstore", "explain", "--since", period["since"], "--until", period["until"]]
+    report = run(*words, "--host", HOST, *store.client_options()).stdout
+    assert report.startswith("arex timing0: ") and "correlation, not cause" in report
+    assert HOST in run(*words, "--metric", "timing0", *store.client_options()).stdout
+    store.stop()
+    stopped = run(*words, "--host", HOST, "--data", store.data, "--format", "json").stdout
+    assert [json.loads(line)["ratio"] for line in stopped.splitlines()] == [
+        row["ratio"] for row in rows
+    ]
+
+
+def test_the_chance_of_a_rise_is_a_true_bound():
+    splits = list(combinations(range(14), 7))
+    chances = [chance_of_rise([n for n in range(14) if n not in after], after) for after in splits]
+    for level in (0.001, 0.01, 0.05):
+        assert 0 < sum(chance <= level for chance in chances) <= level * len(splits)
+
+
+@given(st.lists(st.integers(0, 5), min_size=2))
+def test_ranks_keep_order_and_their_sum(values):
+    found = ranks(values)
+    assert sum(found) == len(values) * (len(values) + 1) / 2
+    expected = -1 if len(set(values)) > 1 else 0
+    assert rank_correlation([(value, -(value**3)) for value in values]) == pytest.approx(expected)
