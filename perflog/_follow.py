@@ -45,10 +45,13 @@ class News(NamedTuple):
 
 
 class _Entry(NamedTuple):
+    """A listed file. One that is listed otherwise than before is worth another look."""
+
     path: Path
-    is_live: bool
-    #: Changes if the path comes to mean another file, or one that is worth another look.
-    version: object
+    is_live: bool = False
+    inode: tuple[int, int] | None = None
+    size: int = 0
+    modified: int = 0
 
 
 class _SpoolFolder:
@@ -74,7 +77,7 @@ class _SpoolFolder:
             new = record_names(listing, self._known)
             self._known = (self._known & listing).union(new)
             self._waiting = [entry for entry in self._waiting if entry.path.name in listing]
-            self._waiting += (_Entry(self._path / name, False, None) for name in new)
+            self._waiting += (_Entry(self._path / name) for name in new)
         return self._waiting
 
 
@@ -124,7 +127,9 @@ class Follower:
         budget = _BYTES_PER_POLL
         lagging = set()
         for tail in self._tails:
-            if tail.opened and tail.name not in lagging:  # Lines of one name stay in order.
+            if tail.opened and tail.name in lagging:  # Lines of one name stay in order.
+                tail.is_drained = False
+            elif tail.opened:
                 news.append(News(tail.name, tail.is_live, self._read(tail, budget)))
                 if not tail.is_drained:
                     lagging.add(tail.name)
@@ -150,23 +155,23 @@ class Follower:
         entries = list(self._directory_entries())
         for folder in self._spools:
             entries += folder.waiting(self._examined)
+        changed = {entry[:3]: entry.size for entry in self._examined.difference(entries)}
         self._examined.intersection_update(entries)
-        live = {entry.version for entry in entries if entry.is_live}
+        live = {entry.inode for entry in entries if entry.is_live}
         # After the listing, so that the original of any copy in it has shown its first bytes.
         for tail in [tail for tail in self._tails if tail.is_live]:
             if tail.was_truncated():
-                self._examined = {entry for entry in self._examined if entry.version != tail.inode}
+                self._examined = {entry for entry in self._examined if entry.inode != tail.inode}
                 tail.detach()
             elif tail.inode not in live:
                 tail.is_live, tail.active = False, time.monotonic()
         self._files_wait = False
-        for entry in self._oldest_first(
-            [entry for entry in entries if entry not in self._examined]
-        ):
+        unexamined = [entry for entry in entries if entry not in self._examined]
+        for entry in self._oldest_first(unexamined):
             if not entry.is_live and len(self._rotated()) >= most_rotated:
                 self._files_wait = True
             elif not (entry.is_live and self._files_wait):
-                self._examine(entry)
+                self._examine(entry, changed.get(entry[:3], 0))
         if not self._files_wait:
             self._horizon = started - _SLACK
 
@@ -181,11 +186,11 @@ class Follower:
                     self._examined.add(entry)
         return (entry for _, entry in sorted(dated, key=lambda pair: pair[0]))
 
-    def _examine(self, entry: _Entry) -> None:
+    def _examine(self, entry: _Entry, earlier_size: int) -> None:
         try:
             with ExitStack() as cleanup:
                 file = cleanup.enter_context(open(open_regular(entry.path), "rb", buffering=0))
-                if self._adopt(entry, Opened.of(file)):
+                if self._adopt(entry, Opened.of(file), earlier_size):
                     cleanup.pop_all()
             self._errors.pop(entry.path, None)
         except FileNotFoundError:
@@ -195,10 +200,10 @@ class Follower:
         except DAMAGED as error:
             self._report(entry.path, f"{entry.path}: damaged or cut off: {error}")
 
-    def _adopt(self, entry: _Entry, opened: Opened) -> bool:
+    def _adopt(self, entry: _Entry, opened: Opened, earlier_size: int) -> bool:
         """Follow a file, unless what it holds is being followed already."""
         inode, head = opened.inode, opened.head
-        if entry.is_live and inode != entry.version:
+        if entry.is_live and inode != entry.inode:
             return False  # Swapped since the listing. The old one must come first.
         tail = next((tail for tail in self._tails if tail.inode == inode), None)
         if tail and entry.is_live:
@@ -213,7 +218,8 @@ class Follower:
         if tail and tail.opened:
             return False
         if tail is None:
-            tail = Tail(entry.path.name, self._zone, head)
+            # A writer that holds a file open can add to it long after its rotation.
+            tail = Tail(entry.path.name, self._zone, head, earlier_size if opened.is_plain else 0)
             tail.is_live = entry.is_live
             self._tails.append(tail)
         tail.attach(opened)
@@ -248,10 +254,8 @@ class Follower:
             path = self._directory / name
             with suppress(OSError):
                 status = path.lstat()
-                if is_live(name):
-                    yield _Entry(path, True, (status.st_dev, status.st_ino))
-                else:
-                    yield _Entry(path, False, (status.st_ino, status.st_size, status.st_mtime_ns))
+                growth = () if is_live(name) else (status.st_size, status.st_mtime_ns)
+                yield _Entry(path, is_live(name), (status.st_dev, status.st_ino), *growth)
 
     def _listing(self, folder: Path) -> set[str]:
         try:

@@ -39,7 +39,7 @@ class Opened(NamedTuple):
 class Tail:
     """Content is known by its first bytes, so that reading can go on in a copy of it."""
 
-    def __init__(self, name: str, zone: tzinfo, head: bytes) -> None:
+    def __init__(self, name: str, zone: tzinfo, head: bytes, offset: int) -> None:
         self.name = name
         self.is_live = False
         self.opened: Opened | None = None
@@ -50,7 +50,7 @@ class Tail:
         self.active = time.monotonic()
         self._zone = zone
         self._head = head
-        self._offset = 0
+        self._offset = offset
         self._unpacked: io.BufferedIOBase | None = None
         self._to_skip = 0
         self._unended = b""

@@ -12,6 +12,7 @@ from typing import BinaryIO
 import click
 
 from perflog._cli import configuration, printable, say, warn
+from perflog._config import read_config
 from perflog._errors import PerflogError, describe
 from perflog._files import local_files
 from perflog._filter import matcher, parse_filter
@@ -40,7 +41,10 @@ class Sources:
         timezone: str | None,
     ) -> None:
         self._files = files
-        self._config = configuration(config_path)
+        # Named files need only the zone from it, and not every user may read this host's arc.conf.
+        self._config = read_config() if files and not config_path else configuration(config_path)
+        for problem in self._config.problems:
+            warn(problem)
         self._zone = find_zone(timezone or self._config.timezone)
         self._since = since
         self._matches = matcher(parse_filter(where) if where else None, since, until)

@@ -29,9 +29,7 @@ class LocalClock:
 
     def place(self, local: datetime) -> tuple[datetime, timedelta | None]:
         """The time in UTC and, if this ends a doubt, what to add to the times that were in it."""
-        first, second = (
-            local.replace(tzinfo=self._zone, fold=fold).astimezone(timezone.utc) for fold in (0, 1)
-        )
+        first, second = _both_readings(local, self._zone)
         if first >= second:
             correction = self.settle()
             self.last = first
@@ -51,3 +49,8 @@ class LocalClock:
         if correction and self.last:
             self.last += correction
         return correction
+
+
+def _both_readings(local: datetime, zone: tzinfo) -> tuple[datetime, datetime]:
+    first, second = local.replace(tzinfo=zone), local.replace(tzinfo=zone, fold=1)
+    return first.astimezone(timezone.utc), second.astimezone(timezone.utc)

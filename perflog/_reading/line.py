@@ -14,6 +14,8 @@ from perflog._reading.shape import STAMP, YEARS, Content, LineError
 _BRACKETED = re.compile(rf"\[{STAMP}\]")
 _BARE = re.compile(rf"{STAMP}(?=[\s,]|$)")
 _GLUED = re.compile(rf"\[{STAMP}\] |{STAMP}[\t,]".encode())
+# A quick test, from beyond the first dash of the line's own time.
+_has_inner_stamp = re.compile(rb"-[0-9]{2}-[0-9]{2}[Tt ][0-9]{2}:").search
 # A command in the glued line can hold something like a start, but hardly this many.
 _STARTS_TO_TRY = 4
 
@@ -39,6 +41,8 @@ def read_line(text: str) -> Line | None:
 
 def glued_starts(line: bytes, *, ended: bool) -> Iterator[int]:
     """Where a second line may start within `line`, the likeliest first."""
+    if not _has_inner_stamp(line, 5 + (line[20:21] == b"]")):
+        return
     start = own.last_start(line)
     if start is not None:
         if start:

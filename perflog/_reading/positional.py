@@ -25,16 +25,9 @@ _ALIASES = {
     "size": "dtrsize",
     "throughput": "dtrthroughput",
 }
-#: The parameters of metrics for which the catalogue names fewer.
-_PARAMETERS = {
-    "opsys": ("name", "kernel", "machine"),
-    "arcversion": ("version",),
-    "filesystem": ("role", "type"),
-    "cpuinfo": ("model", "cpus"),
-    "jobhandlingtiming": ("lrms", "running", "done", "unknown", "failed"),
-}
+_JOB_COUNTS = ("running", "done", "unknown", "failed")
 _FACTS = ("opsys", "arcversion", "filesystem", "cpuinfo")
-_OPTIONAL = ("deliveryhost", "period", "running", "done", "unknown", "failed")
+_OPTIONAL = ("deliveryhost", "period", *_JOB_COUNTS)
 _NAMED = re.compile(r"[a-z][a-z0-9_]*=")
 
 
@@ -47,13 +40,12 @@ def read(text: str) -> Content:
     metric = _metric(name)
     if metric is None:
         raise LineError(f"{name[:40]!r} is not in the catalogue, so it needs key=value parameters")
-    keys = _PARAMETERS.get(metric.name, metric.parameters)
-    if metric.name in _FACTS:
-        arguments, value = fields[6:], 1.0
-        if len(arguments) > 1 and arguments[-1].strip().lower() == "1 count":
-            arguments.pop()
+    keys = metric.parameters + (_JOB_COUNTS if metric.name == "jobhandlingtiming" else ())
+    arguments = fields[6:]
+    if metric.name in _FACTS and not _ends_in_value(arguments, keys):
+        value = 1.0
     else:
-        arguments, number = _split_value(fields[6:], keys)
+        arguments, number = _split_value(arguments, keys)
         value = amount(number, metric.unit)
     params = _params(metric, keys, arguments)
     record = Record._make((EPOCH, *names, metric.name, params, value, metric.unit))
@@ -73,6 +65,14 @@ def _in_long_form(fields: list[str]) -> list[str]:
 def _metric(name: str) -> Metric | None:
     letters = re.sub("[^a-z]", "", name.lower())
     return find_metric(name) or find_metric(_ALIASES.get(letters, letters))
+
+
+def _ends_in_value(facts: list[str], keys: tuple[str, ...]) -> bool:
+    """A line of facts needs no value, as that is always 1."""
+    if len(facts) > len(keys):
+        return True
+    last = facts[-1].strip().lower()
+    return last == "1 count" or (last == "1" and keys[len(facts) - 1] not in ("cpus", "cores"))
 
 
 def _split_value(fields: list[str], keys: tuple[str, ...]) -> tuple[list[str], str]:

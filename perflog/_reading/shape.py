@@ -9,7 +9,7 @@ from typing import NamedTuple
 from perflog._errors import UsageError
 from perflog._record import Record
 from perflog._times import EPOCH
-from perflog._units import Quantity, parse_quantity
+from perflog._units import Quantity, as_number, parse_quantity
 
 #: A time as any shape writes it. The groups are the day, the clock, a fraction and a zone.
 STAMP = (
@@ -70,6 +70,8 @@ def quantity(text: str) -> Quantity:
 
 def amount(text: str, unit: str) -> float:
     """A `quantity` that must be of `unit`, which it need not name."""
+    if (value := as_number(text)) is not None:
+        return value
     value, found = quantity(text)
     if found not in (None, unit):
         raise LineError(f"{text[:40]!r} is not in {unit} or a multiple of it")

@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta, tzinfo
+from itertools import chain
 from typing import BinaryIO, cast
 
 from perflog._compression import CORRUPT, decompressed
@@ -64,7 +65,7 @@ def read_stream(
     def items() -> Iterator[Item]:
         parser = Parser(zone, modified)
         try:
-            for chunk in _as_utf8(_chunks(unpacked(file))):
+            for chunk in _with_newlines(_as_utf8(_chunks(unpacked(file)))):
                 yield from parser.feed(chunk)
         except DAMAGED as error:
             yield from parser.finish()
@@ -96,14 +97,14 @@ def without_title(items: Iterable[Item]) -> Iterator[Item]:
 def unpacked(file: BinaryIO) -> io.BufferedIOBase:
     """A local file's lines. It is a `BufferedReader` only if the file holds them as they are."""
     content = cast(io.BufferedReader, decompressed(file))
-    start = content.peek(8)
+    start = content.peek(4)
     # A site's logrotate may be set to use these.
-    if start.startswith(b"\xfd7zXZ\0"):
+    if start.startswith(b"\xfd7zX"):
         return lzma.LZMAFile(content)
-    if re.match(rb"BZh[1-9]1AY&", start):
+    if re.match(rb"BZh[1-9]", start):
         return bz2.BZ2File(content)
     # Before 5.2.1, ARC kept binary Perl profiles as `infosys.perflog-DATE.gz`.
-    return io.BytesIO() if start.startswith(b"NYTProf ") else content
+    return io.BytesIO() if start.startswith(b"NYTP") else content
 
 
 def modification_time(descriptor: int) -> datetime | None:
@@ -122,10 +123,21 @@ def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
     """PowerShell's `>` and Notepad's "Unicode" write UTF-16."""
     first = next(chunks, b"")
     if not first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        yield first
-        yield from chunks
+        yield from chain([first], chunks)
         return
     decoder = codecs.getincrementaldecoder("utf-16")("replace")
     yield decoder.decode(first).encode()
     yield from (decoder.decode(chunk).encode() for chunk in chunks)
     yield decoder.decode(b"", final=True).encode()
+
+
+def _with_newlines(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Some editors end lines with a carriage return alone. The first line tells."""
+    start = b""
+    for chunk in chunks:
+        start += chunk
+        if b"\n" in start or b"\r" in start[:-1] or len(start) > _CHUNK:
+            break
+    has_returns_only = b"\r" in start and b"\n" not in start
+    for chunk in chain([start], chunks):
+        yield chunk.replace(b"\r", b"\n") if has_returns_only else chunk

@@ -9,11 +9,11 @@ from functools import lru_cache
 from perflog._reading.shape import YEARS, Content, LineError, amount, quantity, untimed
 from perflog._record import Record
 
-_AREX_NAME = r"[A-Z]{1,20}(?:-[A-Z]{1,20}){1,4}"
+_is_arex_name = re.compile(r"[A-Z]{1,20}(?:-[A-Z]{1,20}){1,4}").fullmatch
+_WHOLE = "([0-9]{1,15})"
 _EXACT = re.compile(
     r"([0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2})Z\t"
-    rf"(?:({_AREX_NAME})\t(\*|[A-Za-z0-9]+)\t([0-9]{{1,15}})|DTR_total\t([0-9]{{1,15}})\t0)"
-    r" n[sS]\r?\n"
+    rf"([A-Za-z_.0-9-]+)\t([A-Za-z0-9.*]+)\t(?:{_WHOLE}\t)?{_WHOLE} n[sS]\r?\n"
 ).fullmatch
 _DATA_NAME = re.compile(
     r"(dtr_total|dtr_load|dtrsize|deliverytransfertime|schedulertransfertime)_?(.*)",
@@ -22,19 +22,31 @@ _DATA_NAME = re.compile(
 
 
 def read_exact(line: str) -> Record | None:
-    """The fast path, for the two kinds that make up most files. `read` gives the same, slowly."""
+    """The fast path, for the kinds that make up most files. `read` gives the same, slowly."""
     match = _EXACT(line)
     if match is None:
         return None
-    stamp, name, jobid, nanoseconds, transfers = match.groups()
+    stamp, name, subject, number, nanoseconds = match.groups()
     time = _time(stamp)
     if time.year not in YEARS:
         return None
-    if transfers:
-        count = float(transfers)
-        return Record(time, None, None, "data", None, None, "numberofdtr", {}, count, "count")
-    params = {} if jobid == "*" else {"jobid": jobid}
-    return Record(time, None, None, "arex", None, None, name, params, int(nanoseconds) / 1e9, "s")
+    if number is None and _is_arex_name(name):
+        value, params = int(nanoseconds) / 1e9, {} if subject == "*" else {"jobid": subject}
+        return Record(time, None, None, "arex", None, None, name, params, value, "s")
+    kind, _, host = name.partition("_")
+    if number is None and name == "DTR_total" and subject.isdigit() and len(subject) < 16:
+        value = float(subject)
+        return Record(time, None, None, "data", None, None, "numberofdtr", {}, value, "count")
+    if number is None and kind == "SchedulerTransferTime":
+        metric, value, unit = "schedulertime", int(nanoseconds) / 1e9, "s"
+    elif number and kind == "DTRSize":
+        metric, value, unit = "dtrsize", float(number), "B"
+    elif number and kind == "DeliveryTransferTime" and int(number):
+        metric, value, unit = "transfertime", int(number) / 1e9, "s"
+    else:
+        return None
+    params = {"dtr": subject, "deliveryhost": host} if host else {"dtr": subject}
+    return Record(time, None, None, "data", None, None, metric, params, value, unit)
 
 
 def read(text: str) -> Content:
@@ -47,10 +59,11 @@ def read(text: str) -> Content:
     seconds, unit = quantity(last)
     if unit != "s":
         raise LineError(f"{last[:40]!r} is not a duration with its unit, such as ns")
-    if match := _DATA_NAME.fullmatch(name):
+    if not _is_arex_name(name.upper()):
+        match = _DATA_NAME.fullmatch(name)
+        if match is None:
+            raise LineError(f"{name[:40]!r} is not a name that A-REX or data staging writes")
         return Content(_data(match[1].lower(), match[2], middle, seconds), whole=True)
-    if not re.fullmatch(_AREX_NAME, name.upper()):
-        raise LineError(f"{name[:40]!r} is not a name that A-REX or data staging writes")
     (jobid,) = _exactly(1, middle)
     params = {} if jobid == "*" else {"jobid": jobid}
     return Content([untimed("arex", name.upper(), seconds, "s", params)], whole=True)

@@ -1,0 +1,83 @@
+import shutil
+from datetime import timedelta
+from pathlib import Path
+from zoneinfo import TZPATH, ZoneInfo
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from perflog._errors import UsageError
+from perflog._record import parse_time
+from perflog._times import find_zone, host_zone_name, parse_duration, parse_step, parse_when
+
+OSLO = ZoneInfo("Europe/Oslo")
+NOW = parse_time("2026-12-25T23:30:00Z")
+
+
+@pytest.mark.parametrize(
+    ("text", "utc"),
+    [
+        ("now", "2026-12-25T23:30"),
+        ("2h", "2026-12-25T21:30"),
+        ("-1h30m", "2026-12-25T22:00"),
+        (" 2 Days ago", "2026-12-23T23:30"),
+        ("today", "2026-12-25T23:00"),
+        ("Yesterday", "2026-12-24T23:00"),
+        ("yesterday 9:15", "2026-12-25T08:15"),
+        ("00:10", "2026-12-25T23:10"),
+        ("2026-07-01", "2026-06-30T22:00"),
+        ("20260701", "2026-06-30T22:00"),
+        ("2026-07-01 12:00", "2026-07-01T10:00"),
+        ("2026-07-01T12:00:00Z", "2026-07-01T12:00"),
+        ("2026-07-01 12:00 UTC", "2026-07-01T12:00"),
+        ("2026-07-01 12:00 -05:00", "2026-07-01T17:00"),
+        ("1 July", "2026-06-30T22:00"),
+        ("Dec 3, 2025 10:00", "2025-12-03T09:00"),
+        ("@60", "1970-01-01T00:01"),
+    ],
+)
+def test_when(text, utc):
+    assert parse_when(text, OSLO, NOW) == parse_time(f"{utc}:00Z")
+
+
+@pytest.mark.parametrize("text", ["", "5", "01/02/2026", "25:00", "2026-02-30", "2x", "0001-01-01"])
+def test_an_unclear_time_is_refused(text):
+    with pytest.raises(UsageError, match="not a time such as"):
+        parse_when(text, OSLO, NOW)
+
+
+@given(st.text("0123456789-:.@ thdmZ+", max_size=20) | st.text())
+def test_any_text_is_a_time_or_a_usage_error(text):
+    try:
+        assert parse_when(text, OSLO, NOW).tzname() == "UTC"
+    except UsageError as error:
+        assert "not a time" in str(error)
+
+
+def test_durations():
+    assert parse_duration("1.5") == parse_duration("1s 500ms") == timedelta(seconds=1.5)
+    assert parse_step("1w") == timedelta(days=7)
+    for text in ("", "0s", "-1h", "1y", "1.2.3", "999999999999w", "1.5s"):
+        with pytest.raises(UsageError):
+            parse_step(text)
+
+
+@pytest.mark.parametrize("name", ["", "Mars/Base", "../../etc/passwd", "Europe", "zone.tab", "\0"])
+def test_what_is_no_zone_is_refused(name):
+    with pytest.raises(UsageError, match="not a time zone"):
+        find_zone(name)
+
+
+def test_an_offset_is_a_zone():
+    assert find_zone("-03:30").utcoffset(None) == -timedelta(hours=3, minutes=30)
+
+
+def test_the_hosts_zone_is_found_by_variable_link_or_content(tmp_path):
+    tokyo = next(path for root in TZPATH if (path := Path(root, "Asia/Tokyo")).exists())
+    (tmp_path / "link").symlink_to(tokyo)
+    shutil.copy(tokyo, tmp_path / "copy")
+    assert host_zone_name({"TZ": ":Europe/Oslo"}, tmp_path / "link") == "Europe/Oslo"
+    assert host_zone_name({}, tmp_path / "link") == "Asia/Tokyo"
+    assert host_zone_name({}, tmp_path / "copy") == "Asia/Tokyo"
+    assert find_zone(host_zone_name({}, tmp_path / "missing")).utcoffset(None) is not None
