@@ -17,8 +17,8 @@ from perflog._times import EPOCH
 
 
 class Shape(NamedTuple):
-    #: Bytes without which a piece is not worth searching.
-    mark: bytes
+    #: A piece that lacks any of these bytes is not worth searching.
+    marks: bytes
     query: str
     #: A record of the head's series, or `None` to leave its lines to the reader.
     example: Callable[[str], Record | None]
@@ -32,8 +32,9 @@ _TIME = "epoch_us(try_cast(field[1] AS TIMESTAMP))"
 _CHARACTER = r"([^%,;\x00-\x20\x7f-\x9f\x{2028}\x{2029}\x{fffd}]|%25|%2C|%3B)"
 _PAIR = rf"[\w.-]+=({_CHARACTER}( *{_CHARACTER})*)?"
 _QUANTITY = r"-?\d{1,30}(\.\d{1,30})?(e[+-]?\d\d?)? [a-zB/]+"
+_OWN_LINE = rf"{_SECOND}\.\d{{6}}Z(, [^,]+){{6}}, (-|{_PAIR}(;{_PAIR})*), {_QUANTITY}"
 
-_OWN = rf"""
+_OWN = f"""
     SELECT number, {_TIME} AS time,
         CASE WHEN field[8] = '-' THEN '' ELSE ';' || field[8] END AS params,
         try_cast(quantity[1] AS DOUBLE) AS value,
@@ -41,21 +42,24 @@ _OWN = rf"""
             AS head
     FROM (
         SELECT number, string_split(line, ', ') AS field, string_split(field[9], ' ') AS quantity
-        FROM lines WHERE strlen(line) < {MAX_LINE - 1})
-    WHERE len(field) = 9 AND regexp_full_match(
-        concat_ws(',', field[1], field[8], field[9]),
-        '{_SECOND}\.\d{{6}}Z,(-|{_PAIR}(;{_PAIR})*),{_QUANTITY}')"""
+        FROM lines
+        WHERE strlen(line) < {MAX_LINE - 1} AND regexp_full_match(line, '{_OWN_LINE}'))"""
 
 
 def _own_example(head: str) -> Record | None:
     names, _, unit = head.rpartition(", ")
-    record = own.read_exact(f"2000-01-01T00:00:00.000000Z, {names}, -, 1 {unit}\n")
+    try:
+        record = own.read_exact(f"2000-01-01T00:00:00.000000Z, {names}, -, 1 {unit}\n")
+    except ValueError:
+        return None
     # The reader makes many records of a job's blob.
     return None if record is None or record.system == "jobmon" or "\ufffd" in head else record
 
 
 # Up to 15 digits are exact as a double, so that dividing by 1e9 rounds once, as the reader does.
 _WHOLE = r"\d{1,15}"
+_AREX_NAME = r"[A-Z]{1,20}(-[A-Z]{1,20}){1,4}"
+_JOB = r"(\*|[A-Za-z0-9]{1,255})"
 _HOST = r"_[\w.-]{0,255}"
 _ID = r"[\w.]{1,255}"
 
@@ -66,9 +70,7 @@ _AREX = rf"""
         field[2] AS head
     FROM (
         SELECT number, string_split(line, chr(9)) AS field FROM lines
-        WHERE strlen(line) < 1000 AND regexp_full_match(
-            line,
-            '{_SECOND}Z\t[A-Z]{{1,20}}(-[A-Z]{{1,20}}){{1,4}}\t(\*|[A-Za-z0-9]+)\t{_WHOLE} n[sS]'))"""
+        WHERE regexp_full_match(line, '{_SECOND}Z\t{_AREX_NAME}\t{_JOB}\t{_WHOLE} n[sS]'))"""
 
 
 def _arex_example(head: str) -> Record:
@@ -113,7 +115,7 @@ def _data_example(head: str) -> Record:
 
 
 SHAPES = (
-    Shape(b"\tDTR", _DATA, _data_example),
+    Shape(b"\t_", _DATA, _data_example),
     Shape(b"\t", _AREX, _arex_example),
     Shape(b",", _OWN, _own_example),
 )

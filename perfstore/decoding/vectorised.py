@@ -106,8 +106,7 @@ class _Piece(NamedTuple):
         try:
             with self.database.cursor() as cursor:
                 for number, shape in enumerate(SHAPES):
-                    # Looking for one byte is far quicker than looking for two.
-                    if missing and shape.mark[:1] in self.data and shape.mark in self.data:
+                    if missing and all(mark in self.data for mark in shape.marks):
                         table = Table(self.database, f"piece_{self.start}_{number}")
                         found.append(self._select(cursor, shape, text, table, []))
                         missing -= found[-1].records

@@ -1,0 +1,161 @@
+"""Requests to the cluster: tried again while it is busy, and worded when they fail."""
+
+from __future__ import annotations
+
+import json
+import logging
+import random
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+import opensearchpy
+import urllib3
+
+from perflog._errors import PerflogError, UsageError
+from perfstore.index import IndexUnavailableError
+from perfstore.index.opensearch.cluster import Cluster
+from perfstore.index.opensearch.documents import Json
+
+#: Seconds before each further try. An upload waits meanwhile, so they add up to little.
+PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
+
+_BULK_SIZE = 4 << 20
+_TOO_LARGE, _BUSY = 413, 429
+_TOO_COMPLEX = ("too_complex", "too_many_clauses", "too_many_nested_clauses", "too large")
+
+
+class _TooLargeError(IndexUnavailableError):
+    pass
+
+
+class Client:
+    def __init__(self, cluster: Cluster, pauses: Sequence[float] = PAUSES) -> None:
+        # It would log a traceback for each failure that is reported here in one line.
+        logging.getLogger("opensearch").setLevel(logging.ERROR)
+        self._name = f"OpenSearch at {cluster.url}"
+        self._pauses = pauses
+        login = ":".join(cluster.login) if cluster.login else None
+        self._connection = opensearchpy.Urllib3HttpConnection(
+            cluster.host,
+            cluster.port,
+            url_prefix=cluster.path,
+            use_ssl=cluster.tls is not None,
+            ssl_context=cluster.tls,
+            headers=urllib3.make_headers(basic_auth=login, basic_auth_encoding="utf-8"),
+            timeout=urllib3.Timeout(connect=5, read=120),
+            pool_maxsize=16,
+        )
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: Json | bytes | None = None,
+        *,
+        accept: Collection[int] = (),
+        **options: str,
+    ) -> Json:
+        """The reply, also if its status is one to `accept`."""
+        content = json.dumps(body).encode() if isinstance(body, dict) else body
+        tries = self._tries()
+        while True:
+            is_last = next(tries)
+            try:
+                _, _, text = self._connection.perform_request(
+                    method, path, options, content, ignore=accept
+                )
+            except opensearchpy.TransportError as error:
+                if error.status_code != _BUSY or is_last:
+                    raise self._worded(error) from error
+            else:
+                return self._whole(text)
+
+    def bulk(self, index: str, documents: Iterable[tuple[str, Json]]) -> None:
+        """Write each document under its id, which needs no escaping."""
+        encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+        actions: list[bytes] = []
+        size = 0
+        for name, document in documents:
+            actions.append(f'{{"index":{{"_id":"{name}"}}}}\n{encode(document)}\n'.encode())
+            size += len(actions[-1])
+            if size >= _BULK_SIZE:
+                self._send(index, actions)
+                actions, size = [], 0
+        if actions:
+            self._send(index, actions)
+
+    def _send(self, index: str, actions: list[bytes]) -> None:
+        """A bulk request succeeds as a whole even when some of its documents fail."""
+        for is_last in self._tries():
+            try:
+                reply = self.request(
+                    "POST",
+                    f"/{index}/_bulk",
+                    b"".join(actions),
+                    filter_path="items.*.status,items.*.error",
+                )
+            except _TooLargeError:
+                if len(actions) == 1:
+                    raise
+                self._send(index, actions[::2])
+                return self._send(index, actions[1::2])
+            results = [item["index"] for item in reply.get("items", ())]
+            if len(results) != len(actions):
+                raise IndexUnavailableError(f"{self._name} did not answer for every record")
+            failures = [result for result in results if "error" in result]
+            if not failures:
+                return None
+            worst = min(failures, key=lambda failure: failure["status"])
+            message = f"{self._name} refused {len(failures)} records: {_reason(worst)}"
+            if worst["status"] == 400 and "pars" in str(worst["error"].get("type")):
+                raise PerflogError(message)  # Trying later will not help.
+            if is_last or worst["status"] < _BUSY:
+                raise IndexUnavailableError(message)
+            actions = [action for action, result in zip(actions, results) if "error" in result]
+        return None
+
+    def _tries(self) -> Iterator[bool]:
+        """Whether each try is the last."""
+        for pause in self._pauses:
+            yield False
+            time.sleep(pause * random.uniform(0.5, 1.5))
+        yield True
+
+    def _whole(self, text: str) -> Json:
+        try:
+            reply: Json = json.loads(text or "{}")
+            failures = reply.get("failures") or reply.get("_shards", {}).get("failures")
+        except (ValueError, AttributeError):
+            raise IndexUnavailableError(f"{self._name} does not answer as OpenSearch") from None
+        if failures or reply.get("timed_out"):
+            cause = str(failures[0])[:300] if failures else "it timed out"
+            raise IndexUnavailableError(f"{self._name} did only a part of the work: {cause}")
+        return reply
+
+    def _worded(self, error: opensearchpy.TransportError) -> PerflogError:
+        status = error.status_code
+        if isinstance(error, opensearchpy.SSLError):
+            return IndexUnavailableError(
+                f"TLS with {self._name} failed: {error.error}: check PERFSTORE_OPENSEARCH_CA"
+            )
+        if isinstance(error, opensearchpy.ConnectionError):
+            cause = getattr(error.info, "__cause__", None) or error.error
+            return IndexUnavailableError(f"{self._name} cannot be reached: {cause}")
+        message = f"{self._name} answered {status}: {_reason(error.info) or error.error!s:.300}"
+        if status in (401, 403):
+            remedy = "check PERFSTORE_OPENSEARCH_USER, its password and its rights"
+            return IndexUnavailableError(f"{message}: {remedy}")
+        if any(sign in str(error.info) for sign in _TOO_COMPLEX) and status != _BUSY:
+            return UsageError("the filter is too complex for OpenSearch: use fewer terms or *")
+        return (_TooLargeError if status == _TOO_LARGE else IndexUnavailableError)(message)
+
+
+def _reason(reply: object) -> str:
+    error = reply.get("error") if isinstance(reply, Mapping) else None
+    if not isinstance(error, Mapping):
+        return ""
+    error = (error.get("root_cause") or [error])[0]
+    return str(error.get("reason") or error.get("type"))[:300]

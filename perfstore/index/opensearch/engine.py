@@ -1,0 +1,209 @@
+"""The `Index` protocol, over one index for each month and one that lists whole segments."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Generator, Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from functools import cache
+
+from perflog._filter import Comparison, resolve_name
+from perflog._glob import glob_matcher
+from perflog._record import Record
+from perflog._summary import Row
+from perfstore.decoding import Batch
+from perfstore.index import Indexed, IndexUnavailableError, Selection
+from perfstore.index.opensearch import documents, query
+from perfstore.index.opensearch.client import PAUSES, Client
+from perfstore.index.opensearch.cluster import Cluster
+from perfstore.index.opensearch.documents import Json
+from perfstore.index.statistics import SCALE, summary_row
+
+#: In the names of the indices, so that another format starts afresh from the archive.
+FORMAT = 1
+
+PAGE = 5000
+GROUPS_PAGE = 500
+
+_PAGE_CHARACTERS = 8 << 20
+_IN_ORDER: list[Json] = [{"time": "asc"}, {"segment": "asc"}, {"place": "asc"}]
+
+
+class OpenSearchIndex:
+    """`name` tells this archive's indices from those of others. Opening does not connect."""
+
+    def __init__(self, cluster: Cluster, name: str, pauses: Sequence[float] = PAUSES) -> None:
+        self._client = Client(cluster, pauses)
+        self._prefix = f"perflog-{name}-v{FORMAT}"
+        self._segments = f"{self._prefix}-segments"
+        # A pattern, unlike a name, may match nothing.
+        self._all_segments = f"{self._segments}*"
+        self._all_records = f"{self._prefix}-records-*"
+
+    def add(self, sequence: int, digest: str, batch: Batch) -> None:
+        entry = f"/{self._segments}/_doc/{sequence}"
+        known = self._client.request("GET", entry, accept=[404])
+        if known.get("found"):
+            if known["_source"]["digest"] == digest:
+                return
+            self.remove([sequence])
+        if batch.records:
+            month = self._month(sequence)
+            self._create(month, documents.RECORDS)
+            self._client.bulk(month, documents.documents(sequence, batch))
+            self._client.request("POST", f"/{month}/_refresh")
+        if "found" not in known:
+            self._create(self._segments, documents.SEGMENTS)
+        # Last, so that a segment that is listed is whole.
+        self._client.request("PUT", entry, Indexed(sequence, digest, batch.records)._asdict())
+
+    def segments(self, first: int = 0, last: int | None = None) -> Iterator[Indexed]:
+        self._client.request("POST", f"/{self._all_segments}/_refresh")
+        within = {"range": {"sequence": {"gte": first, "lte": last}}}
+        for source in self._hits(self._all_segments, within, [{"sequence": "asc"}], PAGE):
+            yield Indexed(**source)
+
+    def recount(self) -> Iterator[tuple[int, int]]:
+        sources = [{"segment": {"terms": {"field": "segment"}}}]
+        for bucket in self._buckets({"match_all": {}}, {"composite": {"sources": sources}}, PAGE):
+            yield bucket["key"]["segment"], bucket["doc_count"]
+
+    def remove(self, sequences: Collection[int]) -> None:
+        ordered = sorted(sequences)
+        for start in range(0, len(ordered), PAGE):
+            some = ordered[start : start + PAGE]
+            # The list goes last, so that a failure here leaves the records to be found again.
+            for index, field in ((self._all_records, "segment"), (self._all_segments, "sequence")):
+                self._client.request("POST", f"/{index}/_refresh")
+                self._client.request(
+                    "POST",
+                    f"/{index}/_delete_by_query",
+                    {"query": {"terms": {field: some}}},
+                    refresh="true",
+                    conflicts="proceed",
+                )
+        # Uploads are not written to a month that is over.
+        present = self._month(int(datetime.now(UTC).timestamp() * 1000) - 86_400_000)
+        for month in {self._month(sequence) for sequence in ordered}:
+            if month < present and not self._client.request("GET", f"/{month}*/_count")["count"]:
+                self._client.request("DELETE", f"/{month}", accept=[404])
+
+    def clear(self) -> None:
+        # By name, since a cluster may forbid deleting by pattern. The list of segments goes first.
+        names = self._client.request("GET", f"/{self._prefix}-*/_settings/index.uuid")
+        for name in sorted(names, reverse=True):
+            self._client.request("DELETE", f"/{name}", accept=[404])
+
+    def records(
+        self, selection: Selection, *, slowest: bool = False, limit: int | None = None
+    ) -> Generator[Record, None, None]:
+        order = [{"value": "desc"}, *_IN_ORDER] if slowest else _IN_ORDER
+        yield from self._records(self._query(selection), order, limit)
+
+    def summary(
+        self, selection: Selection, by: Sequence[str], step: timedelta | None
+    ) -> Generator[Row, None, None]:
+        selected, names = self._query(selection), [resolve_name(name) for name in by]
+        size = self._page_size(selected, GROUPS_PAGE)
+        for bucket in self._buckets(selected, query.groups(by, step), size):
+            keys = [bucket["key"][str(number)] for number in range(len(bucket["key"]))]
+            keys[: len(by)] = [self._text(*name, key) for name, key in zip(names, keys)]
+            # What overflows comes as the text `Infinity` or `NaN`, or as nothing.
+            total, most = (float(bucket["stats"][name]) for name in ("sum", "max"))
+            values = [each["value"] for each in bucket["percentiles"]["values"]]
+            percentiles = [float("nan" if value is None else value) for value in values]
+            yield summary_row(by, step, keys, bucket["doc_count"], total * SCALE, percentiles, most)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _month(self, sequence: int) -> str:
+        """Sequence numbers follow the store's clock, in milliseconds.
+
+        A record's own time would let one host make thousands of indices.
+        """
+        return f"{self._prefix}-records-{datetime.fromtimestamp(sequence // 1000, UTC):%Y.%m}"
+
+    def _create(self, index: str, mapping: Json) -> None:
+        """Asked each time, since a write to a deleted index would make it with no mapping."""
+        if self._client.request("GET", f"/{index}*/_settings/index.uuid"):
+            return
+        definition = {"settings": documents.SETTINGS, "mappings": mapping}
+        error = self._client.request("PUT", f"/{index}", definition, accept=[400]).get("error")
+        if error and error["type"] != "resource_already_exists_exception":
+            raise IndexUnavailableError(f"OpenSearch cannot create {index}: {error['reason']}")
+
+    def _query(self, selection: Selection) -> Json:
+        scope = query.query(replace(selection, where=None).as_filter(), lambda _: ())
+
+        @cache
+        def cut_matches(glob: Comparison) -> list[str]:
+            fits = glob_matcher(str(glob.operand))
+            cut = query.all_of(scope, query.is_cut(glob.name, glob.is_param))
+            texts = (_text_of(each, glob.name, glob.is_param) for each in self._records(cut))
+            return list({documents.digest(text) for text in texts if fits(text)})
+
+        return query.query(selection.as_filter(), cut_matches)
+
+    def _text(self, name: str, is_param: bool, key: str | None) -> str | None:
+        """The text that a group's key stands for."""
+        text = key.partition("=")[2] if key and is_param else key or None
+        if text is not None and len(text) > documents.CUT:
+            cut = query.is_cut(name, is_param, text[documents.CUT :])
+            for record in self._records(cut, limit=1):
+                return _text_of(record, name, is_param)
+        return text
+
+    def _records(
+        self, selected: Json, order: list[Json] = _IN_ORDER, limit: int | None = None
+    ) -> Iterator[Record]:
+        size = self._page_size(selected, PAGE)
+        return map(documents.record_of, self._hits(self._all_records, selected, order, size, limit))
+
+    def _page_size(self, selected: Json, most: int) -> int:
+        """Fewer at a time when some of the records are long."""
+        long = query.all_of(selected, {"range": {"size": {"gt": _PAGE_CHARACTERS // most}}})
+        body = {"size": 0, "query": long, "aggs": {"longest": {"max": {"field": "size"}}}}
+        found = self._search(self._all_records, body).get("aggregations", {})
+        longest = found.get("longest", {}).get("value")
+        return max(1, int(_PAGE_CHARACTERS // longest)) if longest else most
+
+    def _hits(
+        self, index: str, selected: Json, order: list[Json], size: int, limit: int | None = None
+    ) -> Iterator[Json]:
+        """`order` is total, so paging after the last hit neither repeats nor skips one."""
+        body = {"query": selected, "sort": order, "size": size}
+        while limit is None or limit > 0:
+            if limit is not None:
+                body["size"] = min(size, limit)
+                limit -= size
+            reply = self._search(index, body)
+            hits = reply.get("hits", {}).get("hits", [])
+            yield from (hit["_source"] for hit in hits)
+            if len(hits) < size:
+                return
+            body["search_after"] = hits[-1]["sort"]
+
+    def _buckets(self, selected: Json, aggregation: Json, size: int) -> Iterator[Json]:
+        page = aggregation["composite"]
+        page["size"] = size
+        while True:
+            body = {"size": 0, "query": selected, "aggs": {"groups": aggregation}}
+            found = self._search(self._all_records, body).get("aggregations", {}).get("groups", {})
+            yield from found.get("buckets", ())
+            if len(found.get("buckets", ())) < size:
+                return
+            page["after"] = found["after_key"]
+
+    def _search(self, index: str, body: Json) -> Json:
+        return self._client.request(
+            "POST",
+            f"/{index}/_search",
+            {**body, "track_total_hits": False},
+            allow_partial_search_results="false",
+            filter_path="timed_out,_shards,hits.hits._source,hits.hits.sort,aggregations",
+        )
+
+
+def _text_of(record: Record, name: str, is_param: bool) -> str:
+    return record.params[name] if is_param else str(getattr(record, name))

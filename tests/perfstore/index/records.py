@@ -1,0 +1,39 @@
+"""Making records, and getting them into an index as an upload would."""
+
+import io
+from datetime import UTC, datetime, timedelta
+
+from perflog._filter import parse_filter
+from perflog._line import format_record
+from perflog._record import Record
+from perfstore.decoding import Origin, decode, stored_records
+from perfstore.index import Selection
+
+START = datetime(2026, 12, 25, 8, tzinfo=UTC)
+#: A sequence number as the archive gives them.
+FIRST = int(START.timestamp() * 1000)
+
+
+def at(seconds):
+    return START + timedelta(seconds=seconds)
+
+
+def record(seconds=0, value=1.0, metric="work", unit="s", host="ce1", system="app", **params):
+    return Record(at(seconds), host, "ARC 7.0", system, None, None, metric, params, value, unit)
+
+
+def add(index, sequence, content, uploader="ce1", digest="digest"):
+    """Index records or lines, and return the records as they are stored."""
+    names = ()
+    if not isinstance(content, bytes):
+        names = {each.host for each in content}
+        content = b"".join(map(format_record, content))
+    origin = Origin(uploader, names)
+    with decode(io.BytesIO(content), origin) as batch:
+        assert batch.rejected == 0
+        index.add(sequence, digest, batch)
+    return list(stored_records(io.BytesIO(content), origin))
+
+
+def where(text, **limits):
+    return Selection(parse_filter(text), **limits)

@@ -1,0 +1,184 @@
+"""The vectorised path against the Python reader."""
+
+import io
+from contextlib import closing
+from datetime import UTC, datetime
+from unittest import mock
+from zoneinfo import ZoneInfo
+
+import duckdb
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from perflog._line import MAX_LINE, format_record
+from perflog._reading import Parser
+from perflog._record import Record
+from perflog._units import UNITS
+from perfstore import decoding
+from perfstore.decoding import Origin, decode, stored_records, vectorised
+from perfstore.decoding.rows import from_micros, pack, unpack
+from perfstore.index import Selection
+from perfstore.index.embedded import DuckDBIndex
+from tests.perfstore.index.records import FIRST, add, record, where
+from tests.support.commands import SAMPLES
+
+ORIGIN = Origin("ce1", ("ce1", "ce2"), ZoneInfo("Europe/Oslo"))
+OWN = b"2026-12-25T08:53:47.123456Z, ce2, ARC 7.0, backends, scan, -, LrmsCallTiming, %s, 0.07 s\n"
+AREX = b"2026-12-25T08:51:31Z\tACCEPTED-PREPARING\tcUzKDmZCG1\t534668 ns\n"
+ARC_LINES = {
+    file.name: file.read_bytes().splitlines(keepends=True)
+    for file in sorted((SAMPLES / "arc6-slurm").glob("*.perflog"))
+}
+COMMON = [
+    OWN % b"-",
+    OWN % b"lrms=slurm;command=squeue -o %25i%2C%3B x=y;empty=",
+    AREX,
+    b"2016-02-29T16:04:27Z\tSCAN-JOBS-NEW\t*\t22045244 nS\n",
+    b"2026-12-25T08:53:49Z\tDTR_total\t16\t0 ns\n",
+    b"2026-12-25T08:53:45Z\tDTRSize\tbb14...901c\t4000000\t0 ns\n",
+    b"2026-12-25T08:53:47Z\tDeliveryTransferTime_dds_1.example.org\tbb14...901c\t465524000\t0 ns\n",
+    b"2026-12-25T08:53:47Z\tDeliveryTransferTime_\tbb14...901c\t0\t0 ns\n",
+    b"2026-12-25T08:53:47Z\tSchedulerTransferTime_\tbb14...901c\t1066003996 ns\n",
+]
+OTHERS = [
+    *(lines[0] for lines in ARC_LINES.values()),
+    *(b"\n", b"# comment\n", b"=== Timestamp: ===\n", b"Fri Dec 25 09:53:55 CET 2026\n"),
+    *(b"=== Mem info: ===\n", b"MemTotal: 5 kB\n", b"%torn\n", OWN % b"a=1;b=2;a=3"),
+    b"2026-12-25T08:53:47Z\tDTR_load_dds1\t-1\t0 ns\n",
+    b"2026-12-25T08:53:47.000000Z, ce1, -, jobmon, -, -, jobprogress, jobid=1, 1 count\n",
+]
+DAMAGE = [
+    *(bytes([byte]) for byte in b"\0\t\n\r ,;=%-+._*#:/0269aeSTZ\x0b\x1f\x7f\x85\xe9"),
+    *(b"", b", ", b"%2c", b"%20", b"%C3", b"%torn", b"e999", b"24", b"60", b"9" * 17),
+    *(text.encode() for text in "é\x85\xa0\u2028\ufeff\ufffd٣ſ"),
+]
+
+
+@st.composite
+def damaged(draw):
+    line = draw(st.sampled_from(COMMON))
+    for _ in range(draw(st.integers(1, 2))):
+        start = draw(st.integers(0, len(line)))
+        end = start + draw(st.sampled_from([0, 1, 1, 2, 20]))
+        line = line[:start] + draw(st.sampled_from(DAMAGE)) + line[end:]
+    return line
+
+
+texts = st.text("ab -=;,%é", max_size=4) | st.text(max_size=4)
+written = st.builds(
+    Record,
+    time=st.datetimes(datetime(1969, 1, 1), datetime(2201, 1, 1), timezones=st.just(UTC)),
+    host=st.sampled_from([None, "ce1", "CE2", "ce3"]),
+    version=texts,
+    system=st.sampled_from(["arex", "app"]),
+    subsystem=texts,
+    subsubsystem=st.none(),
+    metric=st.sampled_from(["scan-jobs", "LoadAvg"]) | texts.filter(bool),
+    params=st.dictionaries(st.sampled_from(["a", "b.c"]) | texts, texts, max_size=3),
+    value=st.floats(allow_nan=False, allow_infinity=False),
+    unit=st.sampled_from(UNITS),
+).map(format_record)
+lines = st.one_of(st.sampled_from(COMMON), st.sampled_from(OTHERS), damaged(), written)
+
+
+def contents(batch):
+    placed = []
+    for part in batch.parts():
+        for place, number, time, packed, value in part.rows:
+            *names, unit = part.series[number]
+            placed.append((place, Record(from_micros(time), *names, unpack(packed), value, unit)))
+            # Filters search the packed text, so it must be spelt in the one way.
+            assert set(packed.split(";")) >= set(pack(unpack(packed)).split(";"))
+    return sorted(placed, key=lambda pair: pair[0])
+
+
+def summary(batch):
+    return batch.records, batch.rejected, batch.first, batch.last, batch.version, batch.state
+
+
+def compare(data, piece_size=4 << 20, origin=ORIGIN):
+    """Assert that all three ways read `data` alike, and return how many records DuckDB read."""
+    parser = Parser(origin.timezone, origin.modified)
+    items = [*parser.feed(data), *parser.finish()]
+    expected = [origin.stored(item) for item in items if isinstance(item, Record)]
+    with mock.patch.multiple(decoding, VECTORISE_FROM=0, PIECE_SIZE=piece_size):
+        fast = decode(io.BytesIO(data), origin)
+    with fast, mock.patch.object(decoding, "VECTORISE_FROM", 2**30):
+        slow = decode(io.BytesIO(data), origin)
+        placed = contents(fast)
+        assert [each for _, each in placed] == expected
+        assert (placed, summary(fast)) == (contents(slow), summary(slow))
+        assert (fast.rejected, fast.state) == (len(items) - len(expected), parser.state)
+        slow.close()
+        tables = [part.rows for part in fast.parts() if not isinstance(part.rows, list)]
+        return sum(len(list(table)) for table in tables)
+
+
+@settings(max_examples=60)
+@given(st.lists(lines, min_size=5, max_size=40), st.sampled_from([1500, 2**20]), st.integers(0, 4))
+def test_duckdb_reads_what_python_reads(lines, piece_size, cut):
+    data = b"".join(lines)
+    compare(data[: len(data) - cut], piece_size)
+
+
+@pytest.mark.parametrize("line", COMMON)
+def test_every_small_change_to_a_common_line_is_read_alike(line):
+    changed = [
+        line[:start] + damage + line[start + removed :]
+        for start in range(len(line))
+        for damage in DAMAGE
+        for removed in (0, 1, 2)
+    ]
+    assert compare(b"".join(changed)) > 100
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
+def test_the_common_lines_do_take_the_vectorised_path(ending):
+    common = [*COMMON, *ARC_LINES["arex.perflog"], *ARC_LINES["data.perflog"]]
+    data = b"".join([b"caf\xe9\n", *common, b"no record\n"]).replace(b"\n", ending)
+    assert compare(data) == len(common)
+
+
+def test_lines_around_the_longest():
+    short = len(OWN % b"a=")
+    sizes = range(MAX_LINE - 3, MAX_LINE + 7)
+    assert compare(b"".join(OWN % (b"a=" + b"x" * (size - short)) for size in sizes))
+
+
+def test_the_repeated_hour_is_read_alike():
+    local = b"[2026-10-25 02:%d:00] scan-slurm-job, ControldirTraversal: 0.134\n"
+    origin = Origin("ce1", (), ORIGIN.timezone, datetime(2026, 10, 25, 1, 55, tzinfo=UTC))
+    compare(local % 50 + OWN % (b"a=" + b"x" * 200_000) * 25 + local % 10, origin=origin)
+
+
+def test_python_reads_what_duckdb_has_no_room_for():
+    with mock.patch.object(vectorised._Piece, "_select", side_effect=duckdb.OutOfMemoryException):
+        assert compare(AREX * 10) == 0
+
+
+def test_a_large_segment_reaches_the_index_whole_and_in_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(decoding, "PIECE_SIZE", decoding.VECTORISE_FROM)
+    several = b"[2026-12-25 08:51:31] LoadAVG: 3.37 1.42 0.59 3/263\n"
+    data = b"".join(AREX.replace(b"534668", b"%d" % n) * 99 + several for n in range(300))
+    with closing(DuckDBIndex(tmp_path)) as index:
+        stored = add(index, FIRST, data + OWN % b"a=1;b=2;a=3")
+        assert list(index.records(Selection())) == stored
+        assert list(index.records(where('a = "3" and b = "2"'))) == stored[-1:]
+        assert list(index.records(where('a = "1"'))) == []
+
+
+@pytest.mark.parametrize(
+    ("named", "stored"),
+    [("ce2", "ce2"), ("CE2", "ce2"), ("other", "ce1"), (None, "ce1"), ("*.org", "ce1")],
+)
+def test_a_host_cannot_write_under_anothers_name(named, stored):
+    line = io.BytesIO(format_record(record(host=named)))
+    origin = Origin("ce1", ("ce1", "ce2", "*.org"))
+    assert [each.host for each in stored_records(line, origin)] == [stored]
+
+
+def test_a_batch_tells_its_counts_times_and_latest_version():
+    records = [record(5)._replace(version="new"), record(1), record(9)._replace(version=None)]
+    with decode(io.BytesIO(b"".join([*map(format_record, records), b"bad\n"])), ORIGIN) as batch:
+        assert summary(batch)[:5] == (3, 1, records[1].time, records[2].time, "new")
