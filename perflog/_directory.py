@@ -8,7 +8,6 @@ from __future__ import annotations
 import errno
 import os
 import stat
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -100,10 +99,6 @@ def open_for_append(path: Path) -> int:
             except FileNotFoundError:
                 with suppress(FileExistsError):
                     return _create_file(path, directory, _FILE_MODE)
-            except UnsafePathError:
-                if not _may_be_mid_swap(path):
-                    raise
-                time.sleep(0.001)
         return open_regular(path, os.O_WRONLY | os.O_APPEND, dir_fd=directory)
 
 
@@ -161,13 +156,6 @@ def write_version(directory: Path, version: str) -> None:
     if read_version(directory) != version:
         with opened_directory(directory, create=True):
             write_durably(directory / VERSION_FILE, f"{version}\n".encode(), 0o644)
-
-
-def _may_be_mid_swap(path: Path) -> bool:
-    """Where the file system cannot exchange two names, a rotation links a group's file first."""
-    status = os.lstat(path)
-    fresh = abs(time.time() - status.st_ctime) < 0.1
-    return path.name in GROUP_FILES and stat.S_IMODE(status.st_mode) == _GROUP_FILE_MODE and fresh
 
 
 def _create_directory(path: Path, mode: int) -> None:

@@ -64,6 +64,18 @@ def drain(queue: deque[T], into: list[T]) -> list[T]:
     return into
 
 
+def start_thread(work: Callable[[], object]) -> threading.Thread:
+    """Start a thread that neither delays the program's exit nor takes its signals."""
+    thread = threading.Thread(target=work, name="perflog", daemon=True)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        thread.start()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    return thread
+
+
 class Pacer:
     """Calls `flush` at intervals, from a thread that starts when first needed, and at exit.
 
@@ -86,13 +98,15 @@ class Pacer:
         # Once the main thread has ended, it is too late to ask for a call at exit.
         if self.running or self._exiting or not threading.main_thread().is_alive():
             return self.running
-        self.running = True
+        self.call_at_exit()
         try:
-            self.call_at_exit()
-            threading.Thread(target=self._run, name="perflog", daemon=True).start()
-        except RuntimeError as error:  # No threads left, or the interpreter is shutting down.
+            self.running = True
+            start_thread(self._run)
+        except BaseException as error:
             self.running = False
             reraise_if_hosts(error)
+            if not isinstance(error, RuntimeError):  # No threads left, or Python is shutting down.
+                raise
         return self.running
 
     def set_interval(self, seconds: float) -> None:
@@ -113,7 +127,6 @@ class Pacer:
             finalize(None, self._exit, exitpriority=-1)
 
     def _run(self) -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # They are the program's.
         due = time.monotonic()
         while self.running:
             now = time.monotonic()

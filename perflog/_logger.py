@@ -153,7 +153,8 @@ class Logger:
                 line = (
                     f"{stamp}{micro}{origin}{self._heads[metric]}{pairs or '-'}, {number} {unit}\n"
                 )
-            except KeyError:
+            except KeyError as error:
+                reraise_if_hosts(error)
                 line = ""
             if not line or len(line) > _SHORT_LINE:
                 line = stamp + micro + self._spell_out(metric, value, unit, named)

@@ -13,7 +13,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Timer:
-    """Times a `with` block or, as a decorator, each call of a function or coroutine function.
+    """Times a `with` block or, as a decorator, each call of a function, `async` or not.
 
     A block that raises is recorded too, with the exception's class as the parameter `error`.
     """
@@ -69,10 +69,29 @@ class Timer:
             with Timer(self._record, self.params):
                 return (yield from function(*args, **kwargs))
 
-        # Calling either of the last two kinds does none of its work.
+        async def timed_async_generator(*args: Any, **kwargs: Any) -> Any:
+            with Timer(self._record, self.params):
+                generator = function(*args, **kwargs)
+                step = generator.asend(None)
+                while True:  # What `yield from` does.
+                    try:
+                        item = await step
+                    except StopAsyncIteration:
+                        return
+                    try:
+                        step = generator.asend((yield item))
+                    except GeneratorExit:
+                        await generator.aclose()
+                        raise
+                    except BaseException as error:
+                        step = generator.athrow(error)
+
+        # Merely calling one of the last three kinds does none of its work.
         wrapper = timed
         if inspect.iscoroutinefunction(function):
             wrapper = timed_coroutine
         elif inspect.isgeneratorfunction(function):
             wrapper = timed_generator
+        elif inspect.isasyncgenfunction(function):
+            wrapper = timed_async_generator
         return cast(F, functools.wraps(function)(wrapper))

@@ -34,6 +34,9 @@ _ASK_AGAIN_AFTER = 1.0
 class Stats:
     """Counters, gauges and timings of one system; `get` makes one. No call raises or waits."""
 
+    #: The amounts of the counters that the pacer is sure to flush.
+    _counters: dict[str, deque[Any]]
+
     def __init__(self, system: str) -> None:
         self._system = system
         self._prefix: str | None = None
@@ -54,6 +57,8 @@ class Stats:
                 series.amounts.append(amount)
                 if self._deferred(series) and name in self._spellings:
                     self._counters[name] = series.amounts
+                    if not self._pacer.running:  # It stopped just now.
+                        self._counters = {}
         except Exception as error:
             self._absorb(error)
 
@@ -85,21 +90,23 @@ class Stats:
         appender_for(self._system)  # Notices a change to the environment.
         self._off_until = 0.0
         if prefix not in (None, self._prefix):
-            self.flush()
-            self._prefix, self._resend_at = prefix, 0.0
+            if self._series:
+                self.flush()
+                self._resend_at = 0.0  # The server has no gauge under the new names.
+            self._prefix = prefix
         if period is not None and period != self._period:
             self._period, self._counters = period, {}
             self._log = get_logger(self._system, buffered=period > 0)
             self._pacer.set_interval(period or RESEND_AFTER)
-            self.flush()
+            if self._series:
+                self.flush()
 
     def _start_afresh(self) -> None:
         self._lock = threading.RLock()
         self._series: dict[str, Series] = {}
         #: The same, by the names that callers use.
         self._spellings: dict[str, Series] = {}
-        #: The amounts of the counters that the pacer is sure to flush.
-        self._counters: dict[str, deque[Any]] = {}
+        self._counters = {}
         self._dropped: deque[int] = deque()
         self._off_until = 0.0
         self._resend_at = monotonic() + RESEND_AFTER

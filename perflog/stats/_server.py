@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from time import monotonic
 from typing import Any
 
-from perflog._host import drain, report_once, reraise_if_hosts
+from perflog._host import drain, report_once, reraise_if_hosts, start_thread
 from perflog.stats._wire import datagrams
 
 VARIABLE = "PERFLOG_STATSD"
@@ -49,10 +49,8 @@ class Server:
         """Send what the network takes at once. What it does not take is lost, as UDP may be."""
         if monotonic() >= self._stale_at:
             self._stale_at = monotonic() + _LOOK_UP_EVERY
-            look_up = threading.Thread(target=self._resolve, name="perflog", daemon=True)
             try:
-                look_up.start()
-                self._look_up = look_up
+                self._look_up = start_thread(self._resolve)
             except RuntimeError as error:
                 reraise_if_hosts(error)
                 self._warn(f"cannot look up the name: {error}")
@@ -69,8 +67,6 @@ class Server:
             look_up.join(_LAST_WAIT)
             if look_up.is_alive():
                 self._warn("the name server is not answering")
-        elif look_up:
-            self._send_waiting()
 
     def _find(self, flags: int = 0) -> tuple[int, Any]:
         found = socket.getaddrinfo(self._host, self._port, type=socket.SOCK_DGRAM, flags=flags)
