@@ -88,5 +88,5 @@ def _compared(row: Row) -> Row:
         "host": row["host"] or f"(median of {row['hosts']})",
         "count": row["count"],
         **{name: readable(row[name], row["unit"]) for name in ("p50", "p95")},
-        "against usual": row["ratio"] and f"x {row['ratio']:.2f}",
+        "against usual": row["ratio"] and f"x {readable(row['ratio'], 'count')}",
     }

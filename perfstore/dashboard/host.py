@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import Any
 
 from perflog._filter import Not
-from perfstore.dashboard.charts import STEPS, Chart, chart, grouped, line, percentiles, rate
+from perflog._record import format_time, parse_time
+from perflog._summary import Row
+from perfstore.dashboard.charts import STEPS, Chart, chart, grouped, line, percentiles, rates
 from perfstore.dashboard.question import Question
 from perfstore.explain.scope import TIMINGS, Scope, is_
 from perfstore.explain.slowdowns import slowdowns
@@ -23,9 +25,12 @@ def page(question: Question) -> dict[str, Any]:
     timings = period.where(TIMINGS, question.where)
     findings = slowdowns(question.period, name, question.where)
     charts = _timing_charts(question, period, step, [finding["metric"] for finding in findings])
+    facts = next((host for host in question.store.hosts() if host["host"] == name), None)
+    last = facts["last_record"] if facts else None
     return {
         "name": name,
-        "facts": next((host for host in question.store.hosts() if host["host"] == name), None),
+        "facts": facts,
+        "last_heard": last and format_time(parse_time(last) + timedelta(seconds=1)),
         "findings": findings,
         "timings": charts[:_MOST_CHARTS],
         "more_timings": charts[_MOST_CHARTS:],
@@ -79,7 +84,7 @@ def _staging_charts(period: Scope, step: timedelta) -> Iterator[Chart]:
         grouped((row for row in rows if row["metric"] == name), "deliveryhost") for name in names
     )
     # The scheduler's time holds the delivery's, so what is left of it is overhead.
-    overheads = {}
+    overheads: dict[tuple[Any, ...], Iterable[Row]] = {}
     for server in scheduled.keys() & delivered.keys():
         own = {row["time"]: row["mean"] for row in delivered[server]}
         overheads[server] = [
@@ -88,12 +93,16 @@ def _staging_charts(period: Scope, step: timedelta) -> Iterator[Chart]:
             if row["time"] in own
         ]
     for title, unit, servers in (
-        ("Throughput", "B/s", sent),
-        ("Files a second", "count", files),
+        ("Throughput", "B/s", {key: rates(each, period, step) for key, each in sent.items()}),
+        (
+            "Files a second",
+            "count",
+            {key: rates(each, period, step) for key, each in files.items()},
+        ),
         ("Scheduler overhead for each transfer", "s", overheads),
     ):
         if lines := [
-            line(server or "local", servers[server,], "mean" if unit == "s" else rate(step))
+            line(server or "local", servers[server,], "mean")
             for (server,) in sorted(servers, key=str)
         ]:
             yield chart(title, period, unit, lines, note="by delivery host")
