@@ -6,7 +6,7 @@ import io
 import logging
 import shutil
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -67,6 +67,7 @@ class Indexer:
         #: Every segment up to `_checked` is known to be indexed. Queries need those up to `_owed`.
         self._checked = -1
         self._owed = archive.newest()
+        self._adding: set[int] = set()
         self._horizon = 0
         self._failure: Exception | None = None
         self._attempts = 0
@@ -86,14 +87,26 @@ class Indexer:
             self._thread.join()
         self.index.close()
 
-    def add(self, segment: Segment, batch: decoding.Batch) -> None:
-        """Index a segment that was just committed, or else leave it for later."""
-        if self._failure is None:
-            try:
-                return self.index.add(segment.sequence, segment.sha256, batch)
-            except Exception as error:
-                self._failed(error)
-        return self.owe(segment.sequence)
+    def add(self, segments: Sequence[Segment], batch: decoding.Batch | None) -> None:
+        """Index an upload that was just committed, or else leave it for later.
+
+        `batch` is that of its only segment. With none, the segments are read from the archive.
+        """
+        first = segments[0]
+        self._adding.add(first.sequence)
+        try:
+            if self._failure:
+                self.owe(segments[-1].sequence)
+            elif batch:
+                self.index.add(first.sequence, first.sha256, batch)
+            else:
+                for segment in segments:
+                    self._index_from_archive(segment.sequence)
+        except Exception as error:
+            self.owe(segments[-1].sequence)
+            self._failed(error)
+        finally:
+            self._adding.discard(first.sequence)
 
     def owe(self, sequence: int) -> None:
         """Answer no more queries until the segments up to this one are known to be indexed."""
@@ -161,8 +174,9 @@ class Indexer:
         seen = 0
         while not self._closing:
             try:
-                last, seen = max(self._owed, seen), self._archive.newest()
-                self.catch_up(last=last)
+                settled = min([seen, *(sequence - 1 for sequence in self._adding.copy())])
+                seen = self._archive.newest()
+                self.catch_up(last=max(self._owed, settled))
             except Exception as error:
                 self._failed(error)
             with self._changed:

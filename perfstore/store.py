@@ -18,10 +18,20 @@ from perflog._record import Record, format_time
 from perflog._summary import Row
 from perflog._times import find_zone
 from perfstore import derived
-from perfstore.archive import MAX_SEGMENT, Archive, Body, Expired, Origin, Receipt, Segment, Upload
+from perfstore.archive import (
+    MAX_SEGMENT,
+    Archive,
+    Body,
+    Damaged,
+    Expired,
+    Origin,
+    Receipt,
+    Segment,
+    Upload,
+)
 from perfstore.archive.archive import Clock, system_clock
 from perfstore.archive.body import is_small
-from perfstore.decoding import Batch, decode, stored_records
+from perfstore.decoding import decode, stored_records
 from perfstore.index import Index, Selection
 from perfstore.indexer import Indexer, Progress, reading_of
 
@@ -109,23 +119,22 @@ class Store:
                 if receipt := self._commit(origin, body, offset, last.state if last else None):
                     return receipt
         # Whoever stored it first may still be indexing it, or may have died.
-        self._indexer.owe(self.archive.newest())
+        self._indexer.owe(self.archive.last_of(origin, body.sha256 if offset is None else None))
         return last
 
     def _commit(
         self, origin: Origin, body: Body, offset: int | None, state: dict[str, Any] | None
     ) -> Receipt | None:
         segments: list[Segment] = []
-        batches: list[Batch] = []
         lengths: list[int] = []
-        with ExitStack() as stack:
-            staged = stack.enter_context(
-                self.scratch() if body.size > MAX_SEGMENT else io.BytesIO()
-            )
-            start = offset or 0
+        start = offset or 0
+        staged = self.scratch() if body.size > MAX_SEGMENT else io.BytesIO()
+        with staged, ExitStack() as latest:
             for piece in body.pieces():
+                # Memory has room for one batch, so several are read again after the commit.
+                latest.close()
                 decoded = decode(io.BytesIO(piece), reading_of(origin, state), self.data)
-                batch = stack.enter_context(decoded)
+                batch = latest.enter_context(decoded)
                 segment = Segment(
                     **vars(origin),
                     received=self.archive.clock(),
@@ -141,7 +150,6 @@ class Store:
                     state_after=batch.state,
                 )
                 segments.append(segment)
-                batches.append(batch)
                 lengths.append(staged.write(body.compressed(piece)))
                 start, state = segment.end, batch.state
             staged.seek(0)
@@ -152,11 +160,19 @@ class Store:
             )
             if upload is None:
                 return None
-            for listener in self._listeners.copy():
-                listener()
-            for segment, batch in zip(upload.segments, batches, strict=True):
-                self._indexer.add(segment, batch)
+            self._tell_listeners()
+            del piece
+            if len(segments) > 1:
+                latest.close()
+            self._indexer.add(upload.segments, batch if len(segments) == 1 else None)
         return upload.file_end.receipt(duplicate=False)
+
+    def _tell_listeners(self) -> None:
+        for listener in self._listeners.copy():
+            try:
+                listener()
+            except Exception:  # The upload is committed, and must still get its receipt.
+                _log.exception("a listener failed")
 
     def records(
         self, selection: Selection, *, slowest: bool = False, limit: int | None = None
@@ -183,6 +199,9 @@ class Store:
             try:
                 content = io.BytesIO(self.archive.read(segment))
             except Expired:
+                continue
+            except Damaged as error:
+                _log.error("%s", error)
                 continue
             where = {
                 "host": segment.uploader,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -137,6 +138,11 @@ class Archive:
 
     def file_end(self, origin: Origin) -> FileEnd | None:
         return self._catalogue.file_end(file_key(origin))
+
+    def last_of(self, origin: Origin, digest: str | None = None) -> int:
+        """The last sequence number of a file, or of the whole file with this digest; or 0."""
+        place = self._catalogue.holding(file_key(origin, digest), sys.maxsize)
+        return place.sequence if place else 0
 
     def holding(self, origin: Origin, offset: int) -> Segment | None:
         """The segment that holds byte `offset` of a file, unless retention has removed it."""

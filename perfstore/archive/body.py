@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import os
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -13,7 +14,7 @@ from perflog._errors import PerflogError
 MAX_UPLOAD = 256 * 2**20
 MAX_SEGMENT = 32 * 2**20
 
-_SMALL = 2**20
+_CHUNK = _SMALL = 2**20
 _LEVEL = 3
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
@@ -31,23 +32,25 @@ class Body:
 
     def __init__(self, source: BinaryIO) -> None:
         self._source = source
-        self._only_piece: bytes | None = None
         self.size = 0
-        digest = hashlib.sha256()
+        digest, start = hashlib.sha256(), io.BytesIO()
+        source.seek(0)
         try:
-            for piece in self.pieces():
-                self.size += len(piece)
+            plain = decompressed(source)
+            while chunk := plain.read(_CHUNK):
+                self.size += len(chunk)
                 if self.size > MAX_UPLOAD:
                     raise TooLarge(
                         f"the body is over {MAX_UPLOAD >> 20} MiB uncompressed; "
                         "send it as segments, with Perflog-Offset"
                     )
-                digest.update(piece)
+                digest.update(chunk)
+                if self.size <= MAX_SEGMENT:
+                    start.write(chunk)
         except CORRUPT as error:
             raise Unreadable(f"the compressed body is cut off or damaged: {error}") from error
         self.sha256 = digest.hexdigest()
-        if 0 < self.size <= MAX_SEGMENT:
-            self._only_piece = piece
+        self._only_piece = start.getvalue() if 0 < self.size <= MAX_SEGMENT else None
 
     def pieces(self) -> Iterator[bytes]:
         """The bytes of each segment that the body makes."""
@@ -79,10 +82,18 @@ def is_small(source: BinaryIO) -> bool:
 
 def cut(plain: BinaryIO) -> Iterator[bytes]:
     """Pieces of at most `MAX_SEGMENT` bytes, which end with a line wherever there is one."""
-    rest = b""
-    while len(piece := rest + plain.read(MAX_SEGMENT + 1 - len(rest))) > MAX_SEGMENT:
-        end = piece.rfind(b"\n", 0, MAX_SEGMENT) + 1 or MAX_SEGMENT
-        piece, rest = piece[:end], piece[end:]
-        yield piece
-    if piece:
-        yield piece
+    # BytesIO grows in place and gives up its bytes without a copy, which `+` and slices do not.
+    piece, line_end = io.BytesIO(), 0
+    while chunk := plain.read(min(_CHUNK, MAX_SEGMENT - piece.tell()) or 1):
+        if piece.tell() == MAX_SEGMENT:
+            piece.seek(line_end or MAX_SEGMENT)
+            rest = piece.read()
+            piece.truncate(MAX_SEGMENT - len(rest))
+            yield piece.getvalue()
+            piece, line_end = io.BytesIO(), 0
+            piece.write(rest)
+        if (newline := chunk.rfind(b"\n")) >= 0:
+            line_end = piece.tell() + newline + 1
+        piece.write(chunk)
+    if piece.tell():
+        yield piece.getvalue()

@@ -53,6 +53,21 @@ def test_a_listener_hears_of_a_commit_before_it_is_indexed(opened):
     assert heard == [(1, 0)]
 
 
+def test_a_repeat_is_queryable_even_if_whoever_stored_it_died_before_indexing(opened, monkeypatch):
+    assert values(opened) == []
+    with monkeypatch.context() as patch:
+        patch.setattr(indexer.Indexer, "add", lambda *_: None)
+        put(opened, lines([1]))
+    assert put(opened, lines([1])).duplicate
+    assert values(opened) == [1]
+
+
+def test_a_failing_listener_fails_no_upload(opened):
+    opened.subscribe(lambda: 1 / 0)
+    assert put(opened, lines([1])).records == 1
+    assert values(opened) == [1]
+
+
 def test_queries_and_small_uploads_do_not_wait_for_large_uploads(opened, monkeypatch):
     add, held, release = opened.index.add, threading.Semaphore(0), threading.Event()
 
@@ -63,7 +78,8 @@ def test_queries_and_small_uploads_do_not_wait_for_large_uploads(opened, monkeyp
         add(sequence, digest, batch)
 
     opened.start()
-    assert values(opened) == []
+    put(opened, lines([0]), filename="earlier")
+    assert values(opened) == [0]
     monkeypatch.setattr(opened.index, "add", slow_add)
     large = lines([1, 2]) + (b"#" * 1000 + b"\n") * 2000
     threads = [
@@ -73,9 +89,10 @@ def test_queries_and_small_uploads_do_not_wait_for_large_uploads(opened, monkeyp
     for thread in threads:
         thread.start()
         assert held.acquire(timeout=120)
+    assert put(opened, lines([0]), filename="earlier").duplicate
     put(opened, lines([3]), filename="small")
-    assert values(opened) == [3]
+    assert values(opened) == [0, 3]
     release.set()
     for thread in threads:
         thread.join()
-    assert values(opened) == [1, 1, 2, 2, 3]
+    assert values(opened) == [0, 1, 1, 2, 2, 3]

@@ -2,9 +2,11 @@
 
 import gzip
 import hashlib
+import io
 import itertools
 import random
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -130,6 +132,17 @@ def test_a_large_body_becomes_segments_with_one_receipt(opened, small_limits):
     put(opened, lines([70]), len(content))
     assert put(opened, content).as_dict() == {**receipt.as_dict(), "duplicate": True}
     assert values(opened) == list(range(71))
+
+
+@given(st.text("a\n", max_size=60).map(str.encode), st.integers(1, 9), st.integers(1, 9))
+def test_a_cut_falls_at_the_last_line_end_that_fits(content, limit, chunk):
+    with mock.patch.multiple(body, MAX_SEGMENT=limit, _CHUNK=chunk):
+        pieces = list(body.cut(io.BytesIO(content)))
+    for piece in pieces:
+        end = content.rfind(b"\n", 0, limit) + 1 if len(content) > limit else 0
+        assert piece and piece == content[: end or limit]
+        content = content[len(piece) :]
+    assert content == b""
 
 
 def test_the_limit_on_a_body_is_exact(opened, small_limits):

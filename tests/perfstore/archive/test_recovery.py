@@ -11,6 +11,7 @@ from perflog._errors import PerflogError, UsageError
 from perfstore.archive import Archive, Damaged
 from perfstore.maintenance import reindex, verify
 from perfstore.store import Store
+from tests.support.commands import SAMPLES
 from tests.support.uploads import flip, lines, packs, put, values
 
 
@@ -140,6 +141,18 @@ def test_verify_finds_each_way_in_which_the_index_can_differ(data):
     ]
     reindex(data, None)
     assert (faults(data), reopened(data)) == ([], [1, 2, 3, 4, 5])
+
+
+def test_an_archive_of_format_1_opens(data):
+    """The sample is never made again: it stands for the archives that sites already have."""
+    shutil.copytree(SAMPLES / "store-1", data)
+    with Store(data) as store:
+        assert values(store) == [2, 3, 4]
+        assert [row["text"] for row in store.rejected()] == ["nonsense"]
+        assert put(store, lines([1]), filename="expired.perflog").duplicate
+        assert put(store, lines([4]), None, host="ce2.example.org").duplicate
+        assert not put(store, lines([5]), len(lines([2, 3]) + b"nonsense\n")).duplicate
+    assert faults(data) == []
 
 
 def test_a_later_format_is_refused(data):

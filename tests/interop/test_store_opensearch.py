@@ -1,0 +1,85 @@
+"""Real stores over the real OpenSearch: an outage, two processes, and a change of engine."""
+
+# ruff: noqa: F811
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from perfstore.maintenance import verify
+from tests.support.commands import SAMPLES, run, wait_for
+from tests.support.opensearch import opensearch  # noqa: F401
+from tests.support.store import StoreProcess
+from tests.support.uploads import lines, served
+
+
+@pytest.fixture
+def host(authority):
+    return authority.host("ce1.example.org")
+
+
+@pytest.fixture
+def store_on(tmp_path, authority, opensearch):
+    """Makes stores that share one data directory and one cluster."""
+    return lambda name: StoreProcess(
+        tmp_path / name, authority, "--opensearch", opensearch.url, data=tmp_path / "data"
+    )
+
+
+def test_uploads_during_an_outage_are_indexed_afterwards(store_on, opensearch, host):
+    with store_on("store") as store:
+        assert store.put(host, "1", lines([1])).status_code == 201
+        opensearch.stop()
+        try:
+            assert store.put(host, "2", lines([2])).status_code == 201
+            store.kill()
+            store.start()
+            assert store.put(host, "3", lines([3])).status_code == 201
+            refused = store.request("GET", "/v1/records", store.reader)
+            assert refused.status_code == 503 and "Retry-After" in refused.headers
+            assert store.query("hosts")[0]["records"] == 3
+        finally:
+            opensearch.start()
+        wait_for(lambda: "the index has caught up" in store.log, "indexing, unasked", seconds=200)
+        assert served(store) == [1, 2, 3]
+    assert list(verify(store.data, opensearch.url)) == []
+
+
+def test_two_processes_store_each_segment_once(store_on, opensearch, host):
+    segments = [lines(range(n, n + 10)) for n in range(100, 300, 10)]
+
+    def publish(store, filename):
+        replies = [
+            store.put(host, filename, segment, offset=n * len(segment))
+            for n, segment in enumerate(segments)
+        ]
+        return [reply.status_code for reply in replies]
+
+    with store_on("one") as one, store_on("two") as two, ThreadPoolExecutor(4) as threads:
+        runs = threads.map(publish, [one, two, one, two], "aabb")
+        statuses = [sorted(pair) for first in runs for pair in zip(first, next(runs), strict=True)]
+        assert statuses == [[200, 201]] * 2 * len(segments)
+        for store in (one, two):
+            assert served(store) == sorted([*range(100, 300)] * 2)
+        one.kill()
+        assert two.put(host, "c", lines([1])).status_code == 201
+    assert list(verify(two.data, opensearch.url)) == []
+
+
+def test_reindex_moves_a_store_to_opensearch_and_back(tmp_path, authority, store_on, host):
+    def answers(store):
+        figures = [(row["metric"], row["count"], row["max"]) for row in store.query("summary")]
+        return store.query("records"), figures, store.query("hosts")
+
+    embedded = StoreProcess(tmp_path / "embedded", authority, data=tmp_path / "data")
+    clustered = store_on("clustered")
+    with embedded:
+        for path in (SAMPLES / "arc6-slurm").glob("*.perflog"):
+            embedded.put(host, path.name, path.read_bytes())
+        expected = answers(embedded)
+    assert len(expected[0]) > 300
+    for store in (clustered, embedded):
+        for command in ("reindex", "verify"):
+            run("perfstore", command, "--data", store.data, *store.options)
+        assert (store.data / "index").exists() == (store is embedded)
+        with store:
+            assert answers(store) == expected
