@@ -29,6 +29,10 @@ _CAUSES = {
     _Codes.ERR_UNABLE_TO_GET_ISSUER_CERT: "is from an unknown CA",
     _Codes.ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY: "is from an unknown CA",
     _Codes.ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE: "is from an unknown CA",
+    # pyOpenSSL has no names for these.
+    66: "has too weak a key",
+    67: "has too weak a key",
+    68: "has too weak a signature",
 }
 _CODE_NAMES = {code: name for name, code in vars(_Codes).items() if name.startswith("ERR_")}
 

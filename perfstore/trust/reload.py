@@ -38,6 +38,8 @@ _WARNING_SECONDS = 3600
 class Trust:
     """The current policy. A file that is wrong at the start is an error, and later a warning."""
 
+    _context: SSL.Context
+
     def __init__(
         self,
         *,
@@ -66,7 +68,6 @@ class Trust:
                 f"{ca_dir} holds no CA under a name like 1a2b3c4d.0: "
                 "install the IGTF bundle there, or run 'openssl rehash' on it"
             )
-        self._context = server_context(self._credential, self._policy.directory)
         self._started = True
 
     def context(self) -> SSL.Context:
@@ -127,8 +128,7 @@ class Trust:
         anchors = {name: value for name, value in stamps.items() if ".r" not in name}
         if anchors != self._stamps.get("anchors"):
             namespaces = read_namespaces(directory)
-            if self._started:
-                self._context = server_context(self._credential, directory)
+            self._context = server_context(self._credential, directory)
             self._stamps["anchors"] = anchors
             log.info("read %d CAs from %s", len(list(directory)), self._ca_dir)
         self._policy = replace(self._policy, directory=directory, namespaces=namespaces)

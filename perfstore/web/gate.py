@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import time
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -44,7 +43,8 @@ def add_gate(app: web.Application) -> None:
 @web.middleware
 async def _gate(request: web.Request, handler: Handler) -> web.StreamResponse:
     access.identify(request)
-    _mark_busy(request)
+    if isinstance(request.transport, TlsConnection) and (task := asyncio.current_task()):
+        request.transport.stay_open_for(task)  # The task also sends the response.
     try:
         caller = access.caller(request)
         if caller.is_reader and request.method in ("GET", "HEAD"):
@@ -62,14 +62,6 @@ async def _gate(request: web.Request, handler: Handler) -> web.StreamResponse:
         return _refuse(request, as_refusal(error))
 
 
-def _mark_busy(request: web.Request) -> None:
-    connection, task = request.transport, asyncio.current_task()
-    if isinstance(connection, TlsConnection) and task:
-        connection.idle_since = None
-        # The task outlasts this middleware: it also sends the response.
-        task.add_done_callback(lambda _: setattr(connection, "idle_since", time.monotonic()))
-
-
 def _refuse(request: web.Request, refusal: Refusal) -> web.Response:
     request.app[COUNTERS]["refusals"] += 1
     # A flood's lines must be alike, so that the log can leave out the repeats.
@@ -80,7 +72,8 @@ def _refuse(request: web.Request, refusal: Refusal) -> web.Response:
         # Part of another answer has gone. Only a broken connection says that it is not whole.
         request.transport.abort()
     response = refusal.response()
-    if not request.content.is_eof():
+    # The untrusted are not throttled, so each of their attempts must cost them a handshake.
+    if refusal.status == 403 or not request.content.is_eof():
         response.force_close()
     return response
 

@@ -21,6 +21,7 @@ from perfstore.web.app import create_app
 from perfstore.web.errors import Refusal
 from perfstore.web.keys import COUNTERS
 from perfstore.web.listener import Listener
+from perfstore.web.memory import keep_trimming
 from perfstore.web.settings import Limits, Settings
 from perfstore.web.tls import PIECE, TlsConnection
 from perfstore.web.upload import UPLOADS
@@ -102,7 +103,8 @@ async def serving(settings: Settings) -> AsyncIterator[Endpoints]:
         listener = Listener(trust, limits, app[COUNTERS], lambda: _Handler(server, limits))
         stack.callback(listener.abort)
         stack.push_async_callback(runner.cleanup)
-        stack.callback(asyncio.create_task(listener.sweep()).cancel)
+        for chore in (listener.sweep(), keep_trimming()):
+            stack.callback(asyncio.create_task(chore).cancel)
         # Before aiohttp's own shutdown, which stops reading the bodies of open requests.
         stack.push_async_callback(app[UPLOADS].finish)
 
@@ -153,7 +155,7 @@ class _Handler(web.RequestHandler):  # type: ignore[type-arg,unused-ignore]
             max_line_size=limits.request_line,
             max_field_size=limits.header_size,
             max_headers=limits.headers,
-            read_bufsize=PIECE // 2,
+            read_bufsize=PIECE,
         )
 
     def handle_error(

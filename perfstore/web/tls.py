@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from perfstore.web.listener import Listener
 
 #: The most that is read or encrypted at once. OpenSSL's buffers never shrink from their peak.
-PIECE = 64 * 2**10
+PIECE = 32 * 2**10
 _RECORD = 16 * 2**10
 _LINGER_SECONDS = 5
 
@@ -39,11 +39,22 @@ class TlsConnection(asyncio.BufferedProtocol, asyncio.Transport):
         self._http: asyncio.Protocol | None = None
         self._handshake_bytes = 0
         self._refused = False
+        self._requests = 0
         self.address = "?"
         #: When the last request ended, or None during one.
         self.idle_since: float | None = time.monotonic()
         #: Since when the client has not read what was written.
         self.stalled_since: float | None = None
+
+    def stay_open_for(self, request: asyncio.Task[Any]) -> None:
+        def ended(_: object) -> None:
+            self._requests -= 1
+            if not self._requests:
+                self.idle_since = time.monotonic()
+
+        self._requests += 1
+        self.idle_since = None
+        request.add_done_callback(ended)
 
     # Towards the socket.
 

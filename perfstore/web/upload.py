@@ -1,6 +1,6 @@
 """`PUT /v1/perflogs/FILENAME`.
 
-A body goes to a file as it comes, so a slow or hostile host holds no memory and no thread. Only
+A body goes to a file as it comes, so a slow or hostile host holds no thread and little memory. Only
 a whole body joins the queue for the archive, where each host has one place.
 """
 
@@ -11,6 +11,7 @@ import contextlib
 import io
 import logging
 import re
+import time
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timezone
@@ -39,6 +40,8 @@ class Uploads:
     def __init__(self, app: web.Application) -> None:
         self._store, self._counters, self._limits = app[STORE], app[COUNTERS], app[SETTINGS].limits
         self._quota = Allowance(self._limits.daily_quota, 86400)
+        self._cpu = Allowance(self._limits.daily_cpu, 86400)
+        self._open_files = 0
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._tasks: set[asyncio.Task[object]] = set()
         self._stopping = False
@@ -77,8 +80,6 @@ class Uploads:
         if (request.content_length or 0) > MAX_UPLOAD:
             raise Refusal(413, _TOO_LARGE)
         self._check_quota(host)
-        if len(self._tasks) >= self._limits.uploads:
-            raise Refusal(503, "the store is busy with other uploads", retry_after=30)
         if task := asyncio.current_task():  # It ends once the answer is sent.
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
@@ -87,14 +88,23 @@ class Uploads:
         if wait := self._quota.wait(host.name):
             cause = f"{host.name} is over its daily quota of {self._limits.daily_quota} bytes"
             raise Refusal(429, cause, retry_after=wait)
+        if wait := self._cpu.wait(host.name):
+            cause = f"{host.name} is over its daily quota of the store's CPU time"
+            raise Refusal(429, cause, retry_after=wait)
 
     @contextlib.contextmanager
     def _body_file(self, request: web.Request) -> Iterator[BinaryIO]:
-        small = request.content_length is not None and request.content_length <= _SMALL_BODY
-        body = io.BytesIO() if small else self._store.scratch()
+        if request.content_length is not None and request.content_length <= _SMALL_BODY:
+            yield io.BytesIO()
+            return
+        if self._open_files >= self._limits.uploads:
+            raise Refusal(503, "the store is busy with other uploads", retry_after=30)
+        body = self._store.scratch()
+        self._open_files += 1
         try:
             yield body
         finally:
+            self._open_files -= 1
             with contextlib.suppress(OSError):  # On a full disk, closing fails to flush again.
                 body.close()
 
@@ -132,10 +142,19 @@ class Uploads:
         self, origin: Origin, body: BinaryIO, size: int, offset: int | None
     ) -> Receipt:
         threads = self._small if size <= _SMALL_BODY else self._large
+        cpu = 0.0
+
+        # Bytes alone do not bound the work: a few KiB can unpack to millions of bad lines.
+        def timed() -> Receipt:
+            nonlocal cpu
+            began = time.thread_time()
+            try:
+                return self._store.accept(origin, body, offset)
+            finally:
+                cpu = time.thread_time() - began
+
         try:
-            receipt = await asyncio.get_running_loop().run_in_executor(
-                threads, self._store.accept, origin, body, offset
-            )
+            receipt = await asyncio.get_running_loop().run_in_executor(threads, timed)
             size = max(size, receipt.size)
         except Conflict as conflict:
             raise Refusal(409, **conflict.as_dict()) from None
@@ -146,6 +165,7 @@ class Uploads:
             raise Refusal(400, str(error)) from None
         finally:
             self._quota.use(origin.uploader, size)
+            self._cpu.use(origin.uploader, max(0, cpu - self._limits.free_cpu))
         return receipt
 
     def _note(self, request: web.Request, origin: Origin, receipt: Receipt) -> None:

@@ -17,6 +17,7 @@ from tests.support.serving import StoreThread, answer, connect, is_closed, line,
 from tests.support.store import StoreProcess
 
 MIB = 2**20
+BODY = line() * 1000
 
 
 @pytest.fixture
@@ -42,9 +43,7 @@ def other(authority):
 
 def begin_upload(stack, store, credential):
     connection = stack.enter_context(connect(store, credential))
-    send_head(
-        connection, "PUT", "/v1/perflogs/f", Content_Length=10 * len(line()), Expect="100-continue"
-    )
+    send_head(connection, "PUT", "/v1/perflogs/f", Content_Length=len(BODY), Expect="100-continue")
     assert b"100 Continue" in connection.recv(100)
     return connection
 
@@ -85,6 +84,15 @@ def test_the_quota_counts_uncompressed_bytes_under_any_certificate(limited, gree
     assert store.put(other, "f", line()).status_code == 201
 
 
+def test_a_small_body_that_makes_much_work_uses_up_a_quota_too(limited, greedy, other):
+    store = limited(daily_cpu=1, free_cpu=0)
+    junk = (zstd.compress(b"%d\n" % number * 50_000) for number in range(1000))
+    responses = (store.put(greedy, "f", body) for body in junk)
+    refused = next(response for response in responses if response.status_code != 201)
+    assert (refused.status_code, "CPU time" in refused.json()["error"]) == (429, True)
+    assert store.put(other, "f", line()).status_code == 201
+
+
 def test_unfinished_uploads_hold_up_no_one(limited, stack, greedy, other):
     store = limited(requests_per_route=8, uploads=9)
     with contextlib.ExitStack() as unfinished:
@@ -93,9 +101,10 @@ def test_unfinished_uploads_hold_up_no_one(limited, stack, greedy, other):
         assert "8 requests at once" in store.put(greedy, "f", line()).json()["error"]
         assert store.put(other, "f", line()).status_code == 201
         begin_upload(unfinished, store, other)
-        response = store.put(other, "f", line())
+        response = store.put(other, "f", BODY)
         assert (response.status_code, "Retry-After" in response.headers) == (503, True)
-    wait_for(lambda: store.put(greedy, "f", line()).status_code == 201)
+        assert store.put(other, "f", line(value=2)).status_code == 201
+    wait_for(lambda: store.put(greedy, "f", BODY).status_code == 201)
 
 
 def test_a_silent_body_ends(limited, stack, greedy):
@@ -124,7 +133,7 @@ def test_dripping_headers_end(limited, greedy):
 def test_a_request_in_progress_is_not_idle(limited, stack, greedy):
     connection = begin_upload(stack, limited(idle_time=1), greedy)
     time.sleep(1.5)  # Longer does no harm: nothing is meant to happen.
-    connection.sendall(line() * 10)
+    connection.sendall(BODY)
     assert answer(connection)[0] == 201
 
 
@@ -159,7 +168,7 @@ def test_a_hosts_idle_connections_give_way_first(limited, stack, greedy, other, 
     idle = [stack.enter_context(connect(store, greedy)) for _ in range(10)]
     assert all(map(is_closed, idle[:7]))
     assert put_on(bystander, line())[0] == 201
-    busy.sendall(line() * 10)
+    busy.sendall(BODY)
     assert answer(busy)[0] == 201
 
 
