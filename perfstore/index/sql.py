@@ -16,8 +16,6 @@ _SOURCE = "records JOIN series USING (series)"
 # Looked up, never copied, so that not even a tree built by hand can put text in a statement.
 _COLUMNS = {name: name for name in ("time", "value", *Series._fields)}
 _OPERATORS = {symbol: symbol for symbol in ("=", "!=", "<", "<=", ">", ">=")}
-# Before the year 1, in microseconds.
-_DISTANT_PAST = -(2**56)
 
 
 class Statement(NamedTuple):
@@ -36,11 +34,6 @@ def records(where: Filter, slowest: bool, limit: int | None) -> Statement:
     return Statement(text, sql.parameters)
 
 
-def count(where: Filter) -> Statement:
-    sql = _Builder()
-    return Statement(f"SELECT count(*) FROM {_SOURCE} WHERE {sql.condition(where)}", sql.parameters)
-
-
 def summary(where: Filter, by: Sequence[str], step: timedelta | None, *, sort: bool) -> Statement:
     """Rows of the keys, the count, the sum, the percentiles and the maximum.
 
@@ -50,10 +43,8 @@ def summary(where: Filter, by: Sequence[str], step: timedelta | None, *, sort: b
     sql = _Builder()
     keys = [sql.text(*resolve_name(name)) for name in by]
     if step:
-        width = step // timedelta(microseconds=1)
-        # Division rounds towards zero, so count the steps from before any record.
-        start, size = sql.bind(_DISTANT_PAST // width * width), sql.bind(width)
-        keys.append(f"(time - {start}::BIGINT) // {size}::BIGINT * {size} + {start}")
+        width = f"{sql.bind(step // timedelta(microseconds=1))}::BIGINT"
+        keys.append(f"time // {width} * {width}")  # The reader takes no time before 1970.
     keys.append("unit")
     names = ", ".join(f"key{number}" for number in range(len(keys)))
     source = f"""

@@ -17,8 +17,6 @@ SHARES = (0.5, 0.95, 0.99)
 #: then cannot overflow a sum, and so fail a summary of all hosts.
 SCALE = 2.0**-64
 
-_YEAR_1 = -62135596800_000_000
-
 
 def summary_row(
     by: Sequence[str],
@@ -32,7 +30,7 @@ def summary_row(
     """`keys` has a label for each of `by`, the start of the step if there is one, and the unit."""
     row: Row = dict(zip(by, keys))
     if step:
-        row["time"] = format_time(from_micros(max(keys[-2], _YEAR_1)))
+        row["time"] = format_time(from_micros(keys[-2]))
     row["unit"] = keys[-1]
     # Rounding must not put a figure above the maximum.
     middle = [min(figure, maximum) for figure in (scaled_sum / count / SCALE, *percentiles)]

@@ -52,6 +52,7 @@ def front(opensearch, answer, tls=None):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             status, reply = answer(self, body, self.forward)
             self.send_response(status)
+            self.send_header("Content-Type", "application/json")
             self.end_headers()
             self.wfile.write(json.dumps(reply).encode())
 

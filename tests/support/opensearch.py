@@ -11,21 +11,15 @@ import requests
 
 from tests.support.commands import PEERS, wait_for
 
-_JVM_OPTIONS = """
--Xms{heap}
--Xmx{heap}
--XX:+UseG1GC
--XX:-UsePerfData
--Djava.io.tmpdir={directory}/tmp
--XX:ErrorFile={directory}/logs/crash.log
-"""
+#: A small heap, and only the compiler that is quick to start.
+LIGHT = ("-Xms512m", "-Xmx512m", "-XX:TieredStopAtLevel=1")
 
 
 class OpenSearchProcess:
     """One node that can be stopped and started again, on the same port and data."""
 
-    def __init__(self, heap="512m"):
-        self.heap = heap
+    def __init__(self, java_options=LIGHT):
+        self.java_options = java_options
         self.port = 0
         self.process = None
         self.session = requests.Session()
@@ -119,8 +113,7 @@ class OpenSearchProcess:
             (self.directory / name).mkdir(exist_ok=True)
         options = self.directory / "config/jvm.options"
         shipped = [line for line in options.read_text().splitlines() if _is_needed(line)]
-        ours = _JVM_OPTIONS.format(heap=self.heap, directory=self.directory)
-        options.write_text("\n".join(shipped) + ours)
+        options.write_text("\n".join([*shipped, "-XX:-UsePerfData", *self.java_options]))
         if self.user:
             directories = [Path(path) for path, _, _ in os.walk(self.directory)]
             for path in (*directories, *(self.directory / "config").iterdir()):
@@ -128,7 +121,7 @@ class OpenSearchProcess:
 
 
 def _is_needed(option):
-    return not any(word in option for word in ("-Xms", "-Xmx", "logs/", "HeapDump", "tmpdir"))
+    return not any(word in option for word in ("-Xms", "-Xmx", "logs/", "HeapDump"))
 
 
 def _link(source, target):

@@ -25,7 +25,7 @@ _MAX_TERMS = 65536
 _PAIR_SCRIPT = """
     for (String pair : doc['pairs']) { if (pair.startsWith(params.label)) { return pair; } }
     return '';"""
-_STEP_SCRIPT = "long step = params.step; return Math.floorDiv(doc['time'].value, step) * step;"
+_STEP_SCRIPT = "long step = params.step; return doc['time'].value / step * step;"
 
 
 def query(where: Filter, cut_matches: CutMatches) -> Json:
