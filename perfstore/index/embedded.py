@@ -24,6 +24,7 @@ from perfstore.index.statistics import SCALE, summary_row
 FORMAT = 1
 
 _MEMORY = "400MiB"
+_SERIES_COLUMNS = ", ".join(Series._fields)
 _MAX_SEQUENCE = 2**63 - 1
 _CACHED_SERIES_SIZE = 32 << 20
 
@@ -72,8 +73,12 @@ class DuckDBIndex:
         return map(Indexed._make, self._rows(sql.Statement(text, bounds)))
 
     def recount(self) -> Iterator[tuple[int, int]]:
-        text = "SELECT segment, count(*) FROM records GROUP BY segment ORDER BY segment"
-        yield from self._rows(sql.Statement(text, []))
+        # The hash makes DuckDB read every block, and so check it against its checksum.
+        text = f"""
+            SELECT segment, count(*), max(hash(place, time, params, value, {_SERIES_COLUMNS}))
+            FROM records JOIN series USING (series) GROUP BY segment ORDER BY segment"""
+        for sequence, count, _ in self._rows(sql.Statement(text, [])):
+            yield sequence, count
 
     def remove(self, sequences: Collection[int]) -> None:
         if not sequences:
