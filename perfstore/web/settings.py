@@ -24,7 +24,7 @@ class Limits:
     header_size: int = 4 * 2**10
     headers: int = 40
     other_body: int = 2**20
-    handshake_time: float = 30
+    handshake_time: float = 60
     idle_time: float = 75
     body_silence: float = 60
     body_time: float = 1800
