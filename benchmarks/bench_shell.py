@@ -20,11 +20,12 @@ THEIRS = """
 began=$(date +%s.%N)
 ended=$(date +%s.%N)
 took=$(awk "BEGIN { printf \\"%.3f\\", $ended - $began }")
-echo "[$(date '+%Y-%m-%d %T')] submit-slurm-job, JobSubmission: $took" >>"$PERFLOG_DIR/backends.perflog"
+echo "[$(date '+%Y-%m-%d %T')] submit-slurm-job, JobSubmission: $took" >>"$file"
 """
 
 LOOP = """
 eval "$("$0" -m perflog shell --subsystem submit-slurm-job)"
+file=$PERFLOG_DIR/backends.perflog
 from=$EPOCHREALTIME
 for ((job = 0; job < {count}; job++)); do {span} done
 echo "$from $EPOCHREALTIME"

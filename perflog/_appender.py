@@ -1,6 +1,6 @@
 """One system's file, kept open for a program's loggers across rotations, faults and forks.
 
-A record takes no lock. All that it needs is in one tuple, the window, which is good for a
+Writing a record takes no lock. All that it needs is in one tuple, the window, which is good for a
 millisecond and is replaced whole. A file closes when the last window that holds it has gone.
 """
 
@@ -9,16 +9,22 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
-import threading
 from collections import defaultdict, deque
-from contextlib import suppress
 from pathlib import Path
 from time import gmtime, monotonic, strftime, time_ns
 from typing import Optional
 
 from perflog._directory import SUFFIX, open_for_append
 from perflog._errors import describe
-from perflog._host import Pacer, drain, may_end_abruptly, report_once, reraise_if_hosts
+from perflog._host import (
+    Pacer,
+    deliver_reports,
+    drain,
+    exclusive,
+    may_end_abruptly,
+    report_once,
+    reraise_if_hosts,
+)
 from perflog._line import TORN_MARK, format_fields, format_rest
 from perflog._switch import REREAD_AFTER, Settings, switch
 
@@ -100,7 +106,6 @@ class Appender:
         self._place: tuple[Settings | None, str, str] = (None, "", "")
         self._second = (0, "")
         self._lost: defaultdict[str, int] = defaultdict(int)
-        self._lock = threading.RLock()
 
     def renew(self, now: int) -> Window:
         """Look at the switch and the path again, and open the window that holds `now`."""
@@ -153,7 +158,7 @@ class Appender:
 
     def lose(self, reason: str, detail: str, count: int = 1) -> None:
         """Count records as lost. The next record that can be written brings the count with it."""
-        with self._lock:
+        with exclusive():
             self._lost[reason] += count
         self.window = _EXPIRED
         _pacer.call_at_exit()
@@ -171,19 +176,19 @@ class Appender:
     def flush(self) -> None:
         """Write the buffer, and the count of lost records. Never raises."""
         try:
-            with self._lock:  # Another thread's flush has to end before this one may.
+            with exclusive():  # Another thread's flush has to end before this one may.
                 if self.buffer or self._lost:
                     file = self.renew(time_ns())[-1]
                     if file:
                         self._write_buffer(file)
                     else:
                         self.buffer.clear()
+            deliver_reports()
         except Exception as error:
             reraise_if_hosts(error)
 
     def start_afresh(self) -> None:
         """In a forked child, drop all that is the parent's to write."""
-        self._lock = threading.RLock()
         self.buffer.clear()
         self._lost.clear()
         self.room, self.window, self._file = 0, _EXPIRED, None
@@ -204,7 +209,7 @@ class Appender:
 
     def _recover(self, file: File, time: str, settings: Settings) -> None:
         """Close our torn line, and say what was lost, as far as the file now takes it."""
-        with self._lock:
+        with exclusive():
             if file.torn:
                 if _attempt(file, TORN_MARK + b"\n") != len(TORN_MARK) + 1:
                     return
@@ -260,8 +265,7 @@ def _before_fork() -> None:
     # A daemon's parent leaves by `os._exit`, with no other chance to write.
     for appender in list(_appenders.values()):
         if appender.buffer:
-            with suppress(Exception):
-                appender.flush()
+            appender.flush()
 
 
 def _after_fork() -> None:

@@ -94,7 +94,8 @@ sysinfo | opsys | name kernel machine | count | ARC | The operating system
 sysinfo | arcversion | version | count | ARC | ARC's version
 sysinfo | filesystem | role path type mountpoint | count | ARC | The file system of a directory
 sysinfo | cpuinfo | model cpus cores machine | count | ARC | The processors
-sysinfo | probetiming | probe status path reason | s | | One probe of the sampler: ok, nodata, failed or timeout
+sysinfo | probetiming | probe status path reason | s | | One probe of the sampler: ok, \
+nodata, failed or timeout
 jobmon | jobconfig | jobid uid key type text | count | | One of an application's settings
 jobmon | jobprogress | jobid uid key type text | count | | One of its counters, as the value
 jobmon | jobenv | jobid uid key type text | count | | One of its environment variables

@@ -109,7 +109,7 @@ def prepare_directory(config: Config) -> None:
     """
     with opened_directory(config.directory, create=True) as directory:
         status = os.fstat(directory)
-        if os.geteuid() not in (0, status.st_uid):
+        if config.local or os.geteuid() not in (0, status.st_uid):
             return
         group = group_id(config)
         if group is not None:

@@ -10,12 +10,15 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from itertools import repeat, starmap
 from typing import TypeVar
 
 T = TypeVar("T")
 
+_lock = threading.RLock()
 _reported: set[str] = set()
+_reports: deque[str] = deque()
 _forked = False
 
 
@@ -33,20 +36,38 @@ def reraise_if_hosts(error: BaseException) -> None:
                 raise error
 
 
+def exclusive() -> AbstractContextManager[object]:
+    """The one lock, for everything but writing a record.
+
+    With two, a signal handler could take them in the other order. No handler of the program's
+    `logging` runs under it, as that handler's own lock would be a second.
+    """
+    # By then the other threads are frozen where they stand, perhaps holding it.
+    return nullcontext() if sys.is_finalizing() else _lock
+
+
 def report_once(topic: str, message: str) -> None:
     """Warn through the `perflog` logger of `logging`, the first time that `topic` comes up."""
     # A program that has not imported `logging` has no handler to tell.
-    logging = sys.modules.get("logging")
-    if logging is None or topic in _reported:
+    if topic not in _reported and "logging" in sys.modules:
+        _reported.add(topic)  # First, since the handler may itself log to us.
+        _reports.append(message)
+        deliver_reports()
+
+
+def deliver_reports() -> None:
+    """Pass on what was reported under `exclusive`, unless this thread is still under it."""
+    if not _reports or _lock._is_owned():  # type: ignore[attr-defined]
         return
-    _reported.add(topic)  # First, since the handler may itself log to us.
-    try:
-        logger = logging.getLogger("perflog")
-        if not logger.handlers:
-            logger.addHandler(logging.NullHandler())
-        logger.warning("%s", message)
-    except Exception as error:
-        reraise_if_hosts(error)
+    for message in drain(_reports, []):
+        try:
+            logging = sys.modules["logging"]
+            logger = logging.getLogger("perflog")
+            if not logger.handlers:
+                logger.addHandler(logging.NullHandler())
+            logger.warning("%s", message)
+        except Exception as error:
+            reraise_if_hosts(error)
 
 
 def may_end_abruptly() -> bool:
@@ -66,6 +87,8 @@ def drain(queue: deque[T], into: list[T]) -> list[T]:
 
 def start_thread(work: Callable[[], object]) -> threading.Thread:
     """Start a thread that neither delays the program's exit nor takes its signals."""
+    if sys.is_finalizing():  # It would never run, and `start` would wait for it.
+        raise RuntimeError("Python is shutting down")
     thread = threading.Thread(target=work, name="perflog", daemon=True)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
     try:
@@ -147,6 +170,8 @@ class Pacer:
 def _after_fork() -> None:
     global _forked
     _forked = True
+    _reports.clear()
+    _lock.release()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_after_fork)

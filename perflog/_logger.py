@@ -23,6 +23,7 @@ from perflog._line import (
 )
 from perflog._switch import switch
 from perflog._timer import Timer
+from perflog._units import UNITS, parse_quantity
 
 # A line up to this long, in characters, is sure to need no cutting.
 _SHORT_LINE = 4096
@@ -99,7 +100,7 @@ class Logger:
         params: Mapping[str, object] | None = None,
         **named: object,
     ) -> None:
-        """Record a number in `s`, `B`, `B/s`, `count` or `ratio`."""
+        """Record a number in `s`, `B`, `B/s`, `count` or `ratio`. `ms`, `kB` and such convert."""
         off_until = self._appender.off_until
         if not off_until or monotonic() >= off_until:
             self._log(metric, value, unit, params, named)
@@ -140,6 +141,8 @@ class Logger:
             if unit == "s" and type(value) is float and isfinite(value):
                 number = value.__format__(".9f")  # A third faster than the same in an f-string.
             else:
+                if unit not in UNITS:
+                    value, unit = _converted(value, unit)
                 number = format_number(value, unit)
             try:
                 pairs = ""
@@ -194,10 +197,15 @@ class Logger:
         try:
             name = metric[:100] if type(metric) is str else "a record"
             # The text of another's exception is another's code, which may raise in its turn.
-            ours = type(error) in (TypeError, ValueError, OverflowError)
+            ours = type(error) in (TypeError, ValueError, OverflowError, UsageError)
             self._appender.lose("invalid", f"{name}: {error if ours else type(error).__name__}")
         except Exception as failure:  # Out of memory or of stack.
             reraise_if_hosts(failure)
+
+
+def _converted(value: float, unit: str) -> tuple[float, str]:
+    quantity = parse_quantity(f"{format_number(value, 'count')} {unit}")
+    return quantity.value, quantity.unit or "count"
 
 
 def _escaped(value: object) -> str:

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-# Reading arc.conf would import this, and a fork during another thread's import hangs the child.
-import encodings.utf_8_sig  # noqa: F401
 import os
-import threading
 from time import monotonic
 from typing import NamedTuple
 
 from perflog._config import Config, read_config
 from perflog._directory import read_version
-from perflog._host import report_once
+from perflog._host import deliver_reports, exclusive, report_once
 
 #: In seconds. The promise is that a running program notices a change within ten.
 REREAD_AFTER = 4.0
@@ -30,7 +27,6 @@ class Settings(NamedTuple):
 
 class _Switch:
     def __init__(self) -> None:
-        self.lock = threading.RLock()
         self._settings = Settings(None, None, None)
         self._expires = float("-inf")
         self._given: dict[str, str] = {}
@@ -38,9 +34,10 @@ class _Switch:
 
     def settings(self) -> Settings:
         if monotonic() >= self._expires:
-            with self.lock:
+            with exclusive():
                 if monotonic() >= self._expires:
                     self._reread()
+            deliver_reports()
         return self._settings
 
     def notice_environment(self) -> bool:
@@ -52,9 +49,6 @@ class _Switch:
         self._absolute = {name: _absolute(value) for name, value in given.items()}
         self._given, self._expires = given, float("-inf")
         return True
-
-    def renew_lock(self) -> None:
-        self.lock = threading.RLock()
 
     def _reread(self) -> None:
         self.notice_environment()
@@ -83,5 +77,3 @@ def _failed_in_passing(config: Config) -> bool:
 
 
 switch = _Switch()
-
-os.register_at_fork(after_in_child=switch.renew_lock)

@@ -27,7 +27,7 @@ def shell_functions(config: Config, subsystem: str | None) -> str:
         "dir": str(config.directory),
         "conf": os.path.abspath(config.path or "/etc/arc.conf"),
         "refused": f" {' '.join(refused)} ",
-        "origin": f"{escape_field(config.hostname)}, {escape_field(read_version(config.directory))}",
+        "origin": ", ".join(map(escape_field, (config.hostname, read_version(config.directory)))),
         "inner": f"{escape_field(subsystem)}, -",
     }
     parts = [
@@ -64,7 +64,7 @@ def _hard_linked(directory: Path) -> list[str]:
 
 
 def _run_function(config: Config, subsystem: str | None) -> str:
-    """`_perflog_run SUBCOMMAND ARG...`: this Python and these settings, wherever the script goes."""
+    """`_perflog_run SUBCOMMAND ARG...`: this Python and these settings, from any directory."""
     variables = {
         "PERFLOG_DIR": str(config.directory) if config.local else "",
         "ARC_CONFIG": os.path.abspath(config.path) if config.path else "",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections import deque
 from collections.abc import Iterable
 from functools import partial
@@ -10,7 +9,7 @@ from time import monotonic
 from typing import Any
 
 from perflog._appender import appender_for
-from perflog._host import Pacer, drain, reraise_if_hosts
+from perflog._host import Pacer, deliver_reports, drain, exclusive, reraise_if_hosts
 from perflog._line import as_text
 from perflog._logger import get_logger
 from perflog._switch import switch
@@ -102,7 +101,6 @@ class Stats:
                 self.flush()
 
     def _start_afresh(self) -> None:
-        self._lock = threading.RLock()
         self._series: dict[str, Series] = {}
         #: The same, by the names that callers use.
         self._spellings: dict[str, Series] = {}
@@ -120,7 +118,7 @@ class Stats:
                 self._drop("invalid", "a gauge's value is not a finite number")
             # Followed with no sink too, so that the level is right when reporting is switched on.
             elif series := self._find(name):
-                with self._lock:
+                with exclusive():
                     series.move(number * (sign or 1), relative=bool(sign))
                 if self._has_sink():
                     self._deferred(series)
@@ -139,7 +137,7 @@ class Stats:
                 self._log.timing(series.name, number, params=params or None, type="timing")
                 series.timings.append(number)
                 if self._deferred(series) and len(series.timings) >= _MAX_WAITING:
-                    with self._lock:
+                    with exclusive():
                         self._send(self._timings(series))
         except Exception as error:
             self._absorb(error)
@@ -162,7 +160,7 @@ class Stats:
             self._drop("invalid", "a name is empty, or not a string")
             return None
         clean = _wire.clean_name(as_text(name))
-        with self._lock:
+        with exclusive():
             if clean in self._series or len(self._series) < MAX_NAMES:
                 series = self._series.get(clean) or self._series.setdefault(clean, Series(clean))
         if not series:
@@ -183,7 +181,7 @@ class Stats:
 
     def _add_up(self, name: str) -> None:
         series = self._spellings[name]
-        with self._lock:
+        with exclusive():
             total = self._take_count(series)
             if total is not None:
                 series.amounts.append(total)
@@ -218,7 +216,7 @@ class Stats:
 
     def _flush(self, some: Iterable[Series], *, gauges: bool = True, resend: bool = False) -> None:
         messages: list[str] = []
-        with self._lock:
+        with exclusive():
             for series in some:
                 if series.amounts and (total := self._take_count(series)) is not None:
                     self._log.value(series.name, total, type="count")
@@ -233,6 +231,7 @@ class Stats:
                 messages.append(_wire.counter(self._wire_name("recordslost"), dropped))
             self._send(messages)
             self._log.flush()
+        deliver_reports()
 
     def _timings(self, series: Series) -> list[str]:
         timings = drain(series.timings, [])

@@ -1,7 +1,7 @@
 """What one name has gathered since the last flush.
 
 Callers only append, which needs no lock and is safe in a signal handler. The adding up is done
-later, under the handle's lock.
+later, under the lock.
 """
 
 from __future__ import annotations

@@ -79,6 +79,12 @@ def test_numbers_of_any_kind_are_values(log, perf):
     assert [record.value for record in records(perf)] == [16, 1, 0.25, 0.5, 1e-5, -3, 2**60]
 
 
+def test_another_unit_is_converted(perf):
+    perflog.get_logger("app").value("m", 250, "ms")
+    perflog.get_logger("app").value("m", 2, unit="kB")
+    assert facts(records(perf)) == [("m", {}, 0.25, "s"), ("m", {}, 2048, "B")]
+
+
 def test_a_long_value_is_cut_every_time(log, perf):
     for text in ("x", "x" * 10**6, "x" * 10**6):
         log.timing("m", 0.5, text=text)
@@ -277,10 +283,10 @@ def test_logging_loads_only_the_standard_library_runs_nothing_and_asks_no_name_s
         events = set()
         sys.addaudithook(lambda event, _: events.add(event))
         with perflog.backends.lrms_call("slurm", ["squeue"]): pass
-        files = {getattr(sys.modules[name], "__file__", "") or "" for name in set(sys.modules) - before}
-        ours, library = os.path.dirname(perflog.__file__), os.path.dirname(os.__file__)
-        assert not [f for f in files if f and not f.startswith(ours) and "site-packages" in f]
-        assert not [e for e in events if e.startswith(("socket", "subprocess", "os.fork", "os.posix"))]
+        others = {name for name in set(sys.modules) - before if not name.startswith("perflog")}
+        assert not [name for name in others if "site-packages" in repr(sys.modules[name])]
+        assert not others & {"grp", "pwd", "socket", "subprocess"}
+        assert not events & {"os.fork", "os.posix_spawn", "os.system"}
     """)
     assert len(records(perf)) == 1
 

@@ -222,7 +222,8 @@ def test_a_running_script_follows_the_switch(sh, tmp_path, monkeypatch):
         echo 'enable_perflog_reporting = yes' >>"$ARC_CONFIG"; later
         perflog_log app m 2
         mkdir "$ARC_CONFIG.d"
-        printf '[custom:perflog]\\nenable_perflog_reporting = no\\n' >"$ARC_CONFIG.d/off.conf"; later
+        printf '[custom:perflog]\\nenable_perflog_reporting = no\\n' >"$ARC_CONFIG.d/off.conf"
+        later
         perflog_log app m 3
     """
     sh(script)

@@ -19,13 +19,20 @@ PREFIX = f"{os.uname().nodename.replace('.', '_')}.app"
 BUSY = """
     import multiprocessing
     stats = perflog.stats.get("app", prefix="t", period=float(sys.argv[1]))
+    def let_the_server_catch_up():  # Its buffer is small, and the kernel drops what overflows.
+        port = int(os.environ.get("PERFLOG_STATSD", ":0").partition(":")[2])
+        while any(
+            row[1].endswith(f":{port:04X}") and not row[4].endswith(":00000000")
+            for row in map(str.split, Path("/proc/net/udp").read_text().splitlines())
+        ):
+            time.sleep(0.005)
     def work():
         for number in range(200):
             stats.count("requests"); stats.timing("match", 0.004)
-            if number % 10 == 0: time.sleep(0.02)  # A server's buffer is small.
+            if number % 10 == 0: let_the_server_catch_up()
     def move():
         work()
-        for _ in range(100): stats.inc("jobs"); stats.dec("jobs"); time.sleep(0.001)
+        for _ in range(100): stats.inc("jobs"); stats.dec("jobs"); let_the_server_catch_up()
         stats.inc("jobs")
     stats.gauge("balance", 5); stats.flush(); stats.gauge("balance", -3)
     threads = [threading.Thread(target=move) for _ in range(4)]
@@ -151,7 +158,8 @@ def test_with_no_sink_there_is_no_socket_thread_or_file(tmp_path):
     source = """
         events = []
         sys.addaudithook(lambda event, _: events.append(event))
-        stats.count("c"); stats.inc("g"); stats.gauge("g", None); stats.timing("t", 1); stats.flush()
+        stats.count("c"); stats.inc("g"); stats.gauge("g", None); stats.timing("t", 1)
+        stats.flush()
         assert threading.active_count() == 1 and not [e for e in events if e.startswith("socket")]
     """
     script(source, period=1, cwd=tmp_path)

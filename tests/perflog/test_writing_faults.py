@@ -206,7 +206,8 @@ def test_a_short_write_is_counted_and_the_next_record_is_readable(perf, buffered
         log = perflog.get_logger("app", buffered={buffered})
         log.value("m", 1000, "B/s"); log.flush()
         limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (os.stat(sys.argv[1]).st_size * 2 - {short_by}, limits[1]))
+        size = os.stat(sys.argv[1]).st_size * 2 - {short_by}
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
         for number in (2000, 3000, 4000): log.value("m", number, "B/s")
         log.flush()
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
@@ -366,3 +367,44 @@ def test_the_flushing_thread_leaves_signals_to_the_program(perf):
         print(int(signal.sigwait([signal.SIGTERM])))
     """
     assert int(program(source)) == signal.SIGTERM
+
+
+def test_a_report_does_not_deadlock_with_a_handler_that_logs_to_us(perf):
+    perf.mkdir(0o750)
+    (perf / "broken.perflog").mkdir()
+    program("""
+        import faulthandler, logging
+        faulthandler.dump_traceback_later(60, exit=True)
+        log, broken = (perflog.get_logger(name, buffered=True) for name in ("app", "broken"))
+        emitting, reporting = threading.Event(), threading.Event()
+        class Handler(logging.Handler):
+            def filter(self, record):  # Runs just before the handler's lock is taken.
+                if record.name == "perflog": reporting.set()
+                return True
+            def emit(self, record):
+                emitting.set(); reporting.wait()
+                log.value("m", 1); broken.flush()
+        logging.getLogger().addHandler(Handler())
+        threading.Thread(target=logging.warning, args=["busy"]).start()
+        emitting.wait()
+        broken.value("m", 1); broken.flush()
+    """)
+    assert values(records(perf / "app.perflog")) == [1, 1]
+
+
+def test_logging_from_a_destructor_at_shutdown_does_not_wait_for_a_frozen_thread(perf):
+    program("""
+        import atexit
+        log = perflog.get_logger("app", buffered=True)
+        holding = threading.Event()
+        def hold():
+            with perflog._host.exclusive(): holding.set(); time.sleep(1000)
+        class Last:
+            def __del__(self, log=log): log.value("m", 2)
+        atexit.register(lambda: (wanted.set(), holding.wait()))
+        wanted = threading.Event()
+        threading.Thread(target=lambda: (wanted.wait(), hold()), daemon=True).start()
+        log.value("m", 1)
+        sys.last_value = Last()  # Among the first things that shutdown clears.
+    """)
+    assert values(records(perf)) == [1, 2]
