@@ -11,10 +11,19 @@
 # validates arc.conf, and then runs A-REX on an expanded copy of it. So the settings go into that
 # copy and into A-REX's environment, at the script's last step. The validator still runs in full.
 
-# The last value of an option in our block. The expanded copy has no spaces round "=".
+# The last value of an option in our block, from arc.conf and then arc.conf.d.
+# shellcheck disable=SC2016
 _perflog_option() {
-    sed -n "/^\[custom:perflog\]\$/,/^\$/ s/^$1=[\"']\{0,1\} *\(.*[^\"' ]\).*/\1/p" \
-        "$ARC_RUNTIME_CONFIG" | tail -n 1
+    find -L "$ARC_CONFIG.d" -name '*.conf' -type f -print0 2>/dev/null | LC_ALL=C sort -z |
+        LC_ALL=C xargs -0 awk -v option="$1" '
+            FNR == 1 { ours = 0 }
+            { gsub(/^[ \t]+|[ \t\r]+$/, "") }
+            /^\[/ { ours = /^\[custom[ \t]*:[ \t]*perflog[ \t]*\]$/ }
+            ours && sub("^" option "[ \t]*=[ \t]*", "") {
+                gsub(/^["\047]|["\047]$/, "")
+                if ($0 != "") value = $0
+            }
+            END { print value }' "$ARC_CONFIG"
 }
 
 _perflog_switch_on() {

@@ -135,18 +135,28 @@ def _silences_since_arc6(config: Config) -> tuple[Silence | None, Silence | None
 def _find_arex(config: Config) -> _Running | Silence:
     pidfile = Path(config.arc.value("pidfile", "arex") or "/run/arched-arex.pid")
     try:
-        process = psutil.Process(int(pidfile.read_text()))
-        if process.name() != "arched":
-            raise psutil.NoSuchProcess(process.pid)
+        process = _arex_process(config, pidfile)
         # The start script expands arc.conf into this file, and A-REX reads only that.
         settings = read_arcconf(pidfile.with_suffix(".cfg"))
         return _Running(settings, process.environ(), process.uids().effective)
     except (PermissionError, psutil.AccessDenied):
         return Silence("cannot tell how A-REX was started", "run this as root")
     except (FileNotFoundError, ValueError, psutil.Error):
-        return Silence(f"A-REX is not running, going by {pidfile}", "start A-REX")
+        return Silence("A-REX is not running", "start A-REX")
     except OSError as error:
         return Silence(f"cannot tell how A-REX was started: {describe(error)}", "restart A-REX")
+
+
+def _arex_process(config: Config, pidfile: Path) -> psutil.Process:
+    user = (config.arc.value("user", "arex") or "root").partition(":")[0]
+    if user == "root" or pidfile.exists():
+        candidates = [psutil.Process(int(pidfile.read_text()))]
+    else:  # It gives up root before it writes the pid file, and then cannot.
+        everyone = psutil.process_iter(["username"])
+        candidates = [process for process in everyone if process.info["username"] == user]
+    # ARC 6's web service is an arched too, but never has the batch scripts' settings.
+    archeds = (process for process in candidates if process.name() == "arched")
+    return max(archeds, key=lambda process: "CONFIG_perflogdir" in process.environ())
 
 
 def _elsewhere(config: Config, directory: str | None) -> Silence | None:

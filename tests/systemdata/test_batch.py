@@ -27,7 +27,7 @@ Job ID                    Name             User            Time Use S Queue
 102.pbs.example.org        a R name         atlas01                0 Q grid
 103[1].pbs.example.org     sweep-1          alice                  0 Q local
 103[2].pbs.example.org     sweep-2          alice                  0 H local
-100.pbs.example.org        gridjob          atlas01         01:00:00 C grid           
+100.pbs.example.org        gridjob          atlas01         01:00:00 C grid
 """
 PBS_PRO = """\
 Job id            Name             User              Time Use S Queue

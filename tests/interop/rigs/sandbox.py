@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -63,6 +64,7 @@ class Sandbox:
         _join_network(self._home_network)
         self._holder.stdin.close()
         for process in [*self._started, self._holder]:
+            process.send_signal(signal.SIGCONT)  # nsenter stops when its child is stopped.
             process.wait(60)
         self._holder.stdout.close()
 
