@@ -18,21 +18,18 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from perflog._compression import CORRUPT, zstd
-from perflog._directory import open_regular
+from perflog._directory import SUFFIX, open_regular
 from perflog._durable import sync_directory
 from perflog._errors import describe
+from perflog._files import is_rotated
 from perforator.rotation import regular_files
 from perforator.spool import STILL_SECONDS, Spool, UnsendableError, names_in, new_name, write_frame
 
 #: A file's device and inode.
 FileId = tuple[int, int]
 
-# `.1`, `-20261225` or another `dateformat`; then the compressor's ending; then the ending of a
-# file that stood where logrotate wanted to create one.
-_LEFTOVER = re.compile(
-    r"(?P<plain>(?P<stem>[^.].*?)\.perflog(?P<mark>[._-][0-9][0-9._-]*?)?)"
-    r"(?:\.(?P<format>gz|zst|xz|bz2))?(?P<backup>-[0-9]{10}\.backup)?"
-)
+# A file that stood where logrotate wanted to create one has `-DATE.backup` after its own ending.
+_COMPRESSOR = re.compile(r"\.(gz|zst|xz|bz2)(?:-[0-9]+\.backup)?$")
 _OPENERS: dict[str, Callable[[BinaryIO], Any]] = {
     "gz": gzip.open,
     "zst": zstd.open,
@@ -44,16 +41,13 @@ _CLAIM_PREFIX = re.compile(r"^[0-9a-f]{16}-")
 
 def leftovers(directory: Path, now: float, problems: list[str]) -> dict[Path, os.stat_result]:
     """logrotate's files in `directory`, less those that it is in the middle of compressing."""
-    matches = filter(None, map(_LEFTOVER.fullmatch, sorted(names_in(directory))))
-    parsed = {directory / match[0]: match for match in matches if match["mark"] or match["backup"]}
-    found = dict(regular_files(parsed, problems))
+    names = set(filter(is_rotated, names_in(directory)))
+    found = dict(regular_files((directory / name for name in sorted(names)), problems))
     for path, status in list(found.items()):
-        match = parsed[path]
-        twin = directory / match["plain"]
+        has_twin = path.suffix[1:] in _OPENERS and path.stem in names
         # Twins that are still there after an hour are those of a logrotate that was killed.
-        busy = match["format"] and not match["backup"] and now - status.st_mtime < STILL_SECONDS
-        if busy and twin in parsed:
-            found.pop(twin, None)
+        if has_twin and now - status.st_mtime < STILL_SECONDS:
+            found.pop(path.with_suffix(""), None)
             del found[path]
     return {path: status for path, status in found.items() if not _is_profile(path)}
 
@@ -74,16 +68,14 @@ def admit(spool: Spool, busy: set[FileId], now: float, problems: list[str]) -> N
     """Move the claimed files from the intake into the queue."""
     claimed = regular_files((spool.intake / name for name in names_in(spool.intake)), problems)
     for path, status in list(claimed):
-        match = _LEFTOVER.fullmatch(original_name(path.name))
+        stem = original_name(path.name).partition(SUFFIX)[0]
         if (status.st_dev, status.st_ino) in busy:
             continue
         try:
-            if match is None:
-                problems.append(spool.set_aside(path, "its name is none that logrotate gives"))
-            elif match["format"]:
-                _admit_compressed(spool, path, match["stem"], match["format"])
+            if compressor := _COMPRESSOR.search(path.name):
+                _admit_compressed(spool, path, stem, compressor[1])
             else:
-                _admit_plain(spool, path, match["stem"])
+                _admit_plain(spool, path, stem)
         except UnsendableError as error:
             # A file that is still being compressed looks cut off too.
             if now - status.st_mtime >= STILL_SECONDS:

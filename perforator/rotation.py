@@ -11,6 +11,7 @@ from pathlib import Path
 from perflog._config import Config
 from perflog._directory import GROUP_FILES, SUFFIX, check_regular, create_group_file, group_id
 from perflog._errors import describe
+from perflog._files import is_live
 from perforator.spool import Spool, names_in, new_name
 
 _AT_FDCWD = -100
@@ -19,8 +20,8 @@ _RENAME_EXCHANGE = 2
 
 def live_files(directory: Path, problems: list[str]) -> dict[Path, os.stat_result]:
     """The `*.perflog` files that hold something."""
-    names = (name for name in names_in(directory) if name.endswith(SUFFIX) and name[0] != ".")
-    found = regular_files((directory / name for name in sorted(names)), problems)
+    names = sorted(filter(is_live, names_in(directory)))
+    found = regular_files((directory / name for name in names), problems)
     return {path: status for path, status in found if status.st_size}
 
 

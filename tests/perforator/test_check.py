@@ -1,0 +1,129 @@
+import time
+from email.utils import formatdate
+
+import pytest
+
+from tests.support.commands import run
+from tests.support.front import answer
+
+
+def check(site, status):
+    """The lines that `perforator check` prints, each with single spaces."""
+    printed = site.perforator("check", status=status).stdout
+    return "".join(" ".join(line.split()) + "\n" for line in printed.splitlines())
+
+
+def use(site, credential):
+    site.configure(perflog_cert=credential.cert, perflog_key=credential.key)
+
+
+def test_a_sound_host_passes_every_step_and_nothing_changes(site):
+    site.write()
+    before = site.tree()
+    found = check(site, 0)
+    for topic in ("configuration", "directory", "certificate", "key", "CA directory", "clock"):
+        assert f"ok {topic} " in found
+    assert f"ok store {site.store.url} takes uploads from {site.name}\n" in found
+    assert "has no CRL, so a revoked store would go unnoticed; run fetch-crl" in found
+    assert site.tree() == before
+
+
+def test_every_fault_of_the_configuration_is_given_with_its_remedy(site):
+    site.configure(
+        "enable_perflog_reportng = yes\nperflog_group = x\nx509_host_key = /k\n"
+        "[custom:perflogs]\nperflog_url = https://x\n[common/perflog]\nperflogdir = /d\n"
+        "[arex]\nnot an option\n",
+        perflog_keepdays=3,
+        colour="blue",
+        perflog_max_size="big",
+        enable_perflog_reporting="no",
+    )
+    found = check(site, 2)
+    for expected in (
+        "no option perflog_keepdays; did you mean perflog_keep_days?",
+        "no option enable_perflog_reportng; did you mean enable_perflog_reporting?",
+        "no option colour; remove it",
+        "perflog_url is not read from [custom:perflogs]; move it to [custom:perflog]",
+        "perflog_max_size = big: must be a size",
+        "line skipped",
+        "refuse to start with perflog_group in [common]",
+        "warning switch switched off",
+    ):
+        assert expected in found
+    assert found.count("FAILED") == 5
+
+
+def test_a_named_file_that_is_missing_fails(tmp_path):
+    found = run("perforator", "check", "--config", tmp_path / "nothing", status=2).stdout
+    assert "No such file" in found
+
+
+def test_no_url_is_a_warning(site):
+    site.configure(perflog_url=None)
+    assert "warning store there is no perflog_url" in check(site, 0)
+
+
+def test_it_goes_on_past_a_failure(site, tmp_path):
+    site.directory.chmod(0o777)
+    site.configure(perflog_key=site.store.reader.key, perflog_cert_dir=tmp_path)
+    failed = [line for line in check(site, 1).splitlines() if line.startswith("FAILED")]
+    assert len(failed) == 3
+    for line, remedy in zip(failed, ("chmod it to 0750", "use the key that", "install the IGTF")):
+        assert remedy in line
+
+
+def test_a_planted_link_fails(site):
+    (site.directory / "arex.perflog").symlink_to("nowhere")
+    assert "arex.perflog: a symbolic link; remove it" in check(site, 1)
+
+
+def test_a_certificate_near_its_end_and_an_open_key_are_warnings(site):
+    credential = site.store.authority.issue(site.name, names=[site.name], valid_days=(-1, 5))
+    credential.key.chmod(0o644)
+    use(site, credential)
+    found = check(site, 0)
+    assert f"renew {credential.cert} before" in found and "chmod it to 0400" in found
+
+
+def test_an_expired_certificate_fails_check_and_publishing_alike(site, front):
+    credential = site.store.authority.issue(site.name, names=[site.name], valid_days=(-2, -1))
+    use(site, credential)
+    site.write()
+    expected = f"the certificate {credential.cert} expired on"
+    assert expected in check(site, 1)
+    assert expected in site.perforator(status=1).stderr
+    assert not front.requests
+
+
+def test_a_personal_certificate_fails(site):
+    use(site, site.store.reader)
+    assert "set perflog_cert and perflog_key to the host's" in check(site, 1)
+
+
+def test_a_store_that_hangs_up_means_try_later(site, front):
+    front.otherwise = lambda exchange: None
+    assert "that the store is running" in check(site, 75)
+
+
+def test_another_server_is_no_store(site, front):
+    front.otherwise = answer(200, b"<html>")
+    assert "does not answer as a perfstore does" in check(site, 1)
+
+
+@pytest.mark.parametrize(
+    ("skew", "verdict", "way", "status"),
+    [(200, "warning", "behind", 0), (-3600, "FAILED", "ahead of", 1)],
+)
+def test_a_clock_that_differs_is_found(site, front, skew, verdict, way, status):
+    date = formatdate(time.time() + skew, usegmt=True)
+    front.otherwise = answer(200, {"upload": True}, Date=date)
+    (line,) = (line for line in check(site, status).splitlines() if " clock " in line)
+    assert line.startswith(verdict) and f"{way} the store's" in line
+
+
+def test_each_silent_subsystem_of_arc_is_named(site, tmp_path):
+    site.configure(f"[lrms]\nlrms = fork\n[arex]\npidfile = {tmp_path}/none.pid\n")
+    found = check(site, 0)
+    assert "warning ARC A-REX is silent: A-REX is not running" in found
+    assert "note ARC job submission is silent: ARC's fork back end has no timers" in found
+    assert found.count(" is silent: ") == 5

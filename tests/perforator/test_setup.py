@@ -1,0 +1,59 @@
+import os
+import shlex
+import subprocess
+
+import pytest
+
+from perforator import schedules
+from tests.support.commands import ROOT, run, write_arcconf
+
+INSTALLED = (["/opt/arc-perflog/bin/systemdata"], ["/opt/arc-perflog/bin/perforator"], "root")
+
+
+def test_the_cron_lines_work_from_anywhere_with_no_environment(site, tmp_path):
+    arcconf = site.arcconf.rename(tmp_path / "it's 100%.conf")
+    site.write()
+    printed = run("perforator", "setup", "cron", "--config", arcconf.name, cwd=tmp_path).stdout
+    sample, publish = (line.split(" ", 6) for line in printed.splitlines() if line[0] != "#")
+    assert sample[0].endswith("/5") and publish[0].endswith("/15")
+    for *_, command in (sample, publish):
+        assert "%" not in command.replace(r"\%", "")
+        subprocess.run(command.replace(r"\%", "%"), shell=True, check=True, cwd="/", env={})
+    site.assert_exactly_once()
+    assert site.store.query("records", where=f'host = "{site.name}" and metric = loadavg')
+
+
+def test_hosts_publish_at_different_minutes(tmp_path):
+    def minute(host):
+        arcconf = write_arcconf(tmp_path / "arc.conf", f"[common]\nhostname = {host}")
+        return run("perforator", "setup", "cron", "--config", arcconf).stdout.splitlines()[-1][:2]
+
+    assert minute("ce1.example.org") != minute("ce2.example.org")
+
+
+def test_the_helper_line_has_an_absolute_path():
+    line = run("perforator", "setup", "helper").stdout.splitlines()[-1]
+    name, _, user, program, *arguments = shlex.split(line)
+    assert (name, user, arguments[-3:]) == ("helper", ".", ["agent", "--config", "%F"])
+    assert os.path.isabs(program) and os.access(program, os.X_OK)
+
+
+def test_systemd_gets_four_units():
+    printed = run("perforator", "setup", "systemd").stdout
+    assert printed.count("# /etc/systemd/system/") == 4
+    assert printed.count("\nExecStart=/") == printed.count("\nRandomizedDelaySec=") == 2
+
+
+def test_odd_paths_stay_one_word():
+    units = schedules.systemd_units(["/a b/s"], ["/p", '/5%"$x'], "arc")
+    assert 'ExecStart="/a b/s"\nUser=arc\n' in units["systemdata.service"]
+    assert 'ExecStart=/p "/5%%\\"$$x"\n' in units["perforator.service"]
+    assert 'helper = . "/a b/p" agent' in schedules.helper(["/a b/p"])
+    with pytest.raises(ValueError, match="plainer path"):
+        schedules.helper(["/5%/p"])
+
+
+def test_the_shipped_files_are_what_setup_prints():
+    assert (ROOT / "etc/cron.d/arc-perflog").read_text() == schedules.cron(*INSTALLED, 7)
+    for name, unit in schedules.systemd_units(*INSTALLED).items():
+        assert (ROOT / "etc/systemd" / name).read_text() == unit

@@ -1,0 +1,84 @@
+import json
+import time
+
+import pytest
+
+from perflog._config import load_config
+from perforator.condition import condition
+from tests.support.front import answer
+from tests.support.site import DAY, HOUR, age, line
+
+
+def state(site, later=0):
+    found = condition(load_config(site.arcconf), time.time() + later)
+    return found["state"], "; ".join(found["reasons"])
+
+
+def test_after_a_good_run_all_is_well(site):
+    site.write()
+    site.published()
+    age(site.write(1), 60)
+    before = site.tree()
+    found = site.status(0)
+    assert (found["state"], found["enabled"], found["last_error"]) == ("ok", True, None)
+    assert (found["backlog"]["files"], found["backlog"]["bytes"]) == (1, len(line(4)))
+    assert 60 <= found["backlog"]["age"] < HOUR
+    assert found["last_success"] <= found["last_run"]
+    assert site.perforator("status").stdout.startswith("OK: ")
+    assert site.tree() == before
+
+
+@pytest.mark.parametrize(("status", "word", "code"), [(503, "WARNING", 1), (403, "CRITICAL", 2)])
+def test_a_failure_shows_until_it_is_mended_and_stays_the_last_error(
+    site, front, status, word, code
+):
+    front.script = [answer(status, {"error": "the reason"})]
+    site.write()
+    site.publish()
+    first_line = site.perforator("status", status=code).stdout.splitlines()[0]
+    assert first_line.startswith(f"{word}: the last run failed") and "the reason" in first_line
+    site.published()
+    assert "the reason" in site.status(0)["last_error"]["message"]
+
+
+def test_an_old_backlog_is_counted_uncompressed_and_grows_critical(site, front):
+    front.otherwise = answer(503)
+    size = site.write(1000).stat().st_size
+    site.publish(3 * HOUR)
+    assert site.spooled()[0].suffix == ".zst"
+    assert site.status()["backlog"]["bytes"] == size
+    assert state(site, 3 * HOUR)[0] == "warning"
+    assert state(site, DAY + 60)[0] == "critical"
+
+
+def test_a_publisher_that_does_not_run_is_noticed_though_the_live_file_is_fresh(site):
+    assert state(site) == ("ok", "")
+    site.write()
+    assert "has not run yet" in state(site)[1]
+    site.published(-3 * HOUR)
+    site.write()
+    assert state(site) == ("warning", "perforator last ran 3 h ago; check its cron job or timer")
+
+
+def test_no_url_is_a_warning(site):
+    site.configure(perflog_url=None)
+    assert "no perflog_url" in site.perforator("status", status=1).stdout
+
+
+def test_a_bad_configuration_is_critical_and_an_unreadable_spool_unknown(site):
+    site.spool.write_text("")
+    assert site.status(3)["state"] == "unknown"
+    site.configure(perflog_keep_days="long")
+    assert "perflog_keep_days" in site.status(2)["reasons"][0]
+
+
+@pytest.mark.parametrize(
+    "content", ["", "[1]", "7", json.dumps({"last_run": 1e300, "last_error": 5, "unrecorded": "x"})]
+)
+def test_a_damaged_health_file_starts_afresh(site, content):
+    site.published()
+    (site.spool / "health.json").write_text(content)
+    assert state(site) == ("ok", "")
+    site.write()
+    site.published()
+    site.assert_exactly_once()
