@@ -43,7 +43,7 @@ class Health:
         try:
             with open(open_regular(spool.path / _FILE), "rb") as file:
                 saved = dict(json.loads(file.read(2**20)))
-        except (FileNotFoundError, ValueError, TypeError, RecursionError):
+        except (OSError, ValueError, TypeError, RecursionError):
             return cls()
         health = cls()
         for field in fields(cls):

@@ -27,7 +27,7 @@ class Ledger:
         self._entries: dict[str, tuple[int, bool]] = {}
         self._lines = 0
         self._can_append = False
-        with suppress(FileNotFoundError), open(open_regular(self._path), "rb") as file:
+        with suppress(OSError), open(open_regular(self._path), "rb") as file:
             self._load(file)
 
     def end(self, file: SpoolFile) -> int:

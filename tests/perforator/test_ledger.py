@@ -1,3 +1,4 @@
+import os
 import tempfile
 import zlib
 from pathlib import Path
@@ -17,11 +18,12 @@ from tests.support.site import HOUR
     "damage",
     [
         Path.unlink,
+        lambda path: (path.unlink(), os.mkfifo(path)),
         lambda path: path.write_bytes(b"\0\xff" * 100),
         lambda path: path.write_bytes(path.read_bytes()[:-20]),
         lambda path: path.write_bytes(path.read_bytes().replace(b".perflog ", b".perflog 9")),
     ],
-    ids=["lost", "garbage", "torn", "wrong offsets"],
+    ids=["lost", "a FIFO", "garbage", "torn", "wrong offsets"],
 )
 def test_offsets_are_learnt_again_from_the_store(site, later, damage):
     site.write()
