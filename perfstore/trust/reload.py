@@ -30,8 +30,8 @@ _CA_FILE = re.compile(r"[0-9a-f]{8}\..*")
 #: Scanning the CA directory takes at most one part in this many of the store's time.
 _SCAN_SHARE = 50
 _MAX_SCAN_INTERVAL = 1.0
-#: How long a judgement stands while no file changes. This is how late an expiry can be noticed.
-_JUDGEMENT_SECONDS = 1.0
+#: How long a judgement stands while no file changes. A CRL's expiry can be noticed this late.
+_JUDGEMENT_SECONDS = 60.0
 _WARNING_SECONDS = 3600
 
 
@@ -82,8 +82,10 @@ class Trust:
         known = self._judged.get(peer)
         if known and known[0] is self._policy and now < known[1]:
             return known[2]
-        caller = self._policy.judge(peer, datetime.now(timezone.utc))
-        self._judged[peer] = self._policy, now + _JUDGEMENT_SECONDS, caller
+        date = datetime.now(timezone.utc)
+        caller = self._policy.judge(peer, date)
+        life = (min(member.not_after for member in peer.chain) - date).total_seconds()
+        self._judged[peer] = self._policy, now + min(life, _JUDGEMENT_SECONDS), caller
         for doubt in caller.doubts:
             if now >= self._warned.get(doubt, now):
                 self._warned[doubt] = now + _WARNING_SECONDS
