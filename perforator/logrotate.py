@@ -6,16 +6,14 @@ another file under its name while we read it. It then gets its name from its con
 
 from __future__ import annotations
 
-import bz2
-import gzip
 import hashlib
-import lzma
+import importlib
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from perflog._compression import CORRUPT, zstd
 from perflog._directory import SUFFIX, open_regular
@@ -29,12 +27,14 @@ from perforator.spool import STILL_SECONDS, Spool, UnsendableError, names_in, ne
 FileId = tuple[int, int]
 
 # A file that stood where logrotate wanted to create one has `-DATE.backup` after its own ending.
-_COMPRESSOR = re.compile(r"\.(gz|zst|xz|bz2)(?:-[0-9]+\.backup)?$")
-_OPENERS: dict[str, Callable[[BinaryIO], Any]] = {
-    "gz": gzip.open,
-    "zst": zstd.open,
-    "xz": lzma.open,
-    "bz2": bz2.open,
+_COMPRESSED = re.compile(r"\.(?:gz|zst|xz|bz2)(?:-[0-9]+\.backup)?$")
+# By first bytes, as `compresscmd` and `compressext` need not agree. A Python may be built without
+# lzma or bz2, so these are imported only when a file needs them.
+_UNPACKERS = {
+    b"\x1f\x8b": "gzip",
+    b"\x28\xb5\x2f\xfd": zstd.__name__,
+    b"\xfd7zXZ": "lzma",
+    b"BZh": "bz2",
 }
 _CLAIM_PREFIX = re.compile(r"^[0-9a-f]{16}-")
 
@@ -44,7 +44,7 @@ def leftovers(directory: Path, now: float, problems: list[str]) -> dict[Path, os
     names = set(filter(is_rotated, names_in(directory)))
     found = dict(regular_files((directory / name for name in sorted(names)), problems))
     for path, status in list(found.items()):
-        has_twin = path.suffix[1:] in _OPENERS and path.stem in names
+        has_twin = _COMPRESSED.fullmatch(path.suffix) and path.stem in names
         # Twins that are still there after an hour are those of a logrotate that was killed.
         if has_twin and now - status.st_mtime < STILL_SECONDS:
             found.pop(path.with_suffix(""), None)
@@ -72,8 +72,8 @@ def admit(spool: Spool, busy: set[FileId], now: float, problems: list[str]) -> N
         if (status.st_dev, status.st_ino) in busy:
             continue
         try:
-            if compressor := _COMPRESSOR.search(path.name):
-                _admit_compressed(spool, path, stem, compressor[1])
+            if _COMPRESSED.search(path.name):
+                _admit_compressed(spool, path, stem)
             else:
                 _admit_plain(spool, path, stem)
         except UnsendableError as error:
@@ -124,8 +124,8 @@ def _admit_plain(spool: Spool, path: Path, stem: str) -> None:
     sync_directory(spool.path)
 
 
-def _admit_compressed(spool: Spool, path: Path, stem: str, compressor: str) -> None:
-    with _unpacked(path, compressor) as content:
+def _admit_compressed(spool: Spool, path: Path, stem: str) -> None:
+    with _unpacked(path) as content:
         digest, size = _measure(content)
     status = os.lstat(path)
     name = new_name(stem, digest)
@@ -141,20 +141,26 @@ def _admit_compressed(spool: Spool, path: Path, stem: str, compressor: str) -> N
     if size and not held:
         with (
             spool.compressing(name, status.st_mtime_ns) as target,
-            _unpacked(path, compressor) as content,
+            _unpacked(path) as content,
         ):
             write_frame(target, content, size)
     path.unlink()
 
 
 @contextmanager
-def _unpacked(path: Path, compressor: str) -> Iterator[BinaryIO]:
+def _unpacked(path: Path) -> Iterator[BinaryIO]:
     with open(open_regular(path), "rb") as file:
+        start = file.peek(8)
+        name = next((name for magic, name in _UNPACKERS.items() if start.startswith(magic)), None)
+        if name is None:
+            raise UnsendableError("it is corrupt (not gzip, zstd, xz or bzip2)")
         try:
-            if not file.peek(1):
-                raise EOFError("it is empty")
-            yield _OPENERS[compressor](file)
-        except (*CORRUPT, lzma.LZMAError, OSError) as error:
+            module = importlib.import_module(name)
+        except ImportError as error:
+            raise UnsendableError(f"this Python lacks {name}, which it needs") from error
+        try:
+            yield module.open(file)
+        except (*CORRUPT, getattr(module, "LZMAError", EOFError), OSError) as error:
             # bz2 reports damage as an OSError with no number.
             if getattr(error, "errno", None):
                 raise
@@ -172,6 +178,6 @@ def _measure(content: BinaryIO) -> tuple[str, int]:
 def _is_profile(path: Path) -> bool:
     """Before 5.2.1, ARC kept binary Perl profiles as `infosys.perflog-DATE.gz`."""
     if path.name.startswith("infosys.perflog-") and path.suffix == ".gz":
-        with suppress(UnsendableError, OSError), _unpacked(path, "gz") as content:
+        with suppress(UnsendableError, OSError), _unpacked(path) as content:
             return content.read(8) == b"NYTProf "
     return False

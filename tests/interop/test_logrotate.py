@@ -150,6 +150,8 @@ def test_a_file_rotated_while_copytruncate_copies_it_is_not_sent_twice(site):
         while not copy.exists():
             assert process.poll() is None or copy.exists()
         process.send_signal(signal.SIGSTOP)
+        if process.returncode is None:
+            os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         if live.stat().st_size:
             break
         process.send_signal(signal.SIGCONT)  # It was too quick for us.

@@ -23,6 +23,7 @@ def test_every_kind_of_leftover_is_taken(site):
         ".2026-12-23.zst": zstd.compress,
         "-20261222-1798000000.xz": lzma.compress,
         ".4.bz2": bz2.compress,
+        ".7.gz": zstd.compress,
     }
     for ending, pack in packers.items():
         site.write(pack(site.lines()), f"arex.perflog{ending}")
@@ -86,9 +87,13 @@ def test_a_compressed_file_that_is_still_growing_waits(site):
     site.assert_exactly_once()
 
 
-@pytest.mark.parametrize("ending", ["gz", "zst", "xz", "bz2"])
-def test_a_corrupt_leftover_is_set_aside(site, ending):
-    age(site.write(b"no compressor wrote this", f"arex.perflog.1.{ending}"), DAY)
+@pytest.mark.parametrize(
+    ("ending", "module"), [("gz", gzip), ("zst", zstd), ("xz", lzma), ("bz2", bz2)]
+)
+@pytest.mark.parametrize("intact", [0, 12])
+def test_a_corrupt_leftover_is_set_aside(site, ending, module, intact):
+    damaged = module.compress(line(0))[:intact] + b"no compressor wrote this"
+    age(site.write(damaged, f"arex.perflog.1.{ending}"), DAY)
     site.write()
     (problem,) = site.publish().problems
     assert f"arex.perflog.1.{ending} aside" in problem and "corrupt" in problem
