@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
+from shutil import which
 from time import perf_counter
 
 import click
@@ -62,8 +64,10 @@ def command(
     try:
         status = run_child(argv)
     except OSError as error:
-        warn(f"cannot run {argv[0]}: {error.strerror}")
-        status = 127 if isinstance(error, FileNotFoundError) else 126
+        # The error will not do: one closed directory in $PATH makes it "Permission denied".
+        found = os.path.exists(argv[0]) if "/" in argv[0] else which(argv[0], os.F_OK)
+        warn(f"cannot run {argv[0]}: {error.strerror if found else 'not found'}")
+        status = 126 if found else 127
     seconds = perf_counter() - started
     if status:
         params["exitstatus"] = str(shell_status(status))
