@@ -23,7 +23,7 @@ from perforator.publish import publish
 _ROTATION_GAP = 1.0
 # Seconds between looks at the files, while there is a filter. Where a look is costly they are
 # spaced out, towards a twentieth of the time.
-_LOOK_GAPS = (0.05, 0.4)
+_LOOK_GAPS = (0.05, 0.25)
 _REST_FACTOR = 20
 
 _log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from perfstore.live.push import Reading
 
 #: Seconds that a node may take between one poll and the next before it counts as down.
-POLL_GAP = 10.0
+POLL_GAP = 30.0
 
 
 class Poll(Protocol):

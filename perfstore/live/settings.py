@@ -105,7 +105,7 @@ class SettingsFile:
             return parse_settings(self._path.read_text(encoding="utf-8"))
         except OSError as error:
             raise UsageError(f"cannot read {describe(error)}") from error
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise UsageError(f"{self._path}: {error}") from error
 
     def _warn_of_strangers(self) -> None:

@@ -21,12 +21,10 @@ from perforator.agent.pushing import Pushing
 from perfstore.client import PerflogError, TryLaterError
 from perfstore.live import routes
 from perfstore.live.cluster import Cluster
-from perfstore.web.server import serving_in_thread
-from perfstore.web.settings import Settings
 from systemdata.probe import NoDataError, Probe, ProbeError, Value
 from tests.support.commands import run, wait_for
 from tests.support.live import AgentProcess, Watcher, client_of, fetch, figure, statuses
-from tests.support.store import StoreProcess
+from tests.support.serving import StoreThread
 
 
 @pytest.fixture
@@ -38,8 +36,8 @@ def live_file(tmp_path):
 
 @pytest.fixture
 def store(tmp_path, authority, live_file):
-    with StoreProcess(tmp_path / "store", authority, "--live-metrics", live_file) as process:
-        yield process
+    with StoreThread(tmp_path / "store", authority, live_metrics=live_file) as running:
+        yield running
 
 
 @contextmanager
@@ -84,14 +82,8 @@ def test_reference_trace(tmp_path, authority, live_file, monkeypatch, refresh, a
         return clusters[0]
 
     monkeypatch.setattr(routes, "Cluster", on_our_clock)
-    store = StoreProcess(tmp_path / "store", authority)
-    settings = Settings(
-        *(store.data, "127.0.0.1", 0, store.credential.cert, store.credential.key),
-        *(authority.ca_dir, store.readers_file),
-        live_metrics=live_file,
-    )
     with ExitStack() as stack:
-        store.port = int(stack.enter_context(serving_in_thread(settings)).url.rpartition(":")[2])
+        store = stack.enter_context(StoreThread(tmp_path / "s", authority, live_metrics=live_file))
         (cluster,) = clusters
 
         def x(slope):
@@ -113,7 +105,7 @@ def test_reference_trace(tmp_path, authority, live_file, monkeypatch, refresh, a
                 if now % Fraction(refresh) == 0 and nodes[0].demand.subscriptions:
                     for each in nodes:
                         each.wake()
-                    wait_for(lambda: cached() == 110 * now, "the pushes")
+                    wait_for(lambda now=now: cached() == 110 * now, "the pushes")
 
         def ask(client):
             return client.fetch("x", wait=60)["sum"], cluster.metrics["x"].state
@@ -226,7 +218,7 @@ def test_a_hung_node_delays_no_other_answer(store, tmp_path):
 
         assert wait_for(lambda: half_answered("memtotal", 0.3))["partial"]
         # Were it waited for again, it would be down by the time of the answer.
-        assert wait_for(lambda: half_answered("memtotal", 60), seconds=9)
+        assert wait_for(lambda: half_answered("memtotal", 60), seconds=25)
         with Watcher(store, where="metric = step") as watcher:
             sound.write("step", 1)
             watcher.sees(1)
@@ -235,13 +227,13 @@ def test_a_hung_node_delays_no_other_answer(store, tmp_path):
         wait_for(lambda: not fetch(store, "memtotal").json()["partial"])
 
 
-def test_a_reload_keeps_the_nodes_connected(store, tmp_path, live_file):
+def test_a_reload_keeps_the_nodes_connected(store, tmp_path, live_file, caplog):
     calls = Counter()
     live_file.write_text('[refresh]\nw = "static"')
     with node(store, tmp_path, "a.example.org", [probe("w", lambda: [(1, {})], calls)]):
         wait_for(lambda: fetch(store, "w", wait=60).status_code == 200)
         live_file.write_text("[refresh")
-        wait_for(lambda: "stay in force" in store.log)
+        wait_for(lambda: "stay in force" in caplog.text)
         assert (fetch(store, "w").json()["sum"], calls["w"]) == (1, 1)
         assert fetch(store, "x").status_code == 404
         live_file.write_text('[refresh]\nw = "1h"')

@@ -13,6 +13,14 @@ import pytest
 
 from tests.support.commands import SAMPLES, argv, run, wait_for
 from tests.support.live import AgentProcess, Relay, Watcher, figure
+from tests.support.serving import StoreThread
+from tests.support.store import StoreProcess
+
+
+@pytest.fixture
+def store(tmp_path, authority):
+    with StoreThread(tmp_path / "store", authority) as running:
+        yield running
 
 
 @pytest.fixture
@@ -168,8 +176,9 @@ def survives_every_interruption(store, directory):
     assert "disconnected" in watcher.notices and "missed" not in watcher.notices
 
 
-def test_interruptions_give_no_gap_and_no_duplicate(store, tmp_path):
-    survives_every_interruption(store, tmp_path / "ce1")
+def test_interruptions_give_no_gap_and_no_duplicate(tmp_path, authority):
+    with StoreProcess(tmp_path / "store", authority) as store:
+        survives_every_interruption(store, tmp_path / "ce1")
 
 
 def watch_command(store, *options):

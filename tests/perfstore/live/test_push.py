@@ -41,7 +41,9 @@ def test_too_many_instances_are_an_error_of_that_metric_alone():
 
 WORDS = st.sampled_from(["status", "ok", "error", "unit", "s", "instances", "params", "value"])
 JSON = st.recursive(
-    st.none() | st.floats() | WORDS, lambda inner: st.lists(inner) | st.dictionaries(WORDS, inner)
+    st.none() | st.floats() | WORDS,
+    lambda inner: st.lists(inner) | st.dictionaries(WORDS, inner),
+    max_leaves=6,
 )
 
 

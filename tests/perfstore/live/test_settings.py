@@ -4,6 +4,7 @@ from perflog._config import Config
 from perflog._errors import UsageError
 from perfstore.live.settings import SAMPLED, SettingsFile, parse_settings
 from systemdata.sampler import Sampler
+from tests.support.commands import ROOT
 
 
 def test_the_store_offers_exactly_what_systemdata_measures():
@@ -55,3 +56,8 @@ def test_an_invalid_or_missing_file_leaves_the_old_one_in_force(tmp_path, caplog
     assert file.reload() and not file.reload()
     assert file.current.refresh["loadavg"] == 7
     assert "no metric lodavg" in caplog.text
+
+
+def test_the_shipped_example_is_valid(caplog):
+    assert SettingsFile(ROOT / "etc/perfstore/live-metrics.toml").current.refresh["opsys"] is None
+    assert not caplog.text
