@@ -24,10 +24,11 @@ _KNOWN = {state: state for state in STATES}  # One string for each state, not on
 
 def count_files(context: Context) -> int:
     """Count everything but directories, at any depth. No file is opened, and no link followed."""
-    return _count_files(context, _controldir(context))
+    # As bytes, since decoding every name would take a sixth of the time.
+    return _count_files(context, os.fsencode(_controldir(context)))
 
 
-def _count_files(context: Context, directory: str) -> int:
+def _count_files(context: Context, directory: bytes) -> int:
     files = 0
     with os.scandir(directory) as entries:
         while True:

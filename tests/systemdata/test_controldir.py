@@ -113,7 +113,7 @@ def test_a_job_directory_that_goes_during_the_count_is_no_failure(root, config, 
     scandir = os.scandir
 
     def scan_after_removal(path):
-        if path.endswith("/jobs"):
+        if path.endswith(b"/jobs"):
             os.rmdir(path)
         return scandir(path)
 
