@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import shutil
 import tempfile
-import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,8 +18,6 @@ Chunks = Generator[bytes, None, None]
 _T = TypeVar("_T")
 
 _CHUNK = 2**17
-_EXPORT_PREFIX = "export-"
-_ABANDONED_SECONDS = 86400
 
 
 def record_chunks(store: Store, selection: Selection, format: str) -> Chunks:
@@ -50,9 +46,8 @@ def _text(
 
 
 def _parquet(store: Store, selection: Selection) -> Chunks:
-    _remove_abandoned(store.data)
     with (
-        tempfile.TemporaryDirectory(prefix=_EXPORT_PREFIX, dir=store.data) as directory,
+        tempfile.TemporaryDirectory(prefix=".export-", dir=store.data) as directory,
         closing(store.records(selection)) as records,
     ):
         path = Path(directory, "records.parquet")
@@ -60,11 +55,3 @@ def _parquet(store: Store, selection: Selection) -> Chunks:
         file = path.open("rb")
     with file:
         yield from iter(partial(file.read, _CHUNK), b"")
-
-
-def _remove_abandoned(data: Path) -> None:
-    """What a killed store left. A younger directory may be another process's."""
-    for directory in data.glob(_EXPORT_PREFIX + "?" * 8):
-        with suppress(OSError):
-            if directory.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
-                shutil.rmtree(directory)

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import io
 import logging
+import re
+import shutil
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Generator, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, nullcontext, suppress
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -41,6 +44,7 @@ _log = logging.getLogger(__name__)
 _LARGE_UPLOADS_AT_ONCE = 2
 _RETENTION_SECONDS = 3600.0
 _CHUNK = 2**20
+_SCRATCH = re.compile(r"(\.export|derived)-[a-z0-9_]{8}|spill-[0-9a-f]{32}")
 
 
 class Store:
@@ -62,6 +66,8 @@ class Store:
             stack.callback(self.archive.close)
             self._indexer = Indexer(self.archive, data, opensearch)
             stack.callback(self._indexer.close)
+            # With OpenSearch, a young one may belong to another process.
+            _remove_scratch(data, older_than=86400 if opensearch else 0)
             self._resources = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -185,7 +191,7 @@ class Store:
         self, selection: Selection, by: Sequence[str], step: timedelta | None = None
     ) -> Generator[Row, None, None]:
         with self._indexer.current() as index:
-            yield from derived.summary(index, selection, by, step)
+            yield from derived.summary(index, selection, by, step, scratch=self.data)
 
     def hosts(self) -> list[dict[str, Any]]:
         """Each uploader, with what the archive holds from it."""
@@ -220,3 +226,11 @@ class Store:
             return  # Nothing is that old.
         except (PerflogError, OSError) as error:
             _log.error("retention failed, and will be tried again: %s", error)
+
+
+def _remove_scratch(data: Path, older_than: float) -> None:
+    """The working directories of a process that was killed."""
+    for path in data.iterdir():
+        with suppress(OSError):
+            if _SCRATCH.fullmatch(path.name) and time.time() - path.stat().st_mtime >= older_than:
+                shutil.rmtree(path)

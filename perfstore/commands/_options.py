@@ -125,7 +125,7 @@ def _with_source(command: _Command, options: Mapping[str, Callable[..., Any]]) -
         command(source=source, **given)
 
     decorated: _Command = with_source
-    for option in reversed(options.values()):
+    for option in reversed(list(options.values())):
         decorated = option(decorated)
     return decorated
 

@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from perflog._errors import PerflogError, UsageError
+from perfstore._duckdb import spill_path
 from perfstore.archive import Archive, Damaged
 from perfstore.maintenance import reindex, verify
 from perfstore.store import Store
@@ -153,6 +154,16 @@ def test_an_archive_of_format_1_opens(data):
         assert put(store, lines([4]), None, host="ce2.example.org").duplicate
         assert not put(store, lines([5]), len(lines([2, 3]) + b"nonsense\n")).duplicate
     assert faults(data) == []
+
+
+def test_the_scratch_of_a_killed_process_is_removed_and_nothing_else(data):
+    fill(data, [1])
+    left = [data / ".export-a1b2c3d4", spill_path(data)]
+    for directory in (*left, data / "export-20261225"):
+        (directory / "inside").mkdir(parents=True)
+    assert reopened(data) == [1]
+    assert not any(directory.exists() for directory in left)
+    assert (data / "export-20261225/inside").exists()
 
 
 def test_a_later_format_is_refused(data):

@@ -124,7 +124,7 @@ def test_export_gives_parquet_and_leaves_nothing_behind(store, tmp_path):
         "SELECT count(*), sum(value) FROM read_parquet(?)", [str(tmp_path / "out")]
     )
     assert figures.fetchall() == [(MANY - 10, sum(range(10, MANY)))]
-    assert not list(store.data.glob("export-*"))
+    assert not list(store.data.glob(".export-*"))
 
 
 def client_of(store):
