@@ -84,11 +84,11 @@ class File:
             pass
 
 
-#: From and until, in nanoseconds of the wall clock, so that a step in either direction ends it;
-#: the time up to its milliseconds; the fields from host to system; the file, if switched on.
-Window = tuple[int, int, str, str, Optional[File]]
+#: A millisecond of the wall clock, so that a step in either direction ends it, as nanoseconds and
+#: as text; the fields from host to system; and the file, if switched on.
+Window = tuple[int, str, str, Optional[File]]
 
-_EXPIRED: Window = (0, 0, "", "", None)
+_EXPIRED: Window = (0, "", "", None)
 
 
 class Appender:
@@ -134,7 +134,7 @@ class Appender:
         stamp = date + MICROSECONDS[millisecond][:3]
         if self._lost or file.torn:
             self._recover(file, stamp + MICROSECONDS[(now - start) // 1000], settings)
-        opened = (start, start + _MILLISECOND, stamp, origin, file)
+        opened = (start, stamp, origin, file)
         self.window = _EXPIRED if file.torn or file.error else opened
         return opened
 

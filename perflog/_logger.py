@@ -128,15 +128,17 @@ class Logger:
         # One function, and a long one, as each call would add a twentieth to a record's cost.
         appender = self._appender
         try:
-            start, end, stamp, origin, file = appender.window
-            now = time_ns()
-            if not start <= now < end:
-                start, end, stamp, origin, file = appender.renew(now)
+            start, stamp, origin, file = appender.window
+            offset = time_ns() - start
+            if offset >= 1_000_000 or offset < 0:
+                now = start + offset
+                start, stamp, origin, file = appender.renew(now)
+                offset = now - start
             if file is None:
                 return
             if params is not None:
                 named = {**params, **named}
-            micro = MICROSECONDS[(now - start) // 1000]
+            micro = MICROSECONDS[offset // 1000]
 
             if unit == "s" and type(value) is float and isfinite(value):
                 number = value.__format__(".9f")  # A third faster than the same in an f-string.
