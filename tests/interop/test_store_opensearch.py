@@ -1,13 +1,11 @@
 """Real stores over the real OpenSearch: an outage, two processes, and a change of engine."""
 
-# ruff: noqa: F811
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from perfstore.maintenance import verify
 from tests.support.commands import SAMPLES, run, wait_for
-from tests.support.opensearch import opensearch  # noqa: F401
 from tests.support.store import StoreProcess
 from tests.support.uploads import lines, served
 
