@@ -6,8 +6,15 @@ import pytest
 
 from perfstore.maintenance import verify
 from tests.support.commands import SAMPLES, run, wait_for
+from tests.support.opensearch import OpenSearchProcess
 from tests.support.store import StoreProcess
 from tests.support.uploads import lines, served
+
+
+@pytest.fixture(scope="module")
+def opensearch():
+    with OpenSearchProcess() as process:
+        yield process
 
 
 @pytest.fixture
