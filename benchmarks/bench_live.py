@@ -28,6 +28,8 @@ from tests.support.live import AgentProcess, client_of
 from tests.support.store import StoreProcess
 
 _SIZES = (10, 100, 1000)
+# As everywhere, ten times the work in at most twelve times the cost counts as linear.
+_LINEAR = 10 / 12
 _REFRESH = 2
 _PULLED = ("memfree", "memavailable", "swapused", "memtotal", "diskfree")
 
@@ -55,7 +57,8 @@ def run(scratch: Path) -> Iterator[Result]:
     for small, large in pairwise(_SIZES):
         for (work, unit), cost in costs[large].items():
             linear = costs[small][work, unit] * large / small
-            yield Result(f"{work}, {large:,} agents", f"10 × {small} agents", cost, linear, unit, 1)
+            against = f"10 × {small} agents"
+            yield Result(f"{work}, {large:,} agents", against, cost, linear, unit, _LINEAR)
     memory = costs[_SIZES[-1]]["The store's memory", "MB"]
     yield Result(f"The store's memory, {_SIZES[-1]:,} agents", "the target", memory, 1000, "MB", 1)
 

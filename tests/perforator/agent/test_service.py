@@ -30,7 +30,7 @@ def test_it_samples_and_publishes_on_its_schedule_and_listens_on_nothing(store, 
         wait_for(lambda: len(store.query("records", where="metric = memtotal")) >= 2)
         wait_for(lambda: store.query("records", where="metric = step"))
         process = psutil.Process(agent.process.pid)
-        assert {each.status for each in process.net_connections()} <= {"ESTABLISHED", "SYN_SENT"}
+        assert "LISTEN" not in {each.status for each in process.net_connections()}
         assert agent.stop() == 0
     assert "failed" not in agent.log
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -9,10 +10,13 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
+from perfstore import indexer
 from perfstore.archive import Origin
 from perfstore.client import Notice, PerflogError, TryLaterError, UsageError
 from perfstore.demo.authority import Authority
+from perfstore.index.embedded import DuckDBIndex
 from perfstore.live.watch import MAX_FILTERS, MAX_WATCHERS
+from perfstore.store import Store
 from tests.support.commands import run, wait_for
 from tests.support.live import Watcher, client_of, fetch, figure, statuses
 from tests.support.store import StoreProcess
@@ -172,6 +176,18 @@ def test_a_watch_ends_when_its_reader_may_no_longer_read(shared, how):
     assert type(watcher.error) is PerflogError and "403" in str(watcher.error)
 
 
+def test_a_client_hears_of_a_replaced_archive_and_goes_on(store):
+    host = store.authority.host("ce1.example.org")
+    with Watcher(store) as watcher:
+        store.put(host, "a.perflog", lines(1))
+        watcher.sees(1)
+        store.stop()
+        shutil.rmtree(store.data)
+        store.start().put(host, "b.perflog", lines(2))
+        watcher.sees(2)
+    assert (watcher.values, watcher.notices[1:3]) == ([1, 2], ["disconnected", "missed"])
+
+
 def test_a_store_that_was_never_reached_is_an_error(store):
     store.stop()
     with client_of(store) as client, pytest.raises(TryLaterError, match="cannot reach"):
@@ -206,10 +222,6 @@ def test_clients_that_stop_reading_cost_no_memory_and_lose_nothing(store):
 
 
 def test_a_watch_sees_what_another_process_commits(store, monkeypatch):
-    from perfstore import indexer
-    from perfstore.index.embedded import DuckDBIndex
-    from perfstore.store import Store
-
     # Only one process can hold the embedded index, but any number can share the archive.
     monkeypatch.setattr(indexer, "open_index", lambda *_: DuckDBIndex(store.data.parent / "index"))
     with Watcher(store) as watcher, Store(store.data) as other:
