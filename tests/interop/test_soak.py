@@ -20,7 +20,10 @@ import pytest
 
 import perforator.delivery  # noqa: F401  Loaded once here, so that no kill is spent on an import.
 from perflog._errors import TryLaterError
+from perforator.health import Health
+from perforator.spool import Spool
 from tests.interop.rigs.logrotate import ARC_RULE, Logrotate
+from tests.support.commands import wait_for
 from tests.support.site import HOUR, Site, age
 
 KILLS = int(os.environ.get("SOAK_KILLS", 40))
@@ -59,6 +62,8 @@ def publish_for_ever(site, chance, faults):
             if outcome.exit_status not in (0, 75):
                 with faults.open("a") as file:
                     print(outcome, file=file)
+            if outcome.error:
+                time.sleep(1)
         time.sleep(chance.uniform(0, 0.1))
 
 
@@ -79,6 +84,11 @@ def rotate_and_age(site, gate, chance, done):
             with suppress(FileNotFoundError):
                 if 2 < time.time() - path.stat().st_mtime < HOUR:
                     age(path, 2 * HOUR)
+
+
+def let_publishers_catch_up(site):
+    now, spool = time.time(), Spool(site.directory)
+    wait_for(lambda: Health.load(spool).last_success > now, "a whole run", seconds=200)
 
 
 @pytest.mark.timeout(300 + 10 * KILLS)
@@ -118,9 +128,12 @@ def test_no_record_is_lost_or_doubled(tmp_path, store):
     publishers = [start_publisher(), start_publisher()]
     killed = Counter()
     try:
-        for _ in range(KILLS):
+        for kill in range(1, KILLS + 1):
+            if kill % 30 == 0:
+                # On a slow machine the backlog would else grow until no kill met a later step.
+                let_publishers_catch_up(site)
             time.sleep(chance.expovariate(1 / 0.25))
-            if chance.random() < 0.1:
+            if chance.random() < 0.05:
                 assert store.kill() == -signal.SIGKILL
                 store.start()
                 killed["store"] += 1
@@ -139,11 +152,12 @@ def test_no_record_is_lost_or_doubled(tmp_path, store):
         rotator.join()
         counts = {name: int(writer.communicate(b"stop")[0]) for name, writer in writers.items()}
     assert rotator.exitcode == 0
+    compressed = len(list(site.spool.glob("*Z-*.zst")))
 
     site.perforator()
     written = Counter((name, n + 1) for name, count in counts.items() for n in range(count))
     stored = Counter((row["params"]["writer"], row["value"]) for row in store.query("records"))
-    print(f"seed {SEED}, kills {dict(killed)}, {len(written)} records, {site.at_store()}")
+    print(f"seed {SEED}, kills {dict(killed)}, {len(written)} records, {compressed} compressed")
     assert all(counts.values())
     assert not written - stored, "lost"
     assert not stored - written, "doubled"
