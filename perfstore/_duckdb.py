@@ -17,9 +17,9 @@ _MAX_THREADS = 4
 
 
 def connect(
-    file: Path | None, spill: Path, memory: str, *, threads: int = _MAX_THREADS, writes: str = ""
+    file: Path | None, spill: Path, memory: int, *, threads: int = _MAX_THREADS, writes: str = ""
 ) -> Connection:
-    """Open `file`, or a database in memory. What does not fit in `memory` goes to `spill`.
+    """Open `file`, or a database in memory. What does not fit in `memory` bytes goes to `spill`.
 
     `writes` is the one other file that a statement may name.
     """
@@ -29,7 +29,7 @@ def connect(
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
-            "memory_limit": memory,
+            "memory_limit": f"{memory}B",
             "temp_directory": str(spill),
             "threads": min(threads, os.cpu_count() or 1),
         },

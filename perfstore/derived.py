@@ -78,7 +78,7 @@ def summary(
 
         with (
             tempfile.TemporaryDirectory(prefix="derived-", dir=scratch) as directory,
-            closing(DuckDBIndex(Path(directory), memory="128MiB")) as passing,
+            closing(DuckDBIndex(Path(directory), memory=128 << 20)) as passing,
         ):
             with Batch(scratch) as batch:
                 batch.add_records(enumerate(chain(head, selected)))

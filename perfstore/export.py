@@ -37,7 +37,7 @@ def write_parquet(records: Iterable[Record], path: Path, scratch: Path | None = 
     keys: Counter[str] = Counter()
     target = os.path.abspath(path)
     try:
-        with connect(None, spill_path(scratch), "128MiB", threads=1, writes=target) as database:
+        with connect(None, spill_path(scratch), 128 << 20, threads=1, writes=target) as database:
             database.execute(_SCHEMA)
             with database.appender("records") as table:
                 table.append_rows(_rows(records, keys))

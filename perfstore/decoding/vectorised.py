@@ -20,7 +20,7 @@ from perfstore.decoding.rows import PLACES_IN_LINE, Series, series_of
 from perfstore.decoding.shapes import SHAPES, Shape
 
 _WORKERS = min(4, os.cpu_count() or 1)
-_MEMORY = "192MiB"
+_MEMORY = 192 << 20
 # Pieces of very short lines, or with one very long, would take much memory and give few records.
 _SHORTEST_LINE = 24
 _LARGEST_PIECE = 5 << 20

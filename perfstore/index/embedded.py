@@ -13,6 +13,7 @@ from typing import Any
 import duckdb
 
 from perflog._errors import PerflogError, describe
+from perflog._filter import Filter
 from perflog._record import Record
 from perflog._summary import Row
 from perfstore._duckdb import Connection, connect, fetched
@@ -23,7 +24,8 @@ from perfstore.index.statistics import SCALE, summary_row
 
 FORMAT = 1
 
-_MEMORY = "400MiB"
+_MEMORY = 400 << 20
+_BYTES_FOR_A_VALUE = 32
 _SERIES_COLUMNS = ", ".join(Series._fields)
 _MAX_SEQUENCE = 2**63 - 1
 _CACHED_SERIES_SIZE = 32 << 20
@@ -43,11 +45,13 @@ _SCHEMA = f"""
 class DuckDBIndex:
     """One process at a time can have it open. Queries never wait for a write."""
 
-    def __init__(self, directory: Path, memory: str = _MEMORY) -> None:
+    def __init__(self, directory: Path, memory: int = _MEMORY) -> None:
         self._directory = directory
         self._memory = memory
         self._opening = threading.Lock()
         self._writing = threading.Lock()
+        #: Held by the one summary that may take most of the memory.
+        self._greedy = threading.Lock()
         self._database: Connection | None = None
         self._closed = False
         self._series: _SeriesNumbers | None = None
@@ -107,10 +111,8 @@ class DuckDBIndex:
     ) -> Generator[Row, None, None]:
         where = selection.as_filter()
         with self._cursor() as cursor:
-            try:
-                cursor.execute(*sql.summary(where, by, step, sort=False))
-            except duckdb.OutOfMemoryException:
-                cursor.execute(*sql.summary(where, by, step, sort=True))
+            if not self._in_memory(cursor, where, sql.summary(where, by, step, large=False)):
+                cursor.execute(*sql.summary(where, by, step, large=True))
             for *keys, count, scaled_sum, scaled_percentiles, maximum in fetched(cursor):
                 percentiles = [scaled / SCALE for scaled in scaled_percentiles]
                 yield summary_row(by, step, keys, count, scaled_sum, percentiles, maximum)
@@ -119,6 +121,24 @@ class DuckDBIndex:
         with self._writing, self._opening:
             self._closed = True
             self._disconnect()
+
+    def _in_memory(self, cursor: Connection, where: Filter, summary: sql.Statement) -> bool:
+        """Run `summary` if its values fit. DuckDB would thrash for long before it gave up."""
+        room = self._memory // _BYTES_FOR_A_VALUE
+        [(values,)] = cursor.execute("SELECT count(*) FROM records").fetchall()
+        if values > room:
+            [(values,)] = cursor.execute(*sql.count(where)).fetchall()
+        is_greedy = values > room // 8
+        if values > room or (is_greedy and not self._greedy.acquire(blocking=False)):
+            return False
+        try:
+            cursor.execute(*summary)
+        except duckdb.OutOfMemoryException:  # Very many groups.
+            return False
+        finally:
+            if is_greedy:
+                self._greedy.release()
+        return True
 
     def _rows(self, statement: sql.Statement) -> Generator[tuple[Any, ...], None, None]:
         with self._cursor() as cursor:

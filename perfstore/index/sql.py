@@ -13,6 +13,7 @@ from perfstore.decoding.rows import Series, to_micros
 from perfstore.index.statistics import SCALE, SHARES
 
 _SOURCE = "records JOIN series USING (series)"
+_SCALED = f"value * {SCALE!r}::DOUBLE"
 # Looked up, never copied, so that not even a tree built by hand can put text in a statement.
 _COLUMNS = {name: name for name in ("time", "value", *Series._fields)}
 _OPERATORS = {symbol: symbol for symbol in ("=", "!=", "<", "<=", ">", ">=")}
@@ -34,39 +35,74 @@ def records(where: Filter, slowest: bool, limit: int | None) -> Statement:
     return Statement(text, sql.parameters)
 
 
-def summary(where: Filter, by: Sequence[str], step: timedelta | None, *, sort: bool) -> Statement:
+def count(where: Filter) -> Statement:
+    sql = _Builder()
+    return Statement(f"SELECT count(*) FROM {_SOURCE} WHERE {sql.condition(where)}", sql.parameters)
+
+
+def summary(where: Filter, by: Sequence[str], step: timedelta | None, *, large: bool) -> Statement:
     """Rows of the keys, the count, the sum, the percentiles and the maximum.
 
     The sum and the percentiles are multiplied by `SCALE`. DuckDB's percentiles hold every value
-    in memory. With `sort` they come from a sort instead, which is slower but can use the disk.
+    in memory. The statement for a `large` summary is slower, but needs little and can use the disk.
     """
     sql = _Builder()
-    keys = [sql.text(*resolve_name(name)) for name in by]
+    labels = [sql.text(*resolve_name(name)) for name in by]
     if step:
         width = f"{sql.bind(step // timedelta(microseconds=1))}::BIGINT"
-        keys.append(f"time // {width} * {width}")  # The reader takes no time before 1970.
-    keys.append("unit")
-    names = ", ".join(f"key{number}" for number in range(len(keys)))
-    source = f"""
-        SELECT {", ".join(f"{key} AS key{number}" for number, key in enumerate(keys))}, value
+        labels.append(f"time // {width} * {width}")  # The reader takes no time before 1970.
+    columns = {f"key{number}": label for number, label in enumerate([*labels, "unit"])}
+    selected = f"""
+        SELECT {", ".join(f"{label} AS {key}" for key, label in columns.items())}, value
         FROM {_SOURCE} WHERE {sql.condition(where)}"""
-    scaled = f"value * {SCALE!r}::DOUBLE"
-    percentiles = f"quantile_cont({scaled}, {list(SHARES)})"
-    if sort:
-        source = f"""
-            SELECT *, row_number() OVER sorted - 1 AS rank, count(*) OVER sorted - 1 AS top
-            FROM ({source})
-            WINDOW sorted AS (
-                PARTITION BY {names} ORDER BY value
-                ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)"""
-        # The weight is zero for all but the two values on either side of the percentile.
-        weights = (f"greatest(0, 1 - abs(rank - top * {share}::DOUBLE))" for share in SHARES)
-        percentiles = f"[{', '.join(f'sum({scaled} * {weight})' for weight in weights)}]"
-    text = f"""
-        SELECT {names}, count(*), fsum({scaled}), {percentiles}, max(value)
-        FROM ({source}) GROUP BY {names}
-        ORDER BY {", ".join(f"key{number} NULLS FIRST" for number in range(len(keys)))}"""
-    return Statement(text, sql.parameters)
+    keys = ", ".join(columns)
+    if large:
+        figures = _in_two_passes(selected, list(columns))
+    else:
+        figures = f"""
+            SELECT {keys}, count(*), fsum({_SCALED}), quantile_cont({_SCALED}, {list(SHARES)}),
+                max(value)
+            FROM ({selected}) GROUP BY {keys}"""
+    order = ", ".join(f"{key} NULLS FIRST" for key in columns)
+    return Statement(f"{figures} ORDER BY {order}", sql.parameters)
+
+
+def _in_two_passes(selected: str, columns: Sequence[str]) -> str:
+    """Count each group's values in bands 3 % wide. Then sort only those that hold a percentile.
+
+    A row stands for `size` values with `below` others under them, in a group whose highest rank
+    is `top`. Its weight is the part that it has in the interpolation of a percentile.
+    """
+    keys = ", ".join(columns)
+    same = " AND ".join(f"selected.{key} IS NOT DISTINCT FROM bands.{key}" for key in columns)
+    weights = [
+        f"least(1, greatest(0, below + size - top * {share}::DOUBLE))"
+        f" - least(1, greatest(0, below - top * {share}::DOUBLE))"
+        for share in SHARES
+    ]
+    return f"""
+        WITH selected AS NOT MATERIALIZED (
+            SELECT *, floor(32 * asinh(1e9 * least(1e99, greatest(-1e99, value))))::INTEGER AS band
+            FROM ({selected})),
+        bands AS MATERIALIZED (
+            SELECT {keys}, band, count(*) AS size, fsum({_SCALED}) AS total, max(value) AS most,
+                (sum(size) OVER (PARTITION BY {keys} ORDER BY band) - size)::BIGINT AS below,
+                (sum(size) OVER (PARTITION BY {keys}) - 1)::BIGINT AS top
+            FROM selected GROUP BY {keys}, band),
+        near AS (
+            SELECT {", ".join(f"bands.{key}" for key in columns)}, below AS start, top, value,
+                count(*) AS size
+            FROM selected JOIN bands ON {same} AND selected.band = bands.band
+            WHERE {" OR ".join(f"{weight} > 0" for weight in weights)} GROUP BY ALL)
+        SELECT {keys}, sum(size) FILTER (value IS NULL), fsum(total),
+            [{", ".join(f"sum({_SCALED} * ({weight}))" for weight in weights)}], max(most)
+        FROM (
+            SELECT {keys}, size, total, most FROM bands
+            UNION ALL BY NAME
+            SELECT {keys}, size, top, value,
+                start + sum(size) OVER (PARTITION BY {keys}, start ORDER BY value) - size AS below
+            FROM near)
+        GROUP BY {keys}"""
 
 
 class _Builder:

@@ -9,6 +9,7 @@ import duckdb
 import pytest
 
 from perflog._filter import And, Comparison
+from perflog._summary import summarise
 from perfstore._duckdb import connect
 from perfstore.decoding import Origin, decode
 from perfstore.index import IndexDamagedError, IndexUnavailableError, embedded, sql
@@ -118,19 +119,41 @@ def test_a_closed_index_says_so(index):
         list(index.records(ALL))
 
 
-def test_percentiles_by_sorting_are_the_same(index, monkeypatch):
+def test_a_summary_in_two_passes_is_the_same(index, monkeypatch):
     chance = random.Random(3)
-    add(index, FIRST, [record(n, chance.random(), k=str(n.bit_length())) for n in range(3000)])
-    expected = list(index.summary(ALL, ["k"], timedelta(minutes=10)))
+    kinds = [chance.random, lambda: chance.randrange(-2, 3), lambda: 1e6 + chance.randrange(99)]
+    records = [record(n, kinds[n % 3](), f"m{n % 3}", k=str(n.bit_length())) for n in range(3000)]
+    records += [record(0, value, "wide") for value in (-1e308, 0, 1, 1e200, 1e308)]
+    stored = add(index, FIRST, records)
     summary = sql.summary
-    monkeypatch.setattr(sql, "summary", lambda *args, sort: summary(*args, sort=True))
-    rows = list(index.summary(ALL, ["k"], timedelta(minutes=10)))
-    assert rows == [pytest.approx(row) for row in expected]
+    monkeypatch.setattr(sql, "summary", lambda *args, large: summary(*args, large=True))
+    rows = list(index.summary(ALL, ["metric", "k"], timedelta(minutes=10)))
+    for row, wanted in zip(
+        rows, summarise(stored, ["metric", "k"], timedelta(minutes=10)), strict=True
+    ):
+        for name in ("metric", "k", "time", "count", "max"):
+            assert row[name] == wanted[name]
+        for name in ("p50", "p95", "p99"):
+            assert row[name] == pytest.approx(wanted[name], rel=1e-12)
+    assert sum(row["sum"] for row in rows[:-1]) == pytest.approx(sum(r.value for r in stored[:-5]))
+
+
+def test_a_summary_larger_than_memory_is_still_exact(tmp_path):
+    size = 5_000_001
+    DuckDBIndex(tmp_path).close()
+    with connect(tmp_path / "records.duckdb", tmp_path / "spill", 200 << 20) as database:
+        database.execute("INSERT INTO series (series, unit) VALUES (1, 's')")
+        database.execute("INSERT INTO records SELECT 1, n, 1, 0, '', n FROM range(?) _(n)", [size])
+    with closing(DuckDBIndex(tmp_path, memory=48 << 20)) as index:
+        with pytest.raises(IndexUnavailableError, match="short of memory"):
+            list(index._rows(sql.summary(ALL.as_filter(), [], None, large=False)))
+        (row,) = index.summary(ALL, [], None)
+    assert (row["count"], row["p50"], row["p99"]) == (size, 2_500_000, 4_950_000)
 
 
 def test_a_users_text_is_never_in_a_statement():
     tree = where("evil1 = evil2 or host ~ evil3* or not evil4 < 5 or metric > evil5").where
-    statements = [sql.records(tree, True, 1), sql.summary(tree, ["evil6"], None, sort=True)]
+    statements = [sql.records(tree, True, 1), sql.summary(tree, ["evil6"], None, large=True)]
     assert not any("evil" in statement.text for statement in statements)
     with pytest.raises(KeyError):
         sql.records(And((Comparison("1=1 --", False, "=", ""),)), False, None)
@@ -143,7 +166,7 @@ def test_a_glob_takes_linear_time(index):
 
 def test_duckdb_is_kept_from_files_and_extensions(tmp_path):
     (tmp_path / "other.csv").write_text("1\n")
-    with connect(None, tmp_path / "spill", "64MiB") as database:
+    with connect(None, tmp_path / "spill", 64 << 20) as database:
         with pytest.raises(duckdb.PermissionException):
             database.execute("FROM read_csv(?)", [str(tmp_path / "other.csv")])
         names = ("autoinstall_known_extensions", "autoload_known_extensions")
