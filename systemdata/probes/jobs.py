@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -27,6 +27,8 @@ _MAX_JOBS_A_USER = 512
 #: Of changed files, in one sample. The rest wait for the next.
 _MAX_BYTES_A_USER = 512 * 1024
 _STILL_SECONDS = 7 * 86400
+#: A probe that overruns remembers nothing, and would record the same files again every time.
+_SPARE_SECONDS = 5
 
 
 class _Job(NamedTuple):
@@ -83,7 +85,10 @@ def _opened(path: Path) -> Iterator[int]:
 
 
 class _Reader:
-    """One pass over one directory. It remembers each file's digest, and when that last changed."""
+    """One pass over one directory.
+
+    Of each file it remembers the digest, when that last changed, and its time when last read.
+    """
 
     def __init__(self, directory: int, context: Context) -> None:
         self._directory = directory
@@ -96,26 +101,27 @@ class _Reader:
     def sample(self) -> Iterator[Fact]:
         with os.scandir(self._directory) as entries:
             names = [entry.name for entry in islice(entries, _MAX_ENTRIES + 1)]
+        for name in self._known.keys() - set(names):
+            del self._known[name]
         by_user = defaultdict(list)
-        for job in self._jobs(names):
-            by_user[job.uid].append(job)
-        present: set[str] = set()
+        for job in sorted(self._jobs(names), key=self._place_in_queue):
+            if self._is_abandoned(job):
+                _remove(self._directory, job.names)
+            else:
+                by_user[job.uid].append(job)
         for uid, jobs in by_user.items():
             if len(jobs) > _MAX_JOBS_A_USER:
                 reason = f"only {_MAX_JOBS_A_USER} of this user's {len(jobs)} jobs are sampled"
                 yield Fact("joberror", {"uid": str(uid), "reason": reason})
         # Users take turns, so that one with many or slow files holds nobody else up.
-        for turn in islice(zip_longest(*by_user.values()), _MAX_JOBS_A_USER):
-            for job in filter(None, turn):
-                self._context.time_left()
-                present.update(job.names)
-                if self._is_abandoned(job):
-                    _remove(self._directory, job.names)
-                elif self._spent[job.uid] < _MAX_BYTES_A_USER:
-                    yield from self._changes(job)
-                    yield from self._stall(job)
-        for name in set(self._known) - present:
-            del self._known[name]
+        turns = islice(zip_longest(*by_user.values()), _MAX_JOBS_A_USER)
+        for job in filter(None, chain.from_iterable(turns)):
+            if self._context.time_left() < _SPARE_SECONDS:
+                yield Fact("joberror", {"reason": "out of time; the rest wait for the next sample"})
+                break
+            if self._spent[job.uid] < _MAX_BYTES_A_USER:
+                yield from self._changes(job)
+                yield from self._stall(job)
         if len(names) > _MAX_ENTRIES:
             reason = f"only the first {_MAX_ENTRIES} files in the directory are sampled"
             yield Fact("joberror", {"reason": reason})
@@ -128,7 +134,6 @@ class _Reader:
                 self._known.pop(name, None)
 
     def _jobs(self, names: list[str]) -> list[_Job]:
-        """The jobs that `names` belong to, those that have waited longest for a sample first."""
         jobs: dict[tuple[str, int], _Job] = {}
         for name in names:
             stem, _, kind = name.rpartition(".")
@@ -137,11 +142,13 @@ class _Reader:
                     status = os.lstat(name, dir_fd=self._directory)
                     owner = stem, status.st_uid
                     jobs.setdefault(owner, _Job(*owner, {})).files[kind] = status
+        return list(jobs.values())
 
-        def last_change(job: _Job) -> float:
-            return max(float(self._known.get(name, ("", 0))[1]) for name in job.names)
-
-        return sorted(jobs.values(), key=last_change)
+    def _place_in_queue(self, job: _Job) -> tuple[bool, float]:
+        """Touched jobs come first, the longest waiting ahead; then those that were touched last."""
+        read = [self._known[name][2] if name in self._known else 0 for name in job.names]
+        still = read == list(map(_modified, job.files.values()))
+        return still, -max(read) if still else max(read)
 
     def _is_abandoned(self, job: _Job) -> bool:
         # Only what an earlier run has recorded may go, so `systemdata --print` removes nothing.
@@ -158,8 +165,9 @@ class _Reader:
             except OSError as error:
                 content, digest, reason = b"", str(error), error.strerror or str(error)
             if self._known.get(name, [None])[0] == digest:
+                self._known[name][2] = _modified(status)
                 continue
-            self._known[name] = [digest, _modified(status)]
+            self._known[name] = [digest, _modified(status), _modified(status)]
             self._spent[job.uid] += len(content)
             if reason:
                 yield Fact("joberror", {**job.params, "kind": kind, "reason": reason})

@@ -8,6 +8,7 @@ import pytest
 import perflog
 from perflog import jobmon
 from perflog._config import load_config
+from systemdata.probe import Context
 from systemdata.probes import jobs
 from systemdata.recording import take_sample
 from tests.support.commands import run, write_arcconf
@@ -177,3 +178,29 @@ def test_job_files_are_left_alone_by_default(tmp_path):
     run("systemdata", "--config", worker.conf)
     run("systemdata", "--config", worker.conf, "--finish-job", "7")
     assert not worker.log.exists() and (worker.jobs / "7.config").exists()
+
+
+def test_ended_jobs_past_the_limit_are_recorded_once_and_hide_no_running_job(worker):
+    for number in range(600):
+        path = worker.jobs / f"{number}.progress"
+        path.write_text("a = 1\n")
+        os.utime(path, (0, time.time() - 3600 - number))
+    records = [record for _ in range(3) for record in of("jobprogress", worker.sample())]
+    assert sorted(int(record.params["jobid"]) for record in records) == list(range(600))
+    for step in (2, 3):
+        (worker.jobs / "599.progress").write_text(f"a = {step}\n")
+        os.utime(worker.jobs / "599.progress", (0, time.time() - 60 + step))
+        assert [record.value for record in of("jobprogress", worker.sample())] == [step]
+    assert "599" in {record.params["jobid"] for record in of("jobstall", worker.sample())}
+
+
+def test_a_sample_that_runs_short_of_time_remembers_what_it_has_recorded(worker, monkeypatch):
+    for number in range(5):
+        (worker.jobs / f"{number}.progress").write_text("a = 1\n")
+    seconds = iter([30, 20])
+    with monkeypatch.context() as patch:
+        patch.setattr(Context, "time_left", lambda _: next(seconds, 1))
+        first = worker.sample()
+    assert len(of("jobprogress", first)) == 2
+    assert "out of time" in of("joberror", first)[0].params["reason"]
+    assert len(of("jobprogress", worker.sample())) == 3
