@@ -11,6 +11,7 @@ import click
 
 from perflog import jobmon
 from perflog._cli import printable, say, version_option
+from perflog._commands._arguments import NEGATIVE_NUMBERS
 from perflog._errors import PerflogError, UsageError
 from perflog.jobmon import _environment, _files, _toml
 from perflog.jobmon._toml import Value
@@ -22,7 +23,6 @@ _LITERALS: dict[str, tuple[str, Callable[[str], Value]]] = {
     "float": (r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?|inf|nan)", float),
     "string": (r"(?s).*", str),
 }
-_NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
 
 
 def _job_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -48,7 +48,7 @@ def command() -> None:
     """
 
 
-@command.command(context_settings=_NEGATIVE_NUMBERS)
+@command.command(context_settings=NEGATIVE_NUMBERS)
 @click.argument("scope")
 @click.argument("name")
 @click.argument("value")
@@ -71,7 +71,7 @@ def config(scope: str, name: str, value: str, type_: str | None, **where: str | 
     _apply(lambda job: job.config(scope, name, setting), where)
 
 
-@command.command(context_settings=_NEGATIVE_NUMBERS)
+@command.command(context_settings=NEGATIVE_NUMBERS)
 @click.argument("name")
 @click.argument("n")
 @_job_options
@@ -88,7 +88,7 @@ def progress(name: str, n: str, **where: str | None) -> None:
     _apply(lambda job: job.progress(name, number), where)
 
 
-@command.command(context_settings=_NEGATIVE_NUMBERS)
+@command.command(context_settings=NEGATIVE_NUMBERS)
 @click.argument("name")
 @click.argument("n", type=int, default=1)
 @_job_options

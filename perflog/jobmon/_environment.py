@@ -16,7 +16,8 @@ ALLOWED_PREFIXES = (
     *("OMPI_", "PMI_", "PMIX_", "I_MPI_", "MPICH_", "MV2_"),
     *("LOADEDMODULES", "MODULEPATH", "LMOD_VERSION"),
 )
-SECRET_WORDS = ("TOKEN", "SECRET", "PASS", "KEY", "CRED", "JWT")
+# SLURM_EXPORT_ENV repeats `sbatch --export=NAME=VALUE`, whatever the name.
+SECRET_WORDS = ("TOKEN", "SECRET", "PASS", "KEY", "CRED", "JWT", "AUTH", "COOKIE", "EXPORT")
 
 
 def find_jobid(jobid: str | int | None) -> str | None:

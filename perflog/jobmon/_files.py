@@ -7,7 +7,7 @@ import fcntl
 import os
 import stat
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -68,9 +68,9 @@ def opened_directory(path: Path, *, shared: bool) -> Iterator[int]:
 
 
 def commit(
-    path: Path, stem: str, kind: str, updates: Mapping[str, Update], patience: float
+    path: Path, stem: str, kind: str, updates: dict[str, Update], patience: float
 ) -> list[str]:
-    """Lock, read, merge and rename. Returns why any updates were refused."""
+    """Lock, read, merge and rename, and empty `updates`. Returns why any were refused."""
     name, temporary = f"{stem}.{kind}", f"{stem}.tmp"
     shared = path == DEFAULT_DIRECTORY
     with opened_directory(path, shared=shared) as directory, _locked(directory, stem, patience):
@@ -93,6 +93,7 @@ def commit(
             with open(open_regular(temporary, flags, directory), "wb") as output:
                 output.write(after)
             os.rename(temporary, name, src_dir_fd=directory, dst_dir_fd=directory)
+        updates.clear()
     return refusals
 
 
@@ -110,10 +111,12 @@ def _locked(directory: int, stem: str, patience: float) -> Iterator[None]:
                 if time.monotonic() > deadline:
                     raise BlockingIOError(errno.EAGAIN, "Held by another process", name) from None
                 time.sleep(0.002)
-        os.utime(descriptor)  # The sampler removes files that lie still.
-        yield
+        try:
+            os.utime(descriptor)  # The sampler removes files that lie still.
+            yield
+        finally:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # Closing is not enough if a child was forked.
     finally:
-        fcntl.flock(descriptor, fcntl.LOCK_UN)  # Closing is not enough if a child was forked.
         os.close(descriptor)
 
 

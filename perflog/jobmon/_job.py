@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from perflog._errors import describe
+from perflog._host import reraise_if_hosts
 from perflog.jobmon import _environment, _files, _toml
 from perflog.jobmon._merge import Update
 from perflog.jobmon._toml import Value
@@ -95,7 +96,8 @@ class Job:
             update = Update(_accept(kind, value, is_delta), is_delta)
             with self._updating:
                 self._queue(kind, key, update)
-        except (TypeError, ValueError) as error:
+        except (OverflowError, TypeError, ValueError) as error:
+            reraise_if_hosts(error)
             return self._fail(f"{key}: {error}")
         return self._timer is not None or self._schedule()
 
@@ -137,15 +139,19 @@ class Job:
             stem = _files.stem_of(self.jobid)
             refusals = _files.commit(self._directory, stem, kind, updates, _LOCK_PATIENCE)
         except (OSError, ValueError) as error:
-            self._put_back(kind, updates)
+            reraise_if_hosts(error)
             cause = describe(error) if isinstance(error, OSError) else error
             return self._fail(f"cannot update the {kind} file in {self._directory}: {cause}")
+        finally:
+            self._put_back(kind, updates)
         for refusal in refusals:
             self._refused = True
             self._fail(refusal)
         return True
 
     def _put_back(self, kind: str, updates: dict[str, Update]) -> None:
+        if not updates:
+            return
         with self._updating:
             newer, self._pending[kind] = self._pending[kind], updates
             for key, update in newer.items():

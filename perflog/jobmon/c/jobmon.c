@@ -37,7 +37,8 @@ static const char *const allowed_prefixes[] = {
     "OMP_", "GOMP_", "KMP_", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS",
     "OMPI_", "PMI_", "PMIX_", "I_MPI_", "MPICH_", "MV2_",
     "LOADEDMODULES", "MODULEPATH", "LMOD_VERSION", NULL};
-static const char *const secret_words[] = {"TOKEN", "SECRET", "PASS", "KEY", "CRED", "JWT", NULL};
+static const char *const secret_words[] = {
+    "TOKEN", "SECRET", "PASS", "KEY", "CRED", "JWT", "AUTH", "COOKIE", "EXPORT", NULL};
 
 struct jobmon {
     jobmon *next;

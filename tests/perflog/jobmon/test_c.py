@@ -182,6 +182,7 @@ def test_what_a_file_has_no_place_for_is_refused_as_python_does(driver, tmp_path
 def test_ids_and_the_environment_are_treated_as_python_does(driver, tmp_path, jobid):
     variables = {f"{prefix}X": "kept" for prefix in _environment.ALLOWED_PREFIXES}
     variables.update({f"SLURM_{word.lower()}": "no" for word in _environment.SECRET_WORDS})
+    variables.update({"SLURM_EXPORT_ENV": "ALL,API_TOKEN=no", "PBS_JOBCOOKIE": "no"})
     variables.update({"HOME": "no", "OMP_A-B": "no", "OMP_LATIN": "\udce9"})
     in_c(driver, [("env", "", 0)], job_environment(tmp_path / "c", jobid, **variables))
     in_python([("env", "", 0)], job_environment(tmp_path / "python", jobid, **variables))

@@ -1,6 +1,9 @@
 """The Python API and the shell commands."""
 
+import errno
+import fcntl
 import os
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -12,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perflog import jobmon
-from perflog.jobmon import _environment, _toml
+from perflog.jobmon import _environment, _job, _toml
 from tests.perflog.jobmon.writers import files_in, job_environment
 from tests.support.commands import run, wait_for
 
@@ -68,6 +71,7 @@ def test_an_id_cannot_leave_the_directory(tmp_path):
         (lambda job: job.progress(None, 1), "string"),
         (lambda job: job.progress("a", "1"), "finite number"),
         (lambda job: job.progress("a", float("inf")), "finite number"),
+        (lambda job: job.progress("a", Fraction(10**400)), "too large"),
         (lambda job: job.add("a", 0.5), "integer"),
         (lambda job: job.add("n.inside") and job.commit(), "both a value and a table"),
     ],
@@ -151,3 +155,37 @@ def test_the_shell_tells_a_type_by_its_spelling_and_shows_the_files(tmp_path):
         '[config]\ns.a = -3\ns.b = 1e-06\ns.c = "007"\ns.d = true\ns.e = "2.10"\n\n'
         "[progress]\nstep = 7\n\n"
     )
+
+
+def test_a_file_system_without_locks_costs_the_job_no_descriptors(tmp_path, monkeypatch):
+    def flock(*_):
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))  # Lustre, mounted with noflock.
+
+    job = jobmon.open(7, tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(fcntl, "flock", flock)
+        job.add("n")
+        assert not job.close()
+        held = [os.path.realpath(f"/proc/self/fd/{name}") for name in os.listdir("/proc/self/fd")]
+        assert str(tmp_path / "7.lock") not in held
+    assert job.close() and jobmon.read(tmp_path / "7.progress") == {"n": 1}
+
+
+@pytest.mark.parametrize("kind", [TimeoutError, ValueError, KeyboardInterrupt])
+def test_an_exception_from_the_jobs_signal_handler_reaches_it_and_loses_nothing(
+    tmp_path, monkeypatch, kind
+):
+    def handler(number, frame):
+        raise kind
+
+    job = jobmon.open(7, tmp_path)
+    before = signal.signal(signal.SIGUSR1, handler)
+    try:
+        with monkeypatch.context() as patch, pytest.raises(kind):
+            patch.setattr(_job, "_COMMIT_DELAY", 600)
+            patch.setattr(os, "utime", lambda _: signal.raise_signal(signal.SIGUSR1))
+            job.add("n")
+            job.close()
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert job.close() and jobmon.read(tmp_path / "7.progress") == {"n": 1}
