@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import resource
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from shutil import which
 from typing import NoReturn
 
 _PASSED_ON = {
@@ -21,6 +24,7 @@ _PASSED_ON = {
     signal.SIGXCPU,
 }
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+_SHELL = "/bin/sh"
 
 
 def run_child(argv: Sequence[str]) -> int:
@@ -31,9 +35,7 @@ def run_child(argv: Sequence[str]) -> int:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, there would be no status to get.
     awaited = {signal.SIGCHLD, *_PASSED_ON}
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
-    child = os.posix_spawnp(
-        argv[0], list(argv), os.environ, setsigmask=mask, setsigdef=_IGNORED_BY_PYTHON
-    )
+    child = _spawn(argv, mask)
     while True:
         received = signal.sigwaitinfo(awaited)
         if received.si_signo == signal.SIGCHLD:
@@ -43,6 +45,28 @@ def run_child(argv: Sequence[str]) -> int:
         # A terminal's keys reach the whole process group, so the child has had those already.
         elif received.si_code <= 0 or received.si_signo in (signal.SIGALRM, signal.SIGHUP):
             os.kill(child, received.si_signo)
+
+
+def _spawn(argv: Sequence[str], mask: Iterable[int]) -> int:
+    try:
+        return os.posix_spawnp(
+            argv[0], list(argv), _given_environment(), setsigmask=mask, setsigdef=_IGNORED_BY_PYTHON
+        )
+    except OSError as error:
+        if error.errno != errno.ENOEXEC or argv[0] == _SHELL:
+            raise
+    return _spawn([_SHELL, which(argv[0]) or argv[0], *argv[1:]], mask)  # A script with no `#!`.
+
+
+def _given_environment() -> dict[bytes, bytes]:
+    """Our caller's. In the C locale, as under cron, Python has since set `LC_CTYPE` to UTF-8."""
+    environment = dict(os.environb)
+    with suppress(OSError), open("/proc/self/environ", "rb") as file:
+        given = dict(entry.partition(b"=")[::2] for entry in file.read().split(b"\0"))
+        environment.pop(b"LC_CTYPE", None)
+        if b"LC_CTYPE" in given:
+            environment[b"LC_CTYPE"] = given[b"LC_CTYPE"]
+    return environment
 
 
 def exit_as(status: int) -> NoReturn:

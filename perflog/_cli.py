@@ -20,7 +20,7 @@ version_option = click.version_option(__version__, message="%(prog)s (arc-perflo
 config_option = click.option(
     "--config",
     "config_path",
-    type=click.Path(path_type=Path),
+    type=click.Path(path_type=Path, readable=False),  # Reading it gives the better message.
     metavar="FILE",
     help="The arc.conf to read. Default: $ARC_CONFIG, $ARC_LOCATION/etc/arc.conf or /etc/arc.conf.",
 )

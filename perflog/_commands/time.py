@@ -12,7 +12,8 @@ import click
 from perflog._child import exit_as, run_child, shell_status
 from perflog._cli import config_option, configuration, warn
 from perflog._commands._arguments import check_name, parse_params, say_written, subsystem_option
-from perflog._errors import PerflogError, UsageError
+from perflog._config import Config
+from perflog._errors import PerflogError, UsageError, describe
 from perflog._line import check_system
 from perflog._writer import new_record, write_records
 
@@ -49,8 +50,9 @@ def command(
 ) -> None:
     """Run COMMAND, and append its duration to SYSTEM.perflog.
 
-    The streams, signals and exit status are passed on, also when reporting is off or the record
-    cannot be written. A COMMAND that fails adds the parameter exitstatus.
+    The streams, signals and exit status are passed on, also when reporting is off, the
+    configuration is bad or the record cannot be written. A COMMAND that fails adds the parameter
+    exitstatus.
 
     \b
     Example:
@@ -59,7 +61,7 @@ def command(
     check_system(system)
     check_name(metric, "METRIC")
     params = parse_params(words)
-    config = configuration(config_path)
+    config = _usable_configuration(config_path)
     started = perf_counter()
     try:
         status = run_child(argv)
@@ -72,10 +74,20 @@ def command(
     if status:
         params["exitstatus"] = str(shell_status(status))
     try:
-        record = new_record(config, system, metric, seconds, "s", params, subsystem=subsystem)
-        write_records(config, [record])
-        say_written(config, system)
+        if config:
+            record = new_record(config, system, metric, seconds, "s", params, subsystem=subsystem)
+            write_records(config, [record])
+            say_written(config, system)
     except PerflogError as error:
         warn(str(error))
     finally:
         exit_as(status)
+
+
+def _usable_configuration(path: Path | None) -> Config | None:
+    """A fault in monitoring must not stop the command, which is somebody's real work."""
+    try:
+        return configuration(path)
+    except (PerflogError, OSError) as error:
+        warn(f"nothing is logged: {describe(error) if isinstance(error, OSError) else error}")
+        return None

@@ -124,3 +124,30 @@ def test_status_names_the_configuration_the_switch_and_the_files(tmp_path):
     assert rows["File"].startswith("app.perflog")
     perf.chmod(0o777)
     assert "chmod" in run("perflog", "status", "--config", conf, status=1).stderr
+
+
+@pytest.mark.parametrize("switch", ["maybe", None])
+def test_time_runs_its_command_whatever_is_wrong_with_the_configuration(perf, tmp_path, switch):
+    conf = tmp_path / "arc.conf"
+    if switch:
+        write_arcconf(conf, enable_perflog_reporting=switch)
+    command = ["sh", "-c", "echo ran; exit 3"]
+    result = run("perflog", "time", "--config", conf, "app", "m", "--", *command, status=3)
+    [warning] = result.stderr.splitlines()
+    assert result.stdout == "ran\n" and str(conf) in warning
+    assert not perf.exists()
+
+
+def test_time_runs_a_script_with_no_interpreter_line_as_a_shell_would(perf, tmp_path):
+    script = tmp_path / "script"
+    script.write_text('echo "$1"\n')
+    script.chmod(0o755)
+    assert run("perflog", "time", "app", "m", "--", script, "a b").stdout == "a b\n"
+
+
+@pytest.mark.parametrize("locale", [{}, {"LC_CTYPE": "C"}, {"LC_CTYPE": "C.UTF-8"}])
+def test_time_leaves_the_command_its_locale(locale):
+    environment = {"ARC_CONFIG": os.devnull, **locale}
+    command = argv("perflog", "time", "app", "m", "--", "env")
+    printed = subprocess.check_output(command, env=environment, text=True)
+    assert dict(line.split("=") for line in printed.splitlines()) == environment
