@@ -7,7 +7,6 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
 OWN_BLOCK = "custom:perflog"
@@ -15,13 +14,13 @@ OWN_BLOCK = "custom:perflog"
 _MAX_FILE_SIZE = 16 * 2**20
 
 
-@dataclass
 class ArcConf:
     """Blocks of options, each option with all of its values in order."""
 
-    blocks: dict[str, dict[str, list[str]]] = field(default_factory=dict)
-    #: `FILE:LINE: cause` for each line that was skipped.
-    unreadable: list[str] = field(default_factory=list)
+    def __init__(self) -> None:
+        self.blocks: dict[str, dict[str, list[str]]] = {}
+        #: `FILE:LINE: cause` for each line that was skipped.
+        self.unreadable: list[str] = []
 
     def values(self, option: str, *blocks: str) -> list[str]:
         """Every value of `option`, from the first of `blocks` that gives it one."""

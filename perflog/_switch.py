@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from time import monotonic
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from perflog._config import Config, read_config
+from perflog._config_fields import read_fields
 from perflog._directory import read_version
 from perflog._host import deliver_reports, exclusive, report_once
 
@@ -52,13 +52,13 @@ class _Switch:
 
     def _reread(self) -> None:
         self.notice_environment()
-        config = read_config(environ=self._absolute)
-        if not (self._settings.directory and _failed_in_passing(config)):
-            directory = str(config.directory) if config.enabled else None
-            version = read_version(config.directory) if directory else None
-            self._settings = Settings(directory, config.hostname, version)
+        fields = read_fields(None, local=True, environ=self._absolute)
+        if not (self._settings.directory and _failed_in_passing(fields)):
+            directory = str(fields["directory"]) if fields["enabled"] else None
+            version = read_version(fields["directory"]) if directory else None
+            self._settings = Settings(directory, fields["hostname"], version)
         self._expires = monotonic() + REREAD_AFTER
-        for problem in config.problems:
+        for problem in fields["problems"]:
             report_once(problem, problem)
 
 
@@ -69,11 +69,11 @@ def _absolute(path: str) -> str:
         return os.path.join("/proc/self/cwd", path)
 
 
-def _failed_in_passing(config: Config) -> bool:
+def _failed_in_passing(fields: dict[str, Any]) -> bool:
     """Whether a good file could not be read, as when the program is out of descriptors."""
-    if config.enabled or config.arc.blocks or not config.problems or config.path is None:
+    if fields["enabled"] or fields["arc"].blocks or not fields["problems"]:
         return False
-    return os.path.isfile(config.path) and os.access(config.path, os.R_OK)
+    return os.path.isfile(fields["path"]) and os.access(fields["path"], os.R_OK)
 
 
 switch = _Switch()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable
 from time import perf_counter
 from types import TracebackType
@@ -57,6 +56,8 @@ class Timer:
         self.__exit__(kind, error, trace)
 
     def __call__(self, function: F) -> F:
+        import inspect  # Slow to import, and only a decorator needs it.
+
         def timed(*args: Any, **kwargs: Any) -> Any:
             with Timer(self._record, self.params):
                 return function(*args, **kwargs)

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perflog._arcconf import parse_arcconf
-from perflog._config import OPTIONS, Config, _interpret, load_config, read_config
+from perflog._config import OPTIONS, Config, load_config, read_config
+from perflog._config_fields import _interpret
 from perflog._errors import UsageError
 from tests.support.commands import SAMPLES, run
 
@@ -185,7 +186,7 @@ lines = (
 
 @given(st.lists(lines, max_size=12).map(b"\n".join))
 def test_no_content_raises(content):
-    config = _interpret(parse_arcconf(content, "f"), Path("f"), {})
+    config = Config(**_interpret(parse_arcconf(content, "f"), Path("f"), {}))
     assert all(problem.startswith("f: ") for problem in config.problems)
 
 
@@ -194,4 +195,4 @@ def test_a_megabyte_of_anything_is_read_in_one_pass(load, piece):
     # Quadratic work on this much would run into the suite's time limit.
     values = "".join(f"\n{name}=https://{piece * 100_000}?" for name in OPTIONS)
     conf = parse_arcconf(f"[common]{values}".encode(), "f")
-    assert _interpret(conf, Path("f"), {}).problems
+    assert _interpret(conf, Path("f"), {})["problems"]

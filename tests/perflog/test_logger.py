@@ -286,6 +286,7 @@ def test_logging_loads_only_the_standard_library_runs_nothing_and_asks_no_name_s
         others = {name for name in set(sys.modules) - before if not name.startswith("perflog")}
         assert not [name for name in others if "site-packages" in repr(sys.modules[name])]
         assert not others & {"grp", "pwd", "socket", "subprocess"}
+        assert not others & {"dataclasses", "datetime", "inspect"}  # Slow to import.
         assert not events & {"os.fork", "os.posix_spawn", "os.system"}
     """)
     assert len(records(perf)) == 1
