@@ -7,7 +7,7 @@ from datetime import datetime
 
 import click
 
-from perflog._cli import printable
+from perflog._cli import printable, warn
 from perflog._options import format_option, since_option, until_option, where_option
 from perflog._output import print_lines, row_lines
 from perflog._summary import Row
@@ -47,9 +47,13 @@ def command(
             from perfstore.explain import explain
 
             rows = list(explain(store, selection(where, since, until), host, metric))
+            known = store.hosts() if host and not rows else None
     else:
         with source.client() as client:
             rows = client.explain(host, metric=metric, where=where, since=since, until=until)
+            known = client.hosts() if host and not rows else None
+    if host and known is not None and host.lower() not in (each["host"] for each in known):
+        warn(f"no host has uploaded under the name {host}; 'perfstore hosts' lists those that have")
     if format != "table":
         print_lines(row_lines(rows, format))
     elif host:

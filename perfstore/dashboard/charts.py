@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
@@ -10,19 +9,20 @@ from typing import Any
 
 from perflog._record import format_time, parse_time
 from perflog._summary import Row
-from perfstore.explain.scope import Scope
+from perfstore.explain.scope import Key, Scope, key_of
 
 Chart = dict[str, Any]
 Line = dict[str, Any]
 
 #: In a chart of a whole period.
 STEPS = 100
+_LONGEST_LABEL = 80
 
 
 def chart(title: str, period: Scope, unit: str, lines: list[Line], **more: Any) -> Chart:
     """`more` may give a `link`, a `note`, and `beside`: a line on an axis of its own."""
     span = [format_time(period.since), format_time(period.until)]
-    return {"title": title, "range": span, "unit": unit, "lines": lines, **more}
+    return {"title": title[:_LONGEST_LABEL], "range": span, "unit": unit, "lines": lines, **more}
 
 
 def line(name: str, rows: Iterable[Row], statistic: str) -> Line:
@@ -30,8 +30,8 @@ def line(name: str, rows: Iterable[Row], statistic: str) -> Line:
     points: dict[str, float] = defaultdict(float)
     for row in rows:
         points[row["time"]] += row[statistic]
-    times = sorted(time for time in points if math.isfinite(points[time]))
-    return {"name": name, "x": times, "y": [points[time] for time in times]}
+    times = sorted(points)
+    return {"name": name[:_LONGEST_LABEL], "x": times, "y": [points[time] for time in times]}
 
 
 def percentiles(rows: list[Row]) -> list[Line]:
@@ -45,12 +45,12 @@ def rates(rows: list[Row], period: Scope, step: timedelta) -> Iterator[Row]:
     while start <= last:
         covered = min(start + step, period.until) - max(start, period.since)
         time = format_time(start)
-        yield {"time": time, "mean": sums.get(time, 0) / covered.total_seconds()}
+        yield {"time": time, "mean": sums.get(time, 0) / max(1, covered.total_seconds())}
         start += step
 
 
-def grouped(rows: Iterable[Row], *names: str) -> dict[tuple[Any, ...], list[Row]]:
+def grouped(rows: Iterable[Row], *names: str) -> dict[Key, list[Row]]:
     groups = defaultdict(list)
     for row in rows:
-        groups[tuple(row[name] for name in names)].append(row)
+        groups[key_of(row, names)].append(row)
     return groups

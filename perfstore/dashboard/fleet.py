@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta
+from heapq import nlargest
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from perflog._record import Record, parse_time
 from perflog._summary import Row
 from perfstore.dashboard.charts import grouped
 from perfstore.dashboard.question import Question
-from perfstore.explain.scope import TIMINGS, Scope, is_
+from perfstore.explain.scope import TIMINGS, Scope, is_, key_of
 
 #: Hosts publish every 15 minutes.
 _SILENT = timedelta(hours=1)
@@ -17,6 +21,8 @@ _SILENT = timedelta(hours=1)
 _RUNNING = timedelta(minutes=45)
 _STALLED = timedelta(minutes=15)
 _TREND_STEPS = 36
+_MOST_METRICS = 100
+_MOST_STALLED, _MOST_STALLED_A_HOST = 200, 20
 #: A hint needs less proof than the host page's explanation, but more than a handful of records.
 _HINT_RECORDS, _HINT_RATIO = 30, 1.5
 
@@ -36,10 +42,14 @@ def page(question: Question) -> dict[str, Any]:
         for host in question.store.hosts()
     ]
     hosts.sort(key=lambda h: (not h["silent"], -(h["slowed"] or {}).get("ratio", 0), h["host"]))
+    metrics = list(timings.largest(_MOST_METRICS + 1, "sum", "system", "metric").values())
+    stalled = _stalled(Scope(question.store, now - _RUNNING, now + _RUNNING))
     return {
         "hosts": hosts,
-        "metrics": sorted(timings.summary("system", "metric"), key=lambda row: -row["sum"]),
-        "stalled": _stalled(Scope(question.store, now - _RUNNING, now + _RUNNING)),
+        "metrics": metrics[:_MOST_METRICS],
+        "more_metrics": len(metrics) > _MOST_METRICS,
+        "stalled": _longest(stalled),
+        "all_stalled": sum(map(len, stalled)),
     }
 
 
@@ -50,12 +60,15 @@ def _is_silent(host: Row, now: datetime) -> bool:
 
 def _slowed_most(timings: Scope) -> dict[str, Row]:
     by = ("host", "system", "metric")
-    earlier = grouped(timings.before().summary(*by), *by)
+    earlier = {
+        key_of(row, by): row["p50"]
+        for row in timings.before().summary(*by)
+        if row["count"] >= _HINT_RECORDS and row["p50"] > 0
+    }
     rises = [
-        {**after, "ratio": after["p50"] / before["p50"]}
-        for key, (after,) in grouped(timings.summary(*by), *by).items()
-        for before in earlier.get(key, ())
-        if min(before["count"], after["count"]) >= _HINT_RECORDS and before["p50"] > 0
+        {**row, "ratio": min(row["p50"] / earlier[key], 1e12)}
+        for row in timings.summary(*by)
+        if row["count"] >= _HINT_RECORDS and (key := key_of(row, by)) in earlier
     ]
     rises.sort(key=lambda row: row["ratio"])
     return {row["host"]: row for row in rises if row["ratio"] >= _HINT_RATIO}
@@ -68,18 +81,27 @@ def _trend(period: Scope, rows: list[Row]) -> str:
         return ""
     length = period.until - period.since
     points = sorted(
-        (max(0, (parse_time(row["time"]) - period.since) / length), row["p50"] / top)
+        (max(0, (parse_time(row["time"]) - period.since) / length), max(0, row["p50"]) / top)
         for row in rows
     )
     return " ".join(f"{100 * x:.1f},{19 - 18 * y:.1f}" for x, y in points)
 
 
-def _stalled(recent: Scope) -> list[Record]:
-    latest = {}
+def _stalled(recent: Scope) -> list[list[Record]]:
+    """For each host, the last sample of each of its stalled jobs."""
+    hosts: dict[object, dict[object, Record]] = defaultdict(dict)
     samples = recent.where(is_("system", "jobmon"), is_("metric", "jobstall", "jobfinished"))
-    for record in samples.records(None):
-        if record.params.get("jobid"):
-            latest[record.host, record.params["jobid"], record.params.get("uid")] = record
-    least = _STALLED.total_seconds()
-    stalled = (r for r in latest.values() if r.metric == "jobstall" and r.value >= least)
-    return sorted(stalled, key=lambda record: -record.value)
+    for record in samples.records():
+        jobid, uid = (record.params.get(name) for name in ("jobid", "uid"))
+        if jobid and record.metric == "jobstall" and record.value >= _STALLED.total_seconds():
+            hosts[record.host][jobid, uid] = record
+        else:
+            hosts[record.host].pop((jobid, uid), None)
+    return [list(jobs.values()) for jobs in hosts.values()]
+
+
+def _longest(stalled: list[list[Record]]) -> list[Record]:
+    """No one host can fill the list."""
+    still = attrgetter("value")
+    shares = (nlargest(_MOST_STALLED_A_HOST, jobs, key=still) for jobs in stalled)
+    return nlargest(_MOST_STALLED, chain.from_iterable(shares), key=still)

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from itertools import chain
 from typing import Any
 
 from perflog._filter import Not
 from perflog._record import format_time, parse_time
 from perflog._summary import Row
-from perfstore.dashboard.charts import STEPS, Chart, chart, grouped, line, percentiles, rates
+from perfstore.dashboard.charts import STEPS, Chart, chart, line, percentiles, rates
 from perfstore.dashboard.question import Question
 from perfstore.explain.scope import TIMINGS, Scope, is_
 from perfstore.explain.slowdowns import slowdowns
 
 _MOST_CHARTS = 60
+_MOST_LINES = 16
 _SLOWEST = 20
+#: Transfers are totalled for each minute, so no rate can have shorter steps.
+_MINUTE = timedelta(minutes=1)
 
 
 def page(question: Question) -> dict[str, Any]:
@@ -24,7 +29,7 @@ def page(question: Question) -> dict[str, Any]:
     step = period.step(STEPS)
     timings = period.where(TIMINGS, question.where)
     findings = slowdowns(question.period, name, question.where)
-    charts = _timing_charts(question, period, step, [finding["metric"] for finding in findings])
+    charts = _timing_charts(question, period, step, findings)
     facts = next((host for host in question.store.hosts() if host["host"] == name), None)
     last = facts["last_record"] if facts else None
     return {
@@ -33,58 +38,53 @@ def page(question: Question) -> dict[str, Any]:
         "last_heard": last and format_time(parse_time(last) + timedelta(seconds=1)),
         "findings": findings,
         "timings": charts[:_MOST_CHARTS],
-        "more_timings": charts[_MOST_CHARTS:],
+        "more_timings": len(charts) > _MOST_CHARTS,
         "jobs": list(_job_charts(period, step)),
-        "staging": list(_staging_charts(period, step)),
-        "slowest": timings.records(_SLOWEST, slowest=True),
+        "staging": list(_staging_charts(period, max(step, _MINUTE))),
+        "slowest": list(timings.records(_SLOWEST, slowest=True)),
     }
 
 
 def _timing_charts(
-    question: Question, period: Scope, step: timedelta, slowed: list[str]
+    question: Question, period: Scope, step: timedelta, findings: list[Row]
 ) -> list[Chart]:
     """Those that slowed come first, and then those that took the most time in all."""
     one_minute = period.where(is_("metric", "loadavg"), Not(is_("period", "5m", "15m")))
     load = line("load", one_minute.summary(step=step), "mean")
-    by = ("system", "metric")
-    groups = grouped(period.where(TIMINGS, question.where).summary(*by, step=step), *by)
-    order = sorted(groups, key=lambda k: (k[1] not in slowed, -sum(r["sum"] for r in groups[k])))
+    timings, by = period.where(TIMINGS, question.where), ("system", "metric")
+    slowed = [(finding["system"], finding["metric"], "s") for finding in findings]
+    keys = list(dict.fromkeys([*slowed, *timings.largest(_MOST_CHARTS + 1, "sum", *by)]))
     return [
         chart(
-            *(metric, period, "s", percentiles(groups[system, metric])),
-            note=f"{system}, {sum(row['count'] for row in groups[system, metric]):,} records",
+            *(metric, period, "s", percentiles(rows)),
+            note=f"{system[:40]}, {sum(row['count'] for row in rows):,} records",
             link=question.link("/metric", name=metric),
             beside=load,
         )
-        for system, metric in order
+        for (system, metric, _), rows in timings.series(keys, *by, step=step).items()
     ]
 
 
 def _job_charts(period: Scope, step: timedelta) -> Iterator[Chart]:
-    rows = period.where(is_("metric", "arcjobs", "batchjobs")).summary("metric", "state", step=step)
-    arc = [row for row in rows if row["metric"] == "arcjobs"]
-    batch = [row for row in rows if row["metric"] == "batchjobs"]
-    in_batch = [row for row in arc if row["state"] == "INLRMS"]
-    if batch or in_batch:
-        lines = [line("all jobs", batch, "mean"), line("ARC's", in_batch, "mean")]
+    arc, batch = _steps(period, ("arcjobs", "batchjobs"), "state", step)
+    if batch or "INLRMS" in arc:
+        everyones = line("all jobs", chain.from_iterable(batch.values()), "mean")
+        lines = [everyones, line("ARC's", arc.get("INLRMS", []), "mean")]
         yield chart("In the batch system", period, "count", lines)
-    for title, counts in (("ARC's jobs by state", arc), ("Batch jobs by state", batch)):
+    for title, states in (("ARC's jobs by state", arc), ("Batch jobs by state", batch)):
         if lines := [
-            line(state or "all", each, "mean")
-            for (state,), each in grouped(counts, "state").items()
-            if any(row["max"] for row in each)
+            line(state or "all", rows, "mean")
+            for state, rows in states.items()
+            if any(row["max"] for row in rows)
         ]:
             yield chart(title, period, "count", lines)
 
 
 def _staging_charts(period: Scope, step: timedelta) -> Iterator[Chart]:
     names = ("bytestransferred", "filestransferred", "schedulertime", "transfertime")
-    rows = period.where(is_("metric", *names)).summary("metric", "deliveryhost", step=step)
-    sent, files, scheduled, delivered = (
-        grouped((row for row in rows if row["metric"] == name), "deliveryhost") for name in names
-    )
+    sent, files, scheduled, delivered = _steps(period, names, "deliveryhost", step)
     # The scheduler's time holds the delivery's, so what is left of it is overhead.
-    overheads: dict[tuple[Any, ...], Iterable[Row]] = {}
+    overheads: dict[str, Iterable[Row]] = {}
     for server in scheduled.keys() & delivered.keys():
         own = {row["time"]: row["mean"] for row in delivered[server]}
         overheads[server] = [
@@ -101,8 +101,17 @@ def _staging_charts(period: Scope, step: timedelta) -> Iterator[Chart]:
         ),
         ("Scheduler overhead for each transfer", "s", overheads),
     ):
-        if lines := [
-            line(server or "local", servers[server,], "mean")
-            for (server,) in sorted(servers, key=str)
-        ]:
+        if lines := [line(name or "local", servers[name], "mean") for name in sorted(servers)]:
             yield chart(title, period, unit, lines, note="by delivery host")
+
+
+def _steps(
+    period: Scope, metrics: tuple[str, ...], name: str, step: timedelta
+) -> Iterator[dict[str, list[Row]]]:
+    """Each metric's steps, for each value of a parameter. Of many, those with the largest sums."""
+    found: dict[str, dict[str, list[Row]]] = {metric: defaultdict(list) for metric in metrics}
+    for row in period.where(is_("metric", *metrics)).summary("metric", name, step=step):
+        found[row["metric"]][row[name] or ""].append(row)
+    for groups in found.values():
+        sums = Counter({label: sum(row["sum"] for row in rows) for label, rows in groups.items()})
+        yield {label: groups[label] for label, _ in sorted(sums.most_common(_MOST_LINES))}

@@ -23,7 +23,7 @@ def page(question: Question) -> dict[str, Any]:
     period = Scope.of(
         question.store, question.time("since") or EPOCH, question.time("until") or _FOR_EVER
     ).where(is_("jobid", jobid), question.where)
-    records = period.records(_MOST_RECORDS + 1)
+    records = list(period.records(_MOST_RECORDS + 1))
     return {
         "id": jobid,
         "hosts": sorted({record.host for record in records if record.host}),
@@ -38,12 +38,12 @@ def page(question: Question) -> dict[str, Any]:
 def _latest(snapshots: Scope) -> list[Record]:
     """A changed file is recorded whole, so its last records say what it holds: on each host."""
     by_time: dict[object, list[Record]] = {}
-    for record in snapshots.records(None):
+    for record in snapshots.records():
         owner = record.host, record.params.get("uid")
         if owner not in by_time or by_time[owner][0].time != record.time:
             by_time[owner] = []
         by_time[owner].append(record)
-    return [record for snapshot in by_time.values() for record in snapshot]
+    return [record for snapshot in by_time.values() for record in snapshot][:_MOST_RECORDS]
 
 
 def _progress(counters: Scope) -> list[Chart]:

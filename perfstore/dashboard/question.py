@@ -14,6 +14,8 @@ from perfstore.explain.scope import Scope
 from perfstore.store import Store
 
 _CARRIED = ("since", "until", "where")
+#: Of a name in a link. A host can make one far longer than any URL.
+_LONGEST_NAME = 500
 
 
 @dataclass
@@ -46,6 +48,11 @@ class Question:
 
     def link(self, path: str, **params: str | None) -> str:
         """To another page, for the same period and filter unless `params` says otherwise."""
-        wanted = {**{name: self.text(name) for name in _CARRIED}, **params}
+        given = {name: text and text[:_LONGEST_NAME] for name, text in params.items()}
+        wanted = {**{name: self.text(name) for name in _CARRIED}, **given}
         query = urlencode({name: text for name, text in wanted.items() if text})
         return f"{path}?{query}" if query else path
+
+    def job_link(self, jobid: str) -> str:
+        """To all of a job's records, whatever this page's period and filter."""
+        return self.link("/job", id=jobid, **dict.fromkeys(_CARRIED))

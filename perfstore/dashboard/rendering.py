@@ -11,6 +11,8 @@ from perflog._cli import printable
 from perflog._record import parse_time
 from perflog._units import readable
 
+_SKEW = timedelta(minutes=2)
+
 
 def render(template: str, **values: Any) -> str:
     return _ENVIRONMENT.get_template(f"{template}.html").render(values)
@@ -29,8 +31,18 @@ def _span(length: timedelta | float) -> str:
     seconds = length.total_seconds() if isinstance(length, timedelta) else length
     for size, name in ((86400, "days"), (3600, "h"), (60, "min")):
         if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {name}"
+            return f"{readable(round(seconds / size), 'count')} {name}"
     return f"{max(0, seconds):.0f} s"
+
+
+def _ago(time: str) -> str:
+    age = datetime.now(UTC) - parse_time(time)
+    return f"{_span(-age)} ahead" if age < -_SKEW else f"{_span(age)} ago"
+
+
+def _short(text: str | None, most: int = 80) -> str:
+    """Any text that a host chose may be as long as a line."""
+    return f"{text[: most - 1]}…" if text and len(text) > most else text or ""
 
 
 _ENVIRONMENT = jinja2.Environment(
@@ -45,6 +57,7 @@ _ENVIRONMENT.filters.update(
     readable=readable,
     clock=_clock,
     span=_span,
-    ago=lambda time: f"{_span(datetime.now(UTC) - parse_time(time))} ago",
+    ago=_ago,
+    short=_short,
     count="{:,}".format,
 )

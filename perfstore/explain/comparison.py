@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from datetime import datetime
+from itertools import pairwise
+from operator import itemgetter
 from statistics import median
 
-from perflog._filter import Comparison, Filter, Not
+from perflog._filter import And, Comparison, Filter, Not, Or
 from perflog._record import parse_time
 from perflog._summary import Row
 from perfstore.explain.scope import Scope, is_
@@ -17,6 +18,8 @@ from perfstore.explain.scope import Scope, is_
 _VERSIONED = Comparison("version", False, "~", "*")
 _FIGURES = ("count", "p50", "p95")
 _STEPS = 200
+#: For each host and unit: those with the most records.
+_MOST_VERSIONS = 8
 
 
 def compare(period: Scope, metric: str, where: Filter | None = None) -> list[Row]:
@@ -50,30 +53,48 @@ def compare(period: Scope, metric: str, where: Filter | None = None) -> list[Row
 
 def _host_rows(period: Scope, records: Scope) -> Iterator[Row]:
     """A-REX's own lines name no version, so they get the one that `systemdata` saw at the time."""
-    rows = records.summary("host", "version")
+    rows = _busiest_versions(records.summary("host", "version"))
     upgrades = _upgrades(period) if any(row["version"] is None for row in rows) else {}
     for row in rows:
         versions = upgrades.get(row["host"], []) if row["version"] is None else []
         if len(versions) < 2:
             yield {**row, "version": versions[0][1]} if versions else row
             continue
-        unversioned = records.where(is_("host", row["host"]), is_("unit", row["unit"]))
-        ends = [*(start for start, _ in versions[1:]), period.until]
-        for since, until, (_, version) in zip([period.since, *ends], ends, versions, strict=False):
-            span = replace(unversioned.where(Not(_VERSIONED)), since=since, until=until)
-            yield from ({**part, "version": version} for part in span.summary("host"))
+        unversioned = records.where(
+            is_("host", row["host"]), is_("unit", row["unit"]), Not(_VERSIONED)
+        )
+        starts = [period.since, *(start for start, _ in versions[1:]), period.until]
+        spans = defaultdict(list)
+        for (since, until), (_, version) in zip(pairwise(starts), versions, strict=True):
+            limits = (">=", since), ("<", until)
+            spans[version].append(And(tuple(Comparison("time", False, *at) for at in limits)))
+        for version in list(spans)[-_MOST_VERSIONS:]:
+            parts = unversioned.where(Or(tuple(spans[version]))).summary("host")
+            yield from ({**part, "version": version} for part in parts)
+
+
+def _busiest_versions(rows: Iterable[Row]) -> list[Row]:
+    kept: dict[tuple[str, str], list[Row]] = defaultdict(list)
+    for row in rows:
+        own = kept[row["host"], row["unit"]]
+        own.append(row)
+        if len(own) > _MOST_VERSIONS:
+            own.remove(min(own, key=itemgetter("count")))
+    return [row for own in kept.values() for row in own]
 
 
 def _upgrades(period: Scope) -> dict[str, list[tuple[datetime, str]]]:
-    """Each host's versions, in order of the step in which each was first seen."""
+    """Each change of a host's version, with the start of the step in which it was seen."""
     sightings = period.where(is_("metric", "arcversion"), _VERSIONED)
-    first: dict[tuple[str, str], datetime] = {}
+    seen: dict[tuple[str, str], list[str]] = defaultdict(list)
     for row in sightings.summary("host", "version", step=period.step(_STEPS)):
-        key, time = (row["host"], row["version"]), max(parse_time(row["time"]), period.since)
-        first[key] = min(time, first.get(key, time))
-    upgrades = defaultdict(list)
-    for (host, version), time in sorted(first.items(), key=lambda item: item[1]):
-        upgrades[host].append((time, version))
+        # A step with a change has the old version and the new.
+        seen[row["host"], row["time"]][1:] = [row["version"]]
+    upgrades: dict[str, list[tuple[datetime, str]]] = defaultdict(list)
+    for (host, time), versions in sorted(seen.items()):
+        own = upgrades[host]
+        if new := [version for version in versions if not own or version != own[-1][1]]:
+            own.append((max(parse_time(time), period.since), new[0]))
     return upgrades
 
 

@@ -31,6 +31,21 @@ def chance_of_rise(before: Sequence[float], after: Sequence[float]) -> float:
     return min(1, 2 * min(lasting, math.comb(n, above) / math.comb(m + n, above)))
 
 
+def chance_of_larger_share(before: tuple[int, int], after: tuple[int, int]) -> float:
+    """A bound on Fisher's exact test that `after` has more hits. Each is (hits, trials)."""
+    (a, m), (b, n) = before, after
+    # Each term of the tail is at most this part of the one before it.
+    decay = a * (n - b) / ((m - a + 1) * (b + 1))
+    if decay >= 1:
+        return 1
+    first = math.exp(_log_comb(m, a) + _log_comb(n, b) - _log_comb(m + n, a + b))
+    return min(1, first / (1 - decay))
+
+
+def _log_comb(n: int, k: int) -> float:
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+
+
 def rank_correlation(*groups: Sequence[tuple[float, float]]) -> float:
     """Spearman's, of pairs ranked within each group. It is 0 if either side never varies."""
     sides: tuple[list[float], list[float]] = ([], [])

@@ -1,18 +1,32 @@
-"""A period of a store's records, which a question narrows and then sums up."""
+"""A period of a store's records, which a question narrows and then sums up.
+
+Hosts choose their metrics' names and parameters, so there can be any number of groups. Whatever
+is grouped by those is streamed, and only the largest groups are kept.
+"""
 
 from __future__ import annotations
 
+import heapq
+import math
+from collections.abc import Collection, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from operator import itemgetter
+from typing import Any
 
 from perflog._errors import UsageError
 from perflog._filter import And, Comparison, Filter, Not, Or, resolve_name
 from perflog._record import Record
-from perflog._summary import Row
+from perflog._summary import STATISTICS, Row
 from perfstore.index import Selection
 from perfstore.store import Store
 
+#: A group's labels, and then its unit.
+Key = tuple[Any, ...]
+
+#: Figures are held within this, so that adding a few of them up cannot overflow.
+_LARGEST = 1e300
 _DEFAULT_LENGTH = timedelta(days=1)
 _YEARS = range(1970, 3000)
 _STEPS = [
@@ -25,6 +39,10 @@ _STEPS = [
 def is_(name: str, *values: str) -> Filter:
     """A field or parameter that is one of `values`. Being a tree, it needs no quoting."""
     return Or(tuple(Comparison(*resolve_name(name), "=", value) for value in values))
+
+
+def key_of(row: Row, by: Collection[str]) -> Key:
+    return tuple(row[name] for name in by)
 
 
 #: How long a host's work took. The sampler's own time and a job's stall are not that.
@@ -60,12 +78,33 @@ class Scope:
         least = (self.until - self.since) / most
         return next((step for step in _STEPS if step >= least * 0.99), timedelta(least.days + 1))
 
-    def summary(self, *by: str, step: timedelta | None = None) -> list[Row]:
-        return list(self.store.summary(self._selection(), by, step))
+    def summary(self, *by: str, step: timedelta | None = None) -> Iterator[Row]:
+        with closing(self.store.summary(self._selection(), by, step)) as rows:
+            yield from map(_bounded, rows)
 
-    def records(self, limit: int | None, *, slowest: bool = False) -> list[Record]:
+    def largest(self, most: int, statistic: str, *by: str) -> dict[Key, Row]:
+        """The `most` groups whose `statistic` is highest, in that order."""
+        rows = heapq.nlargest(most, self.summary(*by), key=itemgetter(statistic))
+        return {key_of(row, (*by, "unit")): row for row in rows}
+
+    def series(self, keys: Collection[Key], *by: str, step: timedelta) -> dict[Key, list[Row]]:
+        """A row for each step, for each of the groups in `keys`."""
+        found: dict[Key, list[Row]] = {key: [] for key in keys}
+        for row in self.summary(*by, step=step) if keys else ():
+            found.get(key_of(row, (*by, "unit")), []).append(row)
+        return found
+
+    def records(self, limit: int | None = None, *, slowest: bool = False) -> Iterator[Record]:
         with closing(self.store.records(self._selection(), slowest=slowest, limit=limit)) as found:
-            return list(found)
+            yield from found
 
     def _selection(self) -> Selection:
         return Selection(And(self.terms) if self.terms else None, self.since, self.until)
+
+
+def _bounded(row: Row) -> Row:
+    for name in STATISTICS:
+        figure = row[name]  # It is None if it overflowed.
+        if figure is None or abs(figure) > _LARGEST:
+            row[name] = math.copysign(_LARGEST, figure or row["mean"] or -1)
+    return row

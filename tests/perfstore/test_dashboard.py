@@ -166,3 +166,64 @@ def test_only_readers_see_a_page_and_others_learn_their_dn(filled, path):
             "GET", f"{path}?name={BIRCH}", stranger, headers={"Accept": accept}
         )
         assert response.status_code == 403 and stranger.subject in response.text
+
+
+def odd_facts():
+    """Valid records that no sound host would send."""
+    long, job = "x" * 100_000, {"jobid": "1", "uid": "5"}
+    for minutes in (*range(1, 1400, 40), *range(1441, 2800, 40)):
+        late = minutes < 1440
+        for value in (1.7e308, 1.6e308) if late else (5e-324,):
+            yield minutes, "arex", "huge", job, value, "s"
+            yield minutes, "sysinfo", "loadavg", {}, value, "count"
+        yield minutes, "arex", "negative", {}, -1.7e308, "s"
+    for metric, unit in (("bytestransferred", "B"), ("schedulertime", "s"), ("transfertime", "s")):
+        yield from 2 * [(1, "data", metric, {}, 1.7e308, unit)]
+    yield -500_000, "arex", "future", job, 1, "s"
+    yield 1, "arex", long, {"jobid": long}, 1.79e308, "s"
+    yield 1, "arex", "wide", {**job, **{f"p{n}": "" for n in range(20_000)}}, 1.79e308, "s"
+    yield 1, "jobmon", "jobstall", {"jobid": long, "uid": long}, 1e308, "s"
+    yield 1, "sysinfo", "arcjobs", {"state": long}, 1e9, "count"
+    for metric in ("jobconfig", "jobprogress"):
+        yield 1, "jobmon", metric, {**job, "key": long, "type": long, "text": long}, 1, "count"
+    for number in map(str, range(3000)):
+        yield 1, "arex", f"metric{number}", {}, 1, "s"
+        yield 1, "jobmon", "jobstall", {"jobid": f"j{number}"}, 99_000, "s"
+        yield 1, "sysinfo", "arcjobs", {"state": number}, 1, "count"
+        yield 1, "data", "filestransferred", {"deliveryhost": number}, 1, "count"
+
+
+def test_one_hosts_odd_records_break_and_bloat_no_page(store):
+    publish(store, "odd.example", *odd_facts())
+    publish(store, "sound.example", (1, "jobmon", "jobstall", {"jobid": "42"}, 1000, "s"))
+    now = datetime.now(UTC)
+    versions = (
+        Record(now, None, f"{number}".ljust(200, "v"), "arex", None, None, "huge", {}, 1, "s")
+        for number in range(3000)
+    )
+    store.put(store.authority.host("odd.example"), "g", b"".join(map(format_record, versions)))
+    for path, params in (
+        ("/", {}),
+        ("/host", {"name": "odd.example"}),
+        ("/metric", {"name": "huge"}),
+        ("/metric", {"name": "negative"}),
+        ("/job", {"id": "1"}),
+    ):
+        html = page(store, path, **params)
+        assert len(html) < 150_000, path
+        assert not re.search(r"\b(inf|nan|Infinity|NaN)\b", html), path
+    html = page(store, "/")
+    assert any(row.startswith("42 sound.example") for row in rows(html, "stalled"))
+    assert "347 days ahead" in html
+    for asked in ({"host": "odd.example"}, {"metric": "huge"}):
+        answer = store.request("GET", "/v1/explain", store.reader, params=asked).text
+        assert '"huge"' in answer and "Infinity" not in answer
+
+
+def test_a_rate_is_right_in_a_period_whose_steps_would_be_under_a_minute(store):
+    transfers = ((ago / 2, "data", "transfertime", {}, 1, "s") for ago in range(4, 17))
+    publish(store, "ce.example", *transfers)
+    (line,) = charts(page(store, "/host", name="ce.example", since="10m"))["Files a second"][
+        "lines"
+    ]
+    assert set(line["y"][1:-1]) == {2 / 60}

@@ -97,6 +97,49 @@ def test_one_burst_of_slow_records_is_no_change(local):
     assert list(explain(local, PERIOD, HOST, None)) == []
 
 
+def test_a_cause_is_found_in_an_hour_of_timings_that_fall_between_the_samples(local):
+    chance, records = random.Random(0), []
+    for minute in range(-60, 60, 5):
+        busy = surge(minute) * chance.lognormvariate(0, 0.05)
+        records.append(record(minute, "sysinfo", "cpuusage", busy / 9, "ratio", mode="iowait"))
+        records.append(record(minute + 1.5, "infosys", "read", busy))
+        for state in map(str, range(150)):  # What never varies cannot be a false lead.
+            records.append(record(minute, "sysinfo", "arcjobs", 0, "count", state=state))
+    upload(local, records)
+    (finding,) = explain(local, Selection(None, SINCE, SINCE + timedelta(hours=1)), HOST, None)
+    assert [(lead["params"], lead["steps"]) for lead in finding["moved_with"]] == [
+        ({"mode": "iowait"}, 24)
+    ]
+
+
+@pytest.mark.parametrize(("before", "after"), [(40, 1000), (1000, 40)])
+def test_more_or_fewer_records_are_no_slowdown_and_hide_none(local, before, after):
+    chance = random.Random(0)
+    upload(
+        local,
+        (
+            record(start + MINUTES * chance.random(), "arex", f"timing{number}", value)
+            for number in range(20)
+            for start, count in ((-MINUTES, before), (0, after))
+            for slowed in [5 if start == number == 0 else 1]
+            for value in (slowed * chance.lognormvariate(0, 1) for _ in range(count))
+        ),
+    )
+    assert [finding["metric"] for finding in explain(local, PERIOD, HOST, None)] == ["timing0"]
+
+
+def test_lines_after_a_downgrade_take_the_old_version_again(local):
+    records = []
+    for minute in range(0, MINUTES, 4):
+        version = "ARC 7" if 60 <= minute < 120 else "ARC 6"
+        records.append(record(minute, "sysinfo", "arcversion", 1, "count", version=version))
+        records.append(record(minute, "arex", "SCAN-JOBS", 9 if "7" in version else 1))
+    upload(local, records)
+    rows = explain(local, PERIOD, None, "SCAN-JOBS")
+    found = [(row["version"], row["count"], row["p50"]) for row in rows if row["host"]]
+    assert found == [("ARC 7", 15, 9), ("ARC 6", 45, 1)]
+
+
 def test_unversioned_lines_take_the_version_that_the_host_ran_at_the_time(local):
     for host, upgraded, seconds in (("a.example", 120, 2), ("b.example", 999, 4)):
         records = []
