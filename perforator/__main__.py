@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import time
 from pathlib import Path
@@ -63,6 +64,7 @@ def _publish(config: Config) -> int:
     from perforator.publish import publish
 
     outcome = publish(config, report=_show_progress)
+    gc.freeze()  # Collecting the imported modules at exit takes a tenth of an ordinary run's CPU.
     if outcome.segments and os.isatty(2):
         click.echo("\r\x1b[K", err=True, nl=False)
     for problem in outcome.problems:
