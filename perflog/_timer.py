@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
 from time import perf_counter
 from types import TracebackType
@@ -25,10 +26,11 @@ class Timer:
         #: The record's parameters. The block may add what it learns.
         self.params = params
         self._record = record
-        self._starts: list[float] = []
+        #: Of each open block, its frame's id and its start: threads and tasks may share a timer.
+        self._starts: list[tuple[int, float]] = []
 
     def __enter__(self) -> Timer:
-        self._starts.append(perf_counter())
+        self._starts.append((id(sys._getframe(1)), perf_counter()))
         return self
 
     def __exit__(
@@ -37,15 +39,11 @@ class Timer:
         error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
-        seconds = perf_counter() - self._starts.pop()
-        # A generator that its caller stops reading has not failed.
-        failed = kind is not None and kind is not GeneratorExit
-        self._record(
-            seconds, {**self.params, "error": type(error).__name__} if failed else self.params
-        )
+        self._end(perf_counter(), id(sys._getframe(1)), kind)
 
     async def __aenter__(self) -> Timer:
-        return self.__enter__()
+        self._starts.append((id(sys._getframe(1)), perf_counter()))
+        return self
 
     async def __aexit__(
         self,
@@ -53,10 +51,30 @@ class Timer:
         error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
-        self.__exit__(kind, error, trace)
+        self._end(perf_counter(), id(sys._getframe(1)), kind)
+
+    def _end(self, now: float, frame: int, kind: type[BaseException] | None) -> None:
+        starts = self._starts[::-1]
+        if not starts:
+            return
+        start = starts[0]  # An `ExitStack` leaves a block from another frame than it entered it.
+        if len(starts) > 1:
+            start = next((each for each in starts if each[0] == frame), start)
+        try:  # noqa: SIM105 (`suppress` would cost more than the rest of this)
+            self._starts.remove(start)
+        except ValueError:  # Another thread's `ExitStack` took it.
+            pass
+        params = self.params
+        # A generator that its caller stops reading has not failed.
+        if kind is not None and kind is not GeneratorExit:
+            params = {**params, "error": kind.__name__}
+        self._record(now - start[1], params)
 
     def __call__(self, function: F) -> F:
         import inspect  # Slow to import, and only a decorator needs it.
+
+        if isinstance(function, (classmethod, staticmethod)):
+            return cast(F, type(function)(self(function.__func__)))
 
         def timed(*args: Any, **kwargs: Any) -> Any:
             with Timer(self._record, self.params):

@@ -3,6 +3,7 @@ import enum
 import logging
 import os
 import stat
+import threading
 import time
 from datetime import datetime, timezone
 from decimal import Decimal
@@ -296,3 +297,52 @@ def test_every_public_name_is_there():
     assert all(getattr(perflog, name) for name in perflog.__all__)
     assert set(perflog.__all__) <= set(dir(perflog))
     assert not hasattr(perflog, "get_loger")
+
+
+@pytest.mark.parametrize("kind", ["threads", "tasks"])
+def test_blocks_that_overlap_on_one_timer_each_get_their_own_duration(perf, monkeypatch, kind):
+    monkeypatch.setattr("perflog._timer.perf_counter", iter([0.0, 1.0, 10.0, 100.0]).__next__)
+    timer = perflog.get_logger("app").timer("m")
+
+    async def task():
+        async with timer:
+            await asyncio.sleep(0)
+
+    async def tasks():
+        await asyncio.gather(task(), task())
+
+    entered, left = threading.Event(), threading.Event()
+
+    def second():
+        with timer:
+            entered.set()
+            left.wait()
+
+    if kind == "tasks":
+        asyncio.run(tasks())
+    else:
+        thread = threading.Thread(target=second)
+        with timer:
+            thread.start()
+            entered.wait()
+        left.set()
+        thread.join()
+    assert [record.value for record in records(perf)] == [10, 99]
+
+
+def test_a_timer_may_stand_above_classmethod_and_staticmethod(perf):
+    log = perflog.get_logger("app")
+
+    class Scanner:
+        @log.timer("class")
+        @classmethod
+        def name(cls):
+            return cls.__name__
+
+        @log.timer("static")
+        @staticmethod
+        def double(number):
+            return 2 * number
+
+    assert (Scanner.name(), Scanner().double(2)) == ("Scanner", 4)
+    assert [(r.metric, r.params) for r in records(perf)] == [("class", {}), ("static", {})]
