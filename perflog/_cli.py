@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import io
 import os
 import pkgutil
 import sys
@@ -31,6 +32,9 @@ class Program(click.Command):
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
         kwargs.setdefault("prog_name", self.name)
+        for name, mode in (("stdin", "r"), ("stdout", "w")):
+            if getattr(sys, name) is None:  # A daemon has closed it.
+                setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
         try:
             return super().main(*args, **kwargs)
         except PerflogError as error:
@@ -80,7 +84,10 @@ def warn(message: str) -> None:
     """Report on standard error something that the command carries on past."""
     context = click.get_current_context(silent=True)
     prefix = f"{context.find_root().info_name}: " if context else ""
-    click.echo(prefix + printable(message), err=True)
+    try:
+        click.echo(prefix + printable(message), err=True)
+    except OSError:  # A full disk or a closed pipe. Python would fail on it again at exit.
+        sys.stderr = io.StringIO()
 
 
 def printable(text: str) -> str:

@@ -77,6 +77,8 @@ def parse_quantity(text: str) -> Quantity:
         digits, _, exponent = number.lower().partition("e")
         value = float(f"{digits}e{int(exponent or 0) + scale.exponent}") * scale.factor
         quantity = Quantity(value, scale.unit)
+    elif name.startswith(","):
+        raise UsageError(f"{text[:40]!r} has a comma: write a number as 1500 or 1.5")
     else:
         raise UsageError(
             f"{text[:40]!r} has no known unit: use ns, us, ms, s, min, h, "

@@ -35,6 +35,7 @@ def test_log_converts_the_value(perf, metric, text, value, unit):
         (["log", "app", "", "1"], "METRIC is empty"),
         (["log", "app", "m", "nan"], "not a number"),
         (["log", "app", "m", "3furlongs"], "no known unit"),
+        (["log", "app", "m", "1,5s"], "has a comma"),
         (["log", "app", "m", "1", "slurm"], "not KEY=VALUE"),
         (["log", "--subsytem=a", "app", "m", "1"], "no option --subsytem"),
         (["time", "app", "m", "true"], "after --"),
@@ -151,3 +152,20 @@ def test_time_leaves_the_command_its_locale(locale):
     command = argv("perflog", "time", "app", "m", "--", "env")
     printed = subprocess.check_output(command, env=environment, text=True)
     assert dict(line.split("=") for line in printed.splitlines()) == environment
+
+
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [
+        ("show - <&-", 0),
+        ("show >&-", 0),
+        ("shell >&-", 0),
+        ("time --config /nowhere app m -- sh -c 'exit 3' 2>/dev/full", 3),
+    ],
+)
+def test_a_closed_or_full_stream_stops_no_command(perf, words, status):
+    run("perflog", "log", "app", "m", 1)
+    ended = subprocess.run(
+        ["sh", "-c", f'"$@" {words}', "sh", *argv("perflog")], capture_output=True
+    )
+    assert (ended.returncode, ended.stderr) == (status, b"")
