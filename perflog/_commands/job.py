@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import shutil
 from collections.abc import Callable
@@ -162,9 +163,16 @@ def c_source(directory: Path) -> None:
 def _typed(text: str, *types: str) -> Value:
     """`text` as the first of `types` that it spells."""
     for pattern, convert in map(_LITERALS.__getitem__, types):
-        if re.fullmatch(pattern, text):
-            return convert(text)
+        if re.fullmatch(pattern, text) and not _overflows(text, value := convert(text)):
+            return value
     raise UsageError(f"{text!r} is not of type {' or '.join(types)}")
+
+
+def _overflows(text: str, value: Value) -> bool:
+    """Whether the type has no room for what is spelt, as with a seed or the digest `1234e567`."""
+    if isinstance(value, float):
+        return math.isinf(value) and not text.endswith("inf")
+    return isinstance(value, int) and int(value) not in _toml.INT64
 
 
 def _apply(update: Callable[[jobmon.Job], bool], where: dict[str, str | None]) -> None:

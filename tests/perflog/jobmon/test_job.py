@@ -189,3 +189,9 @@ def test_an_exception_from_the_jobs_signal_handler_reaches_it_and_loses_nothing(
     finally:
         signal.signal(signal.SIGUSR1, before)
     assert job.close() and jobmon.read(tmp_path / "7.progress") == {"n": 1}
+
+
+@pytest.mark.parametrize("text", ["1234e567", str(2**63), str(2**64)])
+def test_the_shell_keeps_as_text_what_no_number_can_hold(tmp_path, text):
+    run("perflog", "job", "config", "s", "id", text, env=job_environment(tmp_path))
+    assert jobmon.read(tmp_path / "7.config") == {"s.id": text}
