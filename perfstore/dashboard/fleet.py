@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from heapq import nlargest
@@ -24,7 +25,7 @@ _TREND_STEPS = 36
 _MOST_METRICS = 100
 _MOST_STALLED, _MOST_STALLED_A_HOST = 200, 20
 #: A hint needs less proof than the host page's explanation, but more than a handful of records.
-_HINT_RECORDS, _HINT_RATIO = 30, 1.5
+_HINT_RECORDS, _HINT_RATIO, _HINT_ERRORS = 30, 1.5, 4
 
 
 def page(question: Question) -> dict[str, Any]:
@@ -61,17 +62,26 @@ def _is_silent(host: Row, now: datetime) -> bool:
 def _slowed_most(timings: Scope) -> dict[str, Row]:
     by = ("host", "system", "metric")
     earlier = {
-        key_of(row, by): row["p50"]
+        key_of(row, by): row
         for row in timings.before().summary(*by)
         if row["count"] >= _HINT_RECORDS and row["p50"] > 0
     }
     rises = [
-        {**row, "ratio": min(row["p50"] / earlier[key], 1e12)}
+        {**row, "ratio": ratio}
         for row in timings.summary(*by)
-        if row["count"] >= _HINT_RECORDS and (key := key_of(row, by)) in earlier
+        if row["count"] >= _HINT_RECORDS
+        and (before := earlier.get(key_of(row, by)))
+        and (ratio := min(row["p50"] / before["p50"], 1e12)) >= _HINT_RATIO
+        and math.log(ratio) > _HINT_ERRORS * _error(before, row["count"])
     ]
     rises.sort(key=lambda row: row["ratio"])
-    return {row["host"]: row for row in rises if row["ratio"] >= _HINT_RATIO}
+    return {row["host"]: row for row in rises}
+
+
+def _error(before: Row, count: int) -> float:
+    """The standard error of the logarithm of a ratio of medians, if timings are log-normal."""
+    spread = math.log(max(1, before["p95"] / before["p50"])) / 1.645
+    return 1.253 * spread * math.sqrt(1 / before["count"] + 1 / count)
 
 
 def _trend(period: Scope, rows: list[Row]) -> str:

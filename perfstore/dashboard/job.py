@@ -29,7 +29,7 @@ def page(question: Question) -> dict[str, Any]:
         "hosts": sorted({record.host for record in records if record.host}),
         "config": _latest(period.where(is_("metric", "jobconfig"))),
         "environment": _latest(period.where(is_("metric", "jobenv"))),
-        "progress": _progress(period.where(is_("metric", "jobprogress"))),
+        "progress": _progress(period),
         "records": records[:_MOST_RECORDS],
         "cut": len(records) > _MOST_RECORDS,
     }
@@ -46,15 +46,20 @@ def _latest(snapshots: Scope) -> list[Record]:
     return [record for snapshot in by_time.values() for record in snapshot][:_MOST_RECORDS]
 
 
-def _progress(counters: Scope) -> list[Chart]:
-    times = [row["time"] for row in counters.summary(step=_SECOND)]
+def _progress(job: Scope) -> list[Chart]:
+    """A chart lasts as long as the job was sampled, so that a stall shows as its empty end."""
+    counters = job.where(is_("metric", "jobprogress"))
+    sampled = job.where(is_("metric", "jobprogress", "jobstall"))
+    times = [row["time"] for row in sampled.summary(step=_SECOND)]
     if not times:
         return []
     first, last = map(datetime.fromisoformat, (min(times), max(times)))
     life = replace(counters, since=first, until=last + _SECOND)
-    rows = life.summary("key", "host", step=life.step(STEPS))
+    step = life.step(STEPS)
+    rows = life.summary("key", "host", step=step)
+    shown = replace(life, since=first - step, until=last + step)
     charts = []
     for (key,), of_key in list(grouped(rows, "key").items())[:_MOST_CHARTS]:
         lines = [line(host, each, "max") for (host,), each in grouped(of_key, "host").items()]
-        charts.append(chart(key or "progress", life, "count", lines, range=None))
+        charts.append(chart(key or "progress", shown, "count", lines))
     return charts

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 from statistics import NormalDist, StatisticsError, correlation
 
 
@@ -21,14 +22,19 @@ def chance_of_rise(before: Sequence[float], after: Sequence[float]) -> float:
     """A bound on the chance that `after` would look this much higher if nothing had changed.
 
     The rank sum (Mann-Whitney) sees a small rise that lasts. The number of values above all
-    earlier ones sees a large one in a part of the period.
+    earlier ones sees a large one in a part of the period. The longest run of values far above
+    them sees a short spell, for which `after` must be in order of time.
     """
     m, n = len(before), len(after)
     excess = sum(ranks([*before, *after])[m:]) - n * (m + n + 1) / 2
     lasting = NormalDist(0, math.sqrt(m * n * (m + n + 1) / 12)).cdf(0.5 - excess)
     highest = max(before)
     above = sum(value > highest for value in after)
-    return min(1, 2 * min(lasting, math.comb(n, above) / math.comb(m + n, above)))
+    partial = math.comb(n, above) / math.comb(m + n, above)
+    # The margin is for a speed that wanders, which has runs of its own.
+    runs = groupby(value > highest + abs(highest) / 2 for value in after)
+    longest = max((len(list(run)) for is_far, run in runs if is_far), default=0)
+    return min(1, 3 * min(lasting, partial, n / math.comb(m + longest, longest)))
 
 
 def chance_of_larger_share(before: tuple[int, int], after: tuple[int, int]) -> float:

@@ -60,8 +60,8 @@ class _Series(NamedTuple):
     wholes: tuple[Row, Row]
 
     def values(self, statistic: str) -> tuple[list[float], list[float]]:
-        steps = self.before.values(), self.after.values()
-        before, after = ([row[statistic] for row in rows] for rows in steps)
+        sides = self.before, self.after
+        before, after = ([rows[time][statistic] for time in sorted(rows)] for rows in sides)
         return before, after
 
 
@@ -185,8 +185,19 @@ def _lead(timing: _Series, statistic: str, sample: _Series, chance: float) -> It
     pairs = [*periods[0], *periods[1]]
     overall, within = rank_correlation(pairs), rank_correlation(*periods)
     before, after = sample.values("mean")
-    moved = chance_of_rise(before, after) if overall > 0 else chance_of_rise(after, before)
-    if moved < _FALSE_LEAD and chance_of_correlation(overall, len(pairs)) < chance:
+    sign = math.copysign(1, overall)
+    moved = chance_of_rise(*([sign * level for level in levels] for levels in (before, after)))
+    # Over all steps, a correlation drowns a spell that takes up only a few of them.
+    highest = max(timing.values(statistic)[0])
+    calm, slow = (
+        [sign * level for took, level in pairs if (took > highest) is side]
+        for side in (False, True)
+    )
+    together = min(
+        chance_of_correlation(overall, len(pairs)),
+        chance_of_rise(calm, slow) if calm and slow else 1,
+    )
+    if moved < _FALSE_LEAD and together < chance / 2:
         row = sample.wholes[1]
         yield {
             "metric": row["metric"],

@@ -1,6 +1,7 @@
 """What the pages hold. tests/interop/test_browser.py has a browser draw them."""
 
 import json
+import random
 import re
 from datetime import UTC, datetime, timedelta
 from html import unescape
@@ -131,8 +132,24 @@ def test_the_job_page_shows_the_last_configuration_and_a_finished_job_is_not_sta
     html = page(store, "/job", id="007")
     assert rows(html, "config") == ["n true bool node.example 5"]
     assert charts(html)["step"]["lines"][0]["y"] == [3, 8]
+    first, last = map(datetime.fromisoformat, charts(html)["step"]["range"])
+    assert timedelta(minutes=11) < last - first < timedelta(minutes=12)
     assert len(rows(html, "records")) == 6
     assert 'id="stalled"' not in page(store, "/")
+
+
+def test_the_fleet_page_gives_no_hint_on_noise(store):
+    chance = random.Random(0)
+    for host, slowed in (("calm.example", 1), ("slow.example", 8)):
+        facts = (
+            (ago, "arex", f"timing{number}", {}, factor * chance.lognormvariate(0, 1), "s")
+            for number in range(30)
+            for ago in range(20, 2880, 40)
+            for factor in [slowed if ago < 1440 and number == 7 else 1]
+        )
+        publish(store, host, *facts)
+    hinted = [row.split() for row in rows(page(store, "/"), "hosts") if "×" in row]
+    assert [(row[0], row[-1]) for row in hinted] == [("slow.example", "timing7")]
 
 
 def test_an_empty_store_says_what_to_do(store):

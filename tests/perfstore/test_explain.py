@@ -84,6 +84,23 @@ def test_a_slow_spell_shows_in_the_tail(local):
     assert worst["moved_with"][0]["params"] == {"mode": "iowait"}
 
 
+@pytest.mark.parametrize("start", [100, 215])
+def test_a_spell_of_a_tenth_of_the_period_is_found_with_what_rose_and_what_fell(local, start):
+    def busy(minute):
+        return 5 if start <= minute < start + 24 else 1
+
+    chance = random.Random(0)
+    free = (
+        record(minute, "sysinfo", "memfree", chance.uniform(8e9, 9e9) / busy(minute), "B")
+        for minute in range(-MINUTES, MINUTES)
+    )
+    upload(local, [*simulated(0, busy), *free])
+    worst = next(explain(local, PERIOD, HOST, None))
+    assert worst["metric"] == "timing0"
+    leads = {lead["metric"] for lead in worst["moved_with"]}
+    assert leads - {"controldirfiles"} == {"cpuusage", "memfree"}
+
+
 def test_noise_and_a_speed_up_give_nothing(local):
     for seed in range(12):
         host = f"ce{seed}.example.org"
@@ -171,6 +188,8 @@ def test_the_route_and_the_command_agree_and_are_for_readers(store):
     report = run(*words, "--host", HOST, *store.client_options()).stdout
     assert report.startswith("arex timing0: ") and "correlation, not cause" in report
     assert HOST in run(*words, "--metric", "timing0", *store.client_options()).stdout
+    misspelt = run(*words, "--host", "ce1.exmaple.org", *store.client_options())
+    assert "no host has uploaded under the name ce1.exmaple.org" in misspelt.stderr
     store.stop()
     stopped = run(*words, "--host", HOST, "--data", store.data, "--format", "json").stdout
     assert [json.loads(line)["ratio"] for line in stopped.splitlines()] == [
