@@ -29,12 +29,15 @@ def run(scratch: Path) -> Iterator[Result]:
         node.request("DELETE", "/warm-up")
         for name, file in files.items():
             yield from _ingest(node, name, file, authority, scratch)
-        with StoreProcess(scratch / "queried", authority) as store:
+        with (
+            StoreProcess(scratch / "queried", authority) as store,
+            store.session(store.reader) as session,
+        ):
             publish(store, own, RECORDS, scratch)
             their_size = opensearch_peer.settled_size(node, "own")
             seconds = interleave(
                 {
-                    "ours": lambda: percentiles(store, RECORDS),
+                    "ours": lambda: percentiles(store, session, RECORDS),
                     "theirs": lambda: opensearch_peer.percentiles(node, "own", RECORDS),
                 },
                 rounds=12,

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import shutil
 import time
 from pathlib import Path
+
+import requests
 
 from benchmarks.bench_publish import _busy_compute_element
 from benchmarks.harness import delivered
@@ -35,10 +38,11 @@ def publish(store: StoreProcess, file: Path, records: int, scratch: Path) -> flo
     return seconds
 
 
-def percentiles(store: StoreProcess, records: int) -> float:
-    """Seconds for percentiles by metric and hour, TLS handshake included."""
+def percentiles(store: StoreProcess, session: requests.Session, records: int) -> float:
+    """Seconds for percentiles by metric and hour. As with the peers, the connection is kept."""
     start = time.perf_counter()
-    rows = store.query("summary", by="metric", step="1h")
+    reply = session.get(f"{store.url}/v1/summary?by=metric&step=1h", timeout=200)
+    rows = [json.loads(line) for line in reply.content.splitlines()]
     seconds = time.perf_counter() - start
     delivered("the store", sum(row["count"] for row in rows), records)
     return seconds

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import io
 import os
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,28 +22,40 @@ from perfstore.decoding.shapes import SHAPES, Shape
 
 _WORKERS = min(4, os.cpu_count() or 1)
 _MEMORY = 192 << 20
+_MEMORY_ASIDE = 10 << 20
 # Pieces of very short lines, or with one very long, would take much memory and give few records.
 _SHORTEST_LINE = 24
 _LARGEST_PIECE = 5 << 20
 
-_COLUMNS = f"number::BIGINT * {PLACES_IN_LINE} AS place, series, time, params, value"
+# A large upload is many batches that wait for one commit. Only this many wait in memory.
+_places_in_memory = threading.Semaphore(2)
 
 
 class Table(NamedTuple):
-    """Packed rows that are held in DuckDB."""
+    """Lines that are held in DuckDB, beside a table that numbers the series of their heads."""
 
     database: Connection
     name: str
 
     def __iter__(self) -> Iterator[Any]:
         with self.database.cursor() as cursor:
-            yield from fetched(cursor.execute(f"SELECT {_COLUMNS} FROM {self.name}"))
+            yield from fetched(cursor.execute(self._packed))
 
     @contextmanager
     def as_arrow(self) -> Iterator[object]:
-        """The rows as a stream that another database can read once."""
+        """The packed rows as a stream that another database can read once."""
         with self.database.cursor() as cursor:
-            yield cursor.sql(f"SELECT {_COLUMNS} FROM {self.name}").__arrow_c_stream__()
+            yield cursor.sql(self._packed).__arrow_c_stream__()
+
+    @property
+    def _packed(self) -> str:
+        place = f"number::BIGINT * {PLACES_IN_LINE} AS place"
+        return f"SELECT {place}, series, time, params, value FROM {self.taken}"
+
+    @property
+    def taken(self) -> str:
+        """The lines that are records, as SQL."""
+        return f"{self.name} JOIN {self.name}_heads USING (head) WHERE time IS NOT NULL"
 
 
 class _Found(NamedTuple):
@@ -82,6 +95,11 @@ def take_common_lines(
                 yield from collect()
         while running:
             yield from collect()
+    if _places_in_memory.acquire(blocking=False):
+        batch.resources.callback(_places_in_memory.release)
+    else:
+        with suppress(duckdb.Error):  # With no room on the disk, it stays where it is.
+            database.execute(f"SET memory_limit = '{_MEMORY_ASIDE}B'")
 
 
 class _Piece(NamedTuple):
@@ -108,7 +126,7 @@ class _Piece(NamedTuple):
                 for number, shape in enumerate(SHAPES):
                     if missing and all(mark in self.data for mark in shape.marks):
                         table = Table(self.database, f"piece_{self.start}_{number}")
-                        found.append(self._select(cursor, shape, text, table, []))
+                        found.append(self._select(cursor, shape, text, table))
                         missing -= found[-1].records
                 taken = self._taken(cursor, found) if missing else None
         except duckdb.Error:  # For want of memory or disk, say. The reader needs neither.
@@ -116,41 +134,33 @@ class _Piece(NamedTuple):
         others = () if taken is None else (line for line in everything if line[0] not in taken)
         return [each for each in found if each.records], others
 
-    def _select(
-        self, cursor: Connection, shape: Shape, text: str, table: Table, refused: list[str]
-    ) -> _Found:
-        # The head is most of a line, so it is kept only on the first row of its series.
+    def _select(self, cursor: Connection, shape: Shape, text: str, table: Table) -> _Found:
         cursor.execute(
-            f"""CREATE OR REPLACE TABLE {table.name} AS
+            f"""CREATE TABLE {table.name} AS
                 WITH lines AS (
                     SELECT line, (ordinal + $2 - 1)::INTEGER AS number
-                    FROM unnest(string_split($1, chr(10))) WITH ORDINALITY AS _(line, ordinal)),
-                matched AS MATERIALIZED ({shape.query}),
-                heads AS (
-                    SELECT head, min(number) AS first,
-                        (row_number() OVER (ORDER BY min(number)) - 1)::INTEGER AS series
-                    FROM matched
-                    WHERE time IS NOT NULL AND head NOT IN (SELECT unnest($3::TEXT[]))
-                    GROUP BY head)
-                SELECT number, series, time, params, value,
-                    CASE WHEN number = first THEN head END AS head
-                FROM matched JOIN heads USING (head) WHERE time IS NOT NULL""",
-            [text, self.start, refused],
+                    FROM unnest(string_split($1, chr(10))) WITH ORDINALITY AS _(line, ordinal))
+                {shape.query}""",
+            [text, self.start],
         )
         groups = cursor.execute(
-            f"""SELECT any_value(head), min(time), max(time), count(*)
-                FROM {table.name} GROUP BY series ORDER BY series"""
+            f"SELECT head, min(time), max(time), count(time) FROM {table.name} GROUP BY head"
         ).fetchall()
-        examples = {head: shape.example(head) for head, *_ in groups}
-        if refused := [head for head, example in examples.items() if example is None]:
-            return self._select(cursor, shape, text, table, refused)
-        series = [series_of(self.origin.stored(each)) for each in examples.values() if each]
-        spans = [(first, last) for _, first, last, _ in groups]
-        return _Found(table, series, spans, sum(group[-1] for group in groups))
+        cursor.execute(f"CREATE TABLE {table.name}_heads (head TEXT, series INTEGER)")
+        series: list[Series] = []
+        spans, records = [], 0
+        with cursor.appender(f"{table.name}_heads") as heads:
+            for head, first, last, count in groups:
+                if count and (example := shape.example(head)):
+                    heads.append_row(head, len(series))
+                    series.append(series_of(self.origin.stored(example)))
+                    spans.append((first, last))
+                    records += count
+        return _Found(table, series, spans, records)
 
     def _taken(self, cursor: Connection, found: list[_Found]) -> set[int]:
         taken: set[int] = set()
         for each in found:
-            [(numbers,)] = cursor.execute(f"SELECT list(number) FROM {each.table.name}").fetchall()
+            [(numbers,)] = cursor.execute(f"SELECT list(number) FROM {each.table.taken}").fetchall()
             taken.update(numbers or ())
         return taken
