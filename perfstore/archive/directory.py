@@ -11,6 +11,7 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -19,6 +20,9 @@ from pathlib import Path
 from perflog._durable import sync_directory, write_durably
 from perflog._errors import PerflogError, UsageError
 from perfstore.archive.packs import Pack
+
+#: The names of the working directories that queries and uploads make.
+SCRATCH = re.compile(r"(\.export|derived)-[a-z0-9_]{8}|spill-[0-9a-f]{32}")
 
 _FORMAT = 1
 
@@ -70,10 +74,22 @@ class DataDirectory:
             raise PerflogError(f"{self._format} is missing; restore the archive from a backup")
         if not wanted:
             raise UsageError(f"{self.path} holds no store; give the --data of `serve` or `import`")
+        # The store deletes what it takes for its index and its scratch.
+        if (taken := self._foreign()) and not self._format.exists():
+            raise UsageError(
+                f"{self.path} holds no store, but has {taken.name}; give a new or empty directory"
+            )
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.packs.mkdir(mode=0o700, exist_ok=True)
         sync_directory(self.path)
         sync_directory(self.path.absolute().parent)
+
+    def _foreign(self) -> Path | None:
+        """Something under a name that a store would use."""
+        for path in self.path.glob("*"):
+            if path.name == "index" or SCRATCH.fullmatch(path.name):
+                return path
+        return None
 
     def _claim(self, descriptor: int, alone: bool) -> None:
         try:

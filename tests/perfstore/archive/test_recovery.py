@@ -189,3 +189,11 @@ def test_a_query_creates_no_store(data):
 def test_reindex_waits_for_no_one(opened, data):
     with pytest.raises(PerflogError, match="is in use; stop the store first"):
         reindex(data, None)
+
+
+@pytest.mark.parametrize("name", ["index", "derived-analysis"])
+def test_no_store_is_begun_where_it_would_delete_someones_files(data, name):
+    (data / name).mkdir(parents=True)
+    with pytest.raises(UsageError, match=f"holds no store, but has {name}"):
+        Store(data)
+    assert os.listdir(data) == [name]
