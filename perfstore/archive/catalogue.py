@@ -176,7 +176,7 @@ class Catalogue:
 
     def expire(self, pack: PackState, size: int) -> None:
         """Forget the segments of `pack`, which is the oldest that has any."""
-        with self._transaction():
+        with self._synced(), self._transaction():
             self._run(_UNCOUNT_FOR_HOSTS, pack.newest)
             self._run("DELETE FROM hosts WHERE segments = 0")
             self._run("DELETE FROM segments WHERE sequence <= ?", pack.newest)
@@ -247,6 +247,16 @@ class Catalogue:
 
     def _places(self, where: str, *values: object) -> list[Place]:
         return [Place(*row) for row in self._run(f"{_PLACES} WHERE {where}", *values)]
+
+    @contextmanager
+    def _synced(self) -> Iterator[None]:
+        """For a change that must not be undone by a power cut, since a pack then shrinks."""
+        with self._lock:
+            self._run("PRAGMA synchronous = FULL")
+            try:
+                yield
+            finally:
+                self._run("PRAGMA synchronous = NORMAL")
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
