@@ -6,6 +6,7 @@ import io
 import logging
 import shutil
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -26,6 +27,8 @@ Progress = Callable[[int], None]
 _WINDOW = 5000
 _ROUND_SECONDS = 5.0
 _QUERY_WAIT_SECONDS = 30.0
+#: A busy index also refuses large segments and takes small ones, but not for this long.
+_REFUSAL_SECONDS = 300.0
 
 
 def open_index(data: Path, opensearch: str | None, identity: str) -> Index:
@@ -70,6 +73,13 @@ class Indexer:
         self._adding: set[int] = set()
         self._horizon = 0
         self._failure: Exception | None = None
+        self._failing_since = 0.0
+        #: Why the index must be built again, until that has begun.
+        self._damage: IndexDamagedError | None = None
+        #: A segment that was seen in the index.
+        self._witness: int | None = None
+        #: Segments that the index refused while it took others, and when each was last tried.
+        self._refused: dict[int, float] = {}
         self._attempts = 0
         self._wanted = threading.Event()
         self._closing = False
@@ -120,9 +130,11 @@ class Indexer:
             self._wait() if self._thread else self.catch_up()
         index = self.index
         try:
+            if self._thread:
+                self._check_not_deleted()
             yield index
         except IndexDamagedError as error:
-            if self._opensearch or not self._thread:
+            if not self._thread:
                 raise
             if index is self.index:
                 self._failed(error)
@@ -131,8 +143,8 @@ class Indexer:
 
     def catch_up(self, progress: Progress | None = None, *, last: int | None = None) -> None:
         """Index the segments that are missing, and remove those that the archive has lost."""
-        if isinstance(self._failure, IndexDamagedError) and not self._opensearch:
-            self._start_again(self._failure)
+        if self._damage:
+            self._start_again(self._damage)
         last = self._archive.newest() if last is None else last
         horizon = self._archive.horizon()
         if self._checked < 0 or horizon != self._horizon:
@@ -148,11 +160,20 @@ class Indexer:
         self._failure = None
 
     def _is_behind(self, owed: int) -> bool:
-        return (
-            self._checked < owed
-            or self._horizon != self._archive.horizon()
-            or isinstance(self._failure, IndexDamagedError)
+        return bool(
+            self._checked < owed or self._horizon != self._archive.horizon() or self._damage
         )
+
+    def _check_not_deleted(self) -> None:
+        """Neither engine objects to a query after its files have been deleted under it."""
+        if not self._opensearch and not (self._data / "index").exists():
+            raise IndexDamagedError(f"{self._data / 'index'} was deleted")
+        witness = self._witness
+        if witness is None or not self._archive.has(witness):
+            first = next(self.index.segments(self._archive.horizon() + 1), None)
+            self._witness = first and first.sequence
+        elif not any(self.index.segments(witness, witness)) and self._archive.has(witness):
+            raise IndexDamagedError("the index was deleted")
 
     def _wait(self) -> None:
         with self._changed:
@@ -176,7 +197,10 @@ class Indexer:
             try:
                 settled = min([seen, *(sequence - 1 for sequence in self._adding.copy())])
                 seen = self._archive.newest()
+                if not self._damage:
+                    self._check_not_deleted()
                 self.catch_up(last=max(self._owed, settled))
+                self._retry_refused()
             except Exception as error:
                 self._failed(error)
             with self._changed:
@@ -189,15 +213,51 @@ class Indexer:
         indexed = {known.sequence for known in self.index.segments(self._checked + 1, last)}
         if lost := indexed - counts.keys():
             self.index.remove(lost)
-        for sequence in sorted(counts.keys() - indexed):
+        missing = sorted(counts.keys() - indexed - self._refused.keys())
+        others = [sequence for sequence in missing if counts[sequence]]
+        for sequence in missing:
             if self._closing:
                 return
-            self._index_from_archive(sequence)
+            try:
+                self._index_from_archive(sequence)
+            except IndexUnavailableError:
+                if not (others and others[-1] > sequence and self._has_waited()):
+                    raise
+                self._index_after(others.pop(), sequence)
             if progress:
                 progress(counts[sequence])
         with self._changed:
             self._checked = last
             self._changed.notify_all()
+
+    def _has_waited(self) -> bool:
+        """Whether a refusal cannot be put down to load. Only a started store has any."""
+        failing = time.monotonic() - self._failing_since if self._failure else -1
+        return not self._thread or failing >= _REFUSAL_SECONDS
+
+    def _index_after(self, other: int, sequence: int) -> None:
+        """If the index takes `other` and still refuses `sequence`, the segment is at fault."""
+        left_out = self.left_out
+        self._index_from_archive(other)
+        try:
+            self._index_from_archive(sequence)
+        except IndexUnavailableError as error:
+            if self.left_out != left_out:  # The index never saw `other`.
+                raise
+            self._refused[sequence] = time.monotonic()
+            self.left_out += 1
+            _log.error("segment %d is left out until the index takes it: %s", sequence, error)
+
+    def _retry_refused(self) -> None:
+        for sequence, tried in self._refused.copy().items():
+            if not self._closing and time.monotonic() - tried >= _REFUSAL_SECONDS:
+                try:
+                    self._index_from_archive(sequence)
+                except IndexUnavailableError as error:
+                    self._refused[sequence] = time.monotonic()
+                    _log.error("segment %d is still left out: %s", sequence, error)
+                else:
+                    del self._refused[sequence]
 
     def _index_from_archive(self, sequence: int) -> None:
         try:
@@ -215,9 +275,10 @@ class Indexer:
             _log.error("%s, and is left out of the index; restore it from a backup", error)
         except (IndexUnavailableError, IndexDamagedError, OSError):
             raise
-        except Exception:  # One host's segment must not hold up everyone's queries for ever.
+        except Exception as error:  # One host's segment must not hold up everyone's queries.
             self.left_out += 1
-            _log.exception("segment %d is left out of the index", sequence)
+            trace = None if isinstance(error, PerflogError) else error
+            _log.error("segment %d is left out of the index: %s", sequence, error, exc_info=trace)
 
     def _remove_lost(self, first: int, last: int | None) -> None:
         while True:
@@ -232,10 +293,12 @@ class Indexer:
     def _start_again(self, cause: IndexDamagedError) -> None:
         with self._changed:
             self._checked, self._owed = -1, self._archive.newest()
-        with suppress(PerflogError):
-            self.index.close()
-        self.index = self._replacement(cause)
-        self._failure = None
+        if not self._opensearch:
+            with suppress(PerflogError):
+                self.index.close()
+            self.index = self._replacement(cause)
+        self._refused.clear()
+        self._witness = self._failure = self._damage = None
 
     def _replacement(self, cause: IndexDamagedError) -> Index:
         _log.warning("building the index again from the archive: %s", cause)
@@ -247,4 +310,8 @@ class Indexer:
             expected = isinstance(error, (IndexUnavailableError, IndexDamagedError, OSError))
             message = "uploads will be indexed later: %s"
             _log.warning(message, error, exc_info=None if expected else error)
+        if not self._failure:
+            self._failing_since = time.monotonic()
+        if isinstance(error, IndexDamagedError):
+            self._damage = error
         self._failure = error

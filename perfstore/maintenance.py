@@ -30,14 +30,15 @@ def reindex(data: Path, opensearch: str | None, progress: Progress | None = None
         if not opensearch:
             delete_embedded_index(data)
         with closing(Indexer(archive, data, opensearch)) as indexer:
-            indexer.index.clear()
+            if opensearch:
+                indexer.index.clear()
             indexer.catch_up(progress)
         if opensearch:
             delete_embedded_index(data)
         if indexer.left_out or any(archive.pack_faults()):
             raise Damaged(
-                "the index is built, without the damaged parts of the archive; "
-                "`perfstore verify` lists them"
+                "the index is built, without the damaged parts of the archive or the segments "
+                "named above; `perfstore verify` lists them"
             )
         return sum(host["records"] for host in archive.hosts())
 

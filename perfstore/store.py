@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import logging
-import re
 import shutil
 import tempfile
 import threading
@@ -16,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
-from perflog._errors import PerflogError
+from perflog._errors import PerflogError, UsageError
 from perflog._record import Record, format_time
 from perflog._summary import Row
 from perflog._times import find_zone
@@ -34,6 +33,7 @@ from perfstore.archive import (
 )
 from perfstore.archive.archive import Clock, system_clock
 from perfstore.archive.body import is_small
+from perfstore.archive.directory import SCRATCH
 from perfstore.decoding import decode, stored_records
 from perfstore.index import Index, Selection
 from perfstore.indexer import Indexer, Progress, reading_of
@@ -44,7 +44,6 @@ _log = logging.getLogger(__name__)
 _LARGE_UPLOADS_AT_ONCE = 2
 _RETENTION_SECONDS = 3600.0
 _CHUNK = 2**20
-_SCRATCH = re.compile(r"(\.export|derived)-[a-z0-9_]{8}|spill-[0-9a-f]{32}")
 
 
 class Store:
@@ -204,9 +203,10 @@ class Store:
         for segment in self.archive.with_rejected(host and host.lower(), since, until):
             try:
                 content = io.BytesIO(self.archive.read(segment))
+                reading = reading_of(segment, segment.state_before)
             except Expired:
                 continue
-            except Damaged as error:
+            except (Damaged, UsageError) as error:  # This host may since have lost its time zone.
                 _log.error("%s", error)
                 continue
             where = {
@@ -215,7 +215,7 @@ class Store:
                 "filename": segment.filename,
                 "offset": segment.offset,
             }
-            for item in stored_records(content, reading_of(segment, segment.state_before)):
+            for item in stored_records(content, reading):
                 if not isinstance(item, Record):
                     yield {**where, "line": item.line, "cause": item.cause, "text": item.text}
 
@@ -232,5 +232,5 @@ def _remove_scratch(data: Path, older_than: float) -> None:
     """The working directories of a process that was killed."""
     for path in data.iterdir():
         with suppress(OSError):
-            if _SCRATCH.fullmatch(path.name) and time.time() - path.stat().st_mtime >= older_than:
+            if SCRATCH.fullmatch(path.name) and time.time() - path.stat().st_mtime >= older_than:
                 shutil.rmtree(path)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -307,6 +308,10 @@ class Archive:
             if place.sequence <= self.horizon():
                 raise Expired(f"retention has removed segment {place.sequence}") from None
             raise
+        except OSError as error:
+            if error.errno != errno.EIO:
+                raise
+            raise Damaged(f"{pack.path} cannot be read: {error.strerror}") from error
 
 
 def _describe(pack: Pack, entry: Entry, index: int) -> Segment:

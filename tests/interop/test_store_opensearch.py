@@ -1,9 +1,12 @@
 """Real stores over the real OpenSearch: an outage, two processes, and a change of engine."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
+from perfstore.indexer import open_index
 from perfstore.maintenance import verify
 from tests.support.commands import SAMPLES, run, wait_for
 from tests.support.opensearch import OpenSearchProcess
@@ -88,3 +91,15 @@ def test_reindex_moves_a_store_to_opensearch_and_back(tmp_path, authority, store
         assert (store.data / "index").exists() == (store is embedded)
         with store:
             assert answers(store) == expected
+
+
+def test_indices_deleted_under_a_running_store_are_built_again(store_on, opensearch, host):
+    with store_on("store") as store:
+        store.put(host, "1", lines([1]))
+        assert served(store) == [1]
+        identity = json.loads((store.data / "archive/format.json").read_text())["identity"]
+        with closing(open_index(store.data, opensearch.url, identity)) as index:
+            index.clear()
+        store.put(host, "2", lines([2]))
+        wait_for(lambda: store.request("GET", "/v1/records", store.reader).status_code == 200)
+        assert served(store) == [1, 2]

@@ -1,16 +1,40 @@
 """The index falling behind the archive, and catching up."""
 
+import errno
 import shutil
 import threading
+from contextlib import suppress
 
 import pytest
 
-from perflog._errors import TryLaterError
+from perflog._errors import TryLaterError, UsageError
 from perfstore import indexer
+from perfstore.archive.packs import Pack
 from perfstore.index import IndexUnavailableError
 from perfstore.store import Store
 from tests.support.commands import wait_for
 from tests.support.uploads import lines, put, values
+
+
+def answer(store):
+    """The first answer that a store gives."""
+
+    def asked():
+        with suppress(TryLaterError):
+            return [values(store)]
+
+    return wait_for(asked)[0]
+
+
+def refuse(store, patch, is_refused):
+    add = store.index.add
+
+    def choosy_add(sequence, digest, batch):
+        if is_refused(batch):
+            raise IndexUnavailableError("short of memory")
+        add(sequence, digest, batch)
+
+    patch.setattr(store.index, "add", choosy_add)
 
 
 def test_while_the_index_fails_uploads_succeed_and_no_answer_is_partial(opened, monkeypatch):
@@ -96,3 +120,84 @@ def test_queries_and_small_uploads_do_not_wait_for_large_uploads(opened, monkeyp
     for thread in threads:
         thread.join()
     assert values(opened) == [0, 1, 1, 2, 2, 3]
+
+
+def test_a_segment_that_the_index_always_refuses_holds_up_nobody_for_ever(opened, monkeypatch):
+    opened.start()
+    with monkeypatch.context() as patch:
+        refuse(opened, patch, lambda batch: batch.records > 1)
+        for numbers in ([1, 2], [3, 4], [5], [6]):
+            put(opened, lines(numbers), filename=str(numbers))
+            with pytest.raises(TryLaterError, match="short of memory"):
+                values(opened)
+        monkeypatch.setattr(indexer, "_REFUSAL_SECONDS", 0)
+        assert answer(opened) == [5, 6]
+    wait_for(lambda: answer(opened) == [1, 2, 3, 4, 5, 6])
+
+
+def test_an_index_that_refuses_every_segment_never_gives_a_partial_answer(opened, monkeypatch):
+    monkeypatch.setattr(indexer, "_REFUSAL_SECONDS", 0)
+    opened.start()
+    refuse(opened, monkeypatch, lambda batch: batch.records)
+    for content in (lines([1]), lines([2]), b"no record\n"):
+        put(opened, content, None)
+    for _ in range(3):
+        with pytest.raises(TryLaterError, match="short of memory"):
+            values(opened)
+
+
+@pytest.mark.parametrize("made_again", [False, True])
+def test_an_index_deleted_under_a_running_store_is_built_again(opened, data, made_again):
+    opened.start()
+    put(opened, lines([1]))
+    assert values(opened) == [1]
+    if made_again:  # As OpenSearch does with the next write.
+        opened.index.remove([opened.archive.newest()])
+    else:
+        shutil.rmtree(data / "index")
+    put(opened, lines([2]), filename="later")
+    assert answer(opened) == [1, 2]
+
+
+def test_a_rebuild_that_could_not_begin_is_tried_again(opened, data, monkeypatch):
+    def full_disk(*_):
+        raise IndexUnavailableError("no space")
+
+    opened.start()
+    put(opened, lines([1]))
+    with monkeypatch.context() as patch:
+        patch.setattr(indexer, "open_index", full_disk)
+        shutil.rmtree(data / "index")
+        for _ in range(2):
+            with pytest.raises(TryLaterError):
+                values(opened)
+    assert answer(opened) == [1]
+
+
+@pytest.mark.parametrize("lost", ["sector", "zone"])
+def test_a_segment_that_can_no_longer_be_read_costs_only_itself(data, monkeypatch, caplog, lost):
+    read, find_zone = Pack.read, indexer.find_zone
+
+    def bad_sector(pack, entry, place):
+        if entry.position == 0:
+            raise OSError(errno.EIO, "Input/output error")
+        return read(pack, entry, place)
+
+    def fewer_zones(name):
+        if name != "UTC":
+            raise UsageError(f"{name} is not a time zone")
+        return find_zone(name)
+
+    with Store(data) as store:
+        put(store, lines([1]) + b"first\n", timezone="+01:00")
+        put(store, lines([2]) + b"second\n", filename="other")
+    shutil.rmtree(data / "index")
+    if lost == "sector":
+        monkeypatch.setattr(Pack, "read", bad_sector)
+    else:
+        monkeypatch.setattr(indexer, "find_zone", fewer_zones)
+    with Store(data) as store:
+        assert values(store) == [2]
+        assert [row["text"] for row in store.rejected()] == ["second"]
+    assert "left out of the index" in caplog.text
+    assert "Traceback" not in caplog.text
