@@ -8,7 +8,13 @@ from datetime import datetime
 import click
 
 from perflog._cli import printable, warn
-from perflog._options import format_option, since_option, until_option, where_option
+from perflog._options import (
+    format_option,
+    since_option,
+    timezone_option,
+    until_option,
+    where_option,
+)
 from perflog._output import print_lines, row_lines
 from perflog._summary import Row
 from perflog._units import readable
@@ -22,6 +28,7 @@ from perfstore.commands._options import Source, selection, source_options
 @where_option
 @since_option
 @until_option
+@timezone_option
 @format_option
 def command(
     source: Source,
@@ -30,6 +37,7 @@ def command(
     where: str | None,
     since: datetime | None,
     until: datetime | None,
+    timezone: str | None,
     format: str,
 ) -> None:
     """Say which timings slowed on a host, and which host samples moved with them.

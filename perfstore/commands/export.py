@@ -14,7 +14,7 @@ import click
 
 from perflog._cli import say
 from perflog._errors import UsageError
-from perflog._options import since_option, until_option, where_option
+from perflog._options import since_option, timezone_option, until_option, where_option
 from perflog._units import readable
 from perfstore.commands._options import Source, selection, source_options
 from perfstore.commands._progress import progress
@@ -28,6 +28,7 @@ _FORMATS = {".parquet": "parquet", ".csv": "csv", ".jsonl": "json", ".json": "js
 @where_option
 @since_option
 @until_option
+@timezone_option
 @click.option(
     "--format",
     type=click.Choice(["parquet", "csv", "json"], case_sensitive=False),
@@ -39,6 +40,7 @@ def command(
     where: str | None,
     since: datetime | None,
     until: datetime | None,
+    timezone: str | None,
     format: str | None,
 ) -> None:
     """Write the records that match to FILE, for pandas and the like.

@@ -47,6 +47,8 @@ def command(
     """
     if (since or until) and not rejected:
         raise UsageError("--since and --until go with --rejected")
+    if host and not host.isprintable():
+        raise UsageError(f"{host!r} is not a host name")
     with source.store() if source.data else source.client() as store:
         rows: Iterable[dict[str, Any]]
         if rejected:

@@ -9,7 +9,13 @@ from datetime import datetime
 import click
 
 from perflog._cli import say
-from perflog._options import format_option, since_option, until_option, where_option
+from perflog._options import (
+    format_option,
+    since_option,
+    timezone_option,
+    until_option,
+    where_option,
+)
 from perflog._output import print_lines, record_lines
 from perflog._record import Record
 from perfstore.commands._options import Source, selection, source_options
@@ -20,9 +26,15 @@ from perfstore.commands._options import Source, selection, source_options
 @where_option
 @since_option
 @until_option
+@timezone_option
 @format_option
 def command(
-    source: Source, where: str | None, since: datetime | None, until: datetime | None, format: str
+    source: Source,
+    where: str | None,
+    since: datetime | None,
+    until: datetime | None,
+    timezone: str | None,
+    format: str,
 ) -> None:
     """Print every record that matches, in order of time.
 

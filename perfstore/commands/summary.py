@@ -12,6 +12,7 @@ from perflog._options import (
     format_option,
     since_option,
     step_option,
+    timezone_option,
     until_option,
     where_option,
 )
@@ -24,6 +25,7 @@ from perfstore.commands._options import Source, selection, source_options
 @where_option
 @since_option
 @until_option
+@timezone_option
 @by_option
 @step_option
 @format_option
@@ -32,6 +34,7 @@ def command(
     where: str | None,
     since: datetime | None,
     until: datetime | None,
+    timezone: str | None,
     by: tuple[str, ...],
     step: timedelta | None,
     format: str,

@@ -156,6 +156,7 @@ def test_verify_is_silent_or_names_each_fault(tmp_path):
         (["records"], "give --url or --data, or set PERFSTORE_URL"),
         (["records", "--url", "https://127.0.0.1:1", "--data", "."], "not both"),
         (["summary", "--data", "absent"], "absent holds no store"),
+        (["hosts", "--data", "absent", "--rejected", "\udcff"], "is not a host name"),
         (["import", "--data", "new", "--host", "../x", "-"], "is not a host name"),
     ],
 )
@@ -228,3 +229,11 @@ def test_without_the_extra_the_client_works_and_the_rest_say_what_to_install(sto
         result = perfstore(*command.split(), "--data", "data", status=1, **plain)
         (line,) = result.stderr.splitlines()
         assert "pip install '.[store]'" in line
+
+
+@pytest.mark.parametrize("command", ["records", "summary", "export", "explain --metric SCAN-JOBS"])
+def test_times_are_read_in_the_zone_given(imported, command):
+    query = (*command.split(), "--data", imported, "--since", "2026-12-25T01:00")
+    query += ("--until", "2026-12-25T12:00", "--timezone")
+    assert rows(*query, "UTC")
+    assert rows(*query, "+05:00") == []
