@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from perflog._errors import PerflogError
+from perflog._errors import PerflogError, UsageError
 from perfstore.store import Store
 from perfstore.trust.reload import Trust
 from perfstore.web.app import create_app
@@ -133,6 +133,8 @@ async def _listen(
         number = error.errno or 0  # Below 0, it is the name server's.
         cause = os.strerror(number) if number > 0 else error.strerror or error
         raise PerflogError(f"cannot listen on {shown}:{port}: {cause}") from error
+    except UnicodeError as error:
+        raise UsageError(f"cannot listen on {shown}:{port}: not a host name") from error
     stack.callback(server.close)
     for sock in server.sockets:
         # asyncio's backlog is also how many it accepts at a time, which must stay small for

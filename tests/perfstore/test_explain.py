@@ -15,7 +15,7 @@ from perflog._line import format_record
 from perflog._record import Record
 from perfstore.archive import Origin
 from perfstore.explain import explain
-from perfstore.explain.ranks import chance_of_rise, rank_correlation, ranks
+from perfstore.explain.ranks import chance_of_larger_share, chance_of_rise, rank_correlation, ranks
 from perfstore.index import Selection
 from perfstore.store import Store
 from tests.support.commands import run
@@ -202,6 +202,14 @@ def test_the_chance_of_a_rise_is_a_true_bound():
     chances = [chance_of_rise([n for n in range(14) if n not in after], after) for after in splits]
     for level in (0.001, 0.01, 0.05):
         assert 0 < sum(chance <= level for chance in chances) <= level * len(splits)
+
+
+@given(st.lists(st.integers(0, 30), min_size=4, max_size=4))
+def test_the_chance_of_a_larger_share_is_just_above_fishers(counts):
+    a, b, m, n = counts[0], counts[1], counts[0] + counts[2], counts[1] + counts[3]
+    tail = sum(math.comb(m, k) * math.comb(n, a + b - k) for k in range(a + 1))
+    exact = tail / math.comb(m + n, a + b)
+    assert exact * 0.999 <= chance_of_larger_share((a, m), (b, n)) <= exact * 4
 
 
 @given(st.lists(st.integers(0, 5), min_size=2))

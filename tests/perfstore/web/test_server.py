@@ -145,6 +145,8 @@ def test_a_bad_start_is_one_line(tmp_path, authority):
     options = ["--data", tmp_path / "data", "--cert", server.cert, "--key", server.key]
     options += ["--ca-dir", authority.ca_dir, "--readers", tmp_path / "readers"]
     assert "HOST:PORT" in run("perfstore", "serve", *options, "--listen", "8443", status=2).stderr
+    typo = run("perfstore", "serve", *options, "--listen", "127.0..1:0", status=2)
+    assert typo.stderr.endswith("perfstore: cannot listen on 127.0..1:0: not a host name\n")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
         result = run("perfstore", "serve", *options, "--listen", address, status=1)
