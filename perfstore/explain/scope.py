@@ -106,5 +106,5 @@ def _bounded(row: Row) -> Row:
     for name in STATISTICS:
         figure = row[name]  # It is None if it overflowed.
         if figure is None or abs(figure) > _LARGEST:
-            row[name] = math.copysign(_LARGEST, figure or row["mean"] or -1)
+            row[name] = math.copysign(_LARGEST, figure or row["mean"] or row["max"] or -1)
     return row
