@@ -10,7 +10,7 @@ import math
 import tempfile
 from collections import OrderedDict, deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import chain, groupby, islice
@@ -39,22 +39,28 @@ _FEW_RECORDS = 20_000
 
 
 def records(
-    index: Index, selection: Selection, *, slowest: bool = False, limit: int | None = None
+    index: Index,
+    selection: Selection,
+    *,
+    slowest: bool = False,
+    limit: int | None = None,
+    scratch: Path | None = None,
 ) -> Generator[Record, None, None]:
     """`Index.records`, with the derived metrics that the filter names."""
-    with closing(index.records(selection, slowest=slowest, limit=limit)) as written:
-        if not _named(selection.where):
-            yield from written
-            return
-        with closing(_derived(index, selection)) as derived:
-            if not slowest:
-                merged = heapq.merge(written, derived, key=lambda record: record.time)
-            elif limit is None:
-                merged = heapq.merge(written, sorted(derived, key=_slowness), key=_slowness)
-            else:
-                worst = heapq.nsmallest(limit, derived, key=_slowness)
-                merged = heapq.merge(written, worst, key=_slowness)
-            yield from islice(merged, limit)
+    if not _named(selection.where):
+        yield from index.records(selection, slowest=slowest, limit=limit)
+        return
+    with (
+        closing(index.records(selection, slowest=slowest, limit=limit)) as written,
+        closing(_derived(index, selection)) as derived,
+    ):
+        if not slowest:
+            yield from islice(heapq.merge(written, derived, key=_time), limit)
+        elif limit is not None and limit <= _FEW_RECORDS:
+            yield from heapq.nsmallest(limit, chain(written, derived), key=_slowness)
+        else:
+            with _passing_index(chain(written, derived), scratch) as passing:
+                yield from passing.records(Selection(), slowest=True, limit=limit)
 
 
 def summary(
@@ -72,18 +78,28 @@ def summary(
         head = list(islice(selected, _FEW_RECORDS))
         if len(head) < _FEW_RECORDS:
             yield from summarise(head, by, step)
-            return
-        # `summarise` holds every group and value in memory. A passing index does not.
-        from perfstore.index.embedded import DuckDBIndex
+        else:
+            with _passing_index(chain(head, selected), scratch) as passing:
+                yield from passing.summary(Selection(), by, step)
 
-        with (
-            tempfile.TemporaryDirectory(prefix="derived-", dir=scratch) as directory,
-            closing(DuckDBIndex(Path(directory), memory=128 << 20)) as passing,
-        ):
-            with Batch(scratch) as batch:
-                batch.add_records(enumerate(chain(head, selected)))
-                passing.add(0, "", batch)
-            yield from passing.summary(Selection(), by, step)
+
+@contextmanager
+def _passing_index(selected: Iterable[Record], scratch: Path | None) -> Iterator[Index]:
+    """To sort or summarise more records than memory should hold."""
+    from perfstore.index.embedded import DuckDBIndex
+
+    with (
+        tempfile.TemporaryDirectory(prefix="derived-", dir=scratch) as directory,
+        closing(DuckDBIndex(Path(directory), memory=128 << 20)) as passing,
+    ):
+        with Batch(scratch) as batch:
+            batch.add_records(enumerate(selected))
+            passing.add(0, "", batch)
+        yield passing
+
+
+def _time(record: Record) -> datetime:
+    return record.time
 
 
 def _slowness(record: Record) -> tuple[float, datetime]:
@@ -105,9 +121,16 @@ def _named(where: Filter | None, wanted: bool = True) -> set[str]:
 
 def _derived(index: Index, selection: Selection) -> Generator[Record, None, None]:
     named, selects = _named(selection.where), matcher(selection.as_filter())
-    with closing(index.records(_sources(selection))) as sources:
-        for record in _with_totals(_transfers(sources)):
-            if record.metric in named and selects(record):
+    # Each has its own pass. In one, a minute's throughputs would have to wait for its totals.
+    kinds = ((_totals, named - {"dtrthroughput"}), (_throughputs, named & {"dtrthroughput"}))
+    with ExitStack() as stack:
+        streams = [
+            derive(_transfers(stack.enter_context(closing(index.records(_sources(selection))))))
+            for derive, wanted in kinds
+            if wanted
+        ]
+        for record in heapq.merge(*streams, key=_time):
+            if record.metric in named and math.isfinite(record.value) and selects(record):
                 yield record
 
 
@@ -212,20 +235,22 @@ def _transfers(sources: Iterable[Record]) -> Iterator[_Event]:
         yield from settle(record)
 
 
-def _with_totals(events: Iterable[_Event]) -> Iterator[Record]:
-    """For each minute, the totals of each delivery host, stamped with its start, then the rest."""
+def _throughputs(events: Iterable[_Event]) -> Iterator[Record]:
+    for record, _, throughput in events:
+        if throughput is not None:
+            yield record._replace(metric="dtrthroughput", value=throughput, unit="B/s")
+
+
+def _totals(events: Iterable[_Event]) -> Iterator[Record]:
+    """The files and bytes of each delivery host and minute, stamped with the minute's start."""
     for minute, group in groupby(events, lambda e: e[0].time.replace(second=0, microsecond=0)):
         totals: dict[tuple[str | None, str | None, str], Record] = {}
-        written, throughputs = set(), []
-        for record, size, throughput in group:
+        written = set()
+        for record, size, _ in group:
             server = record.params.get("deliveryhost")
             if record.metric in DERIVED:
                 written.add((record.host, server, record.metric))
                 continue
-            if throughput is not None:
-                throughputs.append(
-                    record._replace(metric="dtrthroughput", value=throughput, unit="B/s")
-                )
             params = {} if server is None else {"deliveryhost": server}
             names = (record.host, record.version, record.system, None, None)
             amounts = (("filestransferred", 1.0, "count"), ("bytestransferred", size, "B"))
@@ -234,5 +259,4 @@ def _with_totals(events: Iterable[_Event]) -> Iterator[Record]:
                     key = (record.host, server, metric)
                     total = amount + (totals[key].value if key in totals else 0)
                     totals[key] = Record(minute, *names, metric, params, total, unit)
-        derived = chain((totals[key] for key in totals if key not in written), throughputs)
-        yield from (record for record in derived if math.isfinite(record.value))
+        yield from (totals[key] for key in totals if key not in written)

@@ -41,7 +41,8 @@ class Batch:
         self._newest_version: tuple[int, str] | None = None
         # One entry for each pickle in the file, which is ours alone and has no name.
         self._tables: list[Table | None] = []
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=scratch)  # noqa: SIM115
+        directory = str(scratch) if scratch else None
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=directory)  # noqa: SIM115
         self.resources.callback(self._file.close)
 
     def __enter__(self) -> Batch:

@@ -65,9 +65,9 @@ class DuckDBIndex:
                 if known == [(digest,)]:
                     return
                 _delete(cursor, [sequence])
-            self._series = self._series or _SeriesNumbers(cursor)
+            numbers = self._series = self._series or _SeriesNumbers(cursor)
             for part in batch.parts():
-                _insert(cursor, sequence, self._series.of(part.series, cursor), part)
+                _insert(cursor, sequence, numbers.of(part.series, cursor), part)
             with cursor.appender("segments") as segments:
                 segments.append_row(sequence, digest, batch.records)
 

@@ -33,7 +33,10 @@ def summary_row(
         row["time"] = format_time(from_micros(keys[-2]))
     row["unit"] = keys[-1]
     # Rounding must not put a figure above the maximum.
-    middle = [min(figure, maximum) for figure in (scaled_sum / count / SCALE, *percentiles)]
+    middle = [
+        min(figure, maximum) if math.isfinite(figure) else figure
+        for figure in (scaled_sum / count / SCALE, *percentiles)
+    ]
     for name, figure in zip(STATISTICS, (count, scaled_sum / SCALE, *middle, maximum)):
         row[name] = plain_number(figure) if math.isfinite(figure) else None
     return row

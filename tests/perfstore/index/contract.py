@@ -230,6 +230,7 @@ class Contract:
         add(index, FIRST, [record(0, 1.7e308, unit="B", host="bad")] * 3 + [record(0, 2)])
         bad, good = index.summary(ALL, ["host"], None)
         assert (bad["count"], bad["sum"], bad["max"]) == (3, None, 1.7e308)
+        assert bad["mean"] in (None, pytest.approx(1.7e308))
         assert (good["sum"], good["p50"]) == (2, 2)
 
     def test_percentiles_against_a_sorted_list(self, index):
@@ -247,7 +248,7 @@ class Contract:
                 rank = share * (len(ordered) - 1)
                 if self.rank_error:
                     slack = 1 + self.rank_error * len(ordered)
-                    assert bisect_left(ordered, row[name]) <= math.ceil(rank + slack)
+                    assert bisect_left(ordered, row[name]) <= rank + slack
                     assert bisect_right(ordered, row[name]) >= rank - slack
                 else:
                     low, high = ordered[math.floor(rank)], ordered[math.ceil(rank)]

@@ -96,6 +96,8 @@ def test_what_was_written_is_not_derived_again(index):
     assert values(index, "filestransferred") == [5]
     slowest = derived.records(index, where(ALL_THREE), slowest=True, limit=2)
     assert [each.value for each in slowest] == [77, 14]
+    slowest = derived.records(index, where(ALL_THREE), slowest=True)
+    assert [each.value for each in slowest] == [77, 14, 5, 3]
 
 
 @pytest.mark.parametrize(
