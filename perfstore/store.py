@@ -184,7 +184,9 @@ class Store:
     ) -> Generator[Record, None, None]:
         """Records in order of time, or the largest values first. Close it to stop early."""
         with self._indexer.current() as index:
-            yield from derived.records(index, selection, slowest=slowest, limit=limit)
+            yield from derived.records(
+                index, selection, slowest=slowest, limit=limit, scratch=self.data
+            )
 
     def summary(
         self, selection: Selection, by: Sequence[str], step: timedelta | None = None
