@@ -112,18 +112,18 @@ async def _fetching(store: StoreProcess, hosts: list[Credential]) -> dict[tuple[
 
         async def fetch(metric: str) -> float:
             started = time.perf_counter()
-            async with session.get("/v1/fetch", params={"metric": metric, "wait": 30}) as response:
+            async with session.get("/v1/fetch", params={"metric": metric, "wait": 60}) as response:
                 body = await response.read()
             elapsed = 1000 * (time.perf_counter() - started)
             delivered("the fetch", json.loads(body)["sum"], len(hosts))
             await asyncio.sleep(0.5)
             return elapsed
 
-        pulled = min([await fetch(metric) for metric in _PULLED])
+        pulled = statistics.median([await fetch(metric) for metric in _PULLED])
         for _ in range(2 * _REFRESH + 2):  # Until every agent is pushing.
             await fetch("loadavg")
         started, used = time.monotonic(), _cpu_seconds(server)
-        cached = min([await fetch("loadavg") for _ in range(16)])
+        cached = statistics.median([await fetch("loadavg") for _ in range(16)])
         share = (_cpu_seconds(server) - used) / (time.monotonic() - started)
     memory = server.memory_info().rss / 1e6
     for agent in agents:
@@ -161,9 +161,7 @@ async def _simulated_agent(store: StoreProcess, host: Credential, ready: asyncio
                 answered, demand = demand["pulls"], await response.json()
             if not seen["version"]:
                 ready.release()
-            tasks.create_task(
-                push({name for name, _ in demand["pulls"].items() - answered.items()})
-            )
+            await push({name for name, _ in demand["pulls"].items() - answered.items()})
 
 
 def _session(store: StoreProcess, credential: Credential) -> aiohttp.ClientSession:

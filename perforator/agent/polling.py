@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from perflog._config import Config
-from perflog._https import refusal
+from perflog._https import Session, refusal
 from perforator.agent.demand import Demand, parse_demand
 from perforator.agent.worker import Worker
 
@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 class Polling(Worker):
     job = "polling the store"
 
-    def __init__(self, config: Config, obey: Callable[[Demand], None]) -> None:
+    def __init__(self, config: Config, obey: Callable[[Demand, Session | None], None]) -> None:
         super().__init__(config)
         self._obey = obey
         self._connection = secrets.token_hex(8)
@@ -41,7 +41,7 @@ class Polling(Worker):
         previous, self._demand = self._demand, parse_demand(response.content)
         if previous == Demand():
             _log.info("connected to %s as %s", self._config.url, self._demand.names[0])
-        self._obey(self._demand)
+        self._obey(self._demand, self.session())
         if self._demand.version == previous.version:
             return max(0, started + _SHORTEST_IDLE_POLL - time.monotonic())
         return 0
@@ -49,4 +49,4 @@ class Polling(Worker):
     def recover(self) -> None:
         self._connection = secrets.token_hex(8)
         self._demand = Demand()
-        self._obey(self._demand)
+        self._obey(self._demand, None)

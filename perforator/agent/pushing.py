@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from perflog._config import Config
-from perflog._https import refusal
+from perflog._https import Session, refusal
 from perforator.agent.demand import Demand
 from perforator.agent.readings import Instruments, Measurement, reading
 from perforator.agent.worker import Worker
@@ -18,6 +19,8 @@ from systemdata.probe import Probe
 _GATHER = 0.2
 # Seconds after which a metric goes out without its slow instances, such as a dead mount's.
 _PATIENCE = 0.8
+# Seconds for which the next poll waits, so that a pull is answered on its connection.
+_LOAN = 0.3
 _PUSH_DEADLINE = 10.0
 # A wake-up on the dot might find that the clock is not quite there.
 _PAST_THE_DOT = 0.001
@@ -46,10 +49,23 @@ class Pushing(Worker):
         #: For each subscription, its refresh interval and which multiple of it was sampled last.
         self._slots: dict[str, tuple[float, float]] = {}
         self._underway: dict[str, _Underway] = {}
+        self._borrowed: Session | None = None
+        self._using_borrowed = threading.Lock()
+        self._pushed = threading.Event()
 
-    def obey(self, demand: Demand) -> None:
-        self._demand = demand
+    def obey(self, demand: Demand, idle: Session | None = None) -> None:
+        """`idle` is the poll's session, which the caller does without until this returns.
+
+        Otherwise a fetch after a quiet spell would cost the store a handshake with every node.
+        """
+        borrows = idle is not None and demand.pulls.items() - self._demand.pulls.items()
+        self._pushed.clear()
+        self._borrowed, self._demand = idle if borrows else None, demand
         self.wake()
+        if borrows:
+            self._pushed.wait(_LOAN)
+            with self._using_borrowed:
+                self._borrowed = None
 
     def step(self) -> float | None:
         demand, now, wall = self._demand, time.monotonic(), self._wall_clock()
@@ -87,8 +103,11 @@ class Pushing(Worker):
 
     def _push(self, metrics: list[str]) -> None:
         body = {name: reading(name, self._underway.pop(name).measurements) for name in metrics}
-        response = self.session().post(
-            f"{self._config.url}/v1/push", json=body, timeout=_PUSH_DEADLINE
-        )
+        with self._using_borrowed:
+            session = self._borrowed or self.session()
+            response = session.post(
+                f"{self._config.url}/v1/push", json=body, timeout=_PUSH_DEADLINE
+            )
+            self._pushed.set()
         if response.status_code != 204:
             raise refusal(response)

@@ -16,6 +16,7 @@ from perflog._config import Config, read_config
 from systemdata.programs import kill_programs
 
 if TYPE_CHECKING:
+    from perflog._https import Session
     from perforator.agent.demand import Demand
     from perforator.agent.worker import Worker
 
@@ -53,7 +54,7 @@ class Agent:
             if self._config is None or config.enabled or not is_readable:
                 return
             config = replace(self._config, enabled=False)
-        if not afresh and self._config and (config, config.arc) == (self._config, self._config.arc):
+        if not afresh and self._config and _meaning(config) == _meaning(self._config):
             return
         self.stop()
         self._config = config
@@ -88,6 +89,11 @@ def run(path: Path | None, schedule: Schedule) -> None:
     agent.stop()
 
 
+def _meaning(config: Config) -> object:
+    """A `Config` compares without ARC's own options, some of which the probes read."""
+    return config, config.arc.blocks
+
+
 def _workers(config: Config, schedule: Schedule) -> list[Worker]:
     # Imported here, so that an agent that is switched off stays small.
     from perforator.agent.polling import Polling
@@ -101,9 +107,9 @@ def _workers(config: Config, schedule: Schedule) -> list[Worker]:
     if config.url:
         pushing = Pushing(config, all_probes(config))
 
-        def obey(demand: Demand) -> None:
-            pushing.obey(demand)
+        def obey(demand: Demand, idle: Session | None) -> None:
             publishing.obey(demand)
+            pushing.obey(demand, idle)
 
         workers += [pushing, Polling(config, obey)]
     return workers

@@ -46,8 +46,8 @@ def node(store, directory, name, probes, wall_clock=time.time):
     config = load_config(store.compute_element(directory / name, name))
     pushing, connected = Pushing(config, probes, wall_clock), threading.Event()
 
-    def obey(demand):
-        pushing.obey(demand)
+    def obey(demand, idle):
+        pushing.obey(demand, idle)
         pushing.demand = demand
         if demand.names:
             connected.set()
@@ -146,6 +146,14 @@ def test_no_probe_runs_before_or_after_anyone_asks(store, tmp_path):
         asked = calls["x"]
         time.sleep(0.6)
     assert calls == {"x": asked}
+
+
+def test_a_pull_is_answered_on_the_connection_of_the_poll(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("perforator.agent.pushing._LOAN", 60)
+    with node(store, tmp_path, "a.example.org", [probe("x", lambda: [(1, {})])]) as pushing:
+        for metric, status in (("x", "ok"), ("y", "unsupported")):
+            assert statuses(fetch(store, metric, wait=30).json()) == {"a.example.org": status}
+        assert pushing._session is None
 
 
 def test_statuses_and_instances(store, tmp_path):

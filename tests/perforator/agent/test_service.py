@@ -7,8 +7,10 @@ import time
 import psutil
 import pytest
 
-from tests.support.commands import run, wait_for
-from tests.support.live import AgentProcess, Watcher, fetch, statuses
+from perflog._config import read_config
+from perforator.agent.service import Agent, Schedule
+from tests.support.commands import run, wait_for, write_arcconf
+from tests.support.live import AgentProcess, fetch, statuses
 
 
 def edit(agent, old, new):
@@ -33,6 +35,18 @@ def test_it_samples_and_publishes_on_its_schedule_and_listens_on_nothing(store, 
         assert "LISTEN" not in {each.status for each in process.net_connections()}
         assert agent.stop() == 0
     assert "failed" not in agent.log
+
+
+def test_the_workers_start_again_only_when_the_configuration_changes(tmp_path, caplog):
+    caplog.set_level("INFO")
+    agent = Agent(Schedule(sample=300, publish=900))
+    starts = []
+    for extra in ("", "", "# A comment.", "[lrms]\nslurm_bin_path = /opt/slurm"):
+        path = write_arcconf(tmp_path / "arc.conf", extra, perflogdir=tmp_path / "perfdata")
+        agent.configure(read_config(path))
+        starts.append(caplog.text.count("running as"))
+    agent.stop()
+    assert starts == [1, 1, 1, 2]
 
 
 def test_switched_off_it_stays_alive_does_nothing_and_follows_the_switch(store, tmp_path):
@@ -88,10 +102,10 @@ def test_a_revoked_node_is_dropped(store, tmp_path):
     with AgentProcess(store, tmp_path / "ce1", **settings) as agent:
         agent.ready()
         store.authority.publish_crl(credential)
-        wait_for(lambda: statuses(fetch(store, "loadavg").json()) == {agent.name: "down"})
+        # A pull ends the poll that the node already had open.
+        wait_for(lambda: fetch(store, "loadavg", wait=0.2).status_code == 503)
         agent.logged("revoked")
-        with Watcher(store, metrics=["loadavg"]) as watcher:
-            assert watcher.until(lambda: watcher.samples)[0].sum is None
+        assert fetch(store, "memtotal", wait=0.2).status_code == 503
 
 
 def test_it_stops_at_once_though_the_store_is_silent_and_squeue_hangs(store, tmp_path):
