@@ -41,17 +41,20 @@ CREATE TABLE hosts (
 )
 """
 
+# A last record that lies in the future is a wrong clock's, and gives way to the next upload.
 _COUNT_FOR_HOST = """
 INSERT INTO hosts VALUES (?, ?, ?, ?, ?, 1, ?, ?, ?) ON CONFLICT (host) DO UPDATE SET
     subject = excluded.subject,
     version = iif(
-        excluded.last_record >= last_record,
+        excluded.last_record >= last_record OR last_record > excluded.last_upload,
         coalesce(excluded.version, version),
         coalesce(version, excluded.version)
     ),
     last_upload = excluded.last_upload,
     last_record = iif(
-        last_record IS NULL OR excluded.last_record > last_record, excluded.last_record, last_record
+        last_record >= excluded.last_record AND last_record <= excluded.last_upload,
+        last_record,
+        coalesce(excluded.last_record, last_record)
     ),
     segments = segments + 1,
     bytes = bytes + excluded.bytes,

@@ -244,3 +244,12 @@ def test_a_rate_is_right_in_a_period_whose_steps_would_be_under_a_minute(store):
         "lines"
     ]
     assert set(line["y"][1:-1]) == {2 / 60}
+
+
+def test_one_record_from_the_future_does_not_freeze_a_hosts_version_and_last_record(store):
+    host = store.authority.host("ce.example")
+    for name, (year, version) in enumerate([(2100, "ARC 6"), (2021, "ARC 7"), (2020, "ARC 5")]):
+        line = f"{year}-01-01T00:00:00.000000Z, -, {version}, arex, -, -, SCAN-JOBS, -, 1 s\n"
+        store.put(host, f"f{name}", line)
+    (row,) = store.query("hosts")
+    assert (row["version"], row["last_record"][:4]) == ("ARC 7", "2021")
