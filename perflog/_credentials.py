@@ -20,6 +20,8 @@ class ClientContext(ssl.SSLContext):
     """TLS settings that remember their CA directory, where the CRLs are too."""
 
     ca_dir: Path
+    #: The one that we show.
+    certificate: Certificate
     #: Which CRLs were missing or expired, when a server was last checked.
     doubts: tuple[str, ...] = ()
 
@@ -44,8 +46,9 @@ class ClientContext(ssl.SSLContext):
 
 def client_context(cert: Path, key: Path, ca_dir: Path, password: Password = None) -> ClientContext:
     """Show `cert`, and trust the CAs in `ca_dir` alone."""
-    current_certificate(cert)
+    certificate = current_certificate(cert)
     context = trusting(ca_dir)
+    context.certificate = certificate
     load_key(context, cert, key, password)
     return context
 

@@ -30,6 +30,10 @@ class Health:
     #: The store that sent a `Retry-After`, and when that runs out.
     paused_by: str = ""
     paused_until: float = 0.0
+    #: The last file of which the store confirmed bytes, up to where, and under which host's name.
+    confirmed_file: str = ""
+    confirmed_end: int = 0
+    confirmed_host: str = ""
     dropped_files: int = 0
     dropped_bytes: int = 0
     dropped_records: int = 0

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from perflog._directory import open_regular
-from perflog._durable import write_durably
+from perflog._durable import sync_directory, write_durably
 from perflog._errors import PerflogError
 from perforator.spool import Spool, SpoolFile
 
@@ -59,6 +59,12 @@ class Ledger:
         if self._lines != len(self._entries):
             with suppress(OSError):
                 self._rewrite()
+
+    def forget(self) -> None:
+        """Have every file offered again. This works on a full disk too."""
+        self._path.unlink(missing_ok=True)
+        sync_directory(self._path.parent)
+        self._entries, self._lines, self._can_append = {}, 0, False
 
     def _rewrite(self) -> None:
         lines = [_line(name, *entry) for name, entry in self._entries.items()]

@@ -24,8 +24,11 @@ from perforator.spool import Spool, SpoolFile
 
 if TYPE_CHECKING:
     from perflog._https import Session
+    from perforator.upload import Uploader
 
 _LOCK_SECONDS = 10.0
+#: Seconds. Runs that follow each other once a second need not ask about a restore each time.
+_TOO_SHORT_FOR_A_RESTORE = 10.0
 
 
 def publish(
@@ -52,7 +55,7 @@ def publish(
         try:
             queue = run.collect(rotate)
             if config.url and queue:
-                run.send(queue, session, patience, report)
+                run.send(queue, session, patience, report, is_quick=rotate is not None)
             if rotate is None:
                 run.prune()
         except OSError as error:
@@ -68,6 +71,7 @@ class _Run:
         self._clock = clock
         self._ledger = Ledger(spool)
         self._health = Health.load(spool)
+        self._busy: set[logrotate.FileId] = set()
         self.outcome = Outcome()
 
     def collect(self, only: Collection[str] | None) -> list[SpoolFile]:
@@ -82,10 +86,14 @@ class _Run:
         sync_directory(spool.path)
         sync_directory(config.directory)
         # Asked after the renames, when logrotate can no longer open what we have taken.
-        busy = logrotate.files_in_use()
+        self._busy = logrotate.files_in_use()
         if only is None:
-            logrotate.admit(spool, busy, self._clock(), problems)
-        waiting = (file for file in spool.files() if not self._ledger.is_published(file))
+            logrotate.admit(spool, self._busy, self._clock(), problems)
+        return self._queue()
+
+    def _queue(self) -> list[SpoolFile]:
+        busy = self._busy
+        waiting = (file for file in self._spool.files() if not self._ledger.is_published(file))
         return [file for file in waiting if (file.status.st_dev, file.status.st_ino) not in busy]
 
     def send(
@@ -94,6 +102,8 @@ class _Run:
         session: Session | None,
         patience: float,
         report: Callable[[Outcome], None],
+        *,
+        is_quick: bool,
     ) -> None:
         # These load requests and cryptography, which a run with nothing to send can do without.
         from perforator.delivery import deliver
@@ -106,19 +116,39 @@ class _Run:
                 f"{config.url} has asked not to be called for another {readable(pause, 's')}"
             )
             return
+        just_served = not health.last_status and (
+            0 <= now - health.last_success < _TOO_SHORT_FOR_A_RESTORE
+        )
         try:
             with ExitStack() as stack:
                 session = session or stack.enter_context(connect(config))
                 uploader = Uploader(config, session, patience)
                 try:
+                    if not (is_quick and just_served) and self._was_restored(uploader):
+                        self._ledger.forget()
+                        health.confirmed_file = ""
+                        queue = self._queue()
                     deliver(queue, self._spool, self._ledger, uploader, now, self.outcome, report)
                 finally:
+                    if uploader.confirmed:
+                        health.confirmed_file, health.confirmed_end = uploader.confirmed
+                        health.confirmed_host = uploader.host
                     health.paused_by = config.url or ""
                     health.paused_until = self._clock() + uploader.pause if uploader.pause else 0.0
         except PerflogError as error:
             self.outcome.error = error
         if self.outcome.error is None:
             health.last_success = self._clock()
+
+    def _was_restored(self, uploader: Uploader) -> bool:
+        """A backup holds all uploads up to some moment, so if it lacks any it lacks our last.
+
+        Under a new name we would find none of our files, and sending them would double them.
+        """
+        health = self._health
+        if not health.confirmed_file or health.confirmed_host != uploader.host:
+            return False
+        return uploader.has_lost(health.confirmed_file, health.confirmed_end)
 
     def prune(self) -> None:
         retention = Retention(self._config, self._spool, self._ledger, self._clock())

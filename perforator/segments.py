@@ -25,6 +25,9 @@ class Segment(NamedTuple):
     sha256: str
 
 
+EMPTY = Segment(b"", 0, hashlib.sha256().hexdigest())
+
+
 def cut(source: BinaryIO, offset: int, aim: int, *, final: bool) -> Segment | None:
     """`aim` bytes from `offset` and the rest of their last line, or None if no line is whole.
 

@@ -13,7 +13,7 @@ from perflog._errors import PerflogError, TryLaterError
 from perflog._https import Session, open_session, refusal
 from perflog._times import host_zone_name
 from perforator.backoff import Backoff, retry_after
-from perforator.segments import LARGEST_CUT, Segment, cut, digest_of
+from perforator.segments import EMPTY, LARGEST_CUT, Segment, cut, digest_of
 from perforator.spool import UnsendableError
 
 #: A request may take this long, and as much longer as its body needs on a very slow link.
@@ -59,6 +59,34 @@ class Uploader:
         self._aim = LARGEST_CUT
         #: The seconds of a `Retry-After` that this run could not wait out.
         self.pause = 0.0
+        #: The last file of which the store has confirmed bytes, and up to where.
+        self.confirmed: tuple[str, int] | None = None
+
+    @property
+    def host(self) -> str:
+        """Whose files these are to the store."""
+        certificate = self._session.context.certificate
+        return next(iter(certificate.host_names), certificate.subject)
+
+    def has_lost(self, name: str, end: int) -> bool:
+        """Whether the store now has a file end before `end`. An empty segment asks it."""
+        while True:
+            try:
+                response = self._put(name, EMPTY, end, 0)
+            except TryLaterError:
+                if not self._backoff.wait():
+                    raise
+                continue
+            if response.status_code in (200, 201):
+                self._receipt(response, EMPTY, end)
+                return False
+            if response.status_code == 409:
+                theirs = _count(_fields(response).get("end"))
+                return theirs is not None and theirs < end
+            try:
+                self._wait_or_raise(response)
+            except FileRefusedError:
+                return False  # One file must not hold up the others.
 
     def send(
         self, name: str, source: BinaryIO, offset: int, modified: float, *, final: bool
@@ -89,6 +117,8 @@ class Uploader:
                 self._wait_or_raise(response)
                 continue
             offset = progress.end
+            if offset:
+                self.confirmed = name, offset
             yield progress
         self._aim = aim
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perforator import backoff, upload
+from perforator import backoff, publish, upload
 from perforator.backoff import LONGEST_PAUSE, Backoff, retry_after
 from tests.support.front import Exchange, answer
 from tests.support.site import DAY, HOUR, Site, age, line
@@ -223,7 +223,8 @@ def test_a_file_that_the_store_holds_differently_is_set_aside(site, theirs):
     assert set(site.stored()) == {9}
 
 
-def test_a_store_restored_from_backup_gets_again_what_it_lost(tmp_path, store):
+@pytest.mark.parametrize(("later", "rotate"), [(0, None), (60, ())], ids=["full", "quick"])
+def test_a_store_restored_from_backup_gets_again_what_it_lost(tmp_path, store, later, rotate):
     site = Site(tmp_path / "ce", store)
     site.write()
     site.published()
@@ -240,7 +241,39 @@ def test_a_store_restored_from_backup_gets_again_what_it_lost(tmp_path, store):
     store.start()
 
     site.write(2, growing)
-    assert site.published().records == 4
-    (site.spool / "ledger").unlink()
-    assert site.published().records == 1
+    assert site.published(later, rotate=rotate).records == 5
     site.assert_exactly_once()
+
+
+def test_a_new_store_gets_all_that_is_kept_even_if_the_first_run_is_cut_short(site, front, store):
+    for _ in range(20):
+        site.write(2)
+        site.published(rotate={"arex.perflog"})
+    site.write(2000)
+    site.published(2 * HOUR)
+    assert [path.name[:4] for path in site.spooled()] == ["arex", "bund"]
+    site.store, front.behind = store, (store, store.authority.host(site.name))
+    front.script = [Exchange.pass_on] * 5 + [answer(503)]
+    site.write()
+    assert site.publish().exit_status == 75
+    site.published()
+    site.assert_exactly_once()
+
+
+def test_a_host_with_a_new_name_does_not_take_the_store_for_a_restored_one(site):
+    site.write()
+    site.published()
+    renamed = site.store.authority.host(f"new-{site.name}")
+    site.configure(perflog_cert=renamed.cert, perflog_key=renamed.key)
+    site.write(1)
+    assert site.published().records == 1
+
+
+def test_the_store_is_asked_once_a_run_but_not_once_a_second(site, front, monkeypatch):
+    monkeypatch.setattr(publish, "_TOO_SHORT_FOR_A_RESTORE", 600)
+    quick = ["a.perflog"]
+    for later, rotate, asked in [(0, None, 0), (0, None, 1), (0, quick, 1), (HOUR / 2, quick, 2)]:
+        site.write(1, "a.perflog")
+        site.published(later, rotate=rotate)
+        assert len(front.questions) == asked
+    assert len(front.requests) == 4

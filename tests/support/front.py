@@ -16,6 +16,10 @@ class Exchange(BaseHTTPRequestHandler):
         self.arrived = time.monotonic()
         self.size = int(self.headers.get("Content-Length", 0))
         self.close_connection = True
+        if front.behind and self.command == "PUT" and not self.size:
+            front.questions.append(self)
+            self.pass_on()
+            return
         front.requests.append(self)
         (front.script.pop(0) if front.script else front.otherwise)(self)
 
@@ -76,6 +80,8 @@ class Front:
         self.script = []
         self.otherwise = Exchange.pass_on
         self.requests = []
+        #: Empty segments, which ask where a file ends. They are always passed on.
+        self.questions = []
         self.closing = threading.Event()
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(credential.cert, credential.key)
