@@ -27,8 +27,8 @@ _MEMORY_ASIDE = 10 << 20
 _SHORTEST_LINE = 24
 _LARGEST_PIECE = 5 << 20
 
-# A large upload is many batches that wait for one commit. Only this many wait in memory.
-_places_in_memory = threading.Semaphore(2)
+# A large upload is many batches that wait for one commit. Only one waits in memory.
+_place_in_memory = threading.Lock()
 
 
 class Table(NamedTuple):
@@ -95,8 +95,8 @@ def take_common_lines(
                 yield from collect()
         while running:
             yield from collect()
-    if _places_in_memory.acquire(blocking=False):
-        batch.resources.callback(_places_in_memory.release)
+    if _place_in_memory.acquire(blocking=False):
+        batch.resources.callback(_place_in_memory.release)
     else:
         with suppress(duckdb.Error):  # With no room on the disk, it stays where it is.
             database.execute(f"SET memory_limit = '{_MEMORY_ASIDE}B'")

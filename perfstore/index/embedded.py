@@ -24,8 +24,8 @@ from perfstore.index.statistics import SCALE, summary_row
 
 FORMAT = 1
 
-_MEMORY = 400 << 20
-_BYTES_FOR_A_VALUE = 32
+_MEMORY = 300 << 20
+_BYTES_FOR_A_VALUE = 28
 _SERIES_COLUMNS = ", ".join(Series._fields)
 _MAX_SEQUENCE = 2**63 - 1
 _CACHED_SERIES_SIZE = 32 << 20

@@ -168,11 +168,11 @@ def test_a_large_segment_reaches_the_index_whole_and_in_order(tmp_path, monkeypa
         assert list(index.records(where('a = "1"'))) == []
 
 
-def test_only_two_batches_wait_in_memory(tmp_path):
+def test_only_one_batch_waits_in_memory(tmp_path):
     data, scratch = OWN % (b"a=" + b"x" * 2000) * 8000, tmp_path / "scratch"
     scratch.mkdir()
     with closing(DuckDBIndex(tmp_path / "index")) as index, ExitStack() as stack:
-        batches = [stack.enter_context(decode(io.BytesIO(data), ORIGIN, scratch)) for _ in range(3)]
+        batches = [stack.enter_context(decode(io.BytesIO(data), ORIGIN, scratch)) for _ in range(2)]
         assert len(list(scratch.iterdir())) == 1
         index.add(FIRST, "digest", batches[-1])
         assert list(index.recount()) == [(FIRST, 8000)]
