@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 from collections.abc import Callable, Iterator, Set
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from perflog._directory import SUFFIX, open_regular
 
@@ -16,7 +17,8 @@ SPOOL_FOLDERS = ("spool/intake", "spool")
 _COMPRESSED = (".gz", ".zst", ".xz", ".bz2")
 
 # `.1`, `.2.gz`, `-20261225.gz`, `.1.gz-2026122508.backup`, and a site's own `dateformat`.
-_ROTATED = re.compile(r"[^.].*\.perflog(?:[-._][0-9][-._T0-9]{0,30}(?:\.(?:gz|zst|xz|bz2))?){0,2}")
+_ENDING = "|".join(map(re.escape, _COMPRESSED))
+_ROTATED = re.compile(rf"[^.].*\.perflog(?:[-._][0-9][-._T0-9]{{0,30}}(?:{_ENDING})?){{0,2}}")
 _IDENTITY_SIZE = 256
 
 
@@ -27,11 +29,22 @@ def is_live(name: str) -> bool:
 
 def is_rotated(name: str) -> bool:
     """Whether this is what logrotate, or a person with gzip, has made of a live file."""
-    stem = _plain(name.removesuffix(".backup"))
+    stem = plain_name(name.removesuffix(".backup"))
     return not is_live(name) and _ROTATED.fullmatch(stem) is not None
 
 
-def _plain(name: str) -> str:
+def is_compressed(name: str) -> bool:
+    """Whether a rotated file's name says so. Rotating it again puts more after the ending."""
+    return any(ending in name.rpartition(SUFFIX)[2] for ending in _COMPRESSED)
+
+
+def is_profile(content: io.BufferedIOBase) -> bool:
+    """Before 5.2.1, ARC kept binary Perl profiles as `infosys.perflog-DATE.gz`."""
+    return cast(io.BufferedReader, content).peek(4).startswith(b"NYTP")
+
+
+def plain_name(name: str) -> str:
+    """The name that a file had before it was compressed."""
     return name.rpartition(".")[0] if name.endswith(_COMPRESSED) else name
 
 
@@ -42,7 +55,7 @@ def record_names(listing: Set[str], known: Set[str] = frozenset()) -> list[str]:
     """
     names = (name for name in listing - known if is_live(name) or is_rotated(name))
     whole = (
-        name for name in names if not name.endswith(_COMPRESSED) or _plain(name) not in listing
+        name for name in names if not name.endswith(_COMPRESSED) or plain_name(name) not in listing
     )
     return sorted(whole, key=lambda name: (not is_live(name), name))
 
@@ -75,7 +88,7 @@ def _opened(folder: Path, on_error: Callable[[OSError], object]) -> Iterator[tup
         except OSError as error:
             on_error(error)
             return
-        for name in [name for name in names if _plain(name) not in tried]:
+        for name in [name for name in names if plain_name(name) not in tried]:
             try:
                 descriptor = open_regular(folder / name)
             except FileNotFoundError:
@@ -86,4 +99,4 @@ def _opened(folder: Path, on_error: Callable[[OSError], object]) -> Iterator[tup
             else:
                 with open(descriptor, "rb") as file:
                     yield folder / name, file
-            tried.add(_plain(name))
+            tried.add(plain_name(name))

@@ -16,11 +16,11 @@ from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import NamedTuple
 
+from perflog._compression import CORRUPT
 from perflog._directory import open_regular
 from perflog._errors import describe
 from perflog._files import SPOOL_FOLDERS, is_live, record_names
 from perflog._reading.parser import Item
-from perflog._reading.stream import DAMAGED
 from perflog._tail import Opened, Tail
 
 #: How long a rotated file stays open for a slow writer, and is then remembered, in seconds.
@@ -145,7 +145,7 @@ class Follower:
     def _read(self, tail: Tail, size: int) -> list[Item]:
         try:
             return tail.read(size)
-        except (OSError, *DAMAGED) as error:
+        except (OSError, *CORRUPT) as error:
             self._on_error(f"{tail.name}: the rest cannot be read: {error}")
             tail.abandon()
             return []
@@ -197,7 +197,7 @@ class Follower:
             pass  # It has moved, and the next scan finds it.
         except OSError as error:
             self._report(entry.path, describe(error))
-        except DAMAGED as error:
+        except CORRUPT as error:
             self._report(entry.path, f"{entry.path}: damaged or cut off: {error}")
 
     def _adopt(self, entry: _Entry, opened: Opened, earlier_size: int) -> bool:

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 from perflog._line import MAX_LINE
 from perflog._reading import Parser
 from perflog._reading.parser import Item
-from perflog._reading.stream import modification_time, unpacked
+from perflog._reading.stream import content_of, modification_time
 
 _HEAD_SIZE = 4096
 _BEYOND_ANY_END = 2**62
@@ -29,7 +29,7 @@ class Opened(NamedTuple):
     @classmethod
     def of(cls, file: BinaryIO) -> Opened:
         status = os.fstat(file.fileno())
-        content = unpacked(file)
+        content = content_of(file)
         is_plain = isinstance(content, io.BufferedReader)
         head = content.read(_HEAD_SIZE)
         file.seek(0)
@@ -63,7 +63,7 @@ class Tail:
     def attach(self, opened: Opened) -> None:
         """Go on in this file."""
         self.opened, self.is_drained, self.active = opened, False, time.monotonic()
-        self._unpacked = None if opened.is_plain else unpacked(opened.file)
+        self._unpacked = None if opened.is_plain else content_of(opened.file)
         self._to_skip = self._offset
 
     def detach(self) -> None:

@@ -7,35 +7,25 @@ another file under its name while we read it. It then gets its name from its con
 from __future__ import annotations
 
 import hashlib
-import importlib
+import io
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
-from perflog._compression import CORRUPT, zstd
+from perflog._compression import CORRUPT, unpacked
 from perflog._directory import SUFFIX, open_regular
 from perflog._durable import sync_directory
 from perflog._errors import describe
-from perflog._files import is_rotated
+from perflog._files import is_compressed, is_profile, is_rotated, plain_name
 from perforator.rotation import regular_files
 from perforator.spool import STILL_SECONDS, Spool, UnsendableError, names_in, new_name, write_frame
 
 #: A file's device and inode.
 FileId = tuple[int, int]
 
-# A file that stood where logrotate wanted to create one has `-DATE.backup` after its own ending.
-_COMPRESSED = re.compile(r"\.(?:gz|zst|xz|bz2)(?:-[0-9]+\.backup)?$")
-# By first bytes, as `compresscmd` and `compressext` need not agree. A Python may be built without
-# lzma or bz2, so these are imported only when a file needs them.
-_UNPACKERS = {
-    b"\x1f\x8b": "gzip",
-    b"\x28\xb5\x2f\xfd": zstd.__name__,
-    b"\xfd7zXZ": "lzma",
-    b"BZh": "bz2",
-}
 _CLAIM_PREFIX = re.compile(r"^[0-9a-f]{16}-")
 
 
@@ -44,10 +34,11 @@ def leftovers(directory: Path, now: float, problems: list[str]) -> dict[Path, os
     names = set(filter(is_rotated, names_in(directory)))
     found = dict(regular_files((directory / name for name in sorted(names)), problems))
     for path, status in list(found.items()):
-        has_twin = _COMPRESSED.fullmatch(path.suffix) and path.stem in names
+        twin = plain_name(path.name)
+        has_twin = twin != path.name and twin in names
         # Twins that are still there after an hour are those of a logrotate that was killed.
         if has_twin and now - status.st_mtime < STILL_SECONDS:
-            found.pop(path.with_suffix(""), None)
+            found.pop(directory / twin, None)
             del found[path]
     return {path: status for path, status in found.items() if not _is_profile(path)}
 
@@ -72,7 +63,7 @@ def admit(spool: Spool, busy: set[FileId], now: float, problems: list[str]) -> N
         if (status.st_dev, status.st_ino) in busy:
             continue
         try:
-            if _COMPRESSED.search(path.name):
+            if is_compressed(path.name):
                 _admit_compressed(spool, path, stem)
             else:
                 _admit_plain(spool, path, stem)
@@ -150,20 +141,12 @@ def _admit_compressed(spool: Spool, path: Path, stem: str) -> None:
 @contextmanager
 def _unpacked(path: Path) -> Iterator[BinaryIO]:
     with open(open_regular(path), "rb") as file:
-        start = file.peek(8)
-        name = next((name for magic, name in _UNPACKERS.items() if start.startswith(magic)), None)
-        if name is None:
-            raise UnsendableError("it is corrupt (not gzip, zstd, xz or bzip2)")
         try:
-            module = importlib.import_module(name)
-        except ImportError as error:
-            raise UnsendableError(f"this Python lacks {name}, which it needs") from error
-        try:
-            yield module.open(file)
-        except (*CORRUPT, getattr(module, "LZMAError", EOFError), OSError) as error:
-            # bz2 reports damage as an OSError with no number.
-            if getattr(error, "errno", None):
-                raise
+            content = unpacked(file)
+            if isinstance(content, io.BufferedReader):
+                raise UnsendableError("it is corrupt (not gzip, zstd, xz or bzip2)")
+            yield cast(BinaryIO, content)
+        except CORRUPT as error:
             raise UnsendableError(f"it is corrupt ({error})") from error
 
 
@@ -176,8 +159,7 @@ def _measure(content: BinaryIO) -> tuple[str, int]:
 
 
 def _is_profile(path: Path) -> bool:
-    """Before 5.2.1, ARC kept binary Perl profiles as `infosys.perflog-DATE.gz`."""
     if path.name.startswith("infosys.perflog-") and path.suffix == ".gz":
-        with suppress(UnsendableError, OSError), _unpacked(path) as content:
-            return content.read(8) == b"NYTProf "
+        with suppress(OSError, *CORRUPT), open(open_regular(path), "rb") as file:
+            return is_profile(unpacked(file))
     return False

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
-from perflog._compression import CORRUPT, decompressed
+from perflog._compression import CORRUPT, unpacked
 from perflog._config import Config
 from perflog._directory import open_regular
 from perforator.bundles import bundle_small_files
@@ -118,14 +118,15 @@ class Retention:
     def _drop(self, path: Path, published: int) -> None:
         # Of a damaged file, we count what can be read.
         with suppress(OSError, *CORRUPT), open(open_regular(path), "rb") as file:
-            for block in _blocks_from(decompressed(file), published):
+            for block in _blocks_from(unpacked(file), published):
                 self.dropped.size += len(block)
                 self.dropped.records += block.count(b"\n")
         path.unlink()
         self.dropped.files += 1
 
 
-def _blocks_from(content: BinaryIO, start: int) -> Iterator[bytes]:
-    while block := content.read(2**18):
+def _blocks_from(content: io.BufferedIOBase, start: int) -> Iterator[bytes]:
+    # `read` would drop what it has gathered when it meets damage.
+    while block := content.read1(2**18):
         yield block[start:]
         start = max(start - len(block), 0)

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import bz2
 import codecs
 import io
-import lzma
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta, tzinfo
 from itertools import chain
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
-from perflog._compression import CORRUPT, decompressed
+from perflog._compression import CORRUPT, unpacked
 from perflog._errors import PerflogError
+from perflog._files import is_profile
 from perflog._reading.parser import NO_TIME, Item, Parser, Rejected
 from perflog._record import Record
 from perflog._times import EPOCH, find_zone
-
-#: What `unpacked` content raises if it is damaged. bzip2 raises a bare `OSError`.
-DAMAGED = (*CORRUPT, lzma.LZMAError)
 
 _CHUNK = 2**16
 _TITLE_LINES = 5
@@ -65,9 +61,9 @@ def read_stream(
     def items() -> Iterator[Item]:
         parser = Parser(zone, modified)
         try:
-            for chunk in _with_newlines(_as_utf8(_chunks(unpacked(file)))):
+            for chunk in _with_newlines(_as_utf8(_chunks(content_of(file)))):
                 yield from parser.feed(chunk)
-        except DAMAGED as error:
+        except CORRUPT as error:
             yield from parser.finish()
             raise PerflogError(
                 f"{name}: damaged or cut off, so the rest is lost: {error}"
@@ -94,17 +90,10 @@ def without_title(items: Iterable[Item]) -> Iterator[Item]:
     yield from items
 
 
-def unpacked(file: BinaryIO) -> io.BufferedIOBase:
+def content_of(file: BinaryIO) -> io.BufferedIOBase:
     """A local file's lines. It is a `BufferedReader` only if the file holds them as they are."""
-    content = cast(io.BufferedReader, decompressed(file))
-    start = content.peek(4)
-    # A site's logrotate may be set to use these.
-    if start.startswith(b"\xfd7zX"):
-        return lzma.LZMAFile(content)
-    if re.match(rb"BZh[1-9]", start):
-        return bz2.BZ2File(content)
-    # Before 5.2.1, ARC kept binary Perl profiles as `infosys.perflog-DATE.gz`.
-    return io.BytesIO() if start.startswith(b"NYTP") else content
+    content = unpacked(file)
+    return io.BytesIO() if is_profile(content) else content
 
 
 def modification_time(descriptor: int) -> datetime | None:

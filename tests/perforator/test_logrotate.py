@@ -24,11 +24,16 @@ def test_every_kind_of_leftover_is_taken(site):
         "-20261222-1798000000.xz": lzma.compress,
         ".4.bz2": bz2.compress,
         ".7.gz": zstd.compress,
+        # From a rule for `perfdata/*`, which rotates its own results again.
+        ".8.gz.1": gzip.compress,
+        "-20261220.gz-20261221": gzip.compress,
+        ".9.gz.1.gz": lambda content: gzip.compress(gzip.compress(content)),
     }
     for ending, pack in packers.items():
         site.write(pack(site.lines()), f"arex.perflog{ending}")
     site.write(gzip.compress(b""), "arex.perflog.5.gz")
     site.write(b"", "arex.perflog.6")
+    assert site.kept() == site.written
     site.published()
     site.assert_exactly_once()
     assert os.listdir(site.directory) == ["spool"]

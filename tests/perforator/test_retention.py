@@ -1,3 +1,4 @@
+import lzma
 import os
 import subprocess
 
@@ -115,6 +116,12 @@ def test_a_corrupt_file_is_set_aside_and_can_be_queued_again(site, front, damage
     subprocess.run(aside["requeue"], shell=True, check=True)
     site.published()
     site.assert_exactly_once()
+
+
+def test_a_dropped_file_that_was_set_aside_counts_by_its_lines(site):
+    site.configure(perflog_max_size="1K")
+    age(site.write(lzma.compress(noise(site, 300_000) * 3)[:-8], "arex.perflog.1.xz"), DAY)
+    assert "dropped 3 unpublished records" in site.publish().problems[-1]
 
 
 def test_a_file_that_shrank_after_it_was_published_is_set_aside(site):

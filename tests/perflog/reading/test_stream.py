@@ -82,6 +82,12 @@ def test_a_cut_off_archive_gives_what_it_holds_and_then_an_error(tmp_path):
     assert len(found) == 5000
 
 
+@pytest.mark.parametrize("name", ["gzip", "zstd", "xz", "bzip2"])
+def test_damage_is_the_same_error_in_every_format(tmp_path, name):
+    with pytest.raises(PerflogError, match="file: damaged or cut off"):
+        read(tmp_path, VARIANTS[name](OWN)[:12] + b"\xff" * 100)
+
+
 def test_a_binary_profile_of_arc_5_holds_no_lines(tmp_path):
     assert read(tmp_path, gzip.compress(b"NYTProf 5 0\n\0\1"), on_rejected=refuse) == []
 
