@@ -93,7 +93,9 @@ def _amount(outcome: Outcome) -> str:
 
 def _rehearse(config: Config) -> None:
     from perforator.backlog import backlog
+    from perforator.spool import Spool
 
+    Spool(config.directory).verify()
     problems: list[str] = []
     waiting = backlog(config, time.time(), problems)
     for problem in problems:

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from perflog._config import Config
-from perflog._errors import PerflogError
+from perflog._directory import UnsafePathError
+from perflog._errors import PerflogError, describe
 from perflog._record import format_time
 from perflog._units import readable
 from perforator.backlog import backlog
@@ -34,6 +35,10 @@ def condition(config: Config, now: float) -> dict[str, Any]:
     aside = [_aside(spool, path) for path in spool.files_aside()]
 
     critical, warnings = list[str](), list(problems)
+    try:
+        spool.verify(for_owner=True)
+    except UnsafePathError as error:  # A run that is refused so early cannot leave word.
+        critical.append(describe(error))
     if health.last_status:
         needs_person = health.last_status == PerflogError.exit_status
         (critical if needs_person else warnings).append(f"the last run failed: {health.last_error}")
@@ -55,7 +60,7 @@ def condition(config: Config, now: float) -> dict[str, Any]:
     if not config.enabled:
         critical, warnings = [], []
 
-    error = {"time": _time(health.last_error_time), "message": health.last_error}
+    failure = {"time": _time(health.last_error_time), "message": health.last_error}
     return {
         "state": "critical" if critical else "warning" if warnings else "ok",
         "reasons": critical + warnings,
@@ -69,7 +74,7 @@ def condition(config: Config, now: float) -> dict[str, Any]:
         },
         "last_run": _time(health.last_run),
         "last_success": _time(health.last_success),
-        "last_error": error if health.last_error else None,
+        "last_error": failure if health.last_error else None,
         "set_aside": aside,
         "dropped": {
             "files": health.dropped_files,

@@ -128,15 +128,20 @@ class Spool:
         self.intake = self.path / "intake"
         self.aside = self.path / "aside"
 
-    def verify(self) -> None:
-        """Refuse a spool whose path another user could point elsewhere while we work in it."""
-        with opened_directory(self.path.parent) as directory:
-            _require_own(self.path.parent, os.fstat(directory))
+    def verify(self, *, for_owner: bool = False) -> None:
+        """Refuse a spool whose path another user could point elsewhere while we work in it.
+
+        `for_owner` judges it as its directory's owner would, whoever we are.
+        """
         with suppress(FileNotFoundError):
+            with opened_directory(self.path.parent) as directory:
+                status = os.fstat(directory)
+            user = status.st_uid if for_owner else os.geteuid()
+            _require_own(self.path.parent, status, user)
             status = os.lstat(self.path)
             if not stat.S_ISDIR(status.st_mode):
                 raise UnsafePathError(self.path, "not a directory; remove it")
-            _require_own(self.path, status)
+            _require_own(self.path, status, user)
             if status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
                 raise UnsafePathError(self.path, "others can write to it; chmod it to 0700")
 
@@ -222,8 +227,8 @@ def names_in(directory: Path) -> list[str]:
         return []
 
 
-def _require_own(path: Path, status: os.stat_result) -> None:
-    if status.st_uid != os.geteuid():
+def _require_own(path: Path, status: os.stat_result, user: int) -> None:
+    if status.st_uid != user:
         raise UnsafePathError(
             path, f"belongs to another user (uid {status.st_uid}); run perforator as its owner"
         )

@@ -60,6 +60,16 @@ def test_a_publisher_that_does_not_run_is_noticed_though_the_live_file_is_fresh(
     assert state(site) == ("warning", "perforator last ran 3 h ago; check its cron job or timer")
 
 
+def test_a_directory_that_a_run_refuses_is_not_called_fine(site):
+    site.write()
+    site.published()
+    site.write()
+    site.directory.chmod(0o777)
+    (refusal,) = site.perforator(status=1).stderr.splitlines()
+    assert site.perforator("--dry-run", status=1).stderr.splitlines() == [refusal]
+    assert "chmod it to 0750" in site.status(2)["reasons"][0]
+
+
 def test_no_url_is_a_warning(site):
     site.configure(perflog_url=None)
     assert "no perflog_url" in site.perforator("status", status=1).stdout
