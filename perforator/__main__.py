@@ -92,9 +92,11 @@ def _amount(outcome: Outcome) -> str:
 
 
 def _rehearse(config: Config) -> None:
+    from perflog._directory import group_id
     from perforator.backlog import backlog
     from perforator.spool import Spool
 
+    group_id(config)
     Spool(config.directory).verify()
     problems: list[str] = []
     waiting = backlog(config, time.time(), problems)

@@ -20,11 +20,10 @@ from perflog._config import OPTIONS, Config
 from perflog._credentials import current_certificate, load_key, trusting
 from perflog._directory import group_id
 from perflog._errors import PerflogError, UsageError, describe
-from perflog._https import refusal
 from perflog._units import readable
 from perforator.backlog import backlog
 from perforator.spool import Spool
-from perforator.upload import connect
+from perforator.upload import connect, store_refusal
 from systemdata.arc_writers import arc_writers
 
 _EXPIRY_WARNING = timedelta(days=30)
@@ -186,7 +185,7 @@ def _store(config: Config) -> Iterator[Finding]:
         text = f"{doubt}, so a revoked store would go unnoticed; run fetch-crl"
         yield Finding("warning", "CA directory", text)
     if response.status_code != 200:
-        raise refusal(response)
+        raise store_refusal(response)
     rights = {}
     with suppress(ValueError, TypeError):
         rights = dict(response.json())

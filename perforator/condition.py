@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from perflog._config import Config
-from perflog._directory import UnsafePathError
+from perflog._directory import UnsafePathError, group_id
 from perflog._errors import PerflogError, describe
 from perflog._record import format_time
 from perflog._units import readable
@@ -28,6 +28,8 @@ _CRITICAL_AGE = 24 * 3600
 
 def condition(config: Config, now: float) -> dict[str, Any]:
     """What `perforator status --format json` prints."""
+    if config.enabled:
+        group_id(config)  # A missing group ends a run before it can leave word.
     spool, problems = Spool(config.directory), list[str]()
     health = Health.load(spool)
     waiting = backlog(config, now, problems)
@@ -52,7 +54,7 @@ def condition(config: Config, now: float) -> dict[str, Any]:
     # A live file is always fresh, so its age would never show that nothing rotates it.
     if waiting and not health.last_run:
         warnings.append("perforator has not run yet; see `perforator setup --help`")
-    elif waiting and now - health.last_run >= _WARNING_AGE:
+    elif health.last_run and now - health.last_run >= _WARNING_AGE:
         text = f"perforator last ran {_ago(now, health.last_run)}; check its cron job or timer"
         (critical if now - health.last_run >= _CRITICAL_AGE else warnings).append(text)
     if aside:

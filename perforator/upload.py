@@ -50,6 +50,12 @@ def connect(config: Config) -> Session:
     return session
 
 
+def store_refusal(response: requests.Response) -> PerflogError:
+    """As `refusal`, for the routes that every store has."""
+    error = refusal(response)
+    return PerflogError(f"{error}; check perflog_url") if response.status_code == 404 else error
+
+
 class Uploader:
     def __init__(self, config: Config, session: Session, patience: float) -> None:
         self._url = config.url
@@ -134,7 +140,7 @@ class Uploader:
         return self._session.put(url, segment.body, headers=headers, timeout=seconds)
 
     def _wait_or_raise(self, response: requests.Response) -> None:
-        error = refusal(response)
+        error = store_refusal(response)
         if isinstance(error, TryLaterError):
             pause = retry_after(response.headers.get("Retry-After"))
             if self._backoff.wait(pause):

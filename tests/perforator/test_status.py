@@ -70,6 +70,22 @@ def test_a_directory_that_a_run_refuses_is_not_called_fine(site):
     assert "chmod it to 0750" in site.status(2)["reasons"][0]
 
 
+def test_a_group_that_does_not_exist_is_bad_configuration_to_every_command(site):
+    site.configure(perflog_group="no-such-group")
+    for command in ([], ["--dry-run"], ["status"], ["check"]):
+        result = site.perforator(*command, status=2)
+        assert "there is no such group" in result.stdout + result.stderr
+
+
+def test_a_schedule_that_has_stopped_is_noticed_though_nothing_waits(site):
+    site.published()
+    assert [state(site, later)[0] for later in (HOUR, 3 * HOUR, 2 * DAY)] == [
+        "ok",
+        "warning",
+        "critical",
+    ]
+
+
 def test_no_url_is_a_warning(site):
     site.configure(perflog_url=None)
     assert "no perflog_url" in site.perforator("status", status=1).stdout

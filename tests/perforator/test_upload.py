@@ -68,6 +68,13 @@ def test_a_refusal_keeps_the_data_and_gives_the_reason(site, front, status, exit
     assert_kept_until_mended(site, front)
 
 
+def test_a_wrong_path_in_the_address_has_a_remedy(site):
+    site.configure(perflog_url=f"{site.store.url}/wrong")
+    site.write()
+    assert "404: not found; check perflog_url" in str(site.publish().error)
+    assert "404: not found; check perflog_url" in site.perforator("check", status=1).stdout
+
+
 def test_the_stores_words_cannot_drive_the_terminal(site, front):
     front.otherwise = answer(403, {"error": "no\n\x1b[2J|\ud800"})
     site.write()
