@@ -48,7 +48,7 @@ class Pages:
         self._contents: _Recent[bytes] = _Recent(_CONTENT_KEPT)
 
     def page(self, segment: Segment, start: Bookmark) -> Page:
-        """Raises `Expired` or `Damaged`."""
+        """Raises `Expired`, `Damaged`, or `UsageError` for a zone that this host has lost."""
         key = segment.sequence, start.offset
         page = self._pages.get(key)
         if page is None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any
 
+from perflog._errors import UsageError
 from perflog._record import Record
 from perfstore.archive import Archive, Damaged, Expired, Segment
 from perfstore.live.cursor import Cursor
@@ -21,7 +22,7 @@ _TURN = PAGE
 _CAUSES = {
     "retention": "retention removed records before they were watched",
     "restore": "the archive was restored or replaced, so records may be missing or come again",
-    "damage": "a damaged segment was left out; the store's log names it",
+    "damage": "a segment that cannot be read was left out; the store's log names it",
 }
 
 _log = logging.getLogger(__name__)
@@ -95,8 +96,8 @@ class Replay:
             self._ahead.clear()
             self._bookmark, self.cursor = Bookmark(), cursor._replace(passed=passed)
             return _TURN
-        except Damaged as error:
-            _log.error("%s", error)
+        except (Damaged, UsageError) as error:
+            _log.error("watchers cannot read segment %d: %s", segment.sequence, error)
             self._finish_segment(cursor)
             events.append(self._missed("damage"))
             return _TURN

@@ -1,6 +1,5 @@
 """Live data with the real Prometheus, curl, OpenSearch and A-REX."""
 
-# ruff: noqa: F811
 import json
 import re
 import socket
@@ -17,9 +16,15 @@ import requests
 from tests.interop.rigs.arex import Arex
 from tests.support.commands import wait_for
 from tests.support.live import AgentProcess, Watcher, fetch, statuses
-from tests.support.opensearch import opensearch  # noqa: F401
+from tests.support.opensearch import OpenSearchProcess
 from tests.support.store import StoreProcess
 from tests.system.test_watch import survives_every_interruption
+
+
+@pytest.fixture(scope="module")
+def opensearch():
+    with OpenSearchProcess() as process:
+        yield process
 
 
 def test_promtool_accepts_every_metric_and_any_text(store, tmp_path):

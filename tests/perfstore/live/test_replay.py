@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 import tempfile
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -165,6 +166,14 @@ def test_a_damaged_segment_is_told_and_passed(store):
         file.write(b"damage")
     upload(store, lines(500))
     assert brief(drain(replay_of(store, start))) == ["damage", 500]
+
+
+def test_a_segment_whose_time_zone_is_gone_is_told_and_passed(store, monkeypatch):
+    start = first_cursor(store.archive, None)
+    store.accept(replace(ORIGIN, timezone="Europe/Oslo"), io.BytesIO(lines(1)), None)
+    upload(store, lines(2))
+    monkeypatch.setattr("perflog._times.ZoneInfo", {}.__getitem__)
+    assert brief(drain(replay_of(store, start))) == ["damage", 2]
 
 
 @given(
