@@ -211,7 +211,6 @@ def odd_facts():
 
 
 def test_one_hosts_odd_records_break_and_bloat_no_page(store):
-    publish(store, "odd.example", *odd_facts())
     publish(store, "sound.example", (1, "jobmon", "jobstall", {"jobid": "42"}, 1000, "s"))
     now = datetime.now(UTC)
     versions = (
@@ -219,6 +218,7 @@ def test_one_hosts_odd_records_break_and_bloat_no_page(store):
         for number in range(3000)
     )
     store.put(store.authority.host("odd.example"), "g", b"".join(map(format_record, versions)))
+    publish(store, "odd.example", *odd_facts())
     for path, params in (
         ("/", {}),
         ("/host", {"name": "odd.example"}),
