@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 from typing import BinaryIO
 
-from perflog._compression import CORRUPT, decompressed
+from perflog._compression import CORRUPT, unpacked
 from perflog._line import MAX_LINE
 from perflog._record import Record
 from perfstore.archive import Archive, Origin, Unreadable
@@ -36,13 +36,13 @@ class Imported:
 def import_file(
     store: Store, source: BinaryIO, host: str, timezone: str, progress: Progress | None = None
 ) -> Imported:
-    """Store what the archive does not yet have of `source`, which is plain, gzip or zstd."""
+    """Store what the archive does not yet have of `source`, which is plain or compressed."""
     modified = _modified(source)
     imported = Imported()
     # A copy, so that damage shows before anything is stored, and a writer cannot change it.
     with store.scratch() as plain:
         try:
-            shutil.copyfileobj(decompressed(source), plain, 2**20)
+            shutil.copyfileobj(unpacked(source), plain, 2**20)
         except CORRUPT as error:
             raise Unreadable(f"it is cut off or damaged: {error}") from error
         if modified and store.archive.clock() - modified < _STILL:

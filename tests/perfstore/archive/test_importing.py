@@ -1,6 +1,8 @@
 """Importing local files."""
 
+import bz2
 import gzip
+import lzma
 import os
 from datetime import timedelta
 
@@ -28,6 +30,12 @@ def test_a_file_grown_shrunk_or_compressed_adds_only_its_new_lines(opened, monke
     versions = [lines(range(n)) for n in (12, 12, 30, 7)] + [gzip.compress(lines(range(31)))]
     assert [load(opened, content).records for content in versions] == [12, 0, 18, 0, 1]
     assert values(opened) == list(range(31))
+
+
+def test_it_takes_every_format_that_logrotate_may_leave(opened):
+    packed = [lzma.compress(lines([1, 2])), bz2.compress(lines([3]))]
+    assert [load(opened, content, age=86400).records for content in packed] == [2, 1]
+    assert values(opened) == [1, 2, 3]
 
 
 def test_files_that_only_begin_alike_are_each_imported_once(opened):
