@@ -3,35 +3,29 @@
 from __future__ import annotations
 
 import os
-import random
-import re
 import shutil
 import socket
-import string
 import subprocess
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime, timedelta, timezone
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import rsyslog
-from benchmarks.harness import Result, delivered
-from perflog._record import format_time
+from benchmarks.harness import Result, delivered, peak_bytes
+from benchmarks.store_work import RECORDS, own_lines
 from perfstore.demo.authority import Authority
 from tests.support.commands import argv
 from tests.support.site import HOUR, Site, age
 from tests.support.store import StoreProcess
 
-RECORDS = 1_000_000
 BACKLOG = 10**9
 SPOOL_FILES = 150
 ROUNDS = 3
 
-_STATES = ("UNDEFINED", "ACCEPTED", "PREPARING", "SUBMIT", "INLRMS", "FINISHING", "FINISHED")
 _sites = count()
 
 
@@ -42,10 +36,7 @@ class Cost(NamedTuple):
 
 
 def run(scratch: Path) -> Iterator[Result]:
-    records = scratch / "records"
-    with records.open("w") as file:
-        file.writelines(_busy_compute_element(RECORDS))
-    authority = Authority(scratch / "ca")
+    records, authority = own_lines(scratch), Authority(scratch / "ca")
     for index, part in enumerate((_against_rsyslog, _ten_times_the_files, _large_backlog)):
         with StoreProcess(scratch / f"store{index}", authority) as store:
             yield from part(records, store, scratch)
@@ -97,7 +88,7 @@ def _large_backlog(records: Path, store: StoreProcess, scratch: Path) -> Iterato
     ours = _perforator(site).peak_bytes
     delivered("perforator", site.at_store()["records"], copies * RECORDS)
     yield Result("Peak memory of `perforator`, 1 GB backlog", "its limit", ours / 1e6, 100, "MB", 1)
-    taken = _peak_bytes(store.process.pid) / 1e6
+    taken = peak_bytes(store.process.pid) / 1e6
     yield Result("Peak memory of the store, taking it", "its limit", taken, 1000, "MB", 1)
 
 
@@ -111,18 +102,13 @@ def _perforator(site: Site) -> Cost:
     process = subprocess.Popen(argv("perforator", "--config", site.arcconf))
     # Not from wait4, whose peak includes that of the process that started it.
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-        peak = max(peak, _peak_bytes(process.pid))
+        peak = max(peak, peak_bytes(process.pid))
         time.sleep(0.01)
     _, status, usage = ended
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise SystemExit(f"perforator ended with status {process.returncode}")
     return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak)
-
-
-def _peak_bytes(pid: int) -> int:
-    found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
-    return int(found[1]) * 1024 if found else 0
 
 
 @contextmanager
@@ -144,24 +130,3 @@ def _counting_relay(port: int) -> Iterator[tuple[int, list[int]]]:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=relay, daemon=True).start()
         yield listener.getsockname()[1], sizes
-
-
-def _busy_compute_element(lines: int) -> Iterator[str]:
-    """A-REX's passes over 200 jobs at a time, with ids as long and as random as ARC 6's."""
-    chance, now = random.Random(1), datetime(2026, 1, 5, tzinfo=timezone.utc)
-
-    def job_id() -> str:
-        first, last = ("".join(chance.choices(string.ascii_letters, k=6)) for _ in range(2))
-        return f"{first}ZCG1AoOSAtDmABFKDmABFKDmABFKDmhCFKDmABFKDm{last}"
-
-    jobs = [(job_id(), 0) for _ in range(200)]
-    for _ in range(lines):
-        now += timedelta(seconds=chance.expovariate(10))
-        place = chance.randrange(len(jobs))
-        job, old = jobs[place]
-        new = old + chance.randrange(2)
-        jobs[place] = (job, new) if new < len(_STATES) - 1 else (job_id(), 0)
-        yield (
-            f"{format_time(now)}, ce1.example.org, ARC 6.17.0, arex, -, -, "
-            f"{_STATES[old]}-{_STATES[new]}, jobid={job}, {chance.lognormvariate(-7.5, 1):.9f} s\n"
-        )

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -45,3 +47,8 @@ def delivered(who: str, count: int, expected: int) -> None:
     """Stop the run if a contestant was fast because it dropped work."""
     if count != expected:
         raise SystemExit(f"{who} delivered {count} of {expected}")
+
+
+def peak_bytes(pid: int) -> int:
+    found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) * 1024 if found else 0
