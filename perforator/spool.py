@@ -19,6 +19,7 @@ from perflog._compression import CORRUPT, zstd
 from perflog._directory import SUFFIX, UnsafePathError, open_regular, opened_directory
 from perflog._durable import TEMPORARY_SUFFIX, replacing
 from perflog._errors import TryLaterError
+from perflog._locks import lock_by
 
 #: How long a file must go unchanged before we take it that no writer will add to it.
 STILL_SECONDS = 3600
@@ -152,11 +153,8 @@ class Spool:
         self.path.mkdir(0o700, exist_ok=True)
         descriptor = os.open(self.path / "lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
         try:
-            deadline = time.monotonic() + wait
-            while not _try_lock(descriptor):
-                if time.monotonic() >= deadline:
-                    raise TryLaterError(f"another perforator is at work in {self.path}")
-                time.sleep(0.05)
+            if not lock_by(descriptor, time.monotonic() + wait):
+                raise TryLaterError(f"another perforator is at work in {self.path}")
             yield
         finally:
             os.close(descriptor)
@@ -232,11 +230,3 @@ def _require_own(path: Path, status: os.stat_result, user: int) -> None:
         raise UnsafePathError(
             path, f"belongs to another user (uid {status.st_uid}); run perforator as its owner"
         )
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -6,7 +6,6 @@ is stuck on, so a dead mount holds one thread and not one more for each sample.
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import json
 import os
@@ -20,6 +19,7 @@ from typing import Any
 
 from perflog._directory import UnsafePathError
 from perflog._durable import write_durably
+from perflog._locks import lock_by
 from systemdata.probe import DeadlineError
 
 _FORMAT = 1
@@ -64,10 +64,8 @@ class DirectoryMemory:
     def claim(self, key: str, deadline: float) -> Iterator[dict[str, Any]]:
         lock = os.open(self._path(key, "lock"), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
         try:
-            while not _try_lock(lock):
-                if time.monotonic() >= deadline:
-                    raise DeadlineError(_STILL_RUNNING)
-                time.sleep(0.05)
+            if not lock_by(lock, deadline):
+                raise DeadlineError(_STILL_RUNNING)
             yield self._load(key)
         finally:
             os.close(lock)
@@ -112,11 +110,3 @@ def memory_in(perflogdir: Path) -> Iterator[DirectoryMemory]:
         raise
     finally:
         os.close(descriptor)
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

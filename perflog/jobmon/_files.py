@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from perflog._locks import lock_by
 from perflog.jobmon import _toml
 from perflog.jobmon._merge import Update, merge
 
@@ -101,16 +102,9 @@ def commit(
 def _locked(directory: int, stem: str, patience: float) -> Iterator[None]:
     name = f"{stem}.lock"
     descriptor = _open_own(name, os.O_RDWR | os.O_CREAT, directory)
-    deadline = time.monotonic() + patience
     try:
-        while True:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                if time.monotonic() > deadline:
-                    raise BlockingIOError(errno.EAGAIN, "Held by another process", name) from None
-                time.sleep(0.002)
+        if not lock_by(descriptor, time.monotonic() + patience, pause=0.002):
+            raise BlockingIOError(errno.EAGAIN, "Held by another process", name)
         try:
             os.utime(descriptor)  # The sampler removes files that lie still.
             yield
