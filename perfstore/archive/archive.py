@@ -94,15 +94,9 @@ class Archive:
             return "retention"
         return None if present or sequence == horizon else "restore"
 
-    def after(
-        self, sequence: int, limit: int = 1000, since: datetime | None = None
-    ) -> list[Segment]:
-        """The next segments that can be read. With `since`, those with a record that late."""
-        while places := self._catalogue.after(sequence, limit, since):
-            if segments := list(self._readable(places)):
-                return segments
-            sequence = places[-1].sequence
-        return []
+    def after(self, sequence: int, limit: int = 1000, since: datetime | None = None) -> list[int]:
+        """The next sequence numbers. With `since`, of the segments with a record that late."""
+        return [place.sequence for place in self._catalogue.after(sequence, limit, since)]
 
     def counts(self, after: int, limit: int) -> dict[int, int]:
         """How many records each of the next segments has, by sequence number. Reads no pack."""

@@ -11,7 +11,7 @@ from typing import Any
 
 from perflog._errors import UsageError
 from perflog._record import Record
-from perfstore.archive import Archive, Damaged, Expired, Segment
+from perfstore.archive import Archive, Damaged, Expired
 from perfstore.live.cursor import Cursor
 from perfstore.live.pages import PAGE, Bookmark, Pages
 
@@ -52,7 +52,8 @@ class Replay:
         self._archive = archive
         self._pages = pages
         self._matches = matches
-        self._ahead: deque[Segment] = deque()
+        #: Sequence numbers, so that a segment too damaged to be described is still met.
+        self._ahead: deque[int] = deque()
         self._bookmark = Bookmark()
 
     def read(self) -> bytes:
@@ -71,13 +72,13 @@ class Replay:
         epoch, sequence, passed, since = self.cursor
         # In this order, a commit or a removal that comes between two calls is not overlooked.
         newest = self._archive.newest()
-        unfinished = None if passed is None else self._archive.segment(sequence)
+        is_unfinished = passed is not None and self._archive.has(sequence)
         later = self._archive.after(sequence, _SEGMENTS_AHEAD, since) if newest > sequence else []
         cause = self._archive.missed(epoch, sequence, finished=passed is None)
-        if unfinished:
-            sequence, later = unfinished.sequence, [unfinished, *later]
+        if is_unfinished:
+            later.insert(0, sequence)
         elif later:
-            sequence, passed = later[0].sequence, 0
+            sequence, passed = later[0], 0
         else:
             sequence, passed, self.is_caught_up = newest, None, True
         self.cursor = Cursor(self._archive.epoch, sequence, passed, since)
@@ -86,18 +87,21 @@ class Replay:
             events.append(self._missed(cause))
 
     def _read_page(self, events: list[bytes]) -> int:
-        segment, cursor = self._ahead[0], self.cursor
-        passed = (cursor.passed or 0) if cursor.sequence == segment.sequence else 0
-        cursor = cursor._replace(sequence=segment.sequence)
+        sequence, cursor = self._ahead[0], self.cursor
+        passed = (cursor.passed or 0) if cursor.sequence == sequence else 0
+        cursor = cursor._replace(sequence=sequence)
         bookmark = self._bookmark
         try:
+            segment = self._archive.segment(sequence)
+            if segment is None:
+                raise Expired(f"retention has removed segment {sequence}")
             page = self._pages.page(segment, bookmark)
         except Expired:  # The next look ahead finds the same, and says so.
             self._ahead.clear()
             self._bookmark, self.cursor = Bookmark(), cursor._replace(passed=passed)
             return _TURN
         except (Damaged, UsageError) as error:
-            _log.error("watchers cannot read segment %d: %s", segment.sequence, error)
+            _log.error("watchers cannot read segment %d: %s", sequence, error)
             self._finish_segment(cursor)
             events.append(self._missed("damage"))
             return _TURN

@@ -36,6 +36,10 @@ def served(process):
     return [record["value"] for record in process.query("records")]
 
 
+def segments(archive, after=0, since=None):
+    return [archive.segment(sequence) for sequence in archive.after(after, since=since)]
+
+
 def packs(data):
     return sorted((data / "archive").glob("*.pack"))
 

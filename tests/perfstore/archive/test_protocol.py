@@ -17,7 +17,7 @@ from perflog._errors import UsageError
 from perfstore.archive import Conflict, TooLarge, Unreadable, body
 from perfstore.index import Selection
 from perfstore.store import Store
-from tests.support.uploads import START, lines, packs, put, values
+from tests.support.uploads import START, lines, packs, put, segments, values
 
 A, B, C = lines([1, 2]), lines([3]), lines([4, 5])
 
@@ -43,7 +43,7 @@ def test_the_receipt_and_the_archive_are_of_the_uncompressed_bytes(opened, pack)
         "rejected": 1,
         "duplicate": False,
     }
-    (segment,) = opened.archive.after(0)
+    (segment,) = segments(opened.archive)
     assert opened.archive.read(segment) == content
     assert (segment.subject, segment.issuer) == ("/CN=ce1.example.org", "/CN=Test CA")
     assert (segment.timezone, segment.modified, segment.first) == ("Europe/Oslo", START, START)
@@ -118,7 +118,7 @@ def test_an_unknown_zone_stores_nothing(opened):
 
 def test_a_name_is_never_a_path(opened, data):
     put(opened, A, filename="../../\udc80evil")
-    assert opened.archive.after(0)[0].filename == "../../\udc80evil"
+    assert segments(opened.archive)[0].filename == "../../\udc80evil"
     assert not [path for path in data.parent.rglob("*") if "evil" in path.name]
 
 
@@ -126,7 +126,7 @@ def test_a_large_body_becomes_segments_with_one_receipt(opened, small_limits):
     content = lines(range(70))
     receipt = put(opened, zstd.compress(content))
     assert (receipt.sha256, receipt.end, receipt.records) == (sha256(content), len(content), 70)
-    pieces = [opened.archive.read(segment) for segment in opened.archive.after(0)]
+    pieces = [opened.archive.read(segment) for segment in segments(opened.archive)]
     assert b"".join(pieces) == content
     assert all(len(piece) <= 1000 and piece.endswith(b"\n") for piece in pieces)
     put(opened, lines([70]), len(content))

@@ -13,7 +13,7 @@ from perfstore.archive import Archive, Damaged
 from perfstore.maintenance import reindex, verify
 from perfstore.store import Store
 from tests.support.commands import SAMPLES
-from tests.support.uploads import flip, lines, packs, put, values
+from tests.support.uploads import flip, lines, packs, put, segments, values
 
 
 def fill(data, *batches):
@@ -46,7 +46,7 @@ def test_an_entry_torn_anywhere_is_dropped(data, tmp_path):
             pack.write_bytes(content[:size].ljust(padding, b"\0"))
             shutil.copy(tmp_path / "before", data / "catalogue.sqlite")
             with closing(Archive(data)) as archive:
-                assert [archive.read(segment) for segment in archive.after(0)] == [lines([1])]
+                assert [archive.read(segment) for segment in segments(archive)] == [lines([1])]
             assert pack.stat().st_size == whole
     with Store(data) as store:
         assert values(store) == [1]
@@ -128,7 +128,7 @@ def test_verify_finds_each_way_in_which_the_index_can_differ(data):
 
     fill(data, [1], [2, 3], [4], [5])
     with closing(Archive(data)) as archive:
-        first, second, third, _ = (segment.sequence for segment in archive.after(0))
+        first, second, third, _ = archive.after(0)
     with duckdb.connect(str(data / "index/records.duckdb")) as index:
         index.execute("DELETE FROM segments WHERE sequence = ?", [first])
         index.execute("DELETE FROM records WHERE value = 3")

@@ -10,7 +10,7 @@ from perfstore.archive import Archive, Conflict, Expired
 from perfstore.archive.packs import Pack
 from perfstore.maintenance import reindex, verify
 from perfstore.store import Store
-from tests.support.uploads import START, lines, packs, put, values
+from tests.support.uploads import START, lines, packs, put, segments, values
 
 OLD, OLDER = lines(range(100, 1000)), lines([0])
 
@@ -27,7 +27,7 @@ def aged(opened, clock):
 
 
 def test_old_uploads_leave_the_archive_the_index_and_the_disk(aged, data):
-    old, size = aged.archive.after(0)[0], packs(data)[0].stat().st_size
+    old, size = segments(aged.archive)[0], packs(data)[0].stat().st_size
     aged.start(keep_days=7)
     assert values(aged) == [2]
     assert [(host["host"], host["records"]) for host in aged.hosts()] == [("ce1.example.org", 1)]
@@ -80,7 +80,7 @@ def test_retention_that_was_interrupted_is_finished(aged, data, clock, monkeypat
 
 def test_a_cursor_can_tell_retention(aged):
     archive = aged.archive
-    first, _, last_old, new = (segment.sequence for segment in archive.after(0))
+    first, _, last_old, new = archive.after(0)
     assert [archive.missed(archive.epoch, at) for at in (0, first, new)] == [None] * 3
     archive.expire(START + timedelta(days=1))
     missed = [archive.missed(archive.epoch, at) for at in (0, first, last_old, new)]
@@ -101,7 +101,7 @@ def test_after_a_restore_cursors_and_the_old_index_can_tell(opened, data, clock,
     shutil.copytree(data / "archive", tmp_path / "backup")
     clock.advance(seconds=1)
     put(opened, lines([2]), filename="lost.perflog")
-    epoch, (kept, lost) = opened.archive.epoch, (s.sequence for s in opened.archive.after(0))
+    epoch, (kept, lost) = opened.archive.epoch, opened.archive.after(0)
     opened.close()
     shutil.rmtree(data / "archive")
     (data / "catalogue.sqlite").unlink()
@@ -113,15 +113,15 @@ def test_after_a_restore_cursors_and_the_old_index_can_tell(opened, data, clock,
         assert [store.archive.missed(epoch, at) for at in (kept, lost)] == ["restore"] * 2
         # A file system snapshot brings back the epoch too.
         assert store.archive.missed(store.archive.epoch, lost) == "restore"
-        assert [store.archive.read(s) for s in store.archive.after(lost)] == [lines([3])]
+        assert [store.archive.read(s) for s in segments(store.archive, lost)] == [lines([3])]
 
 
 def test_sequence_numbers_rise_when_the_clock_falls(aged, clock):
     clock.advance(days=-100)
     put(aged, lines([3]), filename="later.perflog")
-    assert aged.archive.after(0)[-1].filename == "later.perflog"
+    assert segments(aged.archive)[-1].filename == "later.perflog"
 
 
 def test_since_passes_over_segments_with_only_earlier_records(aged):
-    (segment,) = aged.archive.after(0, since=START + timedelta(seconds=999))
+    (segment,) = segments(aged.archive, since=START + timedelta(seconds=999))
     assert segment.records == 900

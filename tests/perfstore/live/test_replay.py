@@ -157,15 +157,18 @@ def test_a_restore_is_told_once_and_the_watch_goes_on(tmp_path, is_quiet):
         assert brief(events + drain(replay)) == ["restore", 3]
 
 
-def test_a_damaged_segment_is_told_and_passed(store):
+@pytest.mark.parametrize("place", [(20, 0), (-40, 2)], ids=["header", "content"])
+def test_a_damaged_segment_is_told_and_passed(store, place):
     start = first_cursor(store.archive, None)
     upload(store, lines(*range(100)))
+    _, inside, _ = drain(replay_of(store, start))[50]
     (pack,) = (path for path in store.data.rglob("*.pack"))
     with pack.open("r+b") as file:
-        file.seek(-40, 2)
+        file.seek(*place)
         file.write(b"damage")
     upload(store, lines(500))
-    assert brief(drain(replay_of(store, start))) == ["damage", 500]
+    for cursor in (start, inside):
+        assert brief(drain(replay_of(store, cursor))) == ["damage", 500]
 
 
 def test_a_segment_whose_time_zone_is_gone_is_told_and_passed(store, monkeypatch):

@@ -76,7 +76,7 @@ def test_the_headers_reach_the_archive(store, host, modified):
     store.put(host, "%C3%A5%20%7Bx%7D", line(), timezone="Europe/Oslo", modified=modified)
     store.stop()
     archive = Archive(store.data)
-    (segment,) = archive.after(0)
+    (segment,) = map(archive.segment, archive.after(0))
     archive.close()
     assert (segment.filename, segment.timezone) == ("å {x}", "Europe/Oslo")
     assert segment.modified == datetime(2026, 10, 25, 0, 30, tzinfo=timezone.utc)
