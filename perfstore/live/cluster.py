@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from perflog._catalogue import CATALOGUE
 from perflog._record import plain_number
 from perfstore.live.metric import Metric, State
 from perfstore.live.node import Cached, Node, Poll, Pull
@@ -20,6 +21,8 @@ from perfstore.live.settings import DEFAULT_REFRESH, Settings
 MAX_NODES = 10_000
 #: Seconds for which a node that is down stays in the answers.
 FORGET_AFTER = 3600.0
+
+_UNITS = {row.name: row.unit for row in CATALOGUE if row.system == "sysinfo"}
 
 
 @dataclass(eq=False)
@@ -84,17 +87,18 @@ class Cluster:
 
     def answer(self, fetch: Fetch, metric: str) -> dict[str, Any]:
         """The JSON form of what is known now."""
-        now, unit = self._clock(), None
+        now, fresh_from = self._clock(), fetch.fresh_from[metric]
+        readings = {
+            name: self.nodes[name].reading(metric, fresh_from, now) for name in sorted(self.nodes)
+        }
+        # No one node may choose the unit, which names everybody's series in Prometheus.
+        units = Counter(reading.unit for reading in readings.values() if reading.unit)
+        unit = _UNITS.get(metric, units.most_common(1)[0][0]) if units else None
         nodes, values = {}, []
-        for name in sorted(self.nodes):
+        for name, reading in readings.items():
+            if reading.unit not in (None, unit):
+                reading = Reading("error", error=f"its unit is {reading.unit}, not {unit}")
             cached = self.nodes[name].cache.get(metric)
-            if not self.nodes[name].is_up(now):
-                reading = Reading("down")
-            elif cached is None or cached.received < fetch.fresh_from[metric]:
-                reading = Reading("pending")
-            else:
-                reading = cached.reading
-            unit = unit or reading.unit
             values += [instance.value for instance in reading.instances]
             nodes[name] = {
                 "status": reading.status,

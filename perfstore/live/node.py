@@ -54,6 +54,13 @@ class Node:
             return self.poll.is_open()
         return not self.hung_up and now - self.heard < POLL_GAP
 
+    def reading(self, metric: str, fresh_from: float, now: float) -> Reading:
+        """Its latest answer, unless it is down or that came before `fresh_from`."""
+        if not self.is_up(now):
+            return Reading("down")
+        cached = self.cache.get(metric)
+        return cached.reading if cached and cached.received >= fresh_from else Reading("pending")
+
     def is_slow(self, metric: str) -> bool:
         """Whether it let a fetch down: by this one probe, or by not even taking a pull."""
         return any(

@@ -16,6 +16,8 @@ from perflog._errors import UsageError
 from perflog._units import UNITS
 
 MAX_INSTANCES = 1000
+#: Of one metric's instances, in bytes of JSON. They stay in memory, and go to every client.
+MAX_SIZE = 2**17
 
 _MAX_ERROR = 300
 _MAX_VALUE = 1e100  # So that no sum overflows.
@@ -61,7 +63,10 @@ def _reading(fields: Any) -> Reading:
         if not instances:
             return Reading(status, error=error)
         if fields.get("unit") in UNITS:
-            return Reading(status, fields["unit"], tuple(map(_instance, instances)), error)
+            checked = tuple(map(_instance, instances))
+            if len(json.dumps(checked)) > MAX_SIZE:
+                return Reading("error", error=f"more than {MAX_SIZE >> 10} KiB of instances")
+            return Reading(status, fields["unit"], checked, error)
     raise UsageError("a reading must be ok with a unit and instances, an error, or unsupported")
 
 

@@ -258,6 +258,20 @@ def test_a_node_that_lacks_the_metric_does_not_make_the_answer_partial():
     assert not world.fetch()["partial"]
 
 
+@pytest.mark.parametrize(
+    ("metric", "units"), [("memfree", ["s", "s", "B"]), ("x", ["s", "B", "B"])]
+)
+def test_a_value_in_another_unit_is_an_error_of_its_node_alone(metric, units):
+    world = World({metric: 1})
+    world.nodes.append(FakeNode(world, "c", 0))
+    for name, unit in zip("abc", units):
+        world.cluster.push(name, {metric: Reading("ok", unit, (Instance({}, 5),))})
+    answer = world.fetch(metric)
+    assert (answer["unit"], answer["sum"], answer["partial"]) == ("B", 5 * units.count("B"), True)
+    odd = {"status": "error", "age": 0, "error": "its unit is s, not B", "instances": []}
+    assert answer["nodes"]["a"] == odd
+
+
 def test_a_reload_resets_only_the_metrics_that_it_changes():
     world = World({"x": 1, "y": 1, "z": 1})
     for metric in "xxyyzz":

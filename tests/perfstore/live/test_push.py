@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perflog._errors import UsageError
-from perfstore.live.push import MAX_INSTANCES, parse_push
+from perfstore.live.push import MAX_INSTANCES, MAX_SIZE, parse_push
 
 
 def push(*instances, unit="count"):
@@ -34,9 +34,19 @@ def test_a_malformed_push_is_refused(body):
         parse_push(body)
 
 
-def test_too_many_instances_are_an_error_of_that_metric_alone():
-    reading = parse_push(push(*[{"params": {}, "value": 1}] * (MAX_INSTANCES + 1)))["x"]
-    assert (reading.status, reading.instances) == ("error", ())
+@pytest.mark.parametrize(
+    ("count", "params", "status"),
+    [
+        (MAX_INSTANCES, {"interface": "veth0123456789a", "direction": "out"}, "ok"),
+        (MAX_INSTANCES + 1, {}, "error"),
+        (1, {"a": "x" * MAX_SIZE}, "error"),
+        (1, {"x" * MAX_SIZE: "a"}, "error"),
+        (MAX_INSTANCES, dict.fromkeys("abcdefghijklmnopqrstuvwxyz", ""), "error"),
+    ],
+)
+def test_too_large_a_reading_is_an_error_of_that_metric_alone(count, params, status):
+    reading = parse_push(push(*[{"params": params, "value": 1e9 / 3}] * count))["x"]
+    assert (reading.status, len(reading.instances)) == (status, count if status == "ok" else 0)
 
 
 WORDS = st.sampled_from(["status", "ok", "error", "unit", "s", "instances", "params", "value"])
