@@ -95,8 +95,8 @@ class _Listener:
                 for items in self._listen():
                     if self._stopping.is_set():
                         return
-                    pause = _FIRST_PAUSE
-                    if items:
+                    if items:  # An id alone comes even from a store that then fails each time.
+                        pause = _FIRST_PAUSE
                         self.arrivals.put(items)
             except Exception as error:
                 # A store that was never reached is more likely a mistake than an outage.

@@ -5,7 +5,9 @@ import json
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -13,6 +15,7 @@ import pytest
 from perfstore import indexer
 from perfstore.archive import Origin
 from perfstore.client import Notice, PerflogError, TryLaterError, UsageError
+from perfstore.client._watch import watch_items
 from perfstore.demo.authority import Authority
 from perfstore.index.embedded import DuckDBIndex
 from perfstore.live.watch import MAX_FILTERS, MAX_WATCHERS
@@ -192,6 +195,16 @@ def test_a_store_that_was_never_reached_is_an_error(store):
     store.stop()
     with client_of(store) as client, pytest.raises(TryLaterError, match="cannot reach"):
         client.watch(print)
+
+
+def test_a_store_that_keeps_failing_after_its_first_id_is_one_outage():
+    headers = {"Content-Type": "text/event-stream"}
+    response = SimpleNamespace(headers=headers, iter_content=lambda _: [b"id: 1\n\n"])
+    connect = Mock(side_effect=[nullcontext(response)] * 2 + [PerflogError("enough")])
+    watch = watch_items(connect, 60)
+    assert [item.kind for item in next(watch)] == ["disconnected"]
+    with pytest.raises(PerflogError, match="enough"):
+        next(watch)
 
 
 def test_clients_that_stop_reading_cost_no_memory_and_lose_nothing(store):
