@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import io
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import BinaryIO, NamedTuple
 
 from perflog._compression import zstd
@@ -52,6 +55,42 @@ def cut(source: BinaryIO, offset: int, aim: int, *, final: bool) -> Segment | No
         return None
     body.write(compressor.flush())
     return Segment(body.getvalue(), size, digest.hexdigest())
+
+
+class Cutter:
+    """Cuts one file, and can have the next segment ready by the time that it is asked for."""
+
+    def __init__(self, source: BinaryIO, *, final: bool) -> None:
+        self._source = source
+        self._final = final
+        self._ready: dict[tuple[int, int], Segment | Exception | None] = {}
+
+    def cut(self, offset: int, aim: int) -> Segment | None:
+        ready = self._ready.pop((offset, aim), None)
+        if isinstance(ready, Exception):
+            raise ready
+        return ready or cut(self._source, offset, aim, final=self._final)
+
+    @contextmanager
+    def preparing(self, offset: int, aim: int) -> Iterator[None]:
+        """Cut in a thread while the block runs, which must leave the file alone."""
+
+        def prepare() -> None:
+            try:
+                self._ready[offset, aim] = cut(self._source, offset, aim, final=self._final)
+            except Exception as error:
+                self._ready[offset, aim] = error
+
+        thread = threading.Thread(target=prepare, name="cut", daemon=True)
+        if (offset, aim) not in self._ready:
+            self._ready.clear()
+            with suppress(RuntimeError):  # With no thread to be had, it is cut when asked for.
+                thread.start()
+        try:
+            yield
+        finally:
+            if thread.is_alive():
+                thread.join()
 
 
 def digest_of(source: BinaryIO, start: int, end: int) -> str | None:

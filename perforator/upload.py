@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any, BinaryIO, NamedTuple
 
 import requests
@@ -13,7 +14,7 @@ from perflog._errors import PerflogError, TryLaterError
 from perflog._https import Session, open_session, refusal
 from perflog._times import host_zone_name
 from perforator.backoff import Backoff, retry_after
-from perforator.segments import EMPTY, LARGEST_CUT, Segment, cut, digest_of
+from perforator.segments import EMPTY, LARGEST_CUT, Cutter, Segment, digest_of
 from perforator.spool import UnsendableError
 
 #: A request may take this long, and as much longer as its body needs on a very slow link.
@@ -99,9 +100,12 @@ class Uploader:
     ) -> Iterator[Progress]:
         """Publish `source` from `offset`, where we believe that the store has it end."""
         aim, conflicts = self._aim, 0
-        while segment := cut(source, offset, aim, final=final):
+        cutter = Cutter(source, final=final)
+        while segment := cutter.cut(offset, aim):
+            has_more = segment.size >= aim
             try:
-                response = self._put(name, segment, offset, modified)
+                with cutter.preparing(offset + segment.size, aim) if has_more else nullcontext():
+                    response = self._put(name, segment, offset, modified)
             except TryLaterError:
                 if not self._backoff.wait():
                     raise

@@ -3,6 +3,7 @@ import io
 import tracemalloc
 from unittest import mock
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -62,3 +63,30 @@ def test_records_after_a_long_run_of_nuls_arrive(site):
     site.write(b"\n" + site.lines())
     assert site.published().segments == 2
     site.assert_exactly_once()
+
+
+@given(contents, st.lists(st.tuples(*[st.integers(0, 3), st.integers(1, 3)] * 2)), st.booleans())
+def test_preparing_never_changes_what_is_cut(content, steps, final):
+    cutter = segments.Cutter(io.BytesIO(content), final=final)
+    for *expected, offset, aim in steps:
+        with cutter.preparing(*expected):
+            pass
+        assert cutter.cut(offset, aim) == cut(io.BytesIO(content), offset, aim, final=final)
+
+
+def test_a_prepared_segment_is_not_read_again():
+    source = io.BytesIO(b"a\nb\n")
+    cutter = segments.Cutter(source, final=True)
+    with cutter.preparing(2, 1):
+        pass
+    source.close()
+    assert zstd.decompress(cutter.cut(2, 1).body) == b"b\n"
+
+
+def test_a_failure_to_prepare_waits_until_that_segment_is_asked_for():
+    source = mock.Mock(**{"read.side_effect": [OSError("bad block"), b""]})
+    cutter = segments.Cutter(source, final=True)
+    with cutter.preparing(2, 1):
+        pass
+    with pytest.raises(OSError, match="bad block"):
+        cutter.cut(2, 1)
