@@ -4,31 +4,29 @@ from __future__ import annotations
 
 import io
 import os
-import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import duckdb
 
-from perfstore._duckdb import Connection, connect, fetched, spill_path
+from perfstore._duckdb import Connection, fetched
 from perfstore.decoding.batch import Batch
 from perfstore.decoding.origin import Origin
 from perfstore.decoding.rows import PLACES_IN_LINE, Series, series_of
 from perfstore.decoding.shapes import SHAPES, Shape
+from perfstore.decoding.staging import Staging
 
 _WORKERS = min(4, os.cpu_count() or 1)
-_MEMORY = 192 << 20
-_MEMORY_ASIDE = 10 << 20
 # Pieces of very short lines, or with one very long, would take much memory and give few records.
 _SHORTEST_LINE = 24
 _LARGEST_PIECE = 5 << 20
 
-# A large upload is many batches that wait for one commit. Only one waits in memory.
-_place_in_memory = threading.Lock()
+# The same threads serve every segment, since a new one must fault in a heap of its own.
+_workers = ThreadPoolExecutor(_WORKERS, "decode")
 
 
 class Table(NamedTuple):
@@ -75,8 +73,8 @@ def take_common_lines(
     pieces: Iterable[bytes], origin: Origin, batch: Batch, scratch: Path | None
 ) -> Iterator[tuple[int, bytes]]:
     """Add the lines of the common shapes to `batch`, and yield the others with their numbers."""
-    database = connect(None, spill_path(scratch), _MEMORY, threads=1)
-    batch.resources.callback(database.close)
+    staging = Staging(scratch)
+    batch.resources.callback(staging.close)
     running: deque[Future[tuple[list[_Found], _Lines]]] = deque()
 
     def collect() -> _Lines:
@@ -85,21 +83,20 @@ def take_common_lines(
             batch.add_table(series, spans, table, records)
         return others
 
-    with ThreadPoolExecutor(_WORKERS, "decode") as pool:
+    try:
         start = 1
         for piece in pieces:
             count = piece.count(b"\n")
-            running.append(pool.submit(_Piece(database, origin, piece, start, count).read))
+            work = _Piece(staging.database, origin, piece, start, count)
+            running.append(_workers.submit(work.read))
             start += count
             if len(running) > _WORKERS:
                 yield from collect()
         while running:
             yield from collect()
-    if _place_in_memory.acquire(blocking=False):
-        batch.resources.callback(_place_in_memory.release)
-    else:
-        with suppress(duckdb.Error):  # With no room on the disk, it stays where it is.
-            database.execute(f"SET memory_limit = '{_MEMORY_ASIDE}B'")
+    finally:
+        wait(running)
+    staging.settle()
 
 
 class _Piece(NamedTuple):
@@ -138,8 +135,8 @@ class _Piece(NamedTuple):
         cursor.execute(
             f"""CREATE TABLE {table.name} AS
                 WITH lines AS (
-                    SELECT line, (ordinal + $2 - 1)::INTEGER AS number
-                    FROM unnest(string_split($1, chr(10))) WITH ORDINALITY AS _(line, ordinal))
+                    SELECT line, (row_number() OVER () + $2 - 1)::INTEGER AS number
+                    FROM (SELECT unnest(string_split($1, chr(10))) AS line))
                 {shape.query}""",
             [text, self.start],
         )

@@ -193,3 +193,13 @@ def test_a_batch_tells_its_counts_times_and_latest_version():
     records = [record(5)._replace(version="new"), record(1), record(9)._replace(version=None)]
     with decode(io.BytesIO(b"".join([*map(format_record, records), b"bad\n"])), ORIGIN) as batch:
         assert summary(batch)[:5] == (3, 1, records[1].time, records[2].time, "new")
+
+
+def test_the_next_batch_gets_the_same_database_and_none_of_its_lines(tmp_path):
+    databases = []
+    for count in (20_000, 10_000):
+        with decode(io.BytesIO(AREX * count), ORIGIN, tmp_path) as batch:
+            [part] = batch.parts()
+            assert len(list(part.rows)) == batch.records == count
+            databases.append(part.rows.database)
+    assert databases[0] is databases[1]
