@@ -42,5 +42,5 @@ def test_a_wheel_serves_a_compute_element_and_with_its_extra_runs_the_demo(bin, 
 
 
 def test_an_install_from_git_runs_the_demo(bin, tmp_path):
-    call(bin / "pip", "install", f"arc-perflog[store] @ git+{ROOT.as_uri()}", cwd=tmp_path)
+    call(bin / "pip", "install", f"arc-perflog[store] @ git+file://localhost{ROOT}", cwd=tmp_path)
     check_demo_output(call(bin / "perfstore", "demo", cwd=tmp_path).stdout)
