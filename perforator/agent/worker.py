@@ -5,11 +5,15 @@ from __future__ import annotations
 import logging
 import random
 import threading
+import time
 
 from perflog._config import Config
 from perflog._errors import PerflogError, TryLaterError, describe
 from perflog._https import Session
 from perforator.upload import connect
+
+#: Seconds until even a healthy session is made anew, so that a revoked store is noticed.
+_SESSION_LIFE = 900.0
 
 _log = logging.getLogger(__name__)
 
@@ -28,6 +32,7 @@ class Worker:
         self._woken = threading.Event()
         self._hurried = threading.Event()
         self._session: Session | None = None
+        self._session_since = 0.0
         # A daemon, because it may be stuck on a dead mount when the agent has to stop.
         self.thread = threading.Thread(target=self._run, name=self.job, daemon=True)
 
@@ -57,8 +62,10 @@ class Worker:
 
     def session(self) -> Session:
         """The connection to the store, kept from one step to the next."""
+        if time.monotonic() - self._session_since > _SESSION_LIFE:
+            self.close_session()
         if self._session is None:
-            self._session = connect(self._config)
+            self._session, self._session_since = connect(self._config), time.monotonic()
             self._session.max_reply = 2**22
             if self._stopping.is_set():
                 self._session.abort()
