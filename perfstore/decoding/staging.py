@@ -13,6 +13,7 @@ from perfstore._duckdb import Connection, connect, spill_path
 
 _MEMORY = 192 << 20
 _MEMORY_ASIDE = 10 << 20
+_SPARES = 2
 
 
 class _Opened(NamedTuple):
@@ -24,7 +25,7 @@ class _Opened(NamedTuple):
 # A large upload is many batches that wait for one commit. Only one waits in memory.
 _place_in_memory = threading.Lock()
 
-# Opening a database takes as long as reading 10,000 lines, so one is kept for the next segment.
+# Opening a database takes as long as reading 10,000 lines, so some are kept for later segments.
 _spare: list[_Opened] = []
 
 
@@ -45,7 +46,7 @@ class Staging:
 
     def close(self) -> None:
         try:
-            if self._in_memory and not _spare and self._emptied():
+            if len(_spare) < _SPARES and self._emptied():
                 _spare.append(self._opened)
             else:
                 self.database.close()
@@ -58,6 +59,8 @@ class Staging:
             tables = self.database.execute("SELECT table_name FROM duckdb_tables()").fetchall()
             for (name,) in tables:
                 self.database.execute(f"DROP TABLE {name}")
+            if not self._in_memory:
+                self.database.execute(f"SET memory_limit = '{_MEMORY}B'")
         except duckdb.Error:
             return False
         return not self._opened.spill.exists()  # Only closing removes it.
