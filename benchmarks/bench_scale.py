@@ -6,6 +6,7 @@ import statistics
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from pathlib import Path
 
 import duckdb
@@ -21,6 +22,7 @@ HOSTS = 50
 #: What a busy host logs between two runs of `perforator`.
 RECORDS_OF_A_HOST = 5000
 
+_stores = count()
 _FIELDS = ("host", "version", "system", "subsystem", "subsubsystem", "metric", "params", "value")
 _COLUMNS = {"time": "TIMESTAMP", **dict.fromkeys(_FIELDS, "TEXT")}
 _BARE_QUERY = """
@@ -40,7 +42,10 @@ def run(scratch: Path) -> Iterator[Result]:
         yield _query_during_ingest(store, own, scratch)
         yield from _memory(store, own)
     small = zstd.compress(own_lines(scratch, RECORDS_OF_A_HOST).read_bytes())
-    few, many = (_hosts(hosts, small, authority, scratch) for hosts in (HOSTS, 10 * HOSTS))
+    before, many, after = (
+        _hosts(hosts, small, authority, scratch) for hosts in (HOSTS, 10 * HOSTS, HOSTS)
+    )
+    few = (before + after) / 2
     yield Result(
         f"An upload from each of {10 * HOSTS} hosts", f"{HOSTS} hosts", many, few, "s", 1 / 12
     )
@@ -53,7 +58,10 @@ def _ten_times_the_records(
     small = min(percentiles(store, session, RECORDS) for _ in range(5))
     total = first + sum(publish(store, own, RECORDS, scratch) for _ in range(9))
     large = min(percentiles(store, session, 10 * RECORDS) for _ in range(5))
-    yield Result("From file to queryable, 10M records", "1M", total, first, "s", 1 / 12)
+    # Taken before and after, so that a drift in the machine's speed does not pass for growth.
+    with StoreProcess(scratch / "empty", store.authority) as empty:
+        one = (first + publish(empty, own, RECORDS, scratch)) / 2
+    yield Result("From file to queryable, 10M records", "1M", total, one, "s", 1 / 12)
     yield Result("Percentiles of 10M records", "1M", 1000 * large, 1000 * small, "ms", 1 / 12)
 
 
@@ -112,7 +120,7 @@ def _memory(store: StoreProcess, own: Path) -> Iterator[Result]:
 
 def _hosts(number: int, body: bytes, authority: Authority, scratch: Path) -> float:
     hosts = [authority.host(f"node{index}.example.org") for index in range(number)]
-    with StoreProcess(scratch / f"hosts{number}", authority) as store:
+    with StoreProcess(scratch / f"hosts{next(_stores)}", authority) as store:
         start = time.perf_counter()
         with ThreadPoolExecutor(2) as pool:
             list(pool.map(lambda host: store.put(host, "arex.perflog", body), hosts))
