@@ -139,14 +139,16 @@ async def _fetching(store: StoreProcess, hosts: list[Credential]) -> dict[tuple[
 
 async def _simulated_agent(store: StoreProcess, host: Credential, ready: asyncio.Semaphore) -> None:
     """The agent's side of the protocol, on connections of its own, with 1 for every metric."""
-    reading = {"status": "ok", "unit": "count", "instances": [{"params": {}, "value": 1}]}
+    reading = {"status": "ok", "instances": [{"params": {}, "value": 1}]}
+    readings = {name: {**reading, "unit": "B"} for name in _PULLED}
+    readings["loadavg"] = {**reading, "unit": "count"}
     demand: dict = {"version": 0, "pulls": {}, "subscriptions": {}}
 
     async with _session(store, host) as session, asyncio.TaskGroup() as tasks:
 
         async def push(metrics: set[str]) -> None:
             if metrics:
-                async with session.post("/v1/push", json=dict.fromkeys(metrics, reading)):
+                async with session.post("/v1/push", json={m: readings[m] for m in metrics}):
                     pass
 
         async def push_on_schedule() -> None:
