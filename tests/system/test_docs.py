@@ -4,11 +4,13 @@ import os
 import re
 import subprocess
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 from perflog._config import OPTIONS
+from perflog._record import format_time
 from scripts import man_pages
 from tests.support.commands import ROOT
 
@@ -19,15 +21,27 @@ def examples(page):
     return re.findall(r"^```(python|sh)\n(.*?)^```$", page.read_text(), re.M | re.S)
 
 
+def against(store, code):
+    """Point an example's client at a real store, which holds one slow call."""
+    now = format_time(datetime.now(UTC))
+    line = f"{now}, -, -, backends, -, -, lrmscalltiming, command=squeue, 75 s\n"
+    store.put(store.authority.host("ce1.example.org"), "f", line)
+    files = {"cert": store.reader.cert, "key": store.reader.key, "ca_dir": store.authority.ca_dir}
+    arguments = ", ".join(f"{name}={str(path)!r}" for name, path in files.items())
+    return re.sub(r"Client\(.*?\)", f"Client({store.url!r}, {arguments})", code)
+
+
 def prose(page):
     return re.sub(r"^```.*?^```$", "", page.read_text(), flags=re.M | re.S)
 
 
 @pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
-def test_a_pages_examples_run_in_order(page, tmp_path):
+def test_a_pages_examples_run_in_order(page, tmp_path, request):
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     environment = {**os.environ, "PATH": path, "PERFLOG_DIR": "./perf"}
     for language, code in examples(page):
+        if "Client(" in code:
+            code = against(request.getfixturevalue("store"), code)
         interpreter = [sys.executable] if language == "python" else ["bash", "-eu"]
         result = subprocess.run(
             [*interpreter, "-c", code],
