@@ -19,6 +19,8 @@ _COMPRESSED = (".gz", ".zst", ".xz", ".bz2")
 # `.1`, `.2.gz`, `-20261225.gz`, `.1.gz-2026122508.backup`, and a site's own `dateformat`.
 _ENDING = "|".join(map(re.escape, _COMPRESSED))
 _ROTATED = re.compile(rf"[^.].*\.perflog(?:[-._][0-9][-._T0-9]{{0,30}}(?:{_ENDING})?){{0,2}}")
+# logrotate's `.backup` follows the date and the hour. Any other is a person's copy.
+_SET_ASIDE = re.compile(r"(?<=-[0-9]{10})\.backup\Z")
 _IDENTITY_SIZE = 256
 
 
@@ -29,7 +31,7 @@ def is_live(name: str) -> bool:
 
 def is_rotated(name: str) -> bool:
     """Whether this is what logrotate, or a person with gzip, has made of a live file."""
-    stem = plain_name(name.removesuffix(".backup"))
+    stem = plain_name(_SET_ASIDE.sub("", name))
     return not is_live(name) and _ROTATED.fullmatch(stem) is not None
 
 

@@ -96,6 +96,8 @@ def test_a_reused_inode_with_new_content_arrives(site):
 
 def test_an_empty_file_and_strangers_stay_where_they_are(site):
     names = ["arex.perflog", "notes.txt", "arex.perflog.orig", ".arex.perflog", "x.perflog.raw"]
+    # A person's copies. logrotate's own `.backup` follows the date and the hour.
+    names += ["arex.perflog.backup", "arex.perflog.1.backup", "arex.perflog.2.gz.backup"]
     for name in names:
         site.write(b"" if name == "arex.perflog" else line(1), name)
     site.published()
