@@ -40,6 +40,8 @@ class Health:
     last_drop: float = 0.0
     #: Dropped records that no `recordslost` record tells of yet.
     unrecorded: int = 0
+    #: The file that is counted as dropped, while it may still exist.
+    dropping: str = ""
 
     @classmethod
     def load(cls, spool: Spool) -> Health:
@@ -55,6 +57,16 @@ class Health:
             if type(value) is type(field.default) and _is_sane(value):
                 setattr(health, field.name, value)
         return health
+
+    def count_drop(self, name: str, size: int, records: int, now: float) -> None:
+        """Count a file that is about to be dropped, unless a run that was killed has done so."""
+        if name != self.dropping:
+            self.dropping = name
+            self.dropped_files += 1
+            self.dropped_bytes += size
+            self.dropped_records += records
+            self.unrecorded += records
+        self.last_drop = now
 
     def save(self, spool: Spool) -> None:
         with suppress(OSError):  # On a full disk, the run's own result matters more.

@@ -151,18 +151,12 @@ class _Run:
         return uploader.has_lost(health.confirmed_file, health.confirmed_end)
 
     def prune(self) -> None:
-        retention = Retention(self._config, self._spool, self._ledger, self._clock())
+        retention = Retention(self._config, self._spool, self._ledger, self._health, self._clock())
         try:
             retention.apply()
         finally:
             self.outcome.problems += retention.problems
             if (dropped := retention.dropped).files:
-                health = self._health
-                health.dropped_files += dropped.files
-                health.dropped_bytes += dropped.size
-                health.dropped_records += dropped.records
-                health.unrecorded += dropped.records
-                health.last_drop = self._clock()
                 self.outcome.problems.append(
                     f"dropped {dropped.records} unpublished records "
                     f"({readable(dropped.size, 'B')}) to keep {self._spool.path} within "

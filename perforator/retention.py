@@ -13,6 +13,7 @@ from perflog._compression import CORRUPT, unpacked
 from perflog._config import Config
 from perflog._directory import open_regular
 from perforator.bundles import bundle_small_files
+from perforator.health import Health
 from perforator.ledger import Ledger
 from perforator.spool import COMPRESSED, Spool, SpoolFile, UnsendableError, write_frame
 
@@ -29,10 +30,13 @@ class Dropped:
 class Retention:
     """One pass over the spool. `dropped` and `problems` tell what it cost."""
 
-    def __init__(self, config: Config, spool: Spool, ledger: Ledger, now: float) -> None:
+    def __init__(
+        self, config: Config, spool: Spool, ledger: Ledger, health: Health, now: float
+    ) -> None:
         self._config = config
         self._spool = spool
         self._ledger = ledger
+        self._health = health
         self._now = now
         self.dropped = Dropped()
         self.problems: list[str] = []
@@ -116,13 +120,20 @@ class Retention:
         return True
 
     def _drop(self, path: Path, published: int) -> None:
+        size = records = 0
         # Of a damaged file, we count what can be read.
         with suppress(OSError, *CORRUPT), open(open_regular(path), "rb") as file:
             for block in _blocks_from(unpacked(file), published):
-                self.dropped.size += len(block)
-                self.dropped.records += block.count(b"\n")
+                size += len(block)
+                records += block.count(b"\n")
+        # Saved first, so that no kill can hide the loss.
+        self._health.count_drop(path.name, size, records, self._now)
+        self._health.save(self._spool)
         path.unlink()
+        self._health.dropping = ""
         self.dropped.files += 1
+        self.dropped.size += size
+        self.dropped.records += records
 
 
 def _blocks_from(content: io.BufferedIOBase, start: int) -> Iterator[bytes]:

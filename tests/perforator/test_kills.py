@@ -12,12 +12,14 @@ import pytest
 
 import perflog
 from perforator import bundles
+from perforator.health import Health
+from perforator.spool import Spool
 from tests.support.site import HOUR, Site
 
 _STEPS = {"os.rename", "os.remove", "os.mkdir", "os.utime", "os.chmod", "http.client.send"}
 
 
-def killed_at(step, site):
+def killed_at(step, site, statuses=(0,)):
     """Publish in a child that is killed at its `step`th step. Return whether it had so many."""
 
     def count(event, args):
@@ -34,8 +36,8 @@ def killed_at(step, site):
         finally:
             os._exit(status)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    assert status in (0, -signal.SIGKILL)
-    return status != 0
+    assert status in (*statuses, -signal.SIGKILL)
+    return status == -signal.SIGKILL
 
 
 @pytest.mark.timeout(900)
@@ -60,6 +62,24 @@ def test_a_publisher_killed_at_any_step_loses_and_doubles_nothing(
             break
     assert step > 30
     assert any(path.name.startswith("bundle.") for path in site.spooled())
+
+
+def test_a_publisher_killed_at_any_step_counts_what_it_dropped_once(tmp_path, shared_store):
+    for step in itertools.count():
+        site = Site(tmp_path / str(step), shared_store)
+        site.configure(perflog_url=None, perflog_max_size="10K")
+        for name in ("arex.perflog", "data.perflog"):
+            site.write(os.urandom(20_000).hex().encode() + b"\n", name)
+        was_killed = killed_at(step, site, statuses=(1,))
+        site.publish(2 * HOUR)
+        health = Health.load(Spool(site.directory))
+        assert (health.dropped_files, health.dropped_records) == (2, 2)
+        # Telling of a loss twice is possible, and keeping silent about it is not.
+        files = [*site.directory.glob("*.perflog"), *site.spooled()]
+        assert sum(record.value for path in files for record in perflog.read(path)) >= 2
+        if not was_killed:
+            break
+    assert step > 10
 
 
 @pytest.mark.timeout(900)
