@@ -20,8 +20,9 @@ def finish_job(config: Config, jobid: str) -> list[Outcome]:
         stem = stem_of(jobid)
     except ValueError as error:
         raise UsageError(str(error)) from error
-    outcomes = take_sample(config, jobs.probes(config, finishing=stem))
-    for outcome in outcomes:
+
+    def remove(outcome: Outcome) -> None:
         if outcome.status == "ok" and outcome.path:
             jobs.remove_job(Path(outcome.path), stem)
-    return outcomes
+
+    return take_sample(config, jobs.probes(config, finishing=stem), then=remove)

@@ -74,7 +74,8 @@ class DirectoryMemory:
         self._unsaved[key] = content
 
     def commit(self) -> None:
-        for key, content in list(self._unsaved.items()):
+        while self._unsaved:
+            key, content = self._unsaved.popitem()
             saved = {"format": _FORMAT, "boot": self._boot, "memory": content}
             write_durably(self._path(key, "json"), json.dumps(saved).encode())
 

@@ -62,6 +62,8 @@ class Probe:
     timeout: float = 10
     #: Tells apart probes of one name: there is one for each directory, as each can hang alone.
     path: str | None = None
+    #: Its memory says what has been recorded, so its next run must wait until that is so.
+    records_once: bool = False
 
     @property
     def key(self) -> str:

@@ -2,30 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from perflog._config import Config
 from perflog._directory import prepare_directory, read_version, write_version
-from perflog._errors import PerflogError, describe
+from perflog._errors import PerflogError, TryLaterError, describe
 from perflog._record import Record
 from perflog._writer import write_records
-from systemdata.memory import memory_in
-from systemdata.probe import Probe
+from systemdata.memory import DirectoryMemory, memory_in
+from systemdata.probe import DeadlineError, Probe
+from systemdata.probes import all_probes
 from systemdata.sampler import Outcome, Sampler
 
 
-def take_sample(config: Config, probes: Iterable[Probe] | None = None) -> list[Outcome]:
-    """Run the probes and append their records. With the switch off, do nothing."""
+def take_sample(
+    config: Config,
+    probes: Iterable[Probe] | None = None,
+    then: Callable[[Outcome], None] = lambda outcome: None,
+) -> list[Outcome]:
+    """Run the probes and append their records. With the switch off, do nothing.
+
+    `then` is given the outcome of each probe that records once, before its next run can start.
+    """
     if not config.enabled:
         return []
+    chosen = all_probes(config) if probes is None else list(probes)
     try:
         prepare_directory(config)
         with memory_in(config.directory) as memory:
-            outcomes = Sampler(config, probes, memory).sample()
-            write_records(config, records_of(config, outcomes))
-            memory.commit()
-        if version := _measured_version(outcomes):
-            write_version(config.directory, version)
+            outcomes = _record(config, [each for each in chosen if not each.records_once], memory)
+            for probe in (each for each in chosen if each.records_once):
+                with _turn(probe, memory):
+                    outcomes += _record(config, [probe], memory)
+                    then(outcomes[-1])
     except OSError as error:
         raise PerflogError(f"cannot write {describe(error)}") from error
     return outcomes
@@ -42,6 +53,25 @@ def records_of(config: Config, outcomes: Sequence[Outcome]) -> list[Record]:
         for outcome in outcomes
         for value in (*outcome.values, outcome.timing)
     ]
+
+
+def _record(config: Config, probes: list[Probe], memory: DirectoryMemory) -> list[Outcome]:
+    outcomes = Sampler(config, probes, memory).sample()
+    write_records(config, records_of(config, outcomes))
+    memory.commit()
+    if version := _measured_version(outcomes):
+        write_version(config.directory, version)
+    return outcomes
+
+
+@contextmanager
+def _turn(probe: Probe, memory: DirectoryMemory) -> Iterator[None]:
+    """A second lock, because the probe's own ends before its records are written."""
+    try:
+        with memory.claim(f"recording-{probe.key}", time.monotonic() + probe.timeout):
+            yield
+    except DeadlineError:
+        raise TryLaterError(f"another systemdata is still recording {probe.key}") from None
 
 
 def _measured_version(outcomes: Sequence[Outcome]) -> str | None:

@@ -51,7 +51,14 @@ def probes(config: Config, finishing: str | None = None) -> list[Probe]:
     """One for each job directory. `finishing` is the file stem of the only job to sample."""
     directories = () if config.jobmon_mode == "off" else config.jobmon_dirs
     return [
-        Probe("jobs", METRICS, partial(_measure, path, finishing), timeout=30, path=str(path))
+        Probe(
+            "jobs",
+            METRICS,
+            partial(_measure, path, finishing),
+            timeout=30,
+            path=str(path),
+            records_once=True,
+        )
         for path in directories
     ]
 

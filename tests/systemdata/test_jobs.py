@@ -1,6 +1,7 @@
 """The job samplers, through the command and the reader."""
 
 import os
+import threading
 import time
 
 import pytest
@@ -8,6 +9,8 @@ import pytest
 import perflog
 from perflog import jobmon
 from perflog._config import load_config
+from systemdata import recording
+from systemdata.epilog import finish_job
 from systemdata.probe import Context
 from systemdata.probes import jobs
 from systemdata.recording import take_sample
@@ -159,6 +162,39 @@ def test_the_epilog_takes_a_last_sample_and_removes_only_that_job(worker):
     seen = [(record.metric, record.params["jobid"]) for record in worker.news()]
     assert seen == [("jobprogress", "7"), ("jobfinished", "7")]
     assert sorted(os.listdir(worker.jobs)) == ["8.lock", "8.progress"]
+
+
+@pytest.mark.parametrize(
+    ("first", "module", "step"),
+    [
+        ("sample", recording, "write_records"),
+        ("epilog", recording, "write_records"),
+        ("epilog", jobs, "remove_job"),
+    ],
+)
+@pytest.mark.parametrize("second", ["sample", "epilog"])
+def test_runs_that_overlap_record_a_file_once(worker, monkeypatch, first, module, step, second):
+    (worker.jobs / "7.progress").write_text("step = 1\n")
+    config = load_config(worker.conf)
+    runs = {
+        "sample": lambda: take_sample(config, jobs.probes(config)),
+        "epilog": lambda: finish_job(config, "7"),
+    }
+    other = threading.Thread(target=runs[second])
+
+    def after_the_other_run(*args):
+        monkeypatch.undo()
+        other.start()
+        other.join(0.3)
+        getattr(module, step)(*args)
+
+    monkeypatch.setattr(module, step, after_the_other_run)
+    runs[first]()
+    other.join()
+    records = worker.news()
+    assert len(of("jobprogress", records)) == 1
+    if "epilog" in (first, second):
+        assert of("jobfinished", records) == records[-1:]
 
 
 def test_a_job_goes_after_seven_still_days_once_it_is_recorded(worker):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 import perflog
-from perflog._errors import PerflogError
+from perflog._errors import PerflogError, TryLaterError
 from systemdata.probe import Probe, Value
 from systemdata.recording import take_sample
 from tests.systemdata.sampling import configure
@@ -64,6 +64,18 @@ def test_what_could_not_be_written_is_not_remembered(tmp_path):
         runs(config)
     (config.directory / "other.perflog").unlink()
     assert runs(config) == 1
+
+
+def test_a_run_that_cannot_get_its_turn_says_so_and_records_the_rest(tmp_path):
+    config = configure(tmp_path)
+    once = Probe("once", (), lambda context: [], timeout=0.5, records_once=True)
+
+    def overlap(outcome):
+        with pytest.raises(TryLaterError, match="another systemdata is still recording once"):
+            take_sample(config, [once, COUNTER])
+
+    take_sample(config, [once], then=overlap)
+    assert runs(config) == 2
 
 
 def test_a_link_in_place_of_the_memory_is_refused(tmp_path):
