@@ -51,8 +51,8 @@ def verify(data: Path, opensearch: str | None, progress: Progress | None = None)
         yield Fault(str(error), _RESTORE)
         return
     with closing(archive):
+        archive.claim_index(shared=bool(opensearch))
         try:
-            # Opened first, since a running store holds it and the rest takes long.
             index: Index | IndexDamagedError = open_index(data, opensearch, archive.identity)
         except IndexDamagedError as error:
             index = error

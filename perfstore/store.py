@@ -63,6 +63,7 @@ class Store:
         with ExitStack() as stack:
             self.archive = Archive(data, create=create, clock=clock)
             stack.callback(self.archive.close)
+            self.archive.claim_index(shared=bool(opensearch))
             self._indexer = Indexer(self.archive, data, opensearch)
             stack.callback(self._indexer.close)
             # With OpenSearch, a young one may belong to another process.

@@ -69,6 +69,7 @@ class Archive:
                 if self.newest() < known:
                     directory.begin_epoch()
             self.epoch = directory.epoch
+            self.claim_index = directory.claim_index
             self.close = stack.pop_all().close
 
     def newest(self) -> int:

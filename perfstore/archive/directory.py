@@ -18,7 +18,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from perflog._durable import sync_directory, write_durably
-from perflog._errors import PerflogError, UsageError
+from perflog._errors import PerflogError, TryLaterError, UsageError
 from perfstore.archive.packs import Pack
 
 #: The names of the working directories that queries and uploads make.
@@ -46,7 +46,10 @@ class DataDirectory:
             self._descriptor = _open_directory(self.packs, stack)
             with self.locked():
                 self.identity = self._read_format()
-            self.close = stack.pop_all().close
+            self._stack = stack.pop_all()
+
+    def close(self) -> None:
+        self._stack.close()
 
     @property
     def epoch(self) -> str:
@@ -57,6 +60,15 @@ class DataDirectory:
 
     def begin_epoch(self) -> None:
         self._format.touch()
+
+    def claim_index(self, *, shared: bool) -> None:
+        """Until `close`. Processes can share a cluster, and an embedded index takes one alone."""
+        descriptor = os.open(self._format, os.O_RDONLY)
+        self._stack.callback(os.close, descriptor)
+        if not _try_lock(descriptor, alone=not shared):
+            raise TryLaterError(
+                f"{self.path} is in use by another process: stop that store, or ask it with --url"
+            )
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -92,11 +104,9 @@ class DataDirectory:
         return None
 
     def _claim(self, descriptor: int, alone: bool) -> None:
-        try:
-            fcntl.flock(descriptor, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not _try_lock(descriptor, alone):
             remedy = "stop the store first" if alone else "wait until `perfstore reindex` ends"
-            raise PerflogError(f"{self.path} is in use; {remedy}") from None
+            raise PerflogError(f"{self.path} is in use; {remedy}")
 
     def _read_format(self) -> str:
         if not self._format.exists():
@@ -113,6 +123,14 @@ class DataDirectory:
             f"{self.path} has format {version}, and this version reads format {_FORMAT}; "
             "upgrade arc-perflog"
         )
+
+
+def _try_lock(descriptor: int, alone: bool) -> bool:
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _open_directory(path: Path, stack: ExitStack) -> int:

@@ -93,6 +93,23 @@ def test_reindex_moves_a_store_to_opensearch_and_back(tmp_path, authority, store
             assert answers(store) == expected
 
 
+def test_a_command_for_the_other_engine_leaves_a_running_store_alone(
+    tmp_path, authority, store_on, opensearch
+):
+    embedded = StoreProcess(tmp_path / "embedded", authority, data=tmp_path / "data")
+    for store, options in (
+        (store_on("clustered"), ()),
+        (embedded, ("--opensearch", opensearch.url)),
+    ):
+        with store:
+            (store.data / "derived-abcdefgh").mkdir()
+            before = sorted(store.data.iterdir())
+            for command in ("summary", "verify"):
+                said = run("perfstore", command, "--data", store.data, *options, status=75).stderr
+                assert "in use by another process" in said
+            assert sorted(store.data.iterdir()) == before
+
+
 def test_indices_deleted_under_a_running_store_are_built_again(store_on, opensearch, host):
     with store_on("store") as store:
         store.put(host, "1", lines([1]))
