@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import os
 import socket
 import threading
+import time
 from contextlib import suppress
 from contextvars import ContextVar
 
@@ -15,7 +17,7 @@ class Deadline:
     """Shuts down the sockets that `watch` is given inside the block, when the time is up."""
 
     def __init__(self, seconds: float) -> None:
-        self.expired = False
+        self._end = time.monotonic() + seconds
         self._timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), self.expire)
         self._timer.daemon = True
         self._lock = threading.Lock()
@@ -33,10 +35,15 @@ class Deadline:
             while self._sockets:
                 self._sockets.pop().close()
 
+    @property
+    def expired(self) -> bool:
+        """By the clock, since a socket's own timeout can come before the timer's thread runs."""
+        return time.monotonic() >= self._end
+
     def expire(self) -> None:
         """End the exchange now. Any thread may call this."""
         with self._lock:
-            self.expired = True
+            self._end = -math.inf
             for watched in self._sockets:
                 with suppress(OSError):
                     watched.shutdown(socket.SHUT_RDWR)

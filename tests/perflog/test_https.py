@@ -7,6 +7,7 @@ import certifi
 import pytest
 from cryptography.hazmat.primitives import serialization
 
+from perflog._deadline import Deadline
 from perflog._errors import PerflogError, TryLaterError, UsageError
 from perflog._https import open_session, refusal, worded
 from perfstore.demo.authority import Authority
@@ -201,6 +202,13 @@ def test_a_drip_before_tls_is_up_ends_at_the_deadline(authority, host, server, a
         session = open_session(host.cert, host.key, authority.ca_dir, proxy=proxy)
         with session, pytest.raises(TryLaterError, match="no whole answer"):
             session.get(f"https://127.0.0.1:{port}", timeout=0.5)
+
+
+def test_a_deadline_whose_timer_is_late_is_worded_the_same(session, server, monkeypatch):
+    monkeypatch.setattr(Deadline, "expire", lambda self: None)
+    server.otherwise = Exchange.stay_silent
+    with pytest.raises(TryLaterError, match="no whole answer"):
+        session.get(server.url, timeout=0.3)
 
 
 def test_a_stream_outlasts_the_deadline_and_its_failure_is_worded(session, server):
