@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import select
 import shutil
 import socket
 import subprocess
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,17 +42,28 @@ def forward(file: Path, lines: int, scratch: Path) -> Forwarded:
         start = time.perf_counter()
         process = subprocess.Popen([program, "-n", "-f", work / "conf", "-i", work / "pid"])
         try:
-            listener.settimeout(120)
-            arrived = size = 0
-            with listener.accept()[0] as connection:
-                connection.settimeout(120)
-                while arrived < lines and (chunk := connection.recv(2**20)):
-                    arrived += chunk.count(b"\n")
-                    size += len(chunk)
-                seconds = time.perf_counter() - start
-                cpu = psutil.Process(process.pid).cpu_times()
+            arrived, size = _receive(listener, lines)
+            seconds = time.perf_counter() - start
+            cpu = psutil.Process(process.pid).cpu_times()
         finally:
             process.kill()
             process.wait()
     shutil.rmtree(work)
     return Forwarded(arrived, size, cpu.user + cpu.system, seconds)
+
+
+def _receive(listener: socket.socket, lines: int) -> tuple[int, int]:
+    """Count lines and bytes. Each worker that rsyslog starts opens a connection of its own."""
+    arrived = size = 0
+    sockets = [listener]
+    with ExitStack() as stack:
+        while arrived < lines and (ready := select.select(sockets, [], [], 120)[0]):
+            for each in ready:
+                if each is listener:
+                    sockets.append(stack.enter_context(listener.accept()[0]))
+                elif chunk := each.recv(2**20):
+                    arrived += chunk.count(b"\n")
+                    size += len(chunk)
+                else:
+                    sockets.remove(each)
+    return arrived, size
