@@ -1,11 +1,17 @@
-"""Giving freed memory back to the system."""
+"""When the store's process collects its garbage, and gives freed memory back to the system."""
 
 from __future__ import annotations
 
 import asyncio
 import ctypes
+import gc
 
 _PERIOD = 2
+
+
+def collect_seldom() -> None:
+    """By default, each round of polls from 1,000 agents has every connection searched again."""
+    gc.set_threshold(50_000, 5, 5)
 
 
 async def keep_trimming() -> None:

@@ -21,7 +21,7 @@ from perfstore.web.app import create_app
 from perfstore.web.errors import Refusal
 from perfstore.web.keys import COUNTERS
 from perfstore.web.listener import Listener
-from perfstore.web.memory import keep_trimming
+from perfstore.web.memory import collect_seldom, keep_trimming
 from perfstore.web.settings import Limits, Settings
 from perfstore.web.tls import PIECE, TlsConnection
 from perfstore.web.upload import UPLOADS
@@ -51,6 +51,7 @@ def run(settings: Settings) -> None:
 
     _, descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
+    collect_seldom()
     asyncio.run(main())
 
 
