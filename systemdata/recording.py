@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime, timezone
 
 from perflog._config import Config
 from perflog._directory import prepare_directory, read_version, write_version
-from perflog._errors import PerflogError, TryLaterError, describe
+from perflog._errors import PerflogError, describe
 from perflog._record import Record
 from perflog._writer import write_records
 from systemdata.memory import DirectoryMemory, memory_in
@@ -32,11 +32,11 @@ def take_sample(
     try:
         prepare_directory(config)
         with memory_in(config.directory) as memory:
-            outcomes = _record(config, [each for each in chosen if not each.records_once], memory)
-            for probe in (each for each in chosen if each.records_once):
-                with _turn(probe, memory):
-                    outcomes += _record(config, [probe], memory)
-                    then(outcomes[-1])
+            others = [probe for probe in chosen if not probe.records_once]
+            outcomes = _record(config, Sampler(config, others, memory).sample(), memory)
+            for probe in chosen:
+                if probe.records_once:
+                    outcomes += _record_in_turn(config, probe, memory, then)
     except OSError as error:
         raise PerflogError(f"cannot write {describe(error)}") from error
     return outcomes
@@ -55,8 +55,7 @@ def records_of(config: Config, outcomes: Sequence[Outcome]) -> list[Record]:
     ]
 
 
-def _record(config: Config, probes: list[Probe], memory: DirectoryMemory) -> list[Outcome]:
-    outcomes = Sampler(config, probes, memory).sample()
+def _record(config: Config, outcomes: list[Outcome], memory: DirectoryMemory) -> list[Outcome]:
     write_records(config, records_of(config, outcomes))
     memory.commit()
     if version := _measured_version(outcomes):
@@ -64,14 +63,19 @@ def _record(config: Config, probes: list[Probe], memory: DirectoryMemory) -> lis
     return outcomes
 
 
-@contextmanager
-def _turn(probe: Probe, memory: DirectoryMemory) -> Iterator[None]:
-    """A second lock, because the probe's own ends before its records are written."""
+def _record_in_turn(
+    config: Config, probe: Probe, memory: DirectoryMemory, then: Callable[[Outcome], None]
+) -> list[Outcome]:
+    """Under a second lock, because the probe's own ends before its records are written."""
     try:
         with memory.claim(f"recording-{probe.key}", time.monotonic() + probe.timeout):
-            yield
-    except DeadlineError:
-        raise TryLaterError(f"another systemdata is still recording {probe.key}") from None
+            outcomes = _record(config, Sampler(config, [probe], memory).sample(), memory)
+            then(*outcomes)
+            return outcomes
+    except DeadlineError as error:
+        now = datetime.now(timezone.utc)
+        missed = Outcome(probe.name, probe.path, "timeout", str(error), (), probe.timeout, now)
+        return _record(config, [missed], memory)
 
 
 def _measured_version(outcomes: Sequence[Outcome]) -> str | None:

@@ -180,13 +180,13 @@ def test_runs_that_overlap_record_a_file_once(worker, monkeypatch, first, module
         "sample": lambda: take_sample(config, jobs.probes(config)),
         "epilog": lambda: finish_job(config, "7"),
     }
-    other = threading.Thread(target=runs[second])
+    other, original = threading.Thread(target=runs[second]), getattr(module, step)
 
     def after_the_other_run(*args):
-        monkeypatch.undo()
+        setattr(module, step, original)
         other.start()
         other.join(0.3)
-        getattr(module, step)(*args)
+        original(*args)
 
     monkeypatch.setattr(module, step, after_the_other_run)
     runs[first]()

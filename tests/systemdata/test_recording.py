@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 import perflog
-from perflog._errors import PerflogError, TryLaterError
+from perflog._errors import PerflogError
 from systemdata.probe import Probe, Value
 from systemdata.recording import take_sample
 from tests.systemdata.sampling import configure
@@ -66,16 +66,16 @@ def test_what_could_not_be_written_is_not_remembered(tmp_path):
     assert runs(config) == 1
 
 
-def test_a_run_that_cannot_get_its_turn_says_so_and_records_the_rest(tmp_path):
+def test_a_probe_that_cannot_get_its_turn_times_out_and_the_next_one_runs(tmp_path):
     config = configure(tmp_path)
-    once = Probe("once", (), lambda context: [], timeout=0.5, records_once=True)
-
-    def overlap(outcome):
-        with pytest.raises(TryLaterError, match="another systemdata is still recording once"):
-            take_sample(config, [once, COUNTER])
-
-    take_sample(config, [once], then=overlap)
-    assert runs(config) == 2
+    busy = Probe("busy", (), lambda context: [], timeout=0.3, records_once=True)
+    probes = [busy, replace(COUNTER, records_once=True)]
+    take_sample(config, [busy], then=lambda outcome: take_sample(config, probes))
+    _, *timings = perflog.read(config.directory / "sysinfo.perflog")
+    assert [timing.params for timing in timings] == [
+        {"probe": "busy", "status": "timeout", "reason": "its previous run has not ended"},
+        {"probe": "counter", "status": "ok"},
+    ]
 
 
 def test_a_link_in_place_of_the_memory_is_refused(tmp_path):
