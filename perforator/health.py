@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import math
+import os
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
+from pathlib import Path
 
 from perflog._directory import open_regular
 from perflog._durable import write_durably
@@ -40,8 +42,10 @@ class Health:
     last_drop: float = 0.0
     #: Dropped records that no `recordslost` record tells of yet.
     unrecorded: int = 0
-    #: The file that is counted as dropped, while it may still exist.
+    #: A file that is about to be dropped, by its path in the spool, and what would go with it.
     dropping: str = ""
+    dropping_bytes: int = 0
+    dropping_records: int = 0
 
     @classmethod
     def load(cls, spool: Spool) -> Health:
@@ -58,15 +62,21 @@ class Health:
                 setattr(health, field.name, value)
         return health
 
-    def count_drop(self, name: str, size: int, records: int, now: float) -> None:
-        """Count a file that is about to be dropped, unless a run that was killed has done so."""
-        if name != self.dropping:
-            self.dropping = name
+    def begin_drop(self, spool: Spool, path: Path, size: int, records: int) -> None:
+        """Save what is about to go, so that no kill can hide the loss."""
+        self.dropping = str(path.relative_to(spool.path))
+        self.dropping_bytes, self.dropping_records = size, records
+        self.save(spool)
+
+    def settle_drop(self, spool: Spool, now: float) -> None:
+        """Count the drop that this run or a killed one began, if its file has gone."""
+        if self.dropping and not os.path.lexists(spool.path / self.dropping):
             self.dropped_files += 1
-            self.dropped_bytes += size
-            self.dropped_records += records
-            self.unrecorded += records
-        self.last_drop = now
+            self.dropped_bytes += self.dropping_bytes
+            self.dropped_records += self.dropping_records
+            self.unrecorded += self.dropping_records
+            self.last_drop = now
+        self.dropping, self.dropping_bytes, self.dropping_records = "", 0, 0
 
     def save(self, spool: Spool) -> None:
         with suppress(OSError):  # On a full disk, the run's own result matters more.

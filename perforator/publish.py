@@ -71,6 +71,9 @@ class _Run:
         self._clock = clock
         self._ledger = Ledger(spool)
         self._health = Health.load(spool)
+        if self._health.dropping:
+            self._health.settle_drop(spool, clock())
+            self._health.save(spool)
         self._busy: set[logrotate.FileId] = set()
         self.outcome = Outcome()
 

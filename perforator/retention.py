@@ -126,11 +126,11 @@ class Retention:
             for block in _blocks_from(unpacked(file), published):
                 size += len(block)
                 records += block.count(b"\n")
-        # Saved first, so that no kill can hide the loss.
-        self._health.count_drop(path.name, size, records, self._now)
-        self._health.save(self._spool)
-        path.unlink()
-        self._health.dropping = ""
+        self._health.begin_drop(self._spool, path, size, records)
+        try:
+            path.unlink()
+        finally:
+            self._health.settle_drop(self._spool, self._now)
         self.dropped.files += 1
         self.dropped.size += size
         self.dropped.records += records

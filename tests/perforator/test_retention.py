@@ -1,6 +1,7 @@
 import lzma
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -90,6 +91,20 @@ def test_dropping_unpublished_data_is_reported_counted_and_recorded(site, front)
     assert (record["value"], record["params"]) == (2, {"reason": "perflog_max_size"})
     dropped = site.status(2)["dropped"]
     assert (dropped["files"], dropped["records"], dropped["bytes"]) == (1, 2, len(lost))
+
+
+def test_a_file_that_could_not_be_dropped_is_not_counted(site, monkeypatch):
+    def refuse(path):
+        raise PermissionError(1, "Operation not permitted", str(path))
+
+    site.configure(perflog_url=None)
+    site.write(noise(site, 20_000))
+    site.published(2 * HOUR)
+    site.configure(perflog_max_size="10K")
+    monkeypatch.setattr(Path, "unlink", refuse)
+    (problem,) = site.publish(2 * HOUR).problems
+    assert "not permitted" in problem
+    assert site.status()["dropped"]["records"] == 0
 
 
 @pytest.mark.parametrize(
