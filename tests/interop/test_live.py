@@ -152,7 +152,8 @@ def test_arex_runs_the_agent_as_a_helper(sandbox, store, switch):
     wait_for(lambda: log.exists() and greeting in log.read_text(), "the helper", seconds=120)
 
     def agents():
-        return sandbox.shell("pgrep -f '[p]erforator agent' || true").split()
+        # The oldest, since a probe's program looks like the agent between its fork and its exec.
+        return sandbox.shell("pgrep -of '[p]erforator agent' || true").split()
 
     (pid,) = agents()
     if switch == "yes":
