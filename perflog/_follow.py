@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from perflog._compression import CORRUPT
-from perflog._directory import open_regular
+from perflog._directory import SUFFIX, open_regular
 from perflog._errors import describe
 from perflog._files import SPOOL_FOLDERS, is_live, record_names
 from perflog._reading.parser import Item
@@ -203,7 +203,7 @@ class Follower:
     def _adopt(self, entry: _Entry, opened: Opened, earlier_size: int) -> bool:
         """Follow a file, unless what it holds is being followed already."""
         inode, head = opened.inode, opened.head
-        if entry.is_live and inode != entry.inode:
+        if entry.inode not in (None, inode):
             return False  # Swapped since the listing. The old one must come first.
         tail = next((tail for tail in self._tails if tail.inode == inode), None)
         if tail and entry.is_live:
@@ -212,7 +212,7 @@ class Follower:
             if not head:
                 return False
             tail = self._original(opened)
-            if tail and tail.is_live:
+            if tail.is_live if tail else self._is_still_live(entry, opened):
                 return False  # Look again once logrotate has truncated the original.
         self._examined.add(entry)
         if tail and tail.opened:
@@ -232,6 +232,15 @@ class Follower:
             if can_be_copied and tail.is_copied_in(opened.head):
                 return tail
         return None
+
+    def _is_still_live(self, entry: _Entry, opened: Opened) -> bool:
+        """Whether this is a copy of a live file that is new, and so is not followed yet."""
+        if not opened.is_plain or entry.path.parent != self._directory:
+            return False
+        live = entry.path.with_name(entry.path.name.rpartition(SUFFIX)[0] + SUFFIX)
+        with suppress(OSError), open(open_regular(live), "rb") as file:
+            return file.read(len(opened.head)) == opened.head
+        return False
 
     def _rotated(self) -> list[Tail]:
         return [tail for tail in self._tails if tail.opened and not tail.is_live]

@@ -114,6 +114,8 @@ class Tail:
         self.is_drained, self.last_read = len(data) < size, len(data)
         if self._unpacked:
             data, self._to_skip = data[self._to_skip :], max(0, self._to_skip - len(data))
+        if not (self._head or self._offset):  # Or else what follows a truncation would name it.
+            self._head = data[:_HEAD_SIZE]
         if not data or self.was_truncated():
             return []
         if self._offset <= len(self._head) < min(self._offset + len(data), _HEAD_SIZE):

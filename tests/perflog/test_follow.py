@@ -131,6 +131,44 @@ def test_a_copy_that_is_seen_before_the_truncation_adds_only_what_was_missed(hos
         assert drain(follower) == [1, 2]
 
 
+@pytest.mark.parametrize("copied", [10, None], ids=["in part", "whole"])
+@pytest.mark.parametrize("truncated_before", [False, True], ids=["new file", "emptied file"])
+def test_a_copy_that_is_seen_before_its_original_adds_nothing(host, copied, truncated_before):
+    with following(host) as follower:
+        if truncated_before:
+            host.write()
+            assert drain(follower) == [0]
+            host.copytruncate()
+        host.write()
+        copy = Path(f"{host.live}.1")
+        copy.write_bytes(host.live.read_bytes()[:copied])
+        assert drain(follower) == host.written[-1:]
+        host.write()
+        copy.write_bytes(host.live.read_bytes())
+        os.truncate(host.live, 0)
+        host.write()
+        assert drain(follower) == host.written[-2:]
+
+
+def test_a_truncation_during_the_first_read_of_a_file_loses_and_doubles_nothing(host, monkeypatch):
+    pread = os.pread
+
+    def interrupted(descriptor, size, offset):
+        if size < 2**14:  # Only a look at the first bytes.
+            return pread(descriptor, size, offset)
+        monkeypatch.setattr(os, "pread", pread)
+        host.write()
+        data = pread(descriptor, size, offset)
+        host.copytruncate()
+        host.write()
+        return data
+
+    host.live.touch()
+    with following(host) as follower:
+        monkeypatch.setattr(os, "pread", interrupted)
+        assert drain(follower) + drain(follower) == [0, 1]
+
+
 def test_a_slow_writers_line_in_a_rotated_file_is_seen(host):
     host.write()
     with following(host, from_start=True) as follower:
