@@ -31,7 +31,8 @@ class Opened(NamedTuple):
         status = os.fstat(file.fileno())
         content = content_of(file)
         is_plain = isinstance(content, io.BufferedReader)
-        head = content.read(_HEAD_SIZE)
+        # In one read, or a truncation could leave a few bytes that every file starts with.
+        head = os.pread(file.fileno(), _HEAD_SIZE, 0) if is_plain else content.read(_HEAD_SIZE)
         file.seek(0)
         return cls(file, (status.st_dev, status.st_ino), is_plain, head)
 

@@ -14,8 +14,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from perflog import _tail
 from perflog._compression import zstd
 from perflog._follow import Follower
+from perflog._reading.stream import content_of
 from tests.support.commands import argv, run, wait_for, write_arcconf
 
 UTC = timezone.utc
@@ -167,6 +169,18 @@ def test_a_truncation_during_the_first_read_of_a_file_loses_and_doubles_nothing(
     with following(host) as follower:
         monkeypatch.setattr(os, "pread", interrupted)
         assert drain(follower) + drain(follower) == [0, 1]
+
+
+def test_a_file_that_is_truncated_while_it_is_opened_is_not_known_by_a_scrap(host, monkeypatch):
+    def interrupted(file):
+        content = content_of(file)
+        host.copytruncate()
+        return content
+
+    host.write()
+    monkeypatch.setattr(_tail, "content_of", interrupted)
+    with host.live.open("rb", buffering=0) as file:
+        assert _tail.Opened.of(file).head == b""
 
 
 def test_a_slow_writers_line_in_a_rotated_file_is_seen(host):
