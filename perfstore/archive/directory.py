@@ -19,6 +19,7 @@ from pathlib import Path
 
 from perflog._durable import sync_directory, write_durably
 from perflog._errors import PerflogError, TryLaterError, UsageError
+from perflog._locks import lock_by
 from perfstore.archive.packs import Pack
 
 #: The names of the working directories that queries and uploads make.
@@ -65,7 +66,7 @@ class DataDirectory:
         """Until `close`. Processes can share a cluster, and an embedded index takes one alone."""
         descriptor = os.open(self._format, os.O_RDONLY)
         self._stack.callback(os.close, descriptor)
-        if not _try_lock(descriptor, alone=not shared):
+        if not lock_by(descriptor, 0, shared=shared):
             raise TryLaterError(
                 f"{self.path} is in use by another process: stop that store, or ask it with --url"
             )
@@ -104,7 +105,7 @@ class DataDirectory:
         return None
 
     def _claim(self, descriptor: int, alone: bool) -> None:
-        if not _try_lock(descriptor, alone):
+        if not lock_by(descriptor, 0, shared=not alone):
             remedy = "stop the store first" if alone else "wait until `perfstore reindex` ends"
             raise PerflogError(f"{self.path} is in use; {remedy}")
 
@@ -123,14 +124,6 @@ class DataDirectory:
             f"{self.path} has format {version}, and this version reads format {_FORMAT}; "
             "upgrade arc-perflog"
         )
-
-
-def _try_lock(descriptor: int, alone: bool) -> bool:
-    try:
-        fcntl.flock(descriptor, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def _open_directory(path: Path, stack: ExitStack) -> int:
