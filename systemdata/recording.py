@@ -29,11 +29,12 @@ def take_sample(
     if not config.enabled:
         return []
     chosen = all_probes(config) if probes is None else list(probes)
+    outcomes: list[Outcome] = []
     try:
         prepare_directory(config)
         with memory_in(config.directory) as memory:
-            others = [probe for probe in chosen if not probe.records_once]
-            outcomes = _record(config, Sampler(config, others, memory).sample(), memory)
+            if others := [probe for probe in chosen if not probe.records_once]:
+                outcomes += _record(config, Sampler(config, others, memory).sample(), memory)
             for probe in chosen:
                 if probe.records_once:
                     outcomes += _record_in_turn(config, probe, memory, then)
