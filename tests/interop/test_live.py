@@ -152,8 +152,10 @@ def test_arex_runs_the_agent_as_a_helper(sandbox, store, switch):
     wait_for(lambda: log.exists() and greeting in log.read_text(), "the helper", seconds=120)
 
     def agents():
-        # The oldest, since a probe's program looks like the agent between its fork and its exec.
-        return sandbox.shell("pgrep -of '[p]erforator agent' || true").split()
+        listing = sandbox.shell("ps -ewwo pid=,ppid=,args=").splitlines()
+        parents = dict(row.split()[:2] for row in listing if "perforator agent" in row)
+        # A probe's program looks like the agent between its fork and its exec.
+        return [pid for pid, parent in parents.items() if parent not in parents]
 
     (pid,) = agents()
     if switch == "yes":
