@@ -7,13 +7,20 @@ export PEERS_DIR
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-oldest interop soak lint bench man peers
+.PHONY: demo test coverage test-oldest interop soak lint bench man peers
 
 demo: .venv/has-store
 	@$(BIN)/perfstore demo
 
 test: .venv/has-dev
 	$(BIN)/pytest --numprocesses=auto --dist=loadfile --ignore=tests/interop
+
+# The lines that `make test` never runs, counting its child processes.
+coverage: .venv/has-dev
+	rm -rf build/coverage
+	$(BIN)/coverage run -m pytest --numprocesses=auto --dist=loadfile --ignore=tests/interop
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage report
 
 # A compute element's packages on Python 3.9, as EL9 has it, against a store on a newer one.
 test-oldest: .venv/has-store .venv-3.9/has-test

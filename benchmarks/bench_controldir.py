@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import Result, delivered, interleave
-from perflog._config import Config
+from perflog.internal.config.load import Config
 from systemdata.probes import controldirfiles
 from systemdata.sampler import Sampler
 

@@ -22,7 +22,7 @@ import aiohttp
 import psutil
 
 from benchmarks.harness import Result, delivered
-from perflog._record import Record
+from perflog.internal.records.record import Record
 from perfstore.demo.authority import Authority, Credential
 from tests.support.live import AgentProcess, client_of
 from tests.support.store import StoreProcess

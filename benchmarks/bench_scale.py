@@ -14,7 +14,7 @@ from requests import Session
 
 from benchmarks.harness import Result, delivered, interleave, peak_bytes
 from benchmarks.store_work import RECORDS, own_lines, percentiles, publish
-from perflog._compression import zstd
+from perflog.internal.compression import zstd
 from perfstore.demo.authority import Authority
 from tests.support.store import StoreProcess
 

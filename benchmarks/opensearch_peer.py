@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from benchmarks.harness import delivered
-from perflog._record import Record
+from perflog.internal.records.record import Record
 from tests.support.opensearch import OpenSearchProcess
 
 JAVA_OPTIONS = ("-Xms2g", "-Xmx2g")

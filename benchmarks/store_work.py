@@ -14,7 +14,7 @@ from pathlib import Path
 import requests
 
 from benchmarks.harness import delivered
-from perflog._record import format_time
+from perflog.internal.records.record import format_time
 from tests.support.commands import run
 from tests.support.site import Site
 from tests.support.store import StoreProcess

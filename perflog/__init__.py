@@ -13,10 +13,10 @@ from __future__ import annotations
 TYPE_CHECKING = False  # Importing `typing` would take longer than all the rest of this module.
 if TYPE_CHECKING:
     from perflog import arex, backends, data, infosys, jobmon, stats
-    from perflog._logger import Logger, get_logger
-    from perflog._reading import read
-    from perflog._record import Record
-    from perflog._timer import Timer
+    from perflog.internal.reading.stream import read
+    from perflog.internal.records.record import Record
+    from perflog.internal.writing.logger import Logger, get_logger
+    from perflog.internal.writing.timer import Timer
 
 __all__ = [
     "Logger",
@@ -33,11 +33,11 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Logger": "_logger",
-    "Record": "_record",
-    "Timer": "_timer",
-    "get_logger": "_logger",
-    "read": "_reading",
+    "Logger": "internal.writing.logger",
+    "Record": "internal.records.record",
+    "Timer": "internal.writing.timer",
+    "get_logger": "internal.writing.logger",
+    "read": "internal.reading.stream",
 }
 
 if not TYPE_CHECKING:  # Or a type checker would take any misspelt name for one of ours.

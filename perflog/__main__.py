@@ -2,10 +2,10 @@
 
 import click
 
-from perflog._cli import ProgramGroup, version_option
+from perflog.internal.cli.program import ProgramGroup, version_option
 
 
-@click.group("perflog", cls=ProgramGroup, package="perflog._commands")
+@click.group("perflog", cls=ProgramGroup, package="perflog.commands")
 @version_option
 def main() -> None:
     """Write and read timing records on this host.

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from perflog._logger import get_logger
-from perflog._timer import Timer
+from perflog.internal.writing.logger import get_logger
+from perflog.internal.writing.timer import Timer
 
 __all__ = [
     "generate_xml",

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from typing import Literal
 
-from perflog._logger import get_logger
-from perflog._timer import Timer
+from perflog.internal.writing.logger import get_logger
+from perflog.internal.writing.timer import Timer
 
 __all__ = [
     "bytes_transferred",

@@ -6,9 +6,9 @@ import os
 from collections.abc import Sequence
 from typing import Literal
 
-from perflog._command_line import CommandLine
-from perflog._logger import get_logger
-from perflog._timer import Timer
+from perflog.internal.writing.command_line import CommandLine
+from perflog.internal.writing.logger import get_logger
+from perflog.internal.writing.timer import Timer
 
 __all__ = ["controldir_read", "lrms_call"]
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from perflog._cli import (
+from perflog.internal.cli.program import (
     ProgramGroup,
     config_option,
     configuration,
@@ -19,8 +19,8 @@ from perflog._cli import (
     version_option,
     warn,
 )
-from perflog._config import Config
-from perflog._units import readable
+from perflog.internal.config.load import Config
+from perflog.internal.records.units import readable
 
 if TYPE_CHECKING:
     from perforator.outcome import Outcome
@@ -92,7 +92,7 @@ def _amount(outcome: Outcome) -> str:
 
 
 def _rehearse(config: Config) -> None:
-    from perflog._directory import group_id
+    from perflog.internal.files.directory import group_id
     from perforator.backlog import backlog
     from perforator.spool import Spool
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from perflog._config import Config
+from perflog.internal.config.load import Config
 from perforator.ledger import Ledger
 from perforator.logrotate import leftovers
 from perforator.rotation import live_files, regular_files

@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from perflog._directory import open_regular
+from perflog.internal.files.directory import open_regular
 from perforator.ledger import Ledger
 from perforator.spool import Spool, SpoolFile, UnsendableError, new_name, write_frame
 

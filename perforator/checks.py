@@ -14,13 +14,13 @@ from datetime import datetime, timedelta, timezone
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
-from perflog._arcconf import OWN_BLOCK
-from perflog._certificates import read_ca_directory
-from perflog._config import OPTIONS, Config
-from perflog._credentials import current_certificate, load_key, trusting
-from perflog._directory import group_id
-from perflog._errors import PerflogError, UsageError, describe
-from perflog._units import readable
+from perflog.internal.config.arcconf import OWN_BLOCK
+from perflog.internal.config.load import OPTIONS, Config
+from perflog.internal.errors import PerflogError, UsageError, describe
+from perflog.internal.files.directory import group_id
+from perflog.internal.net.certificates import read_ca_directory
+from perflog.internal.net.credentials import current_certificate, load_key, trusting
+from perflog.internal.records.units import readable
 from perforator.backlog import backlog
 from perforator.spool import Spool
 from perforator.upload import connect, store_refusal

@@ -8,11 +8,11 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from perflog._config import Config
-from perflog._directory import UnsafePathError, group_id
-from perflog._errors import PerflogError, describe
-from perflog._record import format_time
-from perflog._units import readable
+from perflog.internal.config.load import Config
+from perflog.internal.errors import PerflogError, describe
+from perflog.internal.files.directory import UnsafePathError, group_id
+from perflog.internal.records.record import format_time
+from perflog.internal.records.units import readable
 from perforator.backlog import backlog
 from perforator.health import Health
 from perforator.logrotate import original_name

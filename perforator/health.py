@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
-from perflog._directory import open_regular
-from perflog._durable import write_durably
+from perflog.internal.files.directory import open_regular
+from perflog.internal.files.durable import write_durably
 from perforator.spool import Spool
 
 FORMAT = 1

@@ -11,9 +11,9 @@ import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 
-from perflog._directory import open_regular
-from perflog._durable import sync_directory, write_durably
-from perflog._errors import PerflogError
+from perflog.internal.errors import PerflogError
+from perflog.internal.files.directory import open_regular
+from perflog.internal.files.durable import sync_directory, write_durably
 from perforator.spool import Spool, SpoolFile
 
 FORMAT = 1

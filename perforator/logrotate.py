@@ -15,11 +15,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from perflog._compression import CORRUPT, unpacked
-from perflog._directory import SUFFIX, open_regular
-from perflog._durable import sync_directory
-from perflog._errors import describe
-from perflog._files import is_compressed, is_profile, is_rotated, plain_name
+from perflog.internal.compression import CORRUPT, unpacked
+from perflog.internal.errors import describe
+from perflog.internal.files.directory import SUFFIX, open_regular
+from perflog.internal.files.durable import sync_directory
+from perflog.internal.files.names import is_compressed, is_profile, is_rotated, plain_name
 from perforator.rotation import regular_files
 from perforator.spool import STILL_SECONDS, Spool, UnsendableError, names_in, new_name, write_frame
 

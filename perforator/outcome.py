@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from perflog._errors import PerflogError
+from perflog.internal.errors import PerflogError
 
 
 @dataclass

@@ -7,12 +7,12 @@ from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
-from perflog._config import Config
-from perflog._directory import prepare_directory
-from perflog._durable import sync_directory
-from perflog._errors import PerflogError, TryLaterError, describe
-from perflog._units import readable
-from perflog._writer import new_record, write_records
+from perflog.internal.config.load import Config
+from perflog.internal.errors import PerflogError, TryLaterError, describe
+from perflog.internal.files.append import new_record, write_records
+from perflog.internal.files.directory import prepare_directory
+from perflog.internal.files.durable import sync_directory
+from perflog.internal.records.units import readable
 from perforator import logrotate, rotation
 from perforator.backoff import LONGEST_PAUSE
 from perforator.bundles import finish_bundles
@@ -23,7 +23,7 @@ from perforator.retention import Retention
 from perforator.spool import Spool, SpoolFile
 
 if TYPE_CHECKING:
-    from perflog._https import Session
+    from perflog.internal.net.https import Session
     from perforator.upload import Uploader
 
 _LOCK_SECONDS = 10.0

@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from perflog._compression import CORRUPT, unpacked
-from perflog._config import Config
-from perflog._directory import open_regular
+from perflog.internal.compression import CORRUPT, unpacked
+from perflog.internal.config.load import Config
+from perflog.internal.files.directory import open_regular
 from perforator.bundles import bundle_small_files
 from perforator.health import Health
 from perforator.ledger import Ledger

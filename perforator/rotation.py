@@ -8,10 +8,16 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from perflog._config import Config
-from perflog._directory import GROUP_FILES, SUFFIX, check_regular, create_group_file, group_id
-from perflog._errors import describe
-from perflog._files import is_live
+from perflog.internal.config.load import Config
+from perflog.internal.errors import describe
+from perflog.internal.files.directory import (
+    GROUP_FILES,
+    SUFFIX,
+    check_regular,
+    create_group_file,
+    group_id,
+)
+from perflog.internal.files.names import is_live
 from perforator.spool import Spool, names_in, new_name
 
 _AT_FDCWD = -100

@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from perflog._errors import UsageError
+from perflog.internal.errors import UsageError
 
 SAMPLE_MINUTES = 5
 PUBLISH_MINUTES = 15

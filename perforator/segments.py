@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, NamedTuple
 
-from perflog._compression import zstd
-from perflog._line import MAX_LINE
+from perflog.internal.compression import zstd
+from perflog.internal.records.line import MAX_LINE
 
 MAX_SEGMENT = 32 * 2**20
 #: The most to aim for, as a segment runs on to the end of the line that it has begun.
@@ -21,17 +21,17 @@ _BLOCK = 2**18
 _LEVEL = 1
 
 
-class Segment(NamedTuple):
+class OutgoingSegment(NamedTuple):
     body: bytes
     #: The size and the digest of the uncompressed bytes.
     size: int
     sha256: str
 
 
-EMPTY = Segment(b"", 0, hashlib.sha256().hexdigest())
+EMPTY = OutgoingSegment(b"", 0, hashlib.sha256().hexdigest())
 
 
-def cut(source: BinaryIO, offset: int, aim: int, *, final: bool) -> Segment | None:
+def cut(source: BinaryIO, offset: int, aim: int, *, final: bool) -> OutgoingSegment | None:
     """`aim` bytes from `offset` and the rest of their last line, or None if no line is whole.
 
     A last line with no newline is taken only from a `final` file. A line that is too long to be a
@@ -54,7 +54,7 @@ def cut(source: BinaryIO, offset: int, aim: int, *, final: bool) -> Segment | No
     if not size:
         return None
     body.write(compressor.flush())
-    return Segment(body.getvalue(), size, digest.hexdigest())
+    return OutgoingSegment(body.getvalue(), size, digest.hexdigest())
 
 
 class Cutter:
@@ -63,9 +63,9 @@ class Cutter:
     def __init__(self, source: BinaryIO, *, final: bool) -> None:
         self._source = source
         self._final = final
-        self._ready: dict[tuple[int, int], Segment | Exception | None] = {}
+        self._ready: dict[tuple[int, int], OutgoingSegment | Exception | None] = {}
 
-    def cut(self, offset: int, aim: int) -> Segment | None:
+    def cut(self, offset: int, aim: int) -> OutgoingSegment | None:
         ready = self._ready.pop((offset, aim), None)
         if isinstance(ready, Exception):
             raise ready

@@ -15,11 +15,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from perflog._compression import CORRUPT, zstd
-from perflog._directory import SUFFIX, UnsafePathError, open_regular, opened_directory
-from perflog._durable import TEMPORARY_SUFFIX, replacing
-from perflog._errors import TryLaterError
-from perflog._locks import lock_by
+from perflog.internal.compression import CORRUPT, zstd
+from perflog.internal.errors import TryLaterError
+from perflog.internal.files.directory import SUFFIX, UnsafePathError, open_regular, opened_directory
+from perflog.internal.files.durable import TEMPORARY_SUFFIX, replacing
+from perflog.internal.files.locks import lock_by
 
 #: How long a file must go unchanged before we take it that no writer will add to it.
 STILL_SECONDS = 3600

@@ -9,12 +9,12 @@ from typing import Any, BinaryIO, NamedTuple
 
 import requests
 
-from perflog._config import Config
-from perflog._errors import PerflogError, TryLaterError
-from perflog._https import Session, open_session, refusal
-from perflog._times import host_zone_name
+from perflog.internal.config.load import Config
+from perflog.internal.errors import PerflogError, TryLaterError
+from perflog.internal.net.https import Session, open_session, refusal
+from perflog.internal.times import host_zone_name
 from perforator.backoff import Backoff, retry_after
-from perforator.segments import EMPTY, LARGEST_CUT, Cutter, Segment, digest_of
+from perforator.segments import EMPTY, LARGEST_CUT, Cutter, OutgoingSegment, digest_of
 from perforator.spool import UnsendableError
 
 #: A request may take this long, and as much longer as its body needs on a very slow link.
@@ -132,7 +132,9 @@ class Uploader:
             yield progress
         self._aim = aim
 
-    def _put(self, name: str, segment: Segment, offset: int, modified: float) -> requests.Response:
+    def _put(
+        self, name: str, segment: OutgoingSegment, offset: int, modified: float
+    ) -> requests.Response:
         headers = {
             "Content-Type": "application/zstd",
             "Perflog-Offset": str(offset),
@@ -154,7 +156,9 @@ class Uploader:
             raise FileRefusedError(error)
         raise error
 
-    def _receipt(self, response: requests.Response, segment: Segment, offset: int) -> Progress:
+    def _receipt(
+        self, response: requests.Response, segment: OutgoingSegment, offset: int
+    ) -> Progress:
         receipt = _fields(response)
         if receipt.get("sha256") != segment.sha256:
             raise PerflogError(

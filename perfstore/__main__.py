@@ -2,7 +2,7 @@
 
 import click
 
-from perflog._cli import ProgramGroup, version_option
+from perflog.internal.cli.program import ProgramGroup, version_option
 
 
 @click.group("perfstore", cls=ProgramGroup, package="perfstore.commands")

@@ -16,9 +16,9 @@ from datetime import datetime, timedelta
 from itertools import chain, groupby, islice
 from pathlib import Path
 
-from perflog._filter import And, Comparison, Filter, Not, Or, comparisons, matcher
-from perflog._record import Record
-from perflog._summary import Row, summarise
+from perflog.internal.query.filter import And, Comparison, Filter, Not, Or, comparisons, matcher
+from perflog.internal.query.summary import Row, summarise
+from perflog.internal.records.record import Record
 from perfstore.decoding import Batch
 from perfstore.index import Index, Selection
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import duckdb
 
-from perflog._errors import PerflogError
-from perflog._record import Record
-from perfstore._duckdb import connect, spill_path
+from perflog.internal.errors import PerflogError
+from perflog.internal.records.record import Record
+from perfstore.database import connect, spill_path
 from perfstore.decoding.rows import Series, to_micros
 
 #: Only this many parameters, the commonest, get a column of their own.

@@ -12,9 +12,9 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 from typing import BinaryIO
 
-from perflog._compression import CORRUPT, unpacked
-from perflog._line import MAX_LINE
-from perflog._record import Record
+from perflog.internal.compression import CORRUPT, unpacked
+from perflog.internal.records.line import MAX_LINE
+from perflog.internal.records.record import Record
 from perfstore.archive import Archive, Origin, Unreadable
 from perfstore.archive.body import cut
 from perfstore.archive.upload import FileEnd

@@ -13,8 +13,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from perflog._errors import PerflogError, TryLaterError
-from perflog._times import find_zone
+from perflog.internal.errors import PerflogError, TryLaterError
+from perflog.internal.times import find_zone
 from perfstore import decoding
 from perfstore.archive import Archive, Damaged, Expired, Origin, Segment
 from perfstore.index import Index, IndexDamagedError, IndexUnavailableError
@@ -34,9 +34,9 @@ _REFUSAL_SECONDS = 300.0
 def open_index(data: Path, opensearch: str | None, identity: str) -> Index:
     """The OpenSearch cluster at this URL, or else the data directory's own index."""
     if opensearch:
-        from perfstore.index.opensearch import Cluster, OpenSearchIndex
+        from perfstore.index.opensearch import OpenSearchIndex, SearchCluster
 
-        return OpenSearchIndex(Cluster.from_url(opensearch), identity)
+        return OpenSearchIndex(SearchCluster.from_url(opensearch), identity)
     from perfstore.index.embedded import DuckDBIndex
 
     return DuckDBIndex(data / "index")
@@ -47,10 +47,10 @@ def delete_embedded_index(data: Path) -> None:
         shutil.rmtree(data / "index")
 
 
-def reading_of(origin: Origin, state: dict[str, Any] | None) -> decoding.Origin:
+def reading_of(origin: Origin, state: dict[str, Any] | None) -> decoding.DecodeContext:
     """How to read bytes from `origin` that follow on from `state`."""
     zone = find_zone(origin.timezone)
-    return decoding.Origin(origin.uploader, origin.names, zone, origin.modified, state)
+    return decoding.DecodeContext(origin.uploader, origin.names, zone, origin.modified, state)
 
 
 class Indexer:

@@ -15,10 +15,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
-from perflog._errors import PerflogError, UsageError
-from perflog._record import Record, format_time
-from perflog._summary import Row
-from perflog._times import find_zone
+from perflog.internal.errors import PerflogError, UsageError
+from perflog.internal.query.summary import Row
+from perflog.internal.records.record import Record, format_time
+from perflog.internal.times import find_zone
 from perfstore import derived
 from perfstore.archive import (
     MAX_SEGMENT,

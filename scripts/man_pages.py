@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 
-from perflog._version import __version__
+from perflog.internal.version import __version__
 
 PROGRAMS = ("perflog", "perforator", "perfstore", "systemdata")
 DIRECTORY = Path(__file__).parents[1] / "man/man1"

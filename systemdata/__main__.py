@@ -6,7 +6,14 @@ from pathlib import Path
 
 import click
 
-from perflog._cli import Program, config_option, configuration, say, version_option, warn
+from perflog.internal.cli.program import (
+    Program,
+    config_option,
+    configuration,
+    say,
+    version_option,
+    warn,
+)
 
 # Longer than the probes' own deadlines, and shorter than the five minutes between samples.
 _DEADLINE_SECONDS = 180
@@ -46,7 +53,7 @@ def main(print_only: bool, jobid: str | None, config_path: Path | None) -> None:
         say("switched off: set enable_perflog_reporting = yes, or look with --print")
         return
 
-    from perflog._line import format_record
+    from perflog.internal.records.line import format_record
     from systemdata.detached import run_detached
     from systemdata.epilog import finish_job
     from systemdata.recording import records_of, take_sample

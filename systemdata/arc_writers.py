@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import psutil
 
-from perflog._arcconf import ArcConf, read_arcconf
-from perflog._config import Config
-from perflog._errors import describe
+from perflog.internal.config.arcconf import ArcConf, read_arcconf
+from perflog.internal.config.load import Config
+from perflog.internal.errors import describe
 from systemdata.probes import arcversion
 from systemdata.sampler import Sampler
 

@@ -16,7 +16,7 @@ import traceback
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
-from perflog._errors import PerflogError, TryLaterError
+from perflog.internal.errors import PerflogError, TryLaterError
 from systemdata.programs import kill_programs
 
 Result = TypeVar("Result")

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from perflog._config import Config
-from perflog._errors import UsageError
-from perflog.jobmon._files import stem_of
+from perflog.internal.config.load import Config
+from perflog.internal.errors import UsageError
+from perflog.internal.jobfiles.files import stem_of
 from systemdata.probes import jobs
 from systemdata.recording import take_sample
-from systemdata.sampler import Outcome
+from systemdata.sampler import ProbeResult
 
 
-def finish_job(config: Config, jobid: str) -> list[Outcome]:
+def finish_job(config: Config, jobid: str) -> list[ProbeResult]:
     """Files that could not be recorded stay, for a later sample."""
     if not jobid:
         raise UsageError("--finish-job needs a job id")
@@ -21,7 +21,7 @@ def finish_job(config: Config, jobid: str) -> list[Outcome]:
     except ValueError as error:
         raise UsageError(str(error)) from error
 
-    def remove(outcome: Outcome) -> None:
+    def remove(outcome: ProbeResult) -> None:
         if outcome.status == "ok" and outcome.path:
             jobs.remove_job(Path(outcome.path), stem)
 

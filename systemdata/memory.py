@@ -17,9 +17,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from perflog._directory import UnsafePathError
-from perflog._durable import write_durably
-from perflog._locks import lock_by
+from perflog.internal.files.directory import UnsafePathError
+from perflog.internal.files.durable import write_durably
+from perflog.internal.files.locks import lock_by
 from systemdata.probe import DeadlineError
 
 _FORMAT = 1

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from perflog._config import Config
+from perflog.internal.config.load import Config
 
 
 class Value(NamedTuple):

@@ -6,22 +6,22 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timezone
 
-from perflog._config import Config
-from perflog._directory import prepare_directory, read_version, write_version
-from perflog._errors import PerflogError, describe
-from perflog._record import Record
-from perflog._writer import write_records
+from perflog.internal.config.load import Config
+from perflog.internal.errors import PerflogError, describe
+from perflog.internal.files.append import write_records
+from perflog.internal.files.directory import prepare_directory, read_version, write_version
+from perflog.internal.records.record import Record
 from systemdata.memory import DirectoryMemory, memory_in
 from systemdata.probe import DeadlineError, Probe
 from systemdata.probes import all_probes
-from systemdata.sampler import Outcome, Sampler
+from systemdata.sampler import ProbeResult, Sampler
 
 
 def take_sample(
     config: Config,
     probes: Iterable[Probe] | None = None,
-    then: Callable[[Outcome], None] = lambda outcome: None,
-) -> list[Outcome]:
+    then: Callable[[ProbeResult], None] = lambda outcome: None,
+) -> list[ProbeResult]:
     """Run the probes and append their records. With the switch off, do nothing.
 
     `then` is given the outcome of each probe that records once, before its next run can start.
@@ -29,7 +29,7 @@ def take_sample(
     if not config.enabled:
         return []
     chosen = all_probes(config) if probes is None else list(probes)
-    outcomes: list[Outcome] = []
+    outcomes: list[ProbeResult] = []
     try:
         prepare_directory(config)
         with memory_in(config.directory) as memory:
@@ -43,7 +43,7 @@ def take_sample(
     return outcomes
 
 
-def records_of(config: Config, outcomes: Sequence[Outcome]) -> list[Record]:
+def records_of(config: Config, outcomes: Sequence[ProbeResult]) -> list[Record]:
     """Each probe's values, and then its `probetiming`, stamped with the time at which it ended."""
     version = _measured_version(outcomes) or read_version(config.directory)
     return [
@@ -56,7 +56,9 @@ def records_of(config: Config, outcomes: Sequence[Outcome]) -> list[Record]:
     ]
 
 
-def _record(config: Config, outcomes: list[Outcome], memory: DirectoryMemory) -> list[Outcome]:
+def _record(
+    config: Config, outcomes: list[ProbeResult], memory: DirectoryMemory
+) -> list[ProbeResult]:
     write_records(config, records_of(config, outcomes))
     memory.commit()
     if version := _measured_version(outcomes):
@@ -65,8 +67,8 @@ def _record(config: Config, outcomes: list[Outcome], memory: DirectoryMemory) ->
 
 
 def _record_in_turn(
-    config: Config, probe: Probe, memory: DirectoryMemory, then: Callable[[Outcome], None]
-) -> list[Outcome]:
+    config: Config, probe: Probe, memory: DirectoryMemory, then: Callable[[ProbeResult], None]
+) -> list[ProbeResult]:
     """Under a second lock, because the probe's own ends before its records are written."""
     try:
         with memory.claim(f"recording-{probe.key}", time.monotonic() + probe.timeout):
@@ -75,10 +77,10 @@ def _record_in_turn(
             return outcomes
     except DeadlineError as error:
         now = datetime.now(timezone.utc)
-        missed = Outcome(probe.name, probe.path, "timeout", str(error), (), probe.timeout, now)
+        missed = ProbeResult(probe.name, probe.path, "timeout", str(error), (), probe.timeout, now)
         return _record(config, [missed], memory)
 
 
-def _measured_version(outcomes: Sequence[Outcome]) -> str | None:
+def _measured_version(outcomes: Sequence[ProbeResult]) -> str | None:
     values = (value for outcome in outcomes for value in outcome.values)
     return next((f"ARC {v.params['version']}" for v in values if v.metric == "arcversion"), None)

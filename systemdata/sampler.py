@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any, Protocol
 
-from perflog._config import Config
-from perflog._errors import describe
+from perflog.internal.config.load import Config
+from perflog.internal.errors import describe
 from systemdata.memory import ProcessMemory
 from systemdata.probe import Context, DeadlineError, NoDataError, Probe, ProbeError, Value
 from systemdata.probes import all_probes
@@ -36,7 +36,7 @@ class Memory(Protocol):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ProbeResult:
     """How one run of one probe went."""
 
     probe: str
@@ -75,7 +75,7 @@ class Sampler:
         """Every metric that `sample` can be asked for."""
         return frozenset(metric for probe in self._probes for metric in probe.metrics)
 
-    def sample(self, metrics: Collection[str] | None = None) -> list[Outcome]:
+    def sample(self, metrics: Collection[str] | None = None) -> list[ProbeResult]:
         """Run every probe, or those that give one of `metrics` (with all their other values)."""
         runs = []
         for probe in self._probes:
@@ -93,7 +93,7 @@ class _Run:
         self._started = time.monotonic()
         self._deadline = self._started + probe.timeout
         self._values: list[Value] = []
-        self._ended: Outcome | None = None
+        self._ended: ProbeResult | None = None
         # A daemon, because nothing can call a thread back from a dead mount.
         self._thread = threading.Thread(
             target=self._run, args=(config, memory), name=f"probe {probe.key}", daemon=True
@@ -103,7 +103,7 @@ class _Run:
     def wait(self, seconds: float) -> None:
         self._thread.join(min(seconds, self._deadline + _GRACE_SECONDS - time.monotonic()))
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> ProbeResult:
         self.wait(self._probe.timeout + _GRACE_SECONDS)
         return self._ended or self._conclude("timeout")
 
@@ -133,10 +133,10 @@ class _Run:
             if context.memory != remembered:
                 memory.save(self._probe.key, context.memory)
 
-    def _conclude(self, status: str, reason: str = "") -> Outcome:
+    def _conclude(self, status: str, reason: str = "") -> ProbeResult:
         if status == "timeout" and not reason:
             reason = f"no answer in {self._probe.timeout:g} s"
-        return Outcome(
+        return ProbeResult(
             self._probe.name,
             self._probe.path,
             status,

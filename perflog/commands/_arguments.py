@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 import click
 
-from perflog._cli import say
-from perflog._config import Config
-from perflog._errors import UsageError
+from perflog.internal.cli.program import say
+from perflog.internal.config.load import Config
+from perflog.internal.errors import UsageError
 
 #: For a command that takes a number, so that `-3` is not read as an option.
 NEGATIVE_NUMBERS = {"ignore_unknown_options": True}

@@ -11,15 +11,15 @@ from typing import BinaryIO
 
 import click
 
-from perflog._cli import configuration, printable, say, warn
-from perflog._config import read_config
-from perflog._errors import PerflogError, describe
-from perflog._files import local_files
-from perflog._filter import matcher, parse_filter
-from perflog._reading import Rejected, read_stream
-from perflog._reading.stream import modification_time
-from perflog._record import Record
-from perflog._times import find_zone
+from perflog.internal.cli.program import configuration, printable, say, warn
+from perflog.internal.config.load import read_config
+from perflog.internal.errors import PerflogError, describe
+from perflog.internal.files.names import local_files
+from perflog.internal.query.filter import matcher, parse_filter
+from perflog.internal.reading.parser import Rejected
+from perflog.internal.reading.stream import modification_time, read_stream
+from perflog.internal.records.record import Record
+from perflog.internal.times import find_zone
 
 files_argument = click.argument("files", nargs=-1, metavar="[FILE]...", type=click.Path())
 

@@ -11,11 +11,12 @@ from pathlib import Path
 import click
 
 from perflog import jobmon
-from perflog._cli import printable, say, version_option
-from perflog._commands._arguments import NEGATIVE_NUMBERS
-from perflog._errors import PerflogError, UsageError
-from perflog.jobmon import _environment, _files, _toml
-from perflog.jobmon._toml import Value
+from perflog.commands._arguments import NEGATIVE_NUMBERS
+from perflog.internal.cli.program import printable, say, version_option
+from perflog.internal.errors import PerflogError, UsageError
+from perflog.internal.jobfiles import files, toml
+from perflog.internal.jobfiles.toml import Value
+from perflog.jobmon import _environment
 
 _LITERALS: dict[str, tuple[str, Callable[[str], Value]]] = {
     "bool": (r"true|false", lambda text: text == "true"),
@@ -129,7 +130,7 @@ def show(jobid: str | None, directory: str | None) -> None:
         raise UsageError("not inside a job: give --jobid")
     home = _environment.find_directory(directory)
     try:
-        paths = {kind: home / f"{_files.stem_of(jobid)}.{kind}" for kind in _files.KINDS}
+        paths = {kind: home / f"{files.stem_of(jobid)}.{kind}" for kind in files.KINDS}
     except ValueError as error:
         raise UsageError(str(error)) from error
     present = {kind: path for kind, path in paths.items() if path.exists()}
@@ -156,7 +157,7 @@ def c_source(directory: Path) -> None:
       cc -Isrc solver.c src/jobmon.c -pthread
     """
     directory.mkdir(parents=True, exist_ok=True)
-    for source in sorted(Path(_toml.__file__).with_name("c").iterdir()):
+    for source in sorted(Path(jobmon.__file__).with_name("c").iterdir()):
         say(f"wrote {shutil.copyfile(source, directory / source.name)}")
 
 
@@ -172,7 +173,7 @@ def _overflows(text: str, value: Value) -> bool:
     """Whether the type has no room for what is spelt, as with a seed or the digest `1234e567`."""
     if isinstance(value, float):
         return math.isinf(value) and not text.endswith("inf")
-    return isinstance(value, int) and int(value) not in _toml.INT64
+    return isinstance(value, int) and int(value) not in toml.INT64
 
 
 def _apply(update: Callable[[jobmon.Job], bool], where: dict[str, str | None]) -> None:

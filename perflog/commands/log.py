@@ -6,18 +6,18 @@ from pathlib import Path
 
 import click
 
-from perflog._catalogue import find_metric
-from perflog._cli import config_option, configuration
-from perflog._commands._arguments import (
+from perflog.commands._arguments import (
     NEGATIVE_NUMBERS,
     check_name,
     parse_params,
     say_written,
     subsystem_option,
 )
-from perflog._line import check_system
-from perflog._units import parse_quantity
-from perflog._writer import new_record, write_records
+from perflog.internal.cli.program import config_option, configuration
+from perflog.internal.files.append import new_record, write_records
+from perflog.internal.records.line import check_system
+from perflog.internal.records.metrics import find_metric
+from perflog.internal.records.units import parse_quantity
 
 
 @click.command("log", context_settings=NEGATIVE_NUMBERS)

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import click
 
-from perflog._cli import config_option, configuration
-from perflog._commands._arguments import subsystem_option
-from perflog._config import Config, read_config
-from perflog._errors import PerflogError
-from perflog._shell import shell_functions
+from perflog.commands._arguments import subsystem_option
+from perflog.internal.cli.program import config_option, configuration
+from perflog.internal.config.load import Config, read_config
+from perflog.internal.errors import PerflogError
+from perflog.internal.hooks.shell import shell_functions
 
 
 @click.command("shell")

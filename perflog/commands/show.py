@@ -5,17 +5,17 @@ from pathlib import Path
 
 import click
 
-from perflog._cli import config_option
-from perflog._commands._sources import Sources, files_argument
-from perflog._options import (
+from perflog.commands._sources import Sources, files_argument
+from perflog.internal.cli.options import (
     format_option,
     since_option,
     timezone_option,
     until_option,
     where_option,
 )
-from perflog._ordering import in_time_order
-from perflog._output import print_lines, record_lines
+from perflog.internal.cli.output import print_lines, record_lines
+from perflog.internal.cli.program import config_option
+from perflog.internal.query.ordering import in_time_order
 
 
 @click.command("show")

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import click
 
-from perflog._cli import config_option, configuration, say, warn
-from perflog._commands._arguments import NEGATIVE_NUMBERS, check_name, say_written
-from perflog._errors import UsageError
-from perflog._line import check_system
-from perflog._units import parse_quantity
-from perflog._writer import new_record, write_records
+from perflog.commands._arguments import NEGATIVE_NUMBERS, check_name, say_written
+from perflog.internal.cli.program import config_option, configuration, say, warn
+from perflog.internal.errors import UsageError
+from perflog.internal.files.append import new_record, write_records
+from perflog.internal.records.line import check_system
+from perflog.internal.records.units import parse_quantity
 from perflog.stats import _wire
 from perflog.stats._server import VARIABLE, Server
 

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import click
 
-from perflog._cli import config_option, configuration, printable, warn
-from perflog._config import Config
-from perflog._directory import (
+from perflog.internal.cli.program import config_option, configuration, printable, warn
+from perflog.internal.config.load import Config
+from perflog.internal.errors import describe
+from perflog.internal.files.directory import (
     GROUP_FILES,
     SUFFIX,
     UnsafePathError,
@@ -19,8 +20,7 @@ from perflog._directory import (
     opened_directory,
     read_version,
 )
-from perflog._errors import describe
-from perflog._units import readable
+from perflog.internal.records.units import readable
 
 
 @click.command("status")

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import click
 
-from perflog._cli import config_option
-from perflog._commands._sources import Sources, files_argument
-from perflog._options import (
+from perflog.commands._sources import Sources, files_argument
+from perflog.internal.cli.options import (
     by_option,
     format_option,
     since_option,
@@ -16,8 +15,9 @@ from perflog._options import (
     until_option,
     where_option,
 )
-from perflog._output import print_lines, row_lines
-from perflog._summary import summarise
+from perflog.internal.cli.output import print_lines, row_lines
+from perflog.internal.cli.program import config_option
+from perflog.internal.query.summary import summarise
 
 
 @click.command("summary")

@@ -9,13 +9,13 @@ from time import perf_counter
 
 import click
 
-from perflog._child import exit_as, run_child, shell_status
-from perflog._cli import config_option, configuration, warn
-from perflog._commands._arguments import check_name, parse_params, say_written, subsystem_option
-from perflog._config import Config
-from perflog._errors import PerflogError, UsageError, describe
-from perflog._line import check_system
-from perflog._writer import new_record, write_records
+from perflog.commands._arguments import check_name, parse_params, say_written, subsystem_option
+from perflog.commands._child import exit_as, run_child, shell_status
+from perflog.internal.cli.program import config_option, configuration, warn
+from perflog.internal.config.load import Config
+from perflog.internal.errors import PerflogError, UsageError, describe
+from perflog.internal.files.append import new_record, write_records
+from perflog.internal.records.line import check_system
 
 
 class _WithCommand(click.Command):

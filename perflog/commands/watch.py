@@ -8,13 +8,13 @@ from pathlib import Path
 
 import click
 
-from perflog._cli import config_option, configuration, say, warn
-from perflog._filter import matcher, parse_filter
-from perflog._follow import Follower
-from perflog._options import format_option, since_option, timezone_option, where_option
-from perflog._output import print_lines, record_lines
-from perflog._record import Record
-from perflog._times import find_zone
+from perflog.internal.cli.options import format_option, since_option, timezone_option, where_option
+from perflog.internal.cli.output import print_lines, record_lines
+from perflog.internal.cli.program import config_option, configuration, say, warn
+from perflog.internal.query.filter import matcher, parse_filter
+from perflog.internal.reading.follow import Follower
+from perflog.internal.records.record import Record
+from perflog.internal.times import find_zone
 
 _POLL_SECONDS = 0.1
 

@@ -5,7 +5,7 @@ with perflog.jobmon.open() as job:
     job.progress("timestep", 120)
 """
 
-from perflog.jobmon._files import read
+from perflog.internal.jobfiles.files import read
 from perflog.jobmon._job import Job, open
 
 __all__ = ["Job", "open", "read"]

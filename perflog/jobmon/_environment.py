@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from perflog.jobmon._files import DEFAULT_DIRECTORY
+from perflog.internal.jobfiles.files import DEFAULT_DIRECTORY
 
 JOBID_VARIABLES = ("PERFLOG_JOBID", "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID")
 

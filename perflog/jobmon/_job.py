@@ -11,11 +11,12 @@ import weakref
 from contextlib import suppress
 from pathlib import Path
 
-from perflog._errors import describe
-from perflog._host import reraise_if_hosts
-from perflog.jobmon import _environment, _files, _toml
-from perflog.jobmon._merge import Update
-from perflog.jobmon._toml import Value
+from perflog.internal.errors import describe
+from perflog.internal.jobfiles import files, toml
+from perflog.internal.jobfiles.merge import Update
+from perflog.internal.jobfiles.toml import Value
+from perflog.internal.writing.guest import reraise_if_hosts
+from perflog.jobmon import _environment
 
 _COMMIT_DELAY = 0.5
 _LOCK_PATIENCE = 5.0
@@ -46,7 +47,7 @@ class Job:
         _jobs.add(self)
 
     def _start_afresh(self) -> None:
-        self._pending: dict[str, dict[str, Update]] = {kind: {} for kind in _files.KINDS}
+        self._pending: dict[str, dict[str, Update]] = {kind: {} for kind in files.KINDS}
         self._refused = False
         self._timer: threading.Timer | None = None
         # Re-entrant, for signal handlers. Updates take only the first, and so never wait for I/O.
@@ -104,9 +105,9 @@ class Job:
     def _queue(self, kind: str, key: str, update: Update) -> None:
         pending = self._pending[kind]
         if key not in pending:
-            _toml.check_key(key)
-            if len(pending) >= _toml.MAX_KEYS:
-                raise ValueError(f"a file has at most {_toml.MAX_KEYS} keys")
+            toml.check_key(key)
+            if len(pending) >= toml.MAX_KEYS:
+                raise ValueError(f"a file has at most {toml.MAX_KEYS} keys")
         pending[key] = update.after(pending.get(key))
 
     def _schedule(self) -> bool:
@@ -127,7 +128,7 @@ class Job:
 
     def _write(self) -> bool:
         with self._writing:
-            results = [self._write_file(kind) for kind in _files.KINDS]
+            results = [self._write_file(kind) for kind in files.KINDS]
         return all(results)
 
     def _write_file(self, kind: str) -> bool:
@@ -136,8 +137,8 @@ class Job:
         if not updates or self.jobid is None:
             return True
         try:
-            stem = _files.stem_of(self.jobid)
-            refusals = _files.commit(self._directory, stem, kind, updates, _LOCK_PATIENCE)
+            stem = files.stem_of(self.jobid)
+            refusals = files.commit(self._directory, stem, kind, updates, _LOCK_PATIENCE)
         except (OSError, ValueError) as error:
             reraise_if_hosts(error)
             cause = describe(error) if isinstance(error, OSError) else error
@@ -176,7 +177,7 @@ def _accept(kind: str, value: object, is_delta: bool) -> Value:
             value = float(value)
         elif isinstance(value, os.PathLike):
             value = os.fspath(value)
-    _toml.check_value(value)
+    toml.check_value(value)
     assert isinstance(value, (int, float, str))
     if is_delta and type(value) is not int:
         raise ValueError("the amount must be an integer")

@@ -11,8 +11,8 @@ from __future__ import annotations
 
 import os
 
-from perflog._errors import UsageError
-from perflog._line import check_system
+from perflog.internal.errors import UsageError
+from perflog.internal.records.line import check_system
 from perflog.stats._handle import Stats
 
 __all__ = ["Stats", "get"]

@@ -8,14 +8,20 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
-from perflog._appender import appender_for
-from perflog._host import Pacer, deliver_reports, drain, exclusive, reraise_if_hosts
-from perflog._line import as_text
-from perflog._logger import get_logger
-from perflog._switch import switch
-from perflog._timer import Timer
+from perflog.internal.records.line import as_text
+from perflog.internal.writing.appender import appender_for
+from perflog.internal.writing.guest import (
+    Pacer,
+    deliver_reports,
+    drain,
+    exclusive,
+    reraise_if_hosts,
+)
+from perflog.internal.writing.logger import get_logger
+from perflog.internal.writing.switch import switch
+from perflog.internal.writing.timer import Timer
 from perflog.stats import _wire
-from perflog.stats._series import Series, finite
+from perflog.stats._series import Tally, finite
 from perflog.stats._server import current_server
 
 MAX_NAMES = 10_000
@@ -101,9 +107,9 @@ class Stats:
                 self.flush()
 
     def _start_afresh(self) -> None:
-        self._series: dict[str, Series] = {}
+        self._series: dict[str, Tally] = {}
         #: The same, by the names that callers use.
-        self._spellings: dict[str, Series] = {}
+        self._spellings: dict[str, Tally] = {}
         self._counters = {}
         self._dropped: deque[int] = deque()
         self._off_until = 0.0
@@ -152,7 +158,7 @@ class Stats:
         self._off_until = monotonic() + _ASK_AGAIN_AFTER
         return False
 
-    def _find(self, name: str) -> Series | None:
+    def _find(self, name: str) -> Tally | None:
         series = self._spellings.get(name)
         if series:
             return series
@@ -162,14 +168,14 @@ class Stats:
         clean = _wire.clean_name(as_text(name))
         with exclusive():
             if clean in self._series or len(self._series) < MAX_NAMES:
-                series = self._series.get(clean) or self._series.setdefault(clean, Series(clean))
+                series = self._series.get(clean) or self._series.setdefault(clean, Tally(clean))
         if not series:
             self._drop("toomanynames", f"more than {MAX_NAMES} names, such as {clean}")
         elif len(self._spellings) < 2 * MAX_NAMES:
             self._spellings[name] = series
         return series
 
-    def _deferred(self, series: Series) -> bool:
+    def _deferred(self, series: Tally) -> bool:
         """Leave `series` to the pacer if that may be done, and otherwise send it now."""
         # With no period, only a gauge needs the thread, to be sent again.
         paced = (self._period or series.level is not None) and self._pacer.start()
@@ -186,7 +192,7 @@ class Stats:
             if total is not None:
                 series.amounts.append(total)
 
-    def _take_count(self, series: Series) -> float | None:
+    def _take_count(self, series: Tally) -> float | None:
         total, invalid = series.take_count()
         if invalid:
             self._drop("invalid", f"an amount for {series.name} is not a finite number", invalid)
@@ -214,7 +220,7 @@ class Stats:
         if server := current_server():
             server.finish()
 
-    def _flush(self, some: Iterable[Series], *, gauges: bool = True, resend: bool = False) -> None:
+    def _flush(self, some: Iterable[Tally], *, gauges: bool = True, resend: bool = False) -> None:
         messages: list[str] = []
         with exclusive():
             for series in some:
@@ -233,7 +239,7 @@ class Stats:
             self._log.flush()
         deliver_reports()
 
-    def _timings(self, series: Series) -> list[str]:
+    def _timings(self, series: Tally) -> list[str]:
         timings = drain(series.timings, [])
         if not current_server():
             return []

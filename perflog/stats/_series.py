@@ -10,7 +10,7 @@ from collections import deque
 from math import isfinite
 from typing import Any
 
-from perflog._host import drain, reraise_if_hosts
+from perflog.internal.writing.guest import drain, reraise_if_hosts
 
 
 def finite(value: Any) -> float | None:
@@ -23,7 +23,7 @@ def finite(value: Any) -> float | None:
     return None
 
 
-class Series:
+class Tally:
     """The counter, the gauge and the timings of one name. Most names use only one of them."""
 
     __slots__ = ("_moves", "_moving", "amounts", "changed", "level", "name", "timings")

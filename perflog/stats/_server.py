@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from time import monotonic
 from typing import Any
 
-from perflog._host import drain, report_once, reraise_if_hosts, start_thread
+from perflog.internal.writing.guest import drain, report_once, reraise_if_hosts, start_thread
 from perflog.stats._wire import datagrams
 
 VARIABLE = "PERFLOG_STATSD"

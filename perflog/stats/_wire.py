@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
 
-from perflog._line import format_number
+from perflog.internal.records.line import format_number
 
 #: Fits an Ethernet frame under IPv6 and a tunnel.
 MAX_DATAGRAM = 1432

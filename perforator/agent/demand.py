@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from perflog._errors import PerflogError
+from perflog.internal.errors import PerflogError
 
 # The store has the same limits. These hold whatever it sends.
 _SHORTEST_REFRESH = 0.1

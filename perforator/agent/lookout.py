@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from perflog._config import Config
-from perflog._errors import PerflogError
-from perflog._filter import Filter, FilterError, Or, matcher, parse_filter
-from perflog._follow import Follower
-from perflog._reading import read
-from perflog._record import Record
-from perflog._times import find_zone
+from perflog.internal.config.load import Config
+from perflog.internal.errors import PerflogError
+from perflog.internal.query.filter import Filter, FilterError, Or, matcher, parse_filter
+from perflog.internal.reading.follow import Follower
+from perflog.internal.reading.stream import read
+from perflog.internal.records.record import Record
+from perflog.internal.times import find_zone
 from perforator.agent.demand import Demand
 from perforator.logrotate import leftovers
 

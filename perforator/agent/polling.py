@@ -7,8 +7,8 @@ import secrets
 import time
 from collections.abc import Callable
 
-from perflog._config import Config
-from perflog._https import Session, refusal
+from perflog.internal.config.load import Config
+from perflog.internal.net.https import Session, refusal
 from perforator.agent.demand import Demand, parse_demand
 from perforator.agent.worker import Worker
 

@@ -12,8 +12,8 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 
-from perflog._config import Config
-from perflog._errors import PerflogError
+from perflog.internal.config.load import Config
+from perflog.internal.errors import PerflogError
 from perforator.agent.demand import Demand
 from perforator.agent.lookout import Lookout
 from perforator.agent.worker import Worker

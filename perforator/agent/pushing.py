@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from perflog._config import Config
-from perflog._https import Session, refusal
+from perflog.internal.config.load import Config
+from perflog.internal.net.https import Session, refusal
 from perforator.agent.demand import Demand
 from perforator.agent.readings import Instruments, Measurement, reading
 from perforator.agent.worker import Worker

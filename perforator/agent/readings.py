@@ -7,9 +7,9 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from perflog._config import Config
+from perflog.internal.config.load import Config
 from systemdata.probe import Probe
-from systemdata.sampler import Outcome, Sampler
+from systemdata.sampler import ProbeResult, Sampler
 
 _MAX_INSTANCES = 1000
 
@@ -19,7 +19,7 @@ class Measurement:
 
     def __init__(self, probe: Probe, sampler: Sampler, on_done: Callable[[], None]) -> None:
         self.probe = probe
-        self.outcome: Outcome | None = None
+        self.outcome: ProbeResult | None = None
 
         def run() -> None:
             (self.outcome,) = sampler.sample()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from perflog._config import Config
+from perflog.internal.config.load import Config
 from perforator.agent.worker import Worker
 from systemdata.recording import take_sample
 

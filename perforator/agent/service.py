@@ -12,11 +12,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from perflog._config import Config, read_config
+from perflog.internal.config.load import Config, read_config
 from systemdata.programs import kill_programs
 
 if TYPE_CHECKING:
-    from perflog._https import Session
+    from perflog.internal.net.https import Session
     from perforator.agent.demand import Demand
     from perforator.agent.worker import Worker
 

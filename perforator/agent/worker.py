@@ -7,9 +7,9 @@ import random
 import threading
 import time
 
-from perflog._config import Config
-from perflog._errors import PerflogError, TryLaterError, describe
-from perflog._https import Session
+from perflog.internal.config.load import Config
+from perflog.internal.errors import PerflogError, TryLaterError, describe
+from perflog.internal.net.https import Session
 from perforator.upload import connect
 
 #: Seconds until even a healthy session is made anew, so that a revoked store is noticed.

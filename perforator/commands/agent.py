@@ -9,10 +9,10 @@ from pathlib import Path
 
 import click
 
-from perflog._cli import config_option, printable
-from perflog._config import read_config
-from perflog._errors import UsageError
-from perflog._times import parse_duration
+from perflog.internal.cli.program import config_option, printable
+from perflog.internal.config.load import read_config
+from perflog.internal.errors import UsageError
+from perflog.internal.times import parse_duration
 
 
 def _period(context: click.Context, option: click.Option, text: str) -> float:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from perflog._cli import config_option, printable
-from perflog._config import read_config
-from perflog._errors import PerflogError, TryLaterError, UsageError
+from perflog.internal.cli.program import config_option, printable
+from perflog.internal.config.load import read_config
+from perflog.internal.errors import PerflogError, TryLaterError, UsageError
 
 
 @click.command("check")

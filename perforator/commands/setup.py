@@ -11,8 +11,8 @@ from pathlib import Path
 
 import click
 
-from perflog._cli import config_option, configuration
-from perflog._errors import UsageError
+from perflog.internal.cli.program import config_option, configuration
+from perflog.internal.errors import UsageError
 from perforator import schedules
 
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import click
 
-from perflog._cli import config_option, configuration, printable
-from perflog._errors import PerflogError, UsageError, describe
-from perflog._units import readable
+from perflog.internal.cli.program import config_option, configuration, printable
+from perflog.internal.errors import PerflogError, UsageError, describe
+from perflog.internal.records.units import readable
 
 
 @click.command("status")

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from perflog._output import record_lines, row_lines
+from perflog.internal.cli.output import record_lines, row_lines
 from perfstore.export import write_parquet
 from perfstore.index import Selection
 from perfstore.store import Store

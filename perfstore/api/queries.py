@@ -10,16 +10,16 @@ from typing import Any, TypeVar
 
 from aiohttp import web
 
-from perflog._errors import UsageError
-from perflog._filter import parse_filter
-from perflog._summary import DEFAULT_BY, parse_by
-from perflog._times import parse_step, parse_when
-from perfstore.answers import Chunks, record_chunks, row_chunks
-from perfstore.explain import explain as explanation
+from perflog.internal.errors import UsageError
+from perflog.internal.query.filter import parse_filter
+from perflog.internal.query.summary import DEFAULT_BY, parse_by
+from perflog.internal.times import parse_step, parse_when
+from perfstore.api.answers import Chunks, record_chunks, row_chunks
+from perfstore.findings import explain as explanation
+from perfstore.http import access
+from perfstore.http.keys import STORE
+from perfstore.http.streaming import Lane
 from perfstore.index import Selection
-from perfstore.web import access
-from perfstore.web.keys import STORE
-from perfstore.web.streaming import Lane
 
 _T = TypeVar("_T")
 

@@ -22,10 +22,10 @@ from weakref import WeakValueDictionary
 from aiohttp import HttpVersion11, web
 
 from perfstore.archive import MAX_UPLOAD, Conflict, Origin, Receipt, TooLarge, Unreadable
-from perfstore.web import access
-from perfstore.web.errors import Refusal
-from perfstore.web.keys import COUNTERS, SETTINGS, STORE
-from perfstore.web.limits import Allowance
+from perfstore.http import access
+from perfstore.http.errors import Refusal
+from perfstore.http.keys import COUNTERS, SETTINGS, STORE
+from perfstore.http.limits import Allowance
 
 log = logging.getLogger(__name__)
 

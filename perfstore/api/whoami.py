@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from aiohttp import web
 
-from perfstore.web import access
+from perfstore.http import access
 
 
 def add_routes(app: web.Application) -> None:

@@ -13,8 +13,8 @@ from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from perflog._durable import TEMPORARY_SUFFIX
-from perflog._errors import PerflogError
+from perflog.internal.errors import PerflogError
+from perflog.internal.files.durable import TEMPORARY_SUFFIX
 from perfstore.archive.body import Body
 from perfstore.archive.catalogue import Catalogue, PackState, Place
 from perfstore.archive.directory import DataDirectory

@@ -8,8 +8,8 @@ import os
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from perflog._compression import CORRUPT, decompressed, zstd
-from perflog._errors import PerflogError
+from perflog.internal.compression import CORRUPT, decompressed, zstd
+from perflog.internal.errors import PerflogError
 
 MAX_UPLOAD = 256 * 2**20
 MAX_SEGMENT = 32 * 2**20

@@ -13,9 +13,9 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from perflog._errors import PerflogError
-from perflog._record import format_time
-from perflog._times import EPOCH
+from perflog.internal.errors import PerflogError
+from perflog.internal.records.record import format_time
+from perflog.internal.times import EPOCH
 from perfstore.archive.packs import Entry
 from perfstore.archive.segment import Segment
 from perfstore.archive.upload import FileEnd

@@ -17,9 +17,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from perflog._durable import sync_directory, write_durably
-from perflog._errors import PerflogError, TryLaterError, UsageError
-from perflog._locks import lock_by
+from perflog.internal.errors import PerflogError, TryLaterError, UsageError
+from perflog.internal.files.durable import sync_directory, write_durably
+from perflog.internal.files.locks import lock_by
 from perfstore.archive.packs import Pack
 
 #: The names of the working directories that queries and uploads make.

@@ -25,9 +25,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from perflog._compression import CORRUPT, zstd
-from perflog._durable import replacing, sync_directory
-from perflog._errors import PerflogError
+from perflog.internal.compression import CORRUPT, zstd
+from perflog.internal.errors import PerflogError
+from perflog.internal.files.durable import replacing, sync_directory
 from perfstore.archive.segment import Segment
 from perfstore.archive.upload import Upload
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
-from perflog._record import format_time, parse_time
+from perflog.internal.records.record import format_time, parse_time
 
 _TIMES = ("modified", "received", "first", "last")
 

@@ -7,7 +7,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from perflog._errors import PerflogError
+from perflog.internal.errors import PerflogError
 from perfstore.archive.segment import Origin, Segment
 
 

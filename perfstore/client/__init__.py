@@ -1,6 +1,6 @@
 """Query a store from Python. This needs no extra, and runs on a compute element too."""
 
-from perflog._errors import PerflogError, TryLaterError, UsageError
+from perflog.internal.errors import PerflogError, TryLaterError, UsageError
 from perfstore.client._client import Client
 from perfstore.client._watch import Notice, Sample
 

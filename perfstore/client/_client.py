@@ -16,16 +16,16 @@ from urllib.parse import urlsplit
 import requests
 import urllib3
 
-from perflog._errors import PerflogError, TryLaterError, UsageError
-from perflog._https import open_session, refusal
-from perflog._record import Record, format_time
-from perflog._summary import DEFAULT_BY
-from perflog._times import parse_when
+from perflog.internal.errors import PerflogError, TryLaterError, UsageError
+from perflog.internal.net.https import open_session, refusal
+from perflog.internal.query.summary import DEFAULT_BY
+from perflog.internal.records.record import Record, format_time
+from perflog.internal.times import parse_when
 from perfstore.client._output_file import output_file
 from perfstore.client._watch import SILENCE, Item, watch_items
 
 if TYPE_CHECKING:
-    from perflog._credentials import Password
+    from perflog.internal.net.credentials import Password
 
 #: A `datetime`, or text such as `2h`, `yesterday` or ISO 8601. With no zone, it is local time.
 When = Union[datetime, str, None]

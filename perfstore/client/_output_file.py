@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from perflog._errors import UsageError
+from perflog.internal.errors import UsageError
 
 
 @contextmanager

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, Union
 import requests
 import urllib3
 
-from perflog._errors import PerflogError, TryLaterError
-from perflog._record import Record, parse_time
+from perflog.internal.errors import PerflogError, TryLaterError
+from perflog.internal.records.record import Record, parse_time
 
 #: The store sends something every 5 s, so a longer silence is a dead connection.
 SILENCE = 30.0

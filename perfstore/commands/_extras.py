@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from importlib.util import find_spec
 
-from perflog._errors import PerflogError
+from perflog.internal.errors import PerflogError
 
 _STORE_PYTHON = (3, 11)
 _MODULES = {

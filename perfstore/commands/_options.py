@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from perflog._errors import PerflogError, UsageError
-from perflog._filter import parse_filter
-from perfstore._extras import require_store
+from perflog.internal.errors import PerflogError, UsageError
+from perflog.internal.query.filter import parse_filter
+from perfstore.commands._extras import require_store
 from perfstore.commands._progress import progress
 
 if TYPE_CHECKING:

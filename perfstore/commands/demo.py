@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from perfstore._extras import require_store
+from perfstore.commands._extras import require_store
 
 
 @click.command("demo")

@@ -7,17 +7,17 @@ from datetime import datetime
 
 import click
 
-from perflog._cli import printable, warn
-from perflog._options import (
+from perflog.internal.cli.options import (
     format_option,
     since_option,
     timezone_option,
     until_option,
     where_option,
 )
-from perflog._output import print_lines, row_lines
-from perflog._summary import Row
-from perflog._units import readable
+from perflog.internal.cli.output import print_lines, row_lines
+from perflog.internal.cli.program import printable, warn
+from perflog.internal.query.summary import Row
+from perflog.internal.records.units import readable
 from perfstore.commands._options import Source, selection, source_options
 
 
@@ -52,7 +52,7 @@ def command(
     """
     if source.data:
         with source.store() as store:
-            from perfstore.explain import explain
+            from perfstore.findings import explain
 
             rows = list(explain(store, selection(where, since, until), host, metric))
             known = store.hosts() if host and not rows else None

@@ -12,10 +12,10 @@ from typing import BinaryIO
 
 import click
 
-from perflog._cli import say
-from perflog._errors import UsageError
-from perflog._options import since_option, timezone_option, until_option, where_option
-from perflog._units import readable
+from perflog.internal.cli.options import since_option, timezone_option, until_option, where_option
+from perflog.internal.cli.program import say
+from perflog.internal.errors import UsageError
+from perflog.internal.records.units import readable
 from perfstore.commands._options import Source, selection, source_options
 from perfstore.commands._progress import progress
 
@@ -59,7 +59,7 @@ def command(
         chunks: Generator[bytes, None, None]
         if source.data:
             store = stack.enter_context(source.store())
-            from perfstore.answers import record_chunks
+            from perfstore.api.answers import record_chunks
 
             chunks = record_chunks(store, selection(where, since, until), format)
         else:

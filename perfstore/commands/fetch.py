@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from perflog._cli import warn
-from perflog._options import format_option
-from perflog._output import json_line, print_lines, row_lines
-from perflog._units import readable
+from perflog.internal.cli.options import format_option
+from perflog.internal.cli.output import json_line, print_lines, row_lines
+from perflog.internal.cli.program import warn
+from perflog.internal.records.units import readable
 from perfstore.commands._options import Source, client_options
 
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
-from perflog._cli import say
-from perflog._errors import UsageError
-from perflog._options import format_option, since_option, until_option
-from perflog._output import print_lines, row_lines
-from perflog._units import readable
+from perflog.internal.cli.options import format_option, since_option, until_option
+from perflog.internal.cli.output import print_lines, row_lines
+from perflog.internal.cli.program import say
+from perflog.internal.errors import UsageError
+from perflog.internal.records.units import readable
 from perfstore.commands._options import Source, source_options
 
 _TIMES = ("last_upload", "last_record", "received")

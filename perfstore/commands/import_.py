@@ -8,11 +8,11 @@ from pathlib import Path
 
 import click
 
-from perflog._cli import printable, say, warn
-from perflog._errors import PerflogError, UsageError, describe
-from perflog._options import timezone_option
-from perflog._times import host_zone_name
-from perfstore._extras import require_store
+from perflog.internal.cli.options import timezone_option
+from perflog.internal.cli.program import printable, say, warn
+from perflog.internal.errors import PerflogError, UsageError, describe
+from perflog.internal.times import host_zone_name
+from perfstore.commands._extras import require_store
 from perfstore.commands._options import data_option, opensearch_option
 from perfstore.commands._progress import progress
 
@@ -36,7 +36,7 @@ def command(
       perfstore import --data ./store --host ce1.example.org /var/log/arc/perfdata/*.perflog*
     """
     require_store(opensearch=bool(opensearch))
-    from perflog._certificates import host_name
+    from perflog.internal.net.certificates import host_name
     from perfstore.archive import Unreadable
     from perfstore.importing import import_file
     from perfstore.store import Store

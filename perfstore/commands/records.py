@@ -8,16 +8,16 @@ from datetime import datetime
 
 import click
 
-from perflog._cli import say
-from perflog._options import (
+from perflog.internal.cli.options import (
     format_option,
     since_option,
     timezone_option,
     until_option,
     where_option,
 )
-from perflog._output import print_lines, record_lines
-from perflog._record import Record
+from perflog.internal.cli.output import print_lines, record_lines
+from perflog.internal.cli.program import say
+from perflog.internal.records.record import Record
 from perfstore.commands._options import Source, selection, source_options
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from perflog._cli import say
-from perfstore._extras import require_store
+from perflog.internal.cli.program import say
+from perfstore.commands._extras import require_store
 from perfstore.commands._options import data_option, opensearch_option
 from perfstore.commands._progress import progress
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
-from perflog._config import parse_size
-from perfstore._extras import require_store
+from perflog.internal.config.load import parse_size
+from perfstore.commands._extras import require_store
 from perfstore.commands._options import data_option, opensearch_option
-from perfstore.web.settings import Limits, Settings
+from perfstore.http.settings import Limits, ServeSettings
 
 _PATH = click.Path(path_type=Path)
 _file_option = partial(click.option, type=_PATH, metavar="FILE")
@@ -99,9 +99,9 @@ def command(listen: tuple[str, int], rate_limit: int, daily_quota: int, **option
           --ca-dir /etc/grid-security/certificates --readers readers
     """
     require_store(opensearch=bool(options["opensearch"]))
-    from perfstore.web.logs import log_to_stderr
-    from perfstore.web.server import run
+    from perfstore.server.logs import log_to_stderr
+    from perfstore.server.ports import run
 
     log_to_stderr()
     limits = Limits(rate=rate_limit, daily_quota=daily_quota)
-    run(Settings(host=listen[0], port=listen[1], limits=limits, **options))
+    run(ServeSettings(host=listen[0], port=listen[1], limits=limits, **options))

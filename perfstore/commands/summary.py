@@ -6,8 +6,7 @@ from datetime import datetime, timedelta
 
 import click
 
-from perflog._cli import say
-from perflog._options import (
+from perflog.internal.cli.options import (
     by_option,
     format_option,
     since_option,
@@ -16,7 +15,8 @@ from perflog._options import (
     until_option,
     where_option,
 )
-from perflog._output import print_lines, row_lines
+from perflog.internal.cli.output import print_lines, row_lines
+from perflog.internal.cli.program import say
 from perfstore.commands._options import Source, selection, source_options
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from perflog._cli import printable, say
-from perflog._errors import PerflogError
-from perfstore._extras import require_store
+from perflog.internal.cli.program import printable, say
+from perflog.internal.errors import PerflogError
+from perfstore.commands._extras import require_store
 from perfstore.commands._options import data_option, opensearch_option
 from perfstore.commands._progress import progress
 

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from perflog._cli import say, warn
-from perflog._errors import UsageError
-from perflog._options import format_option, since_option, timezone_option, where_option
-from perflog._output import print_lines, record_lines
-from perflog._record import Record
-from perflog._times import parse_duration
+from perflog.internal.cli.options import format_option, since_option, timezone_option, where_option
+from perflog.internal.cli.output import print_lines, record_lines
+from perflog.internal.cli.program import say, warn
+from perflog.internal.errors import UsageError
+from perflog.internal.records.record import Record
+from perflog.internal.times import parse_duration
 from perfstore.commands._options import Source, client_options
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import Any
 
-from perflog._record import format_time, parse_time
-from perflog._summary import Row
-from perfstore.explain.scope import Key, Scope, key_of
+from perflog.internal.query.summary import Row
+from perflog.internal.records.record import format_time, parse_time
+from perfstore.findings.scope import Key, Scope, key_of
 
 Chart = dict[str, Any]
 Line = dict[str, Any]

@@ -10,11 +10,11 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any
 
-from perflog._record import Record, parse_time
-from perflog._summary import Row
+from perflog.internal.query.summary import Row
+from perflog.internal.records.record import Record, parse_time
 from perfstore.dashboard.charts import grouped
 from perfstore.dashboard.question import Question
-from perfstore.explain.scope import TIMINGS, Scope, is_, key_of
+from perfstore.findings.scope import TIMINGS, Scope, is_, key_of
 
 #: Hosts publish every 15 minutes.
 _SILENT = timedelta(hours=1)

@@ -8,13 +8,13 @@ from datetime import timedelta
 from itertools import chain
 from typing import Any
 
-from perflog._filter import Not
-from perflog._record import format_time, parse_time
-from perflog._summary import Row
+from perflog.internal.query.filter import Not
+from perflog.internal.query.summary import Row
+from perflog.internal.records.record import format_time, parse_time
 from perfstore.dashboard.charts import STEPS, Chart, chart, line, percentiles, rates
 from perfstore.dashboard.question import Question
-from perfstore.explain.scope import TIMINGS, Scope, is_
-from perfstore.explain.slowdowns import slowdowns
+from perfstore.findings.scope import TIMINGS, Scope, is_
+from perfstore.findings.slowdowns import slowdowns
 
 _MOST_CHARTS = 60
 _MOST_LINES = 16

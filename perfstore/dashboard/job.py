@@ -6,11 +6,11 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from perflog._record import Record
-from perflog._times import EPOCH
+from perflog.internal.records.record import Record
+from perflog.internal.times import EPOCH
 from perfstore.dashboard.charts import STEPS, Chart, chart, grouped, line
 from perfstore.dashboard.question import Question
-from perfstore.explain.scope import Scope, is_
+from perfstore.findings.scope import Scope, is_
 
 _MOST_RECORDS = 2000
 _MOST_CHARTS = 24

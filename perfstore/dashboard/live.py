@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 from urllib.parse import urlencode
 
-from perflog._errors import UsageError
+from perflog.internal.errors import UsageError
+from perflog.internal.records.metrics import SAMPLED
 from perfstore.dashboard.question import Question
-from perfstore.live.settings import SAMPLED
 
 #: With no filter, every node would publish every second.
 _DEFAULTS = {"metric": "loadavg", "where": "value > 1s", "since": "10m"}

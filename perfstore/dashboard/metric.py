@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from perflog._catalogue import find_metric
+from perflog.internal.records.metrics import find_metric
 from perfstore.dashboard.charts import STEPS, chart, grouped, line
 from perfstore.dashboard.question import Question
-from perfstore.explain.comparison import compare
-from perfstore.explain.scope import is_
+from perfstore.findings.comparison import compare
+from perfstore.findings.scope import is_
 
 #: More lines than this cannot be told apart. The table has every host.
 _MOST_LINES = 8

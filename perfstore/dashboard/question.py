@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from functools import cached_property
 from urllib.parse import urlencode
 
-from perflog._errors import UsageError
-from perflog._filter import Filter, parse_filter
-from perflog._times import parse_when
-from perfstore.explain.scope import Scope
+from perflog.internal.errors import UsageError
+from perflog.internal.query.filter import Filter, parse_filter
+from perflog.internal.times import parse_when
+from perfstore.findings.scope import Scope
 from perfstore.store import Store
 
 _CARRIED = ("since", "until", "where")

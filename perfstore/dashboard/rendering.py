@@ -7,9 +7,9 @@ from typing import Any
 
 import jinja2
 
-from perflog._cli import printable
-from perflog._record import parse_time
-from perflog._units import readable
+from perflog.internal.cli.program import printable
+from perflog.internal.records.record import parse_time
+from perflog.internal.records.units import readable
 
 _SKEW = timedelta(minutes=2)
 

@@ -15,9 +15,9 @@ from aiohttp import web
 from perfstore.dashboard import fleet, host, job, live, metric
 from perfstore.dashboard.question import Question
 from perfstore.dashboard.rendering import render
-from perfstore.web import access
-from perfstore.web.errors import Refusal, as_refusal
-from perfstore.web.keys import SETTINGS, STORE
+from perfstore.http import access
+from perfstore.http.errors import Refusal, as_refusal
+from perfstore.http.keys import SETTINGS, STORE
 
 Page = Callable[[Question], dict[str, Any]]
 

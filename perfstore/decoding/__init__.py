@@ -10,26 +10,26 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from perflog._reading import Rejected
-from perflog._record import Record
+from perflog.internal.reading.parser import Rejected
+from perflog.internal.records.record import Record
 from perfstore.decoding.batch import Batch
-from perfstore.decoding.origin import Origin
+from perfstore.decoding.origin import DecodeContext
 from perfstore.decoding.rows import PLACES_IN_LINE
 
-__all__ = ["Batch", "Origin", "decode", "stored_records"]
+__all__ = ["Batch", "DecodeContext", "decode", "stored_records"]
 
 #: Below this many bytes, Python is done before DuckDB has started.
 VECTORISE_FROM = 512 << 10
 PIECE_SIZE = 4 << 20
 
 
-def stored_records(data: BinaryIO, origin: Origin) -> Iterator[Record | Rejected]:
+def stored_records(data: BinaryIO, origin: DecodeContext) -> Iterator[Record | Rejected]:
     """Read a segment line by line. `decode` finds the same records, in the same order."""
     for _, item in origin.parser().numbered(enumerate(data, 1)):
         yield origin.stored(item) if isinstance(item, Record) else item
 
 
-def decode(data: BinaryIO, origin: Origin, scratch: Path | None = None) -> Batch:
+def decode(data: BinaryIO, origin: DecodeContext, scratch: Path | None = None) -> Batch:
     """Read a segment for an index. What does not fit in memory goes to the directory `scratch`."""
     batch, parser = Batch(scratch), origin.parser()
     try:
@@ -43,7 +43,7 @@ def decode(data: BinaryIO, origin: Origin, scratch: Path | None = None) -> Batch
 
 
 def _lines_to_read(
-    data: BinaryIO, origin: Origin, batch: Batch, scratch: Path | None
+    data: BinaryIO, origin: DecodeContext, batch: Batch, scratch: Path | None
 ) -> Generator[tuple[int, bytes], None, None]:
     """The numbered lines that are left for the reader, once `batch` has had the common ones."""
     pieces = iter(lambda: data.read(PIECE_SIZE) + data.readline(), b"")
@@ -56,7 +56,7 @@ def _lines_to_read(
         yield from take_common_lines(chain([first], pieces), origin, batch, scratch)
 
 
-def _clocks_change(origin: Origin) -> bool:
+def _clocks_change(origin: DecodeContext) -> bool:
     """Whether the reader may hold lines back over the repeated hour. Then every line counts."""
     if origin.modified is None or not MINYEAR < origin.modified.year < MAXYEAR:
         return False
@@ -65,7 +65,7 @@ def _clocks_change(origin: Origin) -> bool:
 
 
 def _placed(
-    items: Iterable[tuple[int, Record | Rejected]], origin: Origin, batch: Batch
+    items: Iterable[tuple[int, Record | Rejected]], origin: DecodeContext, batch: Batch
 ) -> Iterator[tuple[int, Record]]:
     place = 0
     for number, item in items:

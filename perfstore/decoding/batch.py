@@ -10,7 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from perflog._record import Record
+from perflog.internal.records.record import Record
 from perfstore.decoding.rows import PackedRow, Series, from_micros, pack, to_micros
 
 if TYPE_CHECKING:

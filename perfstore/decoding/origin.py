@@ -8,12 +8,12 @@ from datetime import datetime, tzinfo
 from datetime import timezone as fixed_zone
 from typing import Any
 
-from perflog._reading import Parser
-from perflog._record import Record
+from perflog.internal.reading.parser import Parser
+from perflog.internal.records.record import Record
 
 
 @dataclass(frozen=True)
-class Origin:
+class DecodeContext:
     """All that the reading of a segment depends on, apart from its bytes."""
 
     uploader: str

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from perflog._line import escape, escape_key, unescape
-from perflog._record import Record
-from perflog._times import EPOCH
+from perflog.internal.records.line import escape, escape_key, unescape
+from perflog.internal.records.record import Record
+from perflog.internal.times import EPOCH
 
 #: A record's place in its segment is its line's number times this, plus its rank in that line.
 PLACES_IN_LINE = 2**20

@@ -10,10 +10,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from perflog._line import MAX_LINE
-from perflog._reading import own
-from perflog._record import Record
-from perflog._times import EPOCH
+from perflog.internal.reading.shapes import own
+from perflog.internal.records.line import MAX_LINE
+from perflog.internal.records.record import Record
+from perflog.internal.times import EPOCH
 
 
 class Shape(NamedTuple):

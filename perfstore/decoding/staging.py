@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import duckdb
 
-from perfstore._duckdb import Connection, connect, spill_path
+from perfstore.database import Connection, connect, spill_path
 
 _MEMORY = 192 << 20
 _MEMORY_ASIDE = 10 << 20

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import duckdb
 
-from perfstore._duckdb import Connection, fetched
+from perfstore.database import Connection, fetched
 from perfstore.decoding.batch import Batch
-from perfstore.decoding.origin import Origin
+from perfstore.decoding.origin import DecodeContext
 from perfstore.decoding.rows import PLACES_IN_LINE, Series, series_of
 from perfstore.decoding.shapes import SHAPES, Shape
 from perfstore.decoding.staging import Staging
@@ -70,7 +70,7 @@ _Lines = Iterable[tuple[int, bytes]]
 
 
 def take_common_lines(
-    pieces: Iterable[bytes], origin: Origin, batch: Batch, scratch: Path | None
+    pieces: Iterable[bytes], origin: DecodeContext, batch: Batch, scratch: Path | None
 ) -> Iterator[tuple[int, bytes]]:
     """Add the lines of the common shapes to `batch`, and yield the others with their numbers."""
     staging = Staging(scratch)
@@ -103,7 +103,7 @@ class _Piece(NamedTuple):
     """Some lines of a segment. Only the segment's last can lack its newline."""
 
     database: Connection
-    origin: Origin
+    origin: DecodeContext
     data: bytes
     #: The number of the first line, and how many have a newline.
     start: int

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from perflog._record import Record
+from perflog.internal.records.record import Record
 
 NOTICE = "The hosts under simulated.example are simulated. Their figures were never measured."
 

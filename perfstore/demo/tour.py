@@ -11,12 +11,12 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from perflog._errors import PerflogError
-from perflog._line import format_record
+from perflog.internal.errors import PerflogError
+from perflog.internal.records.line import format_record
 from perfstore.demo import fleet
 from perfstore.demo.authority import Authority
-from perfstore.web.server import serving_in_thread
-from perfstore.web.settings import Settings
+from perfstore.http.settings import ServeSettings
+from perfstore.server.ports import serving_in_thread
 
 _AREX_OUTPUT = Path(__file__).with_name("arc6-slurm")
 
@@ -28,7 +28,7 @@ def started(home: Path, show: Callable[[str], None], local_ui: int | None) -> It
     authority.publish_crl()
     server, reader = authority.host("localhost", "127.0.0.1"), authority.person("Demo Reader")
     (home / "readers").write_text(reader.subject + "\n")
-    settings = Settings(
+    settings = ServeSettings(
         *(home / "store", "127.0.0.1", 0, server.cert, server.key, authority.ca_dir),
         readers=home / "readers",
         local_ui=local_ui,

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Generator
 
-from perflog._errors import UsageError
-from perflog._summary import Row
-from perfstore.explain.comparison import compare
-from perfstore.explain.scope import Scope, is_
-from perfstore.explain.slowdowns import slowdowns
+from perflog.internal.errors import UsageError
+from perflog.internal.query.summary import Row
+from perfstore.findings.comparison import compare
+from perfstore.findings.scope import Scope, is_
+from perfstore.findings.slowdowns import slowdowns
 from perfstore.index import Selection
 from perfstore.store import Store
 

@@ -10,10 +10,10 @@ from itertools import pairwise
 from operator import itemgetter
 from statistics import median
 
-from perflog._filter import And, Comparison, Filter, Not, Or
-from perflog._record import parse_time
-from perflog._summary import Row
-from perfstore.explain.scope import Scope, is_
+from perflog.internal.query.filter import And, Comparison, Filter, Not, Or
+from perflog.internal.query.summary import Row
+from perflog.internal.records.record import parse_time
+from perfstore.findings.scope import Scope, is_
 
 _VERSIONED = Comparison("version", False, "~", "*")
 _FIGURES = ("count", "p50", "p95")

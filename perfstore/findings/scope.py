@@ -15,10 +15,10 @@ from datetime import UTC, datetime, timedelta
 from operator import itemgetter
 from typing import Any
 
-from perflog._errors import UsageError
-from perflog._filter import And, Comparison, Filter, Not, Or, resolve_name
-from perflog._record import Record
-from perflog._summary import STATISTICS, Row
+from perflog.internal.errors import UsageError
+from perflog.internal.query.filter import And, Comparison, Filter, Not, Or, resolve_name
+from perflog.internal.query.summary import STATISTICS, Row
+from perflog.internal.records.record import Record
 from perfstore.index import Selection
 from perfstore.store import Store
 

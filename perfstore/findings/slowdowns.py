@@ -12,17 +12,17 @@ from datetime import datetime, timedelta
 from statistics import fmean, median
 from typing import NamedTuple
 
-from perflog._filter import And, Comparison, Filter, Not, Or
-from perflog._record import parse_time
-from perflog._summary import Row
-from perflog._units import Quantity
-from perfstore.explain.ranks import (
+from perflog.internal.query.filter import And, Comparison, Filter, Not, Or
+from perflog.internal.query.summary import Row
+from perflog.internal.records.record import parse_time
+from perflog.internal.records.units import Quantity
+from perfstore.findings.ranks import (
     chance_of_correlation,
     chance_of_larger_share,
     chance_of_rise,
     rank_correlation,
 )
-from perfstore.explain.scope import TIMINGS, Scope, is_
+from perfstore.findings.scope import TIMINGS, Scope, is_
 
 _STEPS = 60
 _FEWEST_STEPS = 5

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from perfstore.http.errors import Refusal
+from perfstore.http.keys import TRUST
 from perfstore.trust.policy import Caller, Peer, Untrusted
-from perfstore.web.errors import Refusal
-from perfstore.web.keys import TRUST
-from perfstore.web.tls import TlsConnection
 
 __all__ = ["Caller", "Host", "caller", "identify", "require_host", "require_reader", "subject"]
 
@@ -32,12 +31,12 @@ class Host(Caller):
     name: str
 
 
-def identify(request: web.Request) -> None:
-    """Note who opened the request's connection, which may be gone when a handler asks."""
-    if isinstance(request.transport, TlsConnection):
-        request[_PEER] = request.transport.peer
-    elif request.transport is not None and not request.secure:  # The only plain port is local.
-        request[_PEER] = None
+def identify(request: web.Request, peer: Peer | None) -> None:
+    """Note who opened the request's connection, which may be gone when a handler asks.
+
+    `None` is a user of the local UI, who has no certificate.
+    """
+    request[_PEER] = peer
 
 
 def subject(request: web.Request) -> str:

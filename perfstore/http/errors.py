@@ -9,7 +9,7 @@ from typing import Any
 
 from aiohttp import web
 
-from perflog._errors import PerflogError, TryLaterError, UsageError
+from perflog.internal.errors import PerflogError, TryLaterError, UsageError
 
 log = logging.getLogger(__name__)
 

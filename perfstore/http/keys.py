@@ -6,11 +6,11 @@ from collections import Counter
 
 from aiohttp import web
 
+from perfstore.http.settings import ServeSettings
 from perfstore.store import Store
 from perfstore.trust.reload import Trust
-from perfstore.web.settings import Settings
 
-SETTINGS = web.AppKey("settings", Settings)
+SETTINGS = web.AppKey("settings", ServeSettings)
 STORE = web.AppKey("store", Store)
 TRUST = web.AppKey("trust", Trust)
 #: Since the start: `uploads`, `upload_bytes`, `records`, `rejected_lines` and `refusals`.

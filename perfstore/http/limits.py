@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 
-from perfstore.web.errors import Refusal
+from perfstore.http.errors import Refusal
 
 
 class Allowance:

@@ -33,7 +33,7 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Settings:
+class ServeSettings:
     data: Path
     host: str
     #: 0 picks a free one, here and in `local_ui`.

@@ -8,8 +8,8 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from aiohttp import HttpVersion11, web
 
-from perfstore.web import access
-from perfstore.web.errors import Refusal
+from perfstore.http import access
+from perfstore.http.errors import Refusal
 
 Chunks = Generator[bytes, None, None]
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from perflog._errors import PerflogError, TryLaterError
-from perflog._filter import And, Comparison, Filter, Or
-from perflog._record import Record
-from perflog._summary import Row
+from perflog.internal.errors import PerflogError, TryLaterError
+from perflog.internal.query.filter import And, Comparison, Filter, Or
+from perflog.internal.query.summary import Row
+from perflog.internal.records.record import Record
 
 if TYPE_CHECKING:
     from perfstore.decoding import Batch

@@ -12,11 +12,11 @@ from typing import Any
 
 import duckdb
 
-from perflog._errors import PerflogError, describe
-from perflog._filter import Filter
-from perflog._record import Record
-from perflog._summary import Row
-from perfstore._duckdb import Connection, connect, fetched
+from perflog.internal.errors import PerflogError, describe
+from perflog.internal.query.filter import Filter
+from perflog.internal.query.summary import Row
+from perflog.internal.records.record import Record
+from perfstore.database import Connection, connect, fetched
 from perfstore.decoding.batch import Batch, Part
 from perfstore.decoding.rows import Series, from_micros, unpack
 from perfstore.index import IndexDamagedError, Indexed, IndexUnavailableError, Selection, sql

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from perflog._filter import And, Comparison, Filter, Not, resolve_name
-from perflog._line import escape, escape_key
-from perflog._units import NUMBER, Quantity
+from perflog.internal.query.filter import And, Comparison, Filter, Not, resolve_name
+from perflog.internal.records.line import escape, escape_key
+from perflog.internal.records.units import NUMBER, Quantity
 from perfstore.decoding.rows import Series, to_micros
 from perfstore.index.statistics import SCALE, SHARES
 

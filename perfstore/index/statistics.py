@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from perflog._record import format_time, plain_number
-from perflog._summary import STATISTICS, Row
+from perflog.internal.query.summary import STATISTICS, Row
+from perflog.internal.records.record import format_time, plain_number
 from perfstore.decoding.rows import from_micros
 
 SHARES = (0.5, 0.95, 0.99)

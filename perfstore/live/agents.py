@@ -8,12 +8,12 @@ import re
 
 from aiohttp import web
 
-from perflog._errors import UsageError
+from perflog.internal.errors import UsageError
+from perfstore.http.access import require_host
+from perfstore.http.errors import Refusal
 from perfstore.live.cluster import MAX_NODES
 from perfstore.live.keys import CLUSTER
 from perfstore.live.push import parse_push
-from perfstore.web.access import require_host
-from perfstore.web.errors import Refusal
 
 # Firewalls forget a connection that is silent for long. A range, so that polls that were all
 # answered at one moment drift apart again.

@@ -11,12 +11,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from perflog._catalogue import CATALOGUE
-from perflog._record import plain_number
-from perfstore.live.metric import Metric, State
+from perflog.internal.records.metrics import CATALOGUE
+from perflog.internal.records.record import plain_number
+from perfstore.live.metric import LiveMetric, State
 from perfstore.live.node import Cached, Node, Poll, Pull
 from perfstore.live.push import Reading
-from perfstore.live.settings import DEFAULT_REFRESH, Settings
+from perfstore.live.settings import DEFAULT_REFRESH, LiveSettings
 
 MAX_NODES = 10_000
 #: Seconds for which a node that is down stays in the answers.
@@ -40,9 +40,9 @@ class Fetch:
 
 
 class Cluster:
-    def __init__(self, settings: Settings, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, settings: LiveSettings, clock: Callable[[], float] = time.monotonic) -> None:
         self.nodes: dict[str, Node] = {}
-        self.metrics = {name: Metric(refresh) for name, refresh in settings.refresh.items()}
+        self.metrics = {name: LiveMetric(refresh) for name, refresh in settings.refresh.items()}
         #: How many `fetches`, `pulls` and `pushes` there have been.
         self.counts: Counter[str] = Counter()
         #: How many watchers have each filter. The empty one matches everything.
@@ -205,7 +205,7 @@ class Cluster:
                 if reading.status == "error" and now - received > DEFAULT_REFRESH:
                     del node.cache[name]
 
-    def reconfigure(self, settings: Settings) -> None:
+    def reconfigure(self, settings: LiveSettings) -> None:
         """Each metric whose refresh interval changes becomes idle, with an empty cache."""
         kept = {
             name: metric
@@ -216,7 +216,9 @@ class Cluster:
         for node in self.nodes.values():
             node.cache = {name: cached for name, cached in node.cache.items() if name in kept}
             self._settle(node, removed)
-        self.metrics = {name: kept.get(name) or Metric(r) for name, r in settings.refresh.items()}
+        self.metrics = {
+            name: kept.get(name) or LiveMetric(r) for name, r in settings.refresh.items()
+        }
         self._settings = settings
         self.advance()
 

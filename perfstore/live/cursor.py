@@ -6,8 +6,8 @@ import re
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from perflog._errors import UsageError
-from perflog._times import EPOCH
+from perflog.internal.errors import UsageError
+from perflog.internal.times import EPOCH
 
 _MICROSECOND = timedelta(microseconds=1)
 _FORM = re.compile(r"1_([0-9A-Za-z-]{1,64})_([0-9]{1,18})_([0-9]{0,10})_(-?[0-9]{1,18})?")

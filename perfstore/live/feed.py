@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 
-from perflog._errors import PerflogError
+from perflog.internal.errors import PerflogError
 from perfstore.live.pages import Pages
 from perfstore.live.replay import Replay
 from perfstore.store import Store

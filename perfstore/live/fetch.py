@@ -9,15 +9,15 @@ from typing import Any
 
 from aiohttp import web
 
-from perflog._errors import UsageError
-from perflog._times import parse_duration
-from perflog._units import as_number
+from perflog.internal.errors import UsageError
+from perflog.internal.records.units import as_number
+from perflog.internal.times import parse_duration
+from perfstore.http.access import require_reader
+from perfstore.http.errors import Refusal
+from perfstore.http.keys import COUNTERS
 from perfstore.live.cluster import Cluster
 from perfstore.live.keys import CLUSTER
 from perfstore.live.prometheus import CONTENT_TYPE, exposition
-from perfstore.web.access import require_reader
-from perfstore.web.errors import Refusal
-from perfstore.web.keys import COUNTERS
 
 DEFAULT_WAIT = 5.0
 MAX_WAIT = 60.0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from enum import StrEnum
 
-from perfstore.live.settings import Settings
+from perfstore.live.settings import LiveSettings
 
 
 class State(StrEnum):
@@ -14,7 +14,7 @@ class State(StrEnum):
     SUBSCRIBED = "subscribed"
 
 
-class Metric:
+class LiveMetric:
     """Shared by all clients. Times are seconds on one monotonic clock."""
 
     def __init__(self, refresh: float | None) -> None:
@@ -31,13 +31,13 @@ class Metric:
         margin = min(self.refresh / 2, 1) if self.state is State.SUBSCRIBED else 0
         return self.refresh + margin
 
-    def fetched(self, now: float, settings: Settings) -> None:
+    def fetched(self, now: float, settings: LiveSettings) -> None:
         self.advance(now, settings)
         if self.refresh is not None:
             self.state = State.SEEN if self.state is State.IDLE else State.SUBSCRIBED
             self._latest_fetch = now
 
-    def advance(self, now: float, settings: Settings) -> None:
+    def advance(self, now: float, settings: LiveSettings) -> None:
         """Become idle if the latest fetch is too long ago."""
         factor = settings.subscribe_within if self.state is State.SEEN else settings.idle_after
         if self.refresh is not None and now >= self._latest_fetch + factor * self.refresh:

@@ -7,8 +7,8 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Generic, NamedTuple, TypeVar
 
-from perflog._reading import Parser
-from perflog._record import Record
+from perflog.internal.reading.parser import Parser
+from perflog.internal.records.record import Record
 from perfstore.archive import MAX_SEGMENT, Archive, Segment
 from perfstore.indexer import reading_of
 

@@ -12,8 +12,8 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
-from perflog._errors import UsageError
-from perflog._units import UNITS
+from perflog.internal.errors import UsageError
+from perflog.internal.records.units import UNITS
 
 MAX_INSTANCES = 1000
 #: Of one metric's instances, in bytes of JSON. They stay in memory, and go to every client.

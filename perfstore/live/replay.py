@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any
 
-from perflog._errors import UsageError
-from perflog._record import Record
+from perflog.internal.errors import UsageError
+from perflog.internal.records.record import Record
 from perfstore.archive import Archive, Damaged, Expired
 from perfstore.live.cursor import Cursor
 from perfstore.live.pages import PAGE, Bookmark, Pages

@@ -8,12 +8,12 @@ from collections.abc import AsyncIterator
 
 from aiohttp import web
 
+from perfstore.http.keys import SETTINGS, STORE
 from perfstore.live import agents, fetch, watch
 from perfstore.live.cluster import Cluster
 from perfstore.live.feed import Feed
 from perfstore.live.keys import CLUSTER, FEED
 from perfstore.live.settings import SHORTEST_REFRESH, SettingsFile
-from perfstore.web.keys import SETTINGS, STORE
 
 
 def add_routes(app: web.Application) -> None:

@@ -11,24 +11,19 @@ from typing import Any
 
 import tomllib
 
-from perflog._catalogue import CATALOGUE
-from perflog._errors import UsageError, describe
-from perflog._times import parse_duration
+from perflog.internal.errors import UsageError, describe
+from perflog.internal.records.metrics import SAMPLED
+from perflog.internal.times import parse_duration
 
 DEFAULT_REFRESH = 2.0
 SHORTEST_REFRESH = 0.1
 
-#: What `systemdata` can measure on request. The rows left out come from no probe.
-SAMPLED = frozenset(row.name for row in CATALOGUE if row.system == "sysinfo") - {
-    "controldirentries",
-    "probetiming",
-}
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Settings:
+class LiveSettings:
     #: Seconds for every metric that may be fetched. `None` is a static metric.
     refresh: Mapping[str, float | None] = field(
         default_factory=lambda: dict.fromkeys(SAMPLED, DEFAULT_REFRESH)
@@ -39,7 +34,7 @@ class Settings:
     idle_after: float = 3
 
 
-def parse_settings(text: str) -> Settings:
+def parse_settings(text: str) -> LiveSettings:
     """Read the file's text, or raise `ValueError` with the cause."""
     tables = tomllib.loads(text)
     for name, table in tables.items():
@@ -47,7 +42,7 @@ def parse_settings(text: str) -> Settings:
             raise ValueError(f"{name} is not one of the tables [refresh] and [demand]")
     refresh = {name: _refresh(name, value) for name, value in tables.get("refresh", {}).items()}
     factors = {name: _factor(name, value) for name, value in tables.get("demand", {}).items()}
-    return Settings({**Settings().refresh, **refresh}, **factors)
+    return LiveSettings({**LiveSettings().refresh, **refresh}, **factors)
 
 
 def _refresh(metric: str, value: Any) -> float | None:
@@ -98,9 +93,9 @@ class SettingsFile:
         self._warn_of_strangers()
         return True
 
-    def _read(self) -> Settings:
+    def _read(self) -> LiveSettings:
         if self._path is None:
-            return Settings()
+            return LiveSettings()
         try:
             return parse_settings(self._path.read_text(encoding="utf-8"))
         except OSError as error:

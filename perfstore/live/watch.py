@@ -10,16 +10,16 @@ from datetime import UTC, datetime
 
 from aiohttp import web
 
-from perflog._filter import matcher, parse_filter
-from perflog._record import format_time
-from perflog._times import parse_when
+from perflog.internal.query.filter import matcher, parse_filter
+from perflog.internal.records.record import format_time
+from perflog.internal.times import parse_when
+from perfstore.http.access import require_reader
+from perfstore.http.errors import Refusal
 from perfstore.live.cursor import parse_cursor
 from perfstore.live.fetch import DEFAULT_WAIT, fetch, named_metrics, seconds
 from perfstore.live.keys import CLUSTER, FEED
 from perfstore.live.replay import Replay, event, first_cursor
 from perfstore.live.settings import DEFAULT_REFRESH, SHORTEST_REFRESH
-from perfstore.web.access import require_reader
-from perfstore.web.errors import Refusal
 
 MAX_WATCHERS = 256
 #: Every node tests each line against them all.

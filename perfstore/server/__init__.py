@@ -1,1 +1,1 @@
-"""The store's HTTP server and its routes."""
+"""The store's process: its ports, TLS, and the application that joins all the routes."""

@@ -7,15 +7,15 @@ from collections import Counter
 from aiohttp import web
 
 from perfstore import dashboard, live
+from perfstore.api import queries, upload, whoami
+from perfstore.http.keys import COUNTERS, SETTINGS, STORE, TRUST
+from perfstore.http.settings import ServeSettings
+from perfstore.server.gate import add_gate
 from perfstore.store import Store
 from perfstore.trust.reload import Trust
-from perfstore.web import queries, upload, whoami
-from perfstore.web.gate import add_gate
-from perfstore.web.keys import COUNTERS, SETTINGS, STORE, TRUST
-from perfstore.web.settings import Settings
 
 
-def create_app(settings: Settings, store: Store, trust: Trust) -> web.Application:
+def create_app(settings: ServeSettings, store: Store, trust: Trust) -> web.Application:
     app = web.Application(client_max_size=settings.limits.other_body)
     app[SETTINGS], app[STORE], app[TRUST] = settings, store, trust
     app[COUNTERS] = Counter(uploads=0, upload_bytes=0, records=0, rejected_lines=0, refusals=0)

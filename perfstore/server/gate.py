@@ -8,11 +8,11 @@ import logging
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from perfstore.web import access
-from perfstore.web.errors import Refusal, as_refusal
-from perfstore.web.keys import COUNTERS, SETTINGS
-from perfstore.web.limits import Throttle
-from perfstore.web.tls import TlsConnection
+from perfstore.http import access
+from perfstore.http.errors import Refusal, as_refusal
+from perfstore.http.keys import COUNTERS, SETTINGS
+from perfstore.http.limits import Throttle
+from perfstore.server.tls import TlsConnection
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +42,12 @@ def add_gate(app: web.Application) -> None:
 
 @web.middleware
 async def _gate(request: web.Request, handler: Handler) -> web.StreamResponse:
-    access.identify(request)
-    if isinstance(request.transport, TlsConnection) and (task := asyncio.current_task()):
-        request.transport.stay_open_for(task)  # The task also sends the response.
+    if isinstance(request.transport, TlsConnection):
+        access.identify(request, request.transport.peer)
+        if task := asyncio.current_task():
+            request.transport.stay_open_for(task)  # The task also sends the response.
+    elif request.transport is not None and not request.secure:  # The only plain port is local.
+        access.identify(request, None)
     try:
         caller = access.caller(request)
         if caller.is_reader and request.method in ("GET", "HEAD"):

@@ -9,10 +9,10 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 
+from perfstore.http.settings import Limits
+from perfstore.server.tls import PIECE, TlsConnection
 from perfstore.trust.policy import Untrusted
 from perfstore.trust.reload import Trust
-from perfstore.web.settings import Limits
-from perfstore.web.tls import PIECE, TlsConnection
 
 log = logging.getLogger(__name__)
 

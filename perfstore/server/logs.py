@@ -6,7 +6,7 @@ import logging
 import time
 from collections import Counter
 
-from perflog._cli import printable
+from perflog.internal.cli.program import printable
 
 _MAX_LENGTH = 2000
 _REPEATS = 10

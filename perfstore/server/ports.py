@@ -14,17 +14,17 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from perflog._errors import PerflogError, UsageError
+from perflog.internal.errors import PerflogError, UsageError
+from perfstore.api.upload import UPLOADS
+from perfstore.http.errors import Refusal
+from perfstore.http.keys import COUNTERS
+from perfstore.http.settings import Limits, ServeSettings
+from perfstore.server.app import create_app
+from perfstore.server.listener import Listener
+from perfstore.server.memory import collect_seldom, keep_trimming
+from perfstore.server.tls import PIECE, TlsConnection
 from perfstore.store import Store
 from perfstore.trust.reload import Trust
-from perfstore.web.app import create_app
-from perfstore.web.errors import Refusal
-from perfstore.web.keys import COUNTERS
-from perfstore.web.listener import Listener
-from perfstore.web.memory import collect_seldom, keep_trimming
-from perfstore.web.settings import Limits, Settings
-from perfstore.web.tls import PIECE, TlsConnection
-from perfstore.web.upload import UPLOADS
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Endpoints:
     local_url: str | None
 
 
-def run(settings: Settings) -> None:
+def run(settings: ServeSettings) -> None:
     """Serve until SIGTERM or SIGINT, and then finish the uploads in flight."""
 
     async def main() -> None:
@@ -56,7 +56,7 @@ def run(settings: Settings) -> None:
 
 
 @contextlib.contextmanager
-def serving_in_thread(settings: Settings) -> Iterator[Endpoints]:
+def serving_in_thread(settings: ServeSettings) -> Iterator[Endpoints]:
     """As `serving`, for a program that has no event loop."""
     ready: Future[Endpoints] = Future()
     stop: Future[None] = Future()
@@ -81,7 +81,7 @@ def serving_in_thread(settings: Settings) -> Iterator[Endpoints]:
 
 
 @contextlib.asynccontextmanager
-async def serving(settings: Settings) -> AsyncIterator[Endpoints]:
+async def serving(settings: ServeSettings) -> AsyncIterator[Endpoints]:
     """Serve for as long as the block lasts."""
     trust = Trust(
         cert=settings.cert,

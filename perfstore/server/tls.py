@@ -18,7 +18,7 @@ from perfstore.trust.handshake import handshake_refusal, verified_peer
 from perfstore.trust.policy import Peer, Untrusted
 
 if TYPE_CHECKING:
-    from perfstore.web.listener import Listener
+    from perfstore.server.listener import Listener
 
 #: The most that is read or encrypted at once. OpenSSL's buffers never shrink from their peak.
 PIECE = 32 * 2**10

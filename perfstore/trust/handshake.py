@@ -13,8 +13,13 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from OpenSSL import SSL, crypto
 
-from perflog._certificates import CADirectory, Certificate, read_certificates, read_regular
-from perflog._errors import UsageError, describe
+from perflog.internal.errors import UsageError, describe
+from perflog.internal.net.certificates import (
+    CADirectory,
+    Certificate,
+    read_certificates,
+    read_regular,
+)
 from perfstore.trust.policy import Peer, Untrusted
 
 _Codes = SSL.X509VerificationCodes

@@ -7,7 +7,7 @@ from typing import Literal
 from cryptography import x509
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from perflog._certificates import Certificate
+from perflog.internal.net.certificates import Certificate
 
 Kind = Literal["host", "person", "robot"]
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from perflog._arcconf import meaningful_lines
-from perflog._certificates import host_name
-from perflog._dn import Attributes, parse_slash_form, slash_form
+from perflog.internal.config.arcconf import meaningful_lines
+from perflog.internal.net.certificates import host_name
+from perflog.internal.net.dn import Attributes, parse_slash_form, slash_form
 
 _Entry = TypeVar("_Entry")
 

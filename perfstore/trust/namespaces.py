@@ -8,10 +8,10 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from perflog._arcconf import meaningful_lines
-from perflog._certificates import CADirectory, Certificate, host_name, read_regular
-from perflog._dn import parse_slash_form, slash_form
-from perflog._errors import describe
+from perflog.internal.config.arcconf import meaningful_lines
+from perflog.internal.errors import describe
+from perflog.internal.net.certificates import CADirectory, Certificate, host_name, read_regular
+from perflog.internal.net.dn import parse_slash_form, slash_form
 from perfstore.trust.lists import dn_key
 
 _MAX_PATTERN = 1024

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from perflog._certificates import CADirectory, Certificate
+from perflog.internal.net.certificates import CADirectory, Certificate
 from perfstore.trust.kinds import Kind, is_for_tls, kind_of
 from perfstore.trust.lists import ban_key, dn_key
 from perfstore.trust.namespaces import Namespaces

@@ -15,8 +15,14 @@ from weakref import WeakKeyDictionary
 
 from OpenSSL import SSL
 
-from perflog._certificates import CADirectory, Stamp, read_ca_directory, read_regular, stamp
-from perflog._errors import UsageError, describe
+from perflog.internal.errors import UsageError, describe
+from perflog.internal.net.certificates import (
+    CADirectory,
+    Stamp,
+    read_ca_directory,
+    read_regular,
+    stamp,
+)
 from perfstore.trust.handshake import ServerCredential, server_context
 from perfstore.trust.lists import parse_bans, parse_readers, parse_robots
 from perfstore.trust.namespaces import Namespaces, read_namespaces

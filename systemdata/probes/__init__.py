@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from perflog._config import Config
+from perflog.internal.config.load import Config
 from systemdata.probe import Probe
 from systemdata.probes import (
     arcjobs,

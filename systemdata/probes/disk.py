@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 import psutil
 
-from perflog._config import Config
+from perflog.internal.config.load import Config
 from systemdata.probe import Context, NoDataError, Probe, Value
 
 _METRICS = ("diskfree", "diskused", "inodesfree", "inodesused", "filesystem")

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from perflog._config import Config
-from perflog.jobmon import _files, _records, _toml
-from perflog.jobmon._records import Fact
+from perflog.internal.config.load import Config
+from perflog.internal.jobfiles import files, records, toml
+from perflog.internal.jobfiles.records import Fact
 from systemdata.probe import Context, NoDataError, Probe, ProbeError, Value
 
 METRICS = ("jobconfig", "jobprogress", "jobenv", "jobstall", "jobfinished", "jobblob", "joberror")
@@ -66,7 +66,7 @@ def probes(config: Config, finishing: str | None = None) -> list[Probe]:
 def remove_job(path: Path, stem: str) -> None:
     """Remove a finished job's files."""
     with _opened(path) as directory:
-        _remove(directory, [f"{stem}.{kind}" for kind in (*_files.KINDS, *_files.SCRATCH)])
+        _remove(directory, [f"{stem}.{kind}" for kind in (*files.KINDS, *files.SCRATCH)])
 
 
 def _measure(path: Path, finishing: str | None, context: Context) -> Iterator[Value]:
@@ -74,7 +74,7 @@ def _measure(path: Path, finishing: str | None, context: Context) -> Iterator[Va
         reader = _Reader(directory, context)
         facts = reader.finish(finishing) if finishing else reader.sample()
         for fact in facts:
-            yield Value(fact.metric, fact.value, fact.unit, fact.params, _records.SYSTEM)
+            yield Value(fact.metric, fact.value, fact.unit, fact.params, records.SYSTEM)
 
 
 @contextmanager
@@ -103,7 +103,7 @@ class _Reader:
         self._known = context.memory
         self._spent: Counter[int] = Counter()
         blobs = context.config.jobmon_mode == "blob"
-        self._convert = (lambda *file: [_records.as_blob(*file)]) if blobs else _records.as_facts
+        self._convert = (lambda *file: [records.as_blob(*file)]) if blobs else records.as_facts
 
     def sample(self) -> Iterator[Fact]:
         with os.scandir(self._directory) as entries:
@@ -134,7 +134,7 @@ class _Reader:
             yield Fact("joberror", {"reason": reason})
 
     def finish(self, stem: str) -> Iterator[Fact]:
-        for job in self._jobs([f"{stem}.{kind}" for kind in _files.KINDS]):
+        for job in self._jobs([f"{stem}.{kind}" for kind in files.KINDS]):
             yield from self._changes(job)
             yield Fact("jobfinished", job.params)
             for name in job.names:
@@ -144,7 +144,7 @@ class _Reader:
         jobs: dict[tuple[str, int], _Job] = {}
         for name in names:
             stem, _, kind = name.rpartition(".")
-            if stem and kind in (*_files.KINDS, *_files.SCRATCH):
+            if stem and kind in (*files.KINDS, *files.SCRATCH):
                 with suppress(FileNotFoundError):
                     status = os.lstat(name, dir_fd=self._directory)
                     owner = stem, status.st_uid
@@ -165,7 +165,7 @@ class _Reader:
     def _changes(self, job: _Job) -> Iterator[Fact]:
         for name, (kind, status) in zip(job.names, job.files.items()):
             try:
-                content = b"" if kind in _files.SCRATCH else self._read(name, status)
+                content = b"" if kind in files.SCRATCH else self._read(name, status)
                 digest, reason = hashlib.sha256(content).hexdigest()[:32], None
             except FileNotFoundError:
                 continue
@@ -189,12 +189,12 @@ class _Reader:
     def _read(self, name: str, listed: os.stat_result) -> bytes:
         if not stat.S_ISREG(listed.st_mode):
             raise OSError("not a regular file")
-        with open(_files.open_regular(name, os.O_RDONLY, self._directory), "rb") as file:
+        with open(files.open_regular(name, os.O_RDONLY, self._directory), "rb") as file:
             if os.fstat(file.fileno()).st_uid != listed.st_uid:
                 raise OSError("its owner changed while it was read")
-            content = file.read(_toml.MAX_FILE + 1)
-        if len(content) > _toml.MAX_FILE:
-            raise OSError(f"larger than {_toml.MAX_FILE} bytes")
+            content = file.read(toml.MAX_FILE + 1)
+        if len(content) > toml.MAX_FILE:
+            raise OSError(f"larger than {toml.MAX_FILE} bytes")
         return content
 
 

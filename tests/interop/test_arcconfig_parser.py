@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perflog._arcconf import read_arcconf
-from perflog._config import load_config
+from perflog.internal.config.arcconf import read_arcconf
+from perflog.internal.config.load import load_config
 from tests.support.commands import ROOT, SAMPLES
 
 # Without a hostname ARC asks a name server for it, which our loggers may not.

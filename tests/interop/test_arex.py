@@ -8,7 +8,7 @@ from datetime import datetime, timezone
 
 import pytest
 
-from perflog._record import parse_time
+from perflog.internal.records.record import parse_time
 from tests.interop.rigs.arex import CONTROLDIR, FILES_URL, PERFLOGDIR, START_SCRIPT, Arex
 from tests.interop.rigs.sandbox import HOST
 from tests.interop.rigs.slurm import start_slurm
@@ -22,7 +22,7 @@ WRITERS = {"A-REX", "data staging", "batch system scanner", "job submission", "i
 
 def silent_writers(ce):
     code = (
-        "import json; from perflog._config import load_config;"
+        "import json; from perflog.internal.config.load import load_config;"
         "from systemdata.arc_writers import arc_writers;"
         "print(json.dumps({n: s.cause for n, s in arc_writers(load_config()) if s}))"
     )

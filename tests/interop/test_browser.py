@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.perfstore.test_dashboard import AURORA, publish, publish_fleet
+from tests.perfstore.dashboard.test_dashboard import AURORA, publish, publish_fleet
 from tests.support.commands import argv, run
 from tests.support.store import StoreProcess
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.perflog.test_follow import Host, drain, following
+from tests.perflog.internal.reading.test_follow import Host, drain, following
 from tests.support.commands import run, write_arcconf
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from perflog._certificates import read_ca_directory
+from perflog.internal.net.certificates import read_ca_directory
 from perfstore.trust.lists import dn_key
 from perfstore.trust.namespaces import (
     parse_namespaces,

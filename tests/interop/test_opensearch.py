@@ -11,10 +11,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from perflog._errors import PerflogError, UsageError
-from perflog._line import format_record
+from perflog.internal.errors import PerflogError, UsageError
+from perflog.internal.records.line import format_record
 from perfstore.index import IndexUnavailableError
-from perfstore.index.opensearch import Cluster, OpenSearchIndex
+from perfstore.index.opensearch import OpenSearchIndex, SearchCluster
 from tests.perfstore.index.contract import ALL, Contract
 from tests.perfstore.index.records import FIRST, add, record, where
 from tests.support.commands import SAMPLES, run, wait_for
@@ -26,7 +26,7 @@ RECORDS = [record(n, n, jobid=str(n)) for n in range(40)]
 
 def opened(url, name=None, **settings):
     environ = {f"PERFSTORE_OPENSEARCH_{key}": str(value) for key, value in settings.items()}
-    cluster = Cluster.from_url(url, environ)
+    cluster = SearchCluster.from_url(url, environ)
     return closing(OpenSearchIndex(cluster, name or os.urandom(8).hex(), pauses=[0.01] * 6))
 
 

@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from tests.perflog import test_shell
 from tests.perflog.conftest import perf
-from tests.perflog.test_shell import sh
+from tests.perflog.internal.hooks import test_shell
+from tests.perflog.internal.hooks.test_shell import sh
 from tests.support.commands import ROOT, run
 
 __all__ = ["perf", "sh"]

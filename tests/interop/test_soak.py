@@ -19,7 +19,7 @@ from contextlib import suppress
 import pytest
 
 import perforator.delivery  # noqa: F401  Loaded once here, so that no kill is spent on an import.
-from perflog._errors import TryLaterError
+from perflog.internal.errors import TryLaterError
 from perforator.health import Health
 from perforator.spool import Spool
 from tests.interop.rigs.logrotate import ARC_RULE, Logrotate

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from perflog._errors import PerflogError
+from perflog.internal.errors import PerflogError
 from perfstore.maintenance import verify
 from perfstore.store import Store
 from tests.support.commands import wait_for

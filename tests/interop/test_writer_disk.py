@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.perflog.test_shell import EVAL
+from tests.perflog.internal.hooks.test_shell import EVAL
 from tests.perflog.written import lost, parse, python
 
 FILL = "head -c 1M /dev/zero >filler 2>/dev/null || :"

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import textwrap
 
-from perflog._reading import Parser, Rejected
+from perflog.internal.reading.parser import Parser, Rejected
 from tests.support.commands import ROOT
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perflog._errors import PerflogError
+from perflog.internal.errors import PerflogError
 from perforator.ledger import Ledger
 from perforator.spool import Spool, SpoolFile
 from tests.support.site import HOUR

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from perflog._compression import zstd
+from perflog.internal.compression import zstd
 from tests.support.site import DAY, HOUR, age, line
 
 

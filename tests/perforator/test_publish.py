@@ -9,8 +9,8 @@ import sys
 
 import pytest
 
-from perflog._config import load_config
-from perflog._errors import TryLaterError
+from perflog.internal.config.load import load_config
+from perflog.internal.errors import TryLaterError
 from perforator.spool import Spool
 from perforator.upload import connect
 from tests.support.commands import SAMPLES, argv, run

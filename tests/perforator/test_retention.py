@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from perflog._compression import zstd
+from perflog.internal.compression import zstd
 from tests.support.front import Exchange, answer
 from tests.support.site import DAY, HOUR, age, line
 

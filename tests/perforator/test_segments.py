@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perflog._compression import zstd
-from perflog._line import MAX_LINE
+from perflog.internal.compression import zstd
+from perflog.internal.records.line import MAX_LINE
 from perforator import segments
 from perforator.segments import LARGEST_CUT, MAX_SEGMENT, cut, digest_of
 

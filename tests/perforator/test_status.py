@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from perflog._config import load_config
+from perflog.internal.config.load import load_config
 from perforator.condition import condition
 from tests.support.front import answer
 from tests.support.site import DAY, HOUR, age, line

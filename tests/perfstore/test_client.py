@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from perflog._record import Record
+from perflog.internal.records.record import Record
 from perfstore.client import Client, PerflogError, TryLaterError, UsageError
 from tests.support.serving import store  # noqa: F401
 from tests.support.uploads import START, lines

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perflog._filter import matcher
-from perflog._summary import summarise
+from perflog.internal.query.filter import matcher
+from perflog.internal.query.summary import summarise
 from perfstore import derived
 from perfstore.index import Selection
 from perfstore.index.embedded import DuckDBIndex

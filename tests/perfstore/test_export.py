@@ -3,8 +3,8 @@ import json
 import duckdb
 import pytest
 
-from perflog._errors import PerflogError, TryLaterError
-from perflog._record import Record
+from perflog.internal.errors import PerflogError, TryLaterError
+from perflog.internal.records.record import Record
 from perfstore.decoding.rows import from_micros
 from perfstore.export import MAX_COLUMNS, write_parquet
 from tests.perfstore.index.contract import awkward_records

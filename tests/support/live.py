@@ -7,9 +7,9 @@ import threading
 from contextlib import suppress
 from datetime import datetime, timezone
 
-from perflog._directory import open_for_append
-from perflog._line import format_record
-from perflog._record import Record
+from perflog.internal.files.directory import open_for_append
+from perflog.internal.records.line import format_record
+from perflog.internal.records.record import Record
 from perfstore.client import Client, Notice, Sample
 from tests.support.commands import argv, wait_for
 

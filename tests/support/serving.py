@@ -9,8 +9,8 @@ import ssl
 
 import pytest
 
-from perfstore.web.server import serving_in_thread
-from perfstore.web.settings import Limits, Settings
+from perfstore.http.settings import Limits, ServeSettings
+from perfstore.server.ports import serving_in_thread
 from tests.support.store import StoreProcess
 
 
@@ -19,7 +19,7 @@ def line(host="ce1.example.org", value=1):
 
 
 class StoreThread(StoreProcess):
-    """The same real server and TLS. `settings` go to `Settings`, and `limits` to `Limits`."""
+    """The same real server and TLS. `settings` go to `ServeSettings`, and `limits` to `Limits`."""
 
     def __init__(self, directory, authority, limits=None, **settings):
         super().__init__(directory, authority)
@@ -30,7 +30,7 @@ class StoreThread(StoreProcess):
         self._settings = {"limits": Limits(**(limits or {})), **settings}
 
     def start(self):
-        settings = Settings(
+        settings = ServeSettings(
             *(self.data, "127.0.0.1", self.port, self.credential.cert, self.credential.key),
             *(self.authority.ca_dir, self.readers_file, self.bans_file, self.robots_file),
             **self._settings,

@@ -5,7 +5,7 @@ import json
 import os
 import time
 
-from perflog._config import load_config
+from perflog.internal.config.load import load_config
 from perforator.publish import publish
 from tests.support.commands import run, write_arcconf
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from perflog._config import OPTIONS
-from perflog._record import format_time
+from perflog.internal.config.load import OPTIONS
+from perflog.internal.records.record import format_time
 from scripts import man_pages
 from tests.support.commands import ROOT
 

@@ -15,7 +15,7 @@ from functools import partial
 import psutil
 import pytest
 
-from perflog._config import load_config
+from perflog.internal.config.load import load_config
 from perforator.agent.polling import Polling
 from perforator.agent.pushing import Pushing
 from perfstore.client import PerflogError, TryLaterError

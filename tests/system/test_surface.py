@@ -12,10 +12,10 @@ from pathlib import Path
 import click
 
 from perfstore.demo.authority import Authority
+from perfstore.http.settings import ServeSettings
+from perfstore.server.app import create_app
 from perfstore.store import Store
 from perfstore.trust.reload import Trust
-from perfstore.web.app import create_app
-from perfstore.web.settings import Settings
 from scripts import man_pages
 from tests.support.commands import ROOT
 
@@ -73,7 +73,7 @@ def routes(home):
         "readers": home / "readers",
     }
     with Store(home / "data") as store:
-        settings = Settings(home / "data", "127.0.0.1", 0, **files)
+        settings = ServeSettings(home / "data", "127.0.0.1", 0, **files)
         trust = Trust(**files, bans=None, robots=None, require_crl=False)
         for route in create_app(settings, store, trust).router.routes():
             if route.method != "HEAD" and not route.resource.canonical.startswith("/static/"):

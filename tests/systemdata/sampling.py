@@ -1,6 +1,6 @@
 """What the tests of the probes share."""
 
-from perflog._config import load_config
+from perflog.internal.config.load import load_config
 from systemdata.sampler import Sampler
 from tests.support.commands import write_arcconf
 

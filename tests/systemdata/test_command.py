@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 import perflog
-from perflog._catalogue import find_metric
+from perflog.internal.records.metrics import find_metric
 from tests.support.commands import argv, run, wait_for
 from tests.systemdata.sampling import configure, make_controldir, script
 from tests.systemdata.test_batch import hanging_squeue, has_ended

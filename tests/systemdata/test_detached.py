@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from perflog._errors import PerflogError, TryLaterError, UsageError
+from perflog.internal.errors import PerflogError, TryLaterError, UsageError
 from systemdata.detached import run_detached
 
 # Other tests leave threads behind in this process. The command has none when it forks.

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from perflog._config import Config
+from perflog.internal.config.load import Config
 from systemdata import counters
 from systemdata.probes import arcversion, cpu, cpuinfo, disk, load, memory, network, opsys
 from systemdata.sampler import Sampler

@@ -8,7 +8,7 @@ import pytest
 
 import perflog
 from perflog import jobmon
-from perflog._config import load_config
+from perflog.internal.config.load import load_config
 from systemdata import recording
 from systemdata.epilog import finish_job
 from systemdata.probe import Context

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perflog._config import Config
+from perflog.internal.config.load import Config
 from systemdata.probe import Context
 from systemdata.probes import processes
 from systemdata.probes.processes import _cpu_seconds, _Process

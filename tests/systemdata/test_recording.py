@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 import perflog
-from perflog._errors import PerflogError
+from perflog.internal.errors import PerflogError
 from systemdata.probe import Probe, Value
 from systemdata.recording import take_sample
 from tests.systemdata.sampling import configure

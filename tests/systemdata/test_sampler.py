@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from perflog._catalogue import CATALOGUE
-from perflog._config import Config
+from perflog.internal.config.load import Config
+from perflog.internal.records.metrics import CATALOGUE
 from systemdata.probe import NoDataError, Probe, ProbeError, Value
 from systemdata.sampler import Sampler
 from tests.support.commands import wait_for

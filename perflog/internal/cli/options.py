@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
-from perflog._errors import UsageError
-from perflog._filter import parse_filter
-from perflog._output import FORMATS
-from perflog._summary import DEFAULT_BY, parse_by
-from perflog._times import find_zone, parse_step, parse_when
+from perflog.internal.cli.output import FORMATS
+from perflog.internal.errors import UsageError
+from perflog.internal.query.filter import parse_filter
+from perflog.internal.query.summary import DEFAULT_BY, parse_by
+from perflog.internal.times import find_zone, parse_step, parse_when
 
 
 def _parsed_by(parse: Callable[[str], object]) -> Callable[..., Any]:

@@ -14,10 +14,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from perflog._cli import printable
-from perflog._record import Record, format_time
-from perflog._summary import STATISTICS
-from perflog._units import as_number, readable
+from perflog.internal.cli.program import printable
+from perflog.internal.query.summary import STATISTICS
+from perflog.internal.records.record import Record, format_time
+from perflog.internal.records.units import as_number, readable
 
 FORMATS = ("table", "json", "csv")
 

@@ -12,9 +12,9 @@ from typing import Any
 
 import click
 
-from perflog._config import Config, load_config
-from perflog._errors import PerflogError, describe
-from perflog._version import __version__
+from perflog.internal.config.load import Config, load_config
+from perflog.internal.errors import PerflogError, describe
+from perflog.internal.version import __version__
 
 version_option = click.version_option(__version__, message="%(prog)s (arc-perflog) %(version)s")
 

@@ -11,8 +11,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from perflog._arcconf import OWN_BLOCK, ArcConf, read_arcconf
-from perflog._errors import describe
+from perflog.internal.config.arcconf import OWN_BLOCK, ArcConf, read_arcconf
+from perflog.internal.errors import describe
 
 DEFAULT_DIRECTORY = Path("/var/log/arc/perfdata")
 

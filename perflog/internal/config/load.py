@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from perflog._arcconf import ArcConf
-from perflog._config_fields import DEFAULT_DIRECTORY, OPTIONS, parse_size, read_fields
-from perflog._errors import UsageError
+from perflog.internal.config.arcconf import ArcConf
+from perflog.internal.config.fields import DEFAULT_DIRECTORY, OPTIONS, parse_size, read_fields
+from perflog.internal.errors import UsageError
 
 __all__ = ["OPTIONS", "Config", "load_config", "parse_size", "read_config"]
 

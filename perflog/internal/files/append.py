@@ -8,11 +8,16 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime, timezone
 from pathlib import Path
 
-from perflog._config import Config
-from perflog._directory import SUFFIX, open_for_append, prepare_directory, read_version
-from perflog._errors import PerflogError, UsageError, describe
-from perflog._line import as_text, check_system, format_record
-from perflog._record import Record
+from perflog.internal.config.load import Config
+from perflog.internal.errors import PerflogError, UsageError, describe
+from perflog.internal.files.directory import (
+    SUFFIX,
+    open_for_append,
+    prepare_directory,
+    read_version,
+)
+from perflog.internal.records.line import as_text, check_system, format_record
+from perflog.internal.records.record import Record
 
 
 def new_record(

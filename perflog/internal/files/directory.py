@@ -13,11 +13,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from perflog._durable import write_durably
-from perflog._errors import UsageError
+from perflog.internal.errors import UsageError
+from perflog.internal.files.durable import write_durably
 
 if TYPE_CHECKING:
-    from perflog._config import Config
+    from perflog.internal.config.load import Config
 
 SUFFIX = ".perflog"
 VERSION_FILE = "arc-version"

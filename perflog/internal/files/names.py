@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Set
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from perflog._directory import SUFFIX, open_regular
+from perflog.internal.files.directory import SUFFIX, open_regular
 
 #: Where files go from the directory, in that order. logrotate's pass through the first.
 SPOOL_FOLDERS = ("spool/intake", "spool")

@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 from shlex import join, quote
 
-from perflog._catalogue import CATALOGUE, JOB_STATES, STATE_CHANGE
-from perflog._config import Config
-from perflog._directory import SUFFIX, prepare_directory, read_version
-from perflog._line import escape_field
+from perflog.internal.config.load import Config
+from perflog.internal.files.directory import SUFFIX, prepare_directory, read_version
+from perflog.internal.records.line import escape_field
+from perflog.internal.records.metrics import CATALOGUE, JOB_STATES, STATE_CHANGE
 
 _HAS_CLOCK = '[ -n "${BASH_VERSION-}" ] && [ -n "${EPOCHREALTIME-}" ]'
 
@@ -71,7 +71,7 @@ def _run_function(config: Config, subsystem: str | None) -> str:
     }
     environment = " ".join(f"{name}={quote(text)}" for name, text in variables.items())
     # Not `-m`, which would import from the working directory: a job's, for a submit script.
-    home = str(Path(__file__).parents[2])
+    home = str(Path(__file__).parents[3])
     start = f"import sys; sys.path[0] = {home!r}; from perflog.__main__ import main; main()"
     option = quote(f"--subsystem={subsystem or ''}")
     return (

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from perflog._locks import lock_by
-from perflog.jobmon import _toml
-from perflog.jobmon._merge import Update, merge
+from perflog.internal.files.locks import lock_by
+from perflog.internal.jobfiles import toml
+from perflog.internal.jobfiles.merge import Update, merge
 
 DEFAULT_DIRECTORY = Path("/dev/shm/jobmon")
 KINDS = ("config", "progress", "env")
@@ -37,7 +37,7 @@ def stem_of(jobid: str) -> str:
 def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The values in a job file, by dotted key. Raises `OSError` or `ValueError`."""
     with open(open_regular(os.fspath(path), os.O_RDONLY), "rb") as file:
-        return _toml.parse(file.read(_toml.MAX_FILE + 1))
+        return toml.parse(file.read(toml.MAX_FILE + 1))
 
 
 def open_regular(name: str, flags: int, directory: int | None = None) -> int:
@@ -77,15 +77,15 @@ def commit(
     with opened_directory(path, shared=shared) as directory, _locked(directory, stem, patience):
         try:
             with open(_open_own(name, os.O_RDONLY, directory), "rb") as file:
-                before = file.read(_toml.MAX_FILE + 1)
+                before = file.read(toml.MAX_FILE + 1)
         except FileNotFoundError:
             before = b""
-        values = _toml.parse(before)
+        values = toml.parse(before)
         for key, value in values.items():
-            _toml.check_key(key)
-            _toml.check_value(value)
+            toml.check_key(key)
+            toml.check_value(value)
         refusals = merge(values, updates)
-        after = _toml.dump(values)
+        after = toml.dump(values)
         if after != before:
             with suppress(FileNotFoundError):
                 os.unlink(temporary, dir_fd=directory)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from perflog.jobmon import _toml
-from perflog.jobmon._toml import Value
+from perflog.internal.jobfiles import toml
+from perflog.internal.jobfiles.toml import Value
 
 
 class Update(NamedTuple):
@@ -22,25 +22,25 @@ class Update(NamedTuple):
         if isinstance(earlier.value, (bool, str)) or isinstance(self.value, str):
             raise ValueError("only a number can be added to")
         total = earlier.value + self.value
-        _toml.check_value(total)
+        toml.check_value(total)
         return Update(total, earlier.is_delta)
 
 
 def merge(values: dict[str, Value], updates: Mapping[str, Update]) -> list[str]:
     """Apply in order each update that leaves a valid file, and say why the others were refused."""
     refusals = []
-    size = len(_toml.dump(values))
+    size = len(toml.dump(values))
     for key, update in updates.items():
         try:
             if key in values:
                 value = update.after(Update(values[key])).value
-                growth = len(_toml.line(key, value)) - len(_toml.line(key, values[key]))
+                growth = len(toml.line(key, value)) - len(toml.line(key, values[key]))
             else:
                 _check_new_key(key, values)
                 value = update.value
-                growth = len(_toml.line(key, value))
-            if size + growth > _toml.MAX_FILE:
-                raise ValueError(f"a file is at most {_toml.MAX_FILE} bytes")
+                growth = len(toml.line(key, value))
+            if size + growth > toml.MAX_FILE:
+                raise ValueError(f"a file is at most {toml.MAX_FILE} bytes")
         except ValueError as error:
             refusals.append(f"{key}: {error}")
         else:
@@ -50,8 +50,8 @@ def merge(values: dict[str, Value], updates: Mapping[str, Update]) -> list[str]:
 
 
 def _check_new_key(key: str, values: Mapping[str, Value]) -> None:
-    if len(values) >= _toml.MAX_KEYS:
-        raise ValueError(f"a file has at most {_toml.MAX_KEYS} keys")
+    if len(values) >= toml.MAX_KEYS:
+        raise ValueError(f"a file has at most {toml.MAX_KEYS} keys")
     for other in values:
         if other.startswith(f"{key}.") or key.startswith(f"{other}."):
             raise ValueError(f"{other} exists, and no key can be both a value and a table")

@@ -6,9 +6,9 @@ import base64
 import math
 from typing import Any, NamedTuple
 
-from perflog._record import Record
-from perflog.jobmon import _toml
-from perflog.jobmon._files import KINDS
+from perflog.internal.jobfiles import toml
+from perflog.internal.jobfiles.files import KINDS
+from perflog.internal.records.record import Record
 
 SYSTEM = "jobmon"
 BLOB = "jobblob"
@@ -37,7 +37,7 @@ def as_blob(kind: str, content: bytes, job: dict[str, str]) -> Fact:
 def as_facts(kind: str, content: bytes, job: dict[str, str]) -> list[Fact]:
     """One fact for each key of a file. A file that does not parse is a blob, with the error."""
     try:
-        values = _toml.parse(content)
+        values = toml.parse(content)
         return [_fact(kind, key, values[key], job) for key in sorted(values)]
     except ValueError as error:
         blob = as_blob(kind, content, job)
@@ -61,11 +61,11 @@ def decode_blob(blob: Record) -> list[Record]:
 def _fact(kind: str, key: str, value: Any, job: dict[str, str]) -> Fact:
     number = type(value) in (int, float)
     if type(value) is int:
-        _toml.check_value(value)
+        toml.check_value(value)
     if kind == "progress" and not (number and math.isfinite(value)):
         raise ValueError(f"{key}: progress must be a finite number")
     try:
-        text = _toml.literal(value) if isinstance(value, (int, float)) else str(value)
+        text = toml.literal(value) if isinstance(value, (int, float)) else str(value)
     except RecursionError:
         raise ValueError("nested too deeply") from None
     params = {**job, "key": key, "type": _TYPES.get(type(value), "datetime"), "text": text}

@@ -19,8 +19,8 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec, ed448, ed25519, padding, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from perflog._dn import Attributes, attributes_of, slash_form
-from perflog._errors import describe
+from perflog.internal.errors import describe
+from perflog.internal.net.dn import Attributes, attributes_of, slash_form
 
 _Extension = TypeVar("_Extension", bound=x509.ExtensionType)
 _Item = TypeVar("_Item")

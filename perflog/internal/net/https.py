@@ -17,10 +17,10 @@ import urllib3
 from requests.adapters import HTTPAdapter
 from urllib3.connection import HTTPSConnection
 
-from perflog._credentials import ClientContext, Password, client_context, trusting
-from perflog._deadline import Deadline, watch
-from perflog._errors import PerflogError, TryLaterError, UsageError
-from perflog._version import __version__
+from perflog.internal.errors import PerflogError, TryLaterError, UsageError
+from perflog.internal.net.credentials import ClientContext, Password, client_context, trusting
+from perflog.internal.net.deadline import Deadline, watch
+from perflog.internal.version import __version__
 
 DEFAULT_DEADLINE = 300.0
 _CONNECT_SECONDS = 30.0

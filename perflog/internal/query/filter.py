@@ -24,11 +24,11 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any, NamedTuple, Union
 
-from perflog._errors import UsageError
-from perflog._glob import glob_matcher
-from perflog._record import Record
-from perflog._times import parse_instant
-from perflog._units import Quantity, as_number, is_unit, parse_quantity
+from perflog.internal.errors import UsageError
+from perflog.internal.query.glob import glob_matcher
+from perflog.internal.records.record import Record
+from perflog.internal.records.units import Quantity, as_number, is_unit, parse_quantity
+from perflog.internal.times import parse_instant
 
 MAX_LENGTH = 4096
 MAX_DEPTH = 16

@@ -11,7 +11,7 @@ from itertools import islice
 from operator import attrgetter
 from typing import IO
 
-from perflog._record import Record
+from perflog.internal.records.record import Record
 
 _TIME = attrgetter("time")
 _BATCH = 256

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import Any
 
-from perflog._errors import UsageError
-from perflog._filter import resolve_name
-from perflog._record import Record, format_time, plain_number
-from perflog._times import EPOCH
+from perflog.internal.errors import UsageError
+from perflog.internal.query.filter import resolve_name
+from perflog.internal.records.record import Record, format_time, plain_number
+from perflog.internal.times import EPOCH
 
 #: The `by` names, `time` if there is a step, `unit`, and then `STATISTICS`, as JSON has them.
 Row = dict[str, Any]

@@ -16,12 +16,12 @@ from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import NamedTuple
 
-from perflog._compression import CORRUPT
-from perflog._directory import SUFFIX, open_regular
-from perflog._errors import describe
-from perflog._files import SPOOL_FOLDERS, is_live, record_names
-from perflog._reading.parser import Item
-from perflog._tail import Opened, Tail
+from perflog.internal.compression import CORRUPT
+from perflog.internal.errors import describe
+from perflog.internal.files.directory import SUFFIX, open_regular
+from perflog.internal.files.names import SPOOL_FOLDERS, is_live, record_names
+from perflog.internal.reading.parser import Item
+from perflog.internal.reading.tail import Opened, Tail
 
 #: How long a rotated file stays open for a slow writer, and is then remembered, in seconds.
 _LINGER = 60

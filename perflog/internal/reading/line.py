@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from datetime import datetime, timezone
 from typing import NamedTuple
 
-from perflog._reading import infosys, own, positional, scripts, system, tabbed
-from perflog._reading.shape import STAMP, YEARS, Content, LineError
+from perflog.internal.reading.shapes import infosys, own, positional, scripts, system, tabbed
+from perflog.internal.reading.shapes.shape import STAMP, YEARS, Content, LineError
 
 _BRACKETED = re.compile(rf"\[{STAMP}\]")
 _BARE = re.compile(rf"{STAMP}(?=[\s,]|$)")

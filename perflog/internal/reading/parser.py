@@ -9,13 +9,13 @@ from contextlib import suppress
 from datetime import datetime, timedelta, timezone, tzinfo
 from typing import Any, NamedTuple, Union
 
-from perflog._line import MAX_LINE, TORN_MARK
-from perflog._reading import own, tabbed
-from perflog._reading.block import Block
-from perflog._reading.clock import LocalClock
-from perflog._reading.line import Line, glued_starts, read_line
-from perflog._reading.shape import LineError, decode
-from perflog._record import Record, format_time, parse_time
+from perflog.internal.reading.clock import LocalClock
+from perflog.internal.reading.line import Line, glued_starts, read_line
+from perflog.internal.reading.shapes import own, tabbed
+from perflog.internal.reading.shapes.block import Block
+from perflog.internal.reading.shapes.shape import LineError, decode
+from perflog.internal.records.line import MAX_LINE, TORN_MARK
+from perflog.internal.records.record import Record, format_time, parse_time
 
 NO_TIME = "does not start with a time"
 UNENDED = "has no newline, and may have been cut short"
@@ -190,6 +190,6 @@ def _unpacked(record: Record) -> list[Record]:
     """A job's file that was sampled unparsed stands for the records in it."""
     if (record.system, record.metric) != ("jobmon", _BLOB):
         return [record]
-    from perflog.jobmon._records import decode_blob
+    from perflog.internal.jobfiles.records import decode_blob
 
     return decode_blob(record)

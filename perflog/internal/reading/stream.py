@@ -11,12 +11,12 @@ from datetime import datetime, timedelta, tzinfo
 from itertools import chain
 from typing import BinaryIO
 
-from perflog._compression import CORRUPT, unpacked
-from perflog._errors import PerflogError
-from perflog._files import is_profile
-from perflog._reading.parser import NO_TIME, Item, Parser, Rejected
-from perflog._record import Record
-from perflog._times import EPOCH, find_zone
+from perflog.internal.compression import CORRUPT, unpacked
+from perflog.internal.errors import PerflogError
+from perflog.internal.files.names import is_profile
+from perflog.internal.reading.parser import NO_TIME, Item, Parser, Rejected
+from perflog.internal.records.record import Record
+from perflog.internal.times import EPOCH, find_zone
 
 _CHUNK = 2**16
 _TITLE_LINES = 5

@@ -9,10 +9,9 @@ from collections.abc import Mapping
 from datetime import datetime, tzinfo
 from typing import Any, BinaryIO, NamedTuple
 
-from perflog._line import MAX_LINE
-from perflog._reading import Parser
-from perflog._reading.parser import Item
-from perflog._reading.stream import content_of, modification_time
+from perflog.internal.reading.parser import Item, Parser
+from perflog.internal.reading.stream import content_of, modification_time
+from perflog.internal.records.line import MAX_LINE
 
 _HEAD_SIZE = 4096
 _BEYOND_ANY_END = 2**62

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
-from perflog._errors import UsageError
-from perflog._units import UNITS
+from perflog.internal.errors import UsageError
+from perflog.internal.records.units import UNITS
 
 if TYPE_CHECKING:
-    from perflog._record import Record
+    from perflog.internal.records.record import Record
 
 #: In bytes, with the newline.
 MAX_LINE = 256 * 1024
@@ -111,7 +111,7 @@ def format_rest(
 
 def format_record(record: Record) -> bytes:
     """The record's line, with its newline. Raises `ValueError` if it cannot have one."""
-    from perflog._record import format_time  # Loggers do without `datetime`.
+    from perflog.internal.records.record import format_time  # Loggers do without `datetime`.
 
     rest = format_rest(record[1:7], record.params, record.value, record.unit)
     return (format_time(record.time) + rest).encode()

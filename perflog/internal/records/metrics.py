@@ -114,6 +114,12 @@ def _metric(row: str) -> Metric:
 
 CATALOGUE = tuple(map(_metric, _ROWS.strip().splitlines()))
 
+#: What `systemdata` can measure on request. The rows left out come from no probe.
+SAMPLED = frozenset(row.name for row in CATALOGUE if row.system == "sysinfo") - {
+    "controldirentries",
+    "probetiming",
+}
+
 # Rows that share a name differ only in their system.
 _BY_NAME = {metric.name.lower(): metric for metric in CATALOGUE}
 

@@ -6,7 +6,7 @@ import math
 import re
 from typing import NamedTuple
 
-from perflog._errors import UsageError
+from perflog.internal.errors import UsageError
 
 UNITS = ("s", "B", "B/s", "count", "ratio")
 

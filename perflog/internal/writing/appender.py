@@ -14,9 +14,10 @@ from pathlib import Path
 from time import gmtime, monotonic, strftime, time_ns
 from typing import Optional
 
-from perflog._directory import SUFFIX, open_for_append
-from perflog._errors import describe
-from perflog._host import (
+from perflog.internal.errors import describe
+from perflog.internal.files.directory import SUFFIX, open_for_append
+from perflog.internal.records.line import TORN_MARK, format_fields, format_rest
+from perflog.internal.writing.guest import (
     Pacer,
     deliver_reports,
     drain,
@@ -25,8 +26,7 @@ from perflog._host import (
     report_once,
     reraise_if_hosts,
 )
-from perflog._line import TORN_MARK, format_fields, format_rest
-from perflog._switch import REREAD_AFTER, Settings, switch
+from perflog.internal.writing.switch import REREAD_AFTER, LoggerSettings, switch
 
 #: A buffer is written when it holds this many lines, and twice a second.
 BATCH = 512
@@ -103,7 +103,7 @@ class Appender:
         #: Lines that may wait in the buffer: none while nothing is sure to write them.
         self.room = 0
         self._file: File | None = None
-        self._place: tuple[Settings | None, str, str] = (None, "", "")
+        self._place: tuple[LoggerSettings | None, str, str] = (None, "", "")
         self._second = (0, "")
         self._lost: defaultdict[str, int] = defaultdict(int)
 
@@ -207,7 +207,7 @@ class Appender:
         if lines and outcome != len(lines):
             self.settle(file, lines, outcome)
 
-    def _recover(self, file: File, time: str, settings: Settings) -> None:
+    def _recover(self, file: File, time: str, settings: LoggerSettings) -> None:
         """Close our torn line, and say what was lost, as far as the file now takes it."""
         with exclusive():
             if file.torn:

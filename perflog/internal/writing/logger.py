@@ -9,10 +9,8 @@ from os import write
 from time import monotonic, time_ns
 from typing import Any
 
-from perflog._appender import MICROSECONDS, appender_for
-from perflog._errors import UsageError
-from perflog._host import reraise_if_hosts
-from perflog._line import (
+from perflog.internal.errors import UsageError
+from perflog.internal.records.line import (
     as_text,
     check_system,
     escape,
@@ -21,9 +19,11 @@ from perflog._line import (
     format_number,
     format_rest,
 )
-from perflog._switch import switch
-from perflog._timer import Timer
-from perflog._units import UNITS, parse_quantity
+from perflog.internal.records.units import UNITS, parse_quantity
+from perflog.internal.writing.appender import MICROSECONDS, appender_for
+from perflog.internal.writing.guest import reraise_if_hosts
+from perflog.internal.writing.switch import switch
+from perflog.internal.writing.timer import Timer
 
 # A line up to this long, in characters, is sure to need no cutting.
 _SHORT_LINE = 4096

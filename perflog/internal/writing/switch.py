@@ -6,9 +6,9 @@ import os
 from time import monotonic
 from typing import Any, NamedTuple
 
-from perflog._config_fields import read_fields
-from perflog._directory import read_version
-from perflog._host import deliver_reports, exclusive, report_once
+from perflog.internal.config.fields import read_fields
+from perflog.internal.files.directory import read_version
+from perflog.internal.writing.guest import deliver_reports, exclusive, report_once
 
 #: In seconds. The promise is that a running program notices a change within ten.
 REREAD_AFTER = 4.0
@@ -16,7 +16,7 @@ REREAD_AFTER = 4.0
 _VARIABLES = ("PERFLOG_DIR", "ARC_CONFIG", "ARC_LOCATION")
 
 
-class Settings(NamedTuple):
+class LoggerSettings(NamedTuple):
     """What a logger needs of the configuration."""
 
     #: `None` when switched off.
@@ -27,12 +27,12 @@ class Settings(NamedTuple):
 
 class _Switch:
     def __init__(self) -> None:
-        self._settings = Settings(None, None, None)
+        self._settings = LoggerSettings(None, None, None)
         self._expires = float("-inf")
         self._given: dict[str, str] = {}
         self._absolute: dict[str, str] = {}
 
-    def settings(self) -> Settings:
+    def settings(self) -> LoggerSettings:
         if monotonic() >= self._expires:
             with exclusive():
                 if monotonic() >= self._expires:
@@ -56,7 +56,7 @@ class _Switch:
         if not (self._settings.directory and _failed_in_passing(fields)):
             directory = str(fields["directory"]) if fields["enabled"] else None
             version = read_version(fields["directory"]) if directory else None
-            self._settings = Settings(directory, fields["hostname"], version)
+            self._settings = LoggerSettings(directory, fields["hostname"], version)
         self._expires = monotonic() + REREAD_AFTER
         for problem in fields["problems"]:
             report_once(problem, problem)

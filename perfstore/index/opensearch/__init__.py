@@ -1,6 +1,6 @@
 """The index in an OpenSearch cluster, which several store processes can share."""
 
-from perfstore.index.opensearch.cluster import Cluster
+from perfstore.index.opensearch.cluster import SearchCluster
 from perfstore.index.opensearch.engine import OpenSearchIndex
 
-__all__ = ["Cluster", "OpenSearchIndex"]
+__all__ = ["OpenSearchIndex", "SearchCluster"]

@@ -11,9 +11,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 import opensearchpy
 import urllib3
 
-from perflog._errors import PerflogError, UsageError
+from perflog.internal.errors import PerflogError, UsageError
 from perfstore.index import IndexUnavailableError
-from perfstore.index.opensearch.cluster import Cluster
+from perfstore.index.opensearch.cluster import SearchCluster
 from perfstore.index.opensearch.documents import Json
 
 #: Seconds before each further try. An upload waits meanwhile, so they add up to little.
@@ -29,7 +29,7 @@ class _TooLargeError(IndexUnavailableError):
 
 
 class Client:
-    def __init__(self, cluster: Cluster, pauses: Sequence[float] = PAUSES) -> None:
+    def __init__(self, cluster: SearchCluster, pauses: Sequence[float] = PAUSES) -> None:
         # It would log a traceback for each failure that is reported here in one line.
         logging.getLogger("opensearch").setLevel(logging.ERROR)
         self._name = f"OpenSearch at {cluster.url}"

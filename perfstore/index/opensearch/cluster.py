@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from perflog._errors import UsageError
+from perflog.internal.errors import UsageError
 
 _PREFIX = "PERFSTORE_OPENSEARCH_"
 
 
 @dataclass(frozen=True)
-class Cluster:
+class SearchCluster:
     host: str
     port: int
     path: str = ""
@@ -30,7 +30,7 @@ class Cluster:
         return f"{'https' if self.tls else 'http'}://{host}:{self.port}{self.path}"
 
     @classmethod
-    def from_url(cls, url: str, environ: Mapping[str, str] = os.environ) -> Cluster:
+    def from_url(cls, url: str, environ: Mapping[str, str] = os.environ) -> SearchCluster:
         """The cluster at `url`, with the credentials that the environment names."""
         settings = {
             name.removeprefix(_PREFIX): value

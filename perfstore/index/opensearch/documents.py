@@ -7,10 +7,10 @@ import struct
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from perflog._filter import MAX_LENGTH
-from perflog._line import escape_key
-from perflog._record import Record
-from perflog._units import as_number
+from perflog.internal.query.filter import MAX_LENGTH
+from perflog.internal.records.line import escape_key
+from perflog.internal.records.record import Record
+from perflog.internal.records.units import as_number
 from perfstore.decoding import Batch
 from perfstore.decoding.rows import Series, from_micros, unpack
 

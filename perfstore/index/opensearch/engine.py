@@ -7,15 +7,15 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
-from perflog._filter import Comparison, resolve_name
-from perflog._glob import glob_matcher
-from perflog._record import Record
-from perflog._summary import Row
+from perflog.internal.query.filter import Comparison, resolve_name
+from perflog.internal.query.glob import glob_matcher
+from perflog.internal.query.summary import Row
+from perflog.internal.records.record import Record
 from perfstore.decoding import Batch
 from perfstore.index import Indexed, IndexUnavailableError, Selection
 from perfstore.index.opensearch import documents, query
 from perfstore.index.opensearch.client import PAUSES, Client
-from perfstore.index.opensearch.cluster import Cluster
+from perfstore.index.opensearch.cluster import SearchCluster
 from perfstore.index.opensearch.documents import Json
 from perfstore.index.statistics import SCALE, summary_row
 
@@ -32,7 +32,7 @@ _IN_ORDER: list[Json] = [{"time": "asc"}, {"segment": "asc"}, {"place": "asc"}]
 class OpenSearchIndex:
     """`name` tells this archive's indices from those of others. Opening does not connect."""
 
-    def __init__(self, cluster: Cluster, name: str, pauses: Sequence[float] = PAUSES) -> None:
+    def __init__(self, cluster: SearchCluster, name: str, pauses: Sequence[float] = PAUSES) -> None:
         self._client = Client(cluster, pauses)
         self._prefix = f"perflog-{name}-v{FORMAT}"
         self._segments = f"{self._prefix}-segments"

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 
-from perflog._filter import And, Comparison, Filter, Not, resolve_name
-from perflog._units import Quantity
+from perflog.internal.query.filter import And, Comparison, Filter, Not, resolve_name
+from perflog.internal.records.units import Quantity
 from perfstore.decoding.rows import to_micros
 from perfstore.index.opensearch.documents import Json, label, sortable
 from perfstore.index.statistics import SHARES

@@ -6,9 +6,9 @@ import os
 
 import pytest
 
-from perflog._compression import zstd
-from perflog._files import local_files
-from tests.perflog.reading.lines import SCRIPT
+from perflog.internal.compression import zstd
+from perflog.internal.files.names import local_files
+from tests.perflog.internal.reading.lines import SCRIPT
 from tests.support.commands import SAMPLES, run, write_arcconf
 
 AREX = SAMPLES / "arc6-slurm" / "arex.perflog"

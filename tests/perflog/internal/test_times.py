@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perflog._errors import UsageError
-from perflog._record import parse_time
-from perflog._times import find_zone, host_zone_name, parse_duration, parse_step, parse_when
+from perflog.internal.errors import UsageError
+from perflog.internal.records.record import parse_time
+from perflog.internal.times import find_zone, host_zone_name, parse_duration, parse_step, parse_when
 
 OSLO = ZoneInfo("Europe/Oslo")
 NOW = parse_time("2026-12-25T23:30:00Z")

@@ -15,7 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perflog import jobmon
-from perflog.jobmon import _environment, _job, _toml
+from perflog.internal.jobfiles import toml
+from perflog.jobmon import _environment, _job
 from tests.perflog.jobmon.writers import files_in, job_environment
 from tests.support.commands import run, wait_for
 
@@ -125,18 +126,18 @@ for worker in [kind(target=work) for kind in kinds]:
 )
 def test_deep_nesting_is_a_value_error(content):
     with pytest.raises(ValueError, match=r"nested|recursion"):
-        _toml.parse(content)
+        toml.parse(content)
 
 
 def test_dots_in_a_string_are_not_nesting():
     values = {"a.b": "." * 4000, "c": 1.5e-7}
-    assert _toml.parse(_toml.dump(values)) == values
+    assert toml.parse(toml.dump(values)) == values
 
 
 @given(st.binary(max_size=40) | st.text("a.=[]{}\"'\n\\1-: ,", max_size=40).map(str.encode))
 def test_the_parser_raises_only_value_error(content):
     with suppress(ValueError):
-        assert len(_toml.parse(content)) <= content.count(b"=")
+        assert len(toml.parse(content)) <= content.count(b"=")
 
 
 def test_the_shell_tells_a_type_by_its_spelling_and_shows_the_files(tmp_path):

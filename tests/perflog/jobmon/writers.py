@@ -9,7 +9,7 @@ from unittest import mock
 from click.testing import CliRunner
 
 from perflog import jobmon
-from perflog._commands.job import command
+from perflog.commands.job import command
 from tests.support.commands import run
 
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from perflog._config import Config
-from perflog._errors import PerflogError, TryLaterError
+from perflog.internal.config.load import Config
+from perflog.internal.errors import PerflogError, TryLaterError
 from perforator.agent import pushing
 from perforator.agent.demand import Demand, parse_demand
 from systemdata.probe import Probe, Value

@@ -7,7 +7,7 @@ import time
 import psutil
 import pytest
 
-from perflog._config import read_config
+from perflog.internal.config.load import read_config
 from perforator.agent.service import Agent, Schedule
 from tests.support.commands import run, wait_for, write_arcconf
 from tests.support.live import AgentProcess, fetch, statuses

@@ -1,7 +1,7 @@
 import pytest
 
-from perflog._config import load_config
-from perflog._errors import PerflogError
+from perflog.internal.config.load import load_config
+from perflog.internal.errors import PerflogError
 from perforator.agent import worker
 from perforator.agent.publishing import Publishing
 

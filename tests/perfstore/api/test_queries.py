@@ -9,7 +9,7 @@ import duckdb
 import pytest
 import requests
 
-from perflog._record import Record
+from perflog.internal.records.record import Record
 from perfstore.client import Client, TryLaterError
 from perfstore.demo.authority import Authority
 from perfstore.store import Store

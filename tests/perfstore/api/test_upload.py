@@ -9,7 +9,7 @@ from datetime import datetime, timezone
 
 import pytest
 
-from perflog._compression import zstd
+from perflog.internal.compression import zstd
 from perfstore.archive import Archive
 from tests.support.commands import wait_for
 from tests.support.serving import (

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from perflog._errors import TryLaterError, UsageError
+from perflog.internal.errors import TryLaterError, UsageError
 from perfstore import indexer
 from perfstore.archive.packs import Pack
 from perfstore.index import IndexUnavailableError

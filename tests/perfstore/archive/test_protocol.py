@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perflog._compression import zstd
-from perflog._errors import UsageError
+from perflog.internal.compression import zstd
+from perflog.internal.errors import UsageError
 from perfstore.archive import Conflict, TooLarge, Unreadable, body
 from perfstore.index import Selection
 from perfstore.store import Store

@@ -7,9 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from perflog._errors import PerflogError, UsageError
-from perfstore._duckdb import spill_path
+from perflog.internal.errors import PerflogError, UsageError
 from perfstore.archive import Archive, Damaged
+from perfstore.database import spill_path
 from perfstore.maintenance import reindex, verify
 from perfstore.store import Store
 from tests.support.commands import SAMPLES

@@ -8,8 +8,8 @@ from html import unescape
 
 import pytest
 
-from perflog._line import format_record
-from perflog._record import Record
+from perflog.internal.records.line import format_record
+from perflog.internal.records.record import Record
 from perfstore.demo import fleet
 from perfstore.demo.authority import Authority
 from tests.support.store import StoreProcess

@@ -11,19 +11,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perflog._line import MAX_LINE, format_record
-from perflog._reading import Parser
-from perflog._record import Record
-from perflog._units import UNITS
+from perflog.internal.reading.parser import Parser
+from perflog.internal.records.line import MAX_LINE, format_record
+from perflog.internal.records.record import Record
+from perflog.internal.records.units import UNITS
 from perfstore import decoding
-from perfstore.decoding import Origin, decode, stored_records, vectorised
+from perfstore.decoding import DecodeContext, decode, stored_records, vectorised
 from perfstore.decoding.rows import from_micros, pack, unpack
 from perfstore.index import Selection
 from perfstore.index.embedded import DuckDBIndex
 from tests.perfstore.index.records import FIRST, add, record, where
 from tests.support.commands import SAMPLES
 
-ORIGIN = Origin("ce1", ("ce1", "ce2"), ZoneInfo("Europe/Oslo"))
+ORIGIN = DecodeContext("ce1", ("ce1", "ce2"), ZoneInfo("Europe/Oslo"))
 OWN = b"2026-12-25T08:53:47.123456Z, ce2, ARC 7.0, backends, scan, -, LrmsCallTiming, %s, 0.07 s\n"
 AREX = b"2026-12-25T08:51:31Z\tACCEPTED-PREPARING\tcUzKDmZCG1\t534668 ns\n"
 ARC_LINES = {
@@ -148,7 +148,7 @@ def test_lines_around_the_longest():
 
 def test_the_repeated_hour_is_read_alike():
     local = b"[2026-10-25 02:%d:00] scan-slurm-job, ControldirTraversal: 0.134\n"
-    origin = Origin("ce1", (), ORIGIN.timezone, datetime(2026, 10, 25, 1, 55, tzinfo=UTC))
+    origin = DecodeContext("ce1", (), ORIGIN.timezone, datetime(2026, 10, 25, 1, 55, tzinfo=UTC))
     compare(local % 50 + OWN % (b"a=" + b"x" * 200_000) * 25 + local % 10, origin=origin)
 
 
@@ -185,7 +185,7 @@ def test_only_one_batch_waits_in_memory(tmp_path):
 )
 def test_a_host_cannot_write_under_anothers_name(named, stored):
     line = io.BytesIO(format_record(record(host=named)))
-    origin = Origin("ce1", ("ce1", "ce2", "*.org"))
+    origin = DecodeContext("ce1", ("ce1", "ce2", "*.org"))
     assert [each.host for each in stored_records(line, origin)] == [stored]
 
 

@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perflog._line import format_record
-from perflog._record import Record
+from perflog.internal.records.line import format_record
+from perflog.internal.records.record import Record
 from perfstore.archive import Origin
-from perfstore.explain import explain
-from perfstore.explain.ranks import chance_of_larger_share, chance_of_rise, rank_correlation, ranks
+from perfstore.findings import explain
+from perfstore.findings.ranks import chance_of_larger_share, chance_of_rise, rank_correlation, ranks
 from perfstore.index import Selection
 from perfstore.store import Store
 from tests.support.commands import run

@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perflog._filter import And, Comparison, Not, Or, matcher
-from perflog._summary import summarise
-from perflog._units import UNITS, Quantity
+from perflog.internal.query.filter import And, Comparison, Not, Or, matcher
+from perflog.internal.query.summary import summarise
+from perflog.internal.records.units import UNITS, Quantity
 from perfstore import derived
 from perfstore.index import Indexed, Selection
 from tests.perfstore.index.records import FIRST, add, at, record, where

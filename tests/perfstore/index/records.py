@@ -3,10 +3,10 @@
 import io
 from datetime import UTC, datetime, timedelta
 
-from perflog._filter import parse_filter
-from perflog._line import format_record
-from perflog._record import Record
-from perfstore.decoding import Origin, decode, stored_records
+from perflog.internal.query.filter import parse_filter
+from perflog.internal.records.line import format_record
+from perflog.internal.records.record import Record
+from perfstore.decoding import DecodeContext, decode, stored_records
 from perfstore.index import Selection
 
 START = datetime(2026, 12, 25, 8, tzinfo=UTC)
@@ -28,7 +28,7 @@ def add(index, sequence, content, uploader="ce1", digest="digest"):
     if not isinstance(content, bytes):
         names = {each.host for each in content}
         content = b"".join(map(format_record, content))
-    origin = Origin(uploader, names)
+    origin = DecodeContext(uploader, names)
     with decode(io.BytesIO(content), origin) as batch:
         assert batch.rejected == 0
         index.add(sequence, digest, batch)

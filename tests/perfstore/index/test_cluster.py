@@ -1,11 +1,13 @@
 import pytest
 
-from perflog._errors import UsageError
-from perfstore.index.opensearch import Cluster
+from perflog.internal.errors import UsageError
+from perfstore.index.opensearch import SearchCluster
 
 
 def cluster(url, **settings):
-    return Cluster.from_url(url, {f"PERFSTORE_OPENSEARCH_{k}": str(v) for k, v in settings.items()})
+    return SearchCluster.from_url(
+        url, {f"PERFSTORE_OPENSEARCH_{k}": str(v) for k, v in settings.items()}
+    )
 
 
 @pytest.mark.parametrize(

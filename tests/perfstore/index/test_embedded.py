@@ -8,10 +8,10 @@ from datetime import timedelta
 import duckdb
 import pytest
 
-from perflog._filter import And, Comparison
-from perflog._summary import summarise
-from perfstore._duckdb import connect
-from perfstore.decoding import Origin, decode
+from perflog.internal.query.filter import And, Comparison
+from perflog.internal.query.summary import summarise
+from perfstore.database import connect
+from perfstore.decoding import DecodeContext, decode
 from perfstore.index import IndexDamagedError, IndexUnavailableError, embedded, sql
 from perfstore.index.embedded import DuckDBIndex
 from tests.perfstore.index.contract import ALL, Contract
@@ -100,7 +100,10 @@ def test_a_failed_add_leaves_nothing(index):
             raise OSError(5, "Input/output error")
 
     line = b"2026-12-25T08:00:00Z\tSCAN-JOBS\t*\t5 ns\n"
-    with decode(io.BytesIO(line), Origin("ce1")) as batch, pytest.raises(IndexUnavailableError):
+    with (
+        decode(io.BytesIO(line), DecodeContext("ce1")) as batch,
+        pytest.raises(IndexUnavailableError),
+    ):
         index.add(FIRST, "digest", Failing())
     assert list(index.segments()) == list(index.recount()) == []
     assert add(index, FIRST, line) == list(index.records(ALL))

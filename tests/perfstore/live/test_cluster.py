@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from perfstore.live.cluster import FORGET_AFTER, Cluster
 from perfstore.live.node import POLL_GAP
 from perfstore.live.push import Instance, Reading
-from perfstore.live.settings import Settings
+from perfstore.live.settings import LiveSettings
 
 TENTH = Fraction(1, 10)
 
@@ -59,7 +59,7 @@ class FakeNode:
 class World:
     def __init__(self, refresh, **factors):
         self.now = Fraction(0)
-        self.cluster = Cluster(Settings(refresh, **factors), lambda: self.now)
+        self.cluster = Cluster(LiveSettings(refresh, **factors), lambda: self.now)
         self.nodes = [FakeNode(self, "a", 10), FakeNode(self, "b", 100)]
 
     def go_to(self, time):
@@ -276,7 +276,7 @@ def test_a_reload_resets_only_the_metrics_that_it_changes():
     world = World({"x": 1, "y": 1, "z": 1})
     for metric in "xxyyzz":
         world.fetch(metric)
-    world.cluster.reconfigure(Settings({"x": 5, "y": 1}))
+    world.cluster.reconfigure(LiveSettings({"x": 5, "y": 1}))
     world.nodes[0].listen()
     assert (world.state("x"), world.state("y")) == ("idle", "subscribed")
     assert list(world.cluster.nodes["a"].cache) == ["y"]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perflog._errors import UsageError
+from perflog.internal.errors import UsageError
 from perfstore.live.push import MAX_INSTANCES, MAX_SIZE, parse_push
 
 

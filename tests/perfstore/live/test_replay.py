@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perflog._errors import UsageError
-from perflog._filter import matcher, parse_filter
+from perflog.internal.errors import UsageError
+from perflog.internal.query.filter import matcher, parse_filter
 from perfstore.archive import Origin
 from perfstore.index import Selection
 from perfstore.live import pages
@@ -175,7 +175,7 @@ def test_a_segment_whose_time_zone_is_gone_is_told_and_passed(store, monkeypatch
     start = first_cursor(store.archive, None)
     store.accept(replace(ORIGIN, timezone="Europe/Oslo"), io.BytesIO(lines(1)), None)
     upload(store, lines(2))
-    monkeypatch.setattr("perflog._times.ZoneInfo", {}.__getitem__)
+    monkeypatch.setattr("perflog.internal.times.ZoneInfo", {}.__getitem__)
     assert brief(drain(replay_of(store, start))) == ["damage", 2]
 
 

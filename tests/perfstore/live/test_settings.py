@@ -1,8 +1,9 @@
 import pytest
 
-from perflog._config import Config
-from perflog._errors import UsageError
-from perfstore.live.settings import SAMPLED, SettingsFile, parse_settings
+from perflog.internal.config.load import Config
+from perflog.internal.errors import UsageError
+from perflog.internal.records.metrics import SAMPLED
+from perfstore.live.settings import SettingsFile, parse_settings
 from systemdata.sampler import Sampler
 from tests.support.commands import ROOT
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from perflog._compression import zstd
-from perfstore.web.limits import Allowance
+from perflog.internal.compression import zstd
+from perfstore.http.limits import Allowance
 from tests.support.commands import wait_for
 from tests.support.serving import StoreThread, answer, connect, is_closed, line, put_on, send_head
 from tests.support.store import StoreProcess

@@ -11,9 +11,9 @@ import pytest
 import requests
 from aiohttp import web
 
+from perfstore.api import whoami
 from perfstore.demo.authority import Authority
-from perfstore.web import whoami
-from perfstore.web.logs import LineHandler
+from perfstore.server.logs import LineHandler
 from tests.support.commands import run, wait_for
 from tests.support.serving import StoreThread, line
 from tests.support.store import StoreProcess

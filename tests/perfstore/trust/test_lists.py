@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perflog._dn import slash_form
+from perflog.internal.net.dn import slash_form
 from perfstore.trust.lists import ban_key, dn_key, parse_bans, parse_readers, parse_robots
 
 DN = "/O=Grid/CN=Åse O'Neil/emailAddress=a@example.org"

@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perflog._certificates import Certificate, read_ca_directory
+from perflog.internal.net.certificates import Certificate, read_ca_directory
 from perfstore.trust.lists import parse_bans, parse_readers
 from perfstore.trust.namespaces import (
     RuleError,

@@ -7,7 +7,7 @@ import pytest
 import requests
 from cryptography.hazmat.primitives import serialization
 
-from perflog._errors import UsageError
+from perflog.internal.errors import UsageError
 from perfstore.demo.authority import Authority
 from perfstore.trust.reload import Trust
 from tests.support.commands import wait_for

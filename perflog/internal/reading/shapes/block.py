@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from datetime import tzinfo
 from typing import Any
 
-from perflog._reading.dates import read_date
-from perflog._reading.shape import LineError, amount, untimed
-from perflog._record import Record, format_time, parse_time
+from perflog.internal.reading.shapes.dates import read_date
+from perflog.internal.reading.shapes.shape import LineError, amount, untimed
+from perflog.internal.records.record import Record, format_time, parse_time
 
 _SECTIONS = ("timestamp", "arc version", "fs types", "cpu info", "mem info", "os info")
 _MEMORY = ("memtotal", "memfree", "memavailable")

@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone, tzinfo
 
-from perflog._reading.shape import YEARS, LineError
+from perflog.internal.reading.shapes.shape import YEARS, LineError
 
 # How the months' names begin, in English and the languages of the countries with many CEs.
 _MONTHS = (

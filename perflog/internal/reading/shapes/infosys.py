@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from perflog._catalogue import find_metric
-from perflog._reading.shape import Content, LineError, amount, untimed
+from perflog.internal.reading.shapes.shape import Content, LineError, amount, untimed
+from perflog.internal.records.metrics import find_metric
 
 
 def read(fields: Sequence[str]) -> Content | None:

@@ -9,11 +9,11 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Optional
 
-from perflog._catalogue import find_metric
-from perflog._line import SYSTEM_NAME, unescape
-from perflog._reading.shape import YEARS, Content, LineError, quantity
-from perflog._record import Record
-from perflog._times import EPOCH
+from perflog.internal.reading.shapes.shape import YEARS, Content, LineError, quantity
+from perflog.internal.records.line import SYSTEM_NAME, unescape
+from perflog.internal.records.metrics import find_metric
+from perflog.internal.records.record import Record
+from perflog.internal.times import EPOCH
 
 #: From the host to the metric.
 Names = tuple[Optional[str], Optional[str], str, Optional[str], Optional[str], str]

@@ -9,12 +9,12 @@ from __future__ import annotations
 
 import re
 
-from perflog._catalogue import Metric, find_metric
-from perflog._reading.own import read_names
-from perflog._reading.scripts import SCRIPT
-from perflog._reading.shape import Content, LineError, amount
-from perflog._record import Record
-from perflog._times import EPOCH
+from perflog.internal.reading.shapes.own import read_names
+from perflog.internal.reading.shapes.scripts import SCRIPT
+from perflog.internal.reading.shapes.shape import Content, LineError, amount
+from perflog.internal.records.metrics import Metric, find_metric
+from perflog.internal.records.record import Record
+from perflog.internal.times import EPOCH
 
 #: Other names that these lines use, in lower case and with letters only.
 _ALIASES = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from perflog._reading.shape import Content, LineError, amount, untimed
+from perflog.internal.reading.shapes.shape import Content, LineError, amount, untimed
 
 SCRIPT = re.compile(r"(?:submit|scan|cancel)-([a-z0-9_]+)-job", re.IGNORECASE | re.ASCII)
 

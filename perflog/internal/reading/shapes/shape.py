@@ -6,10 +6,10 @@ import codecs
 import re
 from typing import NamedTuple
 
-from perflog._errors import UsageError
-from perflog._record import Record
-from perflog._times import EPOCH
-from perflog._units import Quantity, as_number, parse_quantity
+from perflog.internal.errors import UsageError
+from perflog.internal.records.record import Record
+from perflog.internal.records.units import Quantity, as_number, parse_quantity
+from perflog.internal.times import EPOCH
 
 #: A time as any shape writes it. The groups are the day, the clock, a fraction and a zone.
 STAMP = (

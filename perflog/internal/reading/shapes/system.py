@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from perflog._reading.shape import Content, LineError, amount, untimed
+from perflog.internal.reading.shapes.shape import Content, LineError, amount, untimed
 
 #: PID USER PR NI VIRT RES SHR S %CPU %MEM TIME+ COMMAND
 _TOP_COLUMNS = 12

@@ -6,8 +6,15 @@ import re
 from datetime import datetime
 from functools import lru_cache
 
-from perflog._reading.shape import YEARS, Content, LineError, amount, quantity, untimed
-from perflog._record import Record
+from perflog.internal.reading.shapes.shape import (
+    YEARS,
+    Content,
+    LineError,
+    amount,
+    quantity,
+    untimed,
+)
+from perflog.internal.records.record import Record
 
 _is_arex_name = re.compile(r"[A-Z]{1,20}(?:-[A-Z]{1,20}){1,4}").fullmatch
 _WHOLE = "([0-9]{1,15})"

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perflog._output import FORMATS, record_lines, row_lines
-from perflog._record import Record, parse_time
-from perflog._summary import summarise
+from perflog.internal.cli.output import FORMATS, record_lines, row_lines
+from perflog.internal.query.summary import summarise
+from perflog.internal.records.record import Record, parse_time
 
 TIME = parse_time("2026-12-25T08:53:47.123456Z")
 HOSTILE = st.text(min_size=1) | st.sampled_from(["\x1b[2J", "\x9b1m", "a\nb", "\u202e", 'a,"b"'])

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perflog._arcconf import parse_arcconf
-from perflog._config import OPTIONS, Config, load_config, read_config
-from perflog._config_fields import _interpret
-from perflog._errors import UsageError
+from perflog.internal.config.arcconf import parse_arcconf
+from perflog.internal.config.fields import _interpret
+from perflog.internal.config.load import OPTIONS, Config, load_config, read_config
+from perflog.internal.errors import UsageError
 from tests.support.commands import SAMPLES, run
 
 ON = "[custom:perflog]\nenable_perflog_reporting = yes\n"

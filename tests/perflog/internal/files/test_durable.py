@@ -1,6 +1,6 @@
 import pytest
 
-from perflog._durable import replacing, write_durably
+from perflog.internal.files.durable import replacing, write_durably
 
 
 def test_a_file_is_replaced_whole_with_its_mode(tmp_path):

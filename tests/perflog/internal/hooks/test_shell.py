@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perflog._config import load_config
-from perflog._line import escape_field, format_rest
-from perflog._shell import shell_functions
-from tests.perflog.test_line import AWKWARD
-from tests.perflog.test_writing_faults import PLANTED, plant
+from perflog.internal.config.load import load_config
+from perflog.internal.hooks.shell import shell_functions
+from perflog.internal.records.line import escape_field, format_rest
+from tests.perflog.internal.records.test_line import AWKWARD
+from tests.perflog.internal.writing.test_faults import PLANTED, plant
 from tests.perflog.written import facts, lost, parse, records
 from tests.support.commands import write_arcconf
 

@@ -8,8 +8,13 @@ from cryptography.x509.oid import NameOID
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perflog._certificates import Certificate, host_name, read_ca_directory, read_certificates
-from perflog._dn import attributes_of, parse_slash_form, slash_form
+from perflog.internal.net.certificates import (
+    Certificate,
+    host_name,
+    read_ca_directory,
+    read_certificates,
+)
+from perflog.internal.net.dn import attributes_of, parse_slash_form, slash_form
 from perfstore.demo.authority import Authority
 
 values = st.text(st.sampled_from("/+=\\ CNx2F") | st.characters(codec="utf-8"))

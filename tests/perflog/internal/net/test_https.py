@@ -7,9 +7,9 @@ import certifi
 import pytest
 from cryptography.hazmat.primitives import serialization
 
-from perflog._deadline import Deadline
-from perflog._errors import PerflogError, TryLaterError, UsageError
-from perflog._https import open_session, refusal, worded
+from perflog.internal.errors import PerflogError, TryLaterError, UsageError
+from perflog.internal.net.deadline import Deadline
+from perflog.internal.net.https import open_session, refusal, worded
 from perfstore.demo.authority import Authority
 from tests.support.commands import wait_for
 from tests.support.front import Exchange, Front, answer

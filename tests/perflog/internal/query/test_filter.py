@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perflog._filter import FilterError, comparisons, matcher, parse_filter
-from perflog._glob import glob_matcher
-from perflog._record import Record, parse_time
+from perflog.internal.query.filter import FilterError, comparisons, matcher, parse_filter
+from perflog.internal.query.glob import glob_matcher
+from perflog.internal.records.record import Record, parse_time
 
 PARAMS = {"lrms": "slurm", "jobid": "0042", "host": "wn7", "period": "1m", "a b": 'say "hi"'}
 TIME = parse_time("2026-12-25T08:53:47.123456Z")

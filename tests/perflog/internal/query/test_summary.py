@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perflog._errors import UsageError
-from perflog._ordering import in_time_order
-from perflog._record import Record, parse_time
-from perflog._summary import parse_by, summarise
+from perflog.internal.errors import UsageError
+from perflog.internal.query.ordering import in_time_order
+from perflog.internal.query.summary import parse_by, summarise
+from perflog.internal.records.record import Record, parse_time
 
 START = parse_time("2026-12-25T08:30:00Z")
 

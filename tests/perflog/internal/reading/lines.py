@@ -3,8 +3,8 @@
 import json
 from zoneinfo import ZoneInfo
 
-from perflog._reading import Parser, Rejected
-from perflog._record import Record
+from perflog.internal.reading.parser import Parser, Rejected
+from perflog.internal.records.record import Record
 from tests.support.commands import SAMPLES
 
 OSLO = ZoneInfo("Europe/Oslo")

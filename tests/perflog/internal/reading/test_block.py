@@ -1,7 +1,7 @@
 import pytest
 
-from perflog._record import parse_time
-from tests.perflog.reading.lines import BLOCK, OWN, brief, parse, records, rejected
+from perflog.internal.records.record import parse_time
+from tests.perflog.internal.reading.lines import BLOCK, OWN, brief, parse, records, rejected
 
 DATE = b"Fri Dec 25 09:53:55 CET 2026"
 SYSTEM = {"kernel": "5.14.0-427.el9.x86_64", "machine": "x86_64", "name": "AlmaLinux 9.4"}

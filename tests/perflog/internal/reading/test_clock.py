@@ -1,7 +1,7 @@
 import pytest
 
-from perflog._record import parse_time
-from tests.perflog.reading.lines import TABBED, parse
+from perflog.internal.records.record import parse_time
+from tests.perflog.internal.reading.lines import TABBED, parse
 
 # In Oslo, 02:00 to 03:00 on this day is 00:00 to 01:00 UTC, and then 01:00 to 02:00 UTC.
 DAY = "2026-10-25"

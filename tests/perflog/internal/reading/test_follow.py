@@ -14,10 +14,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perflog import _tail
-from perflog._compression import zstd
-from perflog._follow import Follower
-from perflog._reading.stream import content_of
+from perflog.internal.compression import zstd
+from perflog.internal.reading import tail
+from perflog.internal.reading.follow import Follower
+from perflog.internal.reading.stream import content_of
 from tests.support.commands import argv, run, wait_for, write_arcconf
 
 UTC = timezone.utc
@@ -178,9 +178,9 @@ def test_a_file_that_is_truncated_while_it_is_opened_is_not_known_by_a_scrap(hos
         return content
 
     host.write()
-    monkeypatch.setattr(_tail, "content_of", interrupted)
+    monkeypatch.setattr(tail, "content_of", interrupted)
     with host.live.open("rb", buffering=0) as file:
-        assert _tail.Opened.of(file).head == b""
+        assert tail.Opened.of(file).head == b""
 
 
 def test_a_slow_writers_line_in_a_rotated_file_is_seen(host):

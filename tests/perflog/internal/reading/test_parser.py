@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perflog._line import MAX_LINE
-from perflog._reading import Parser
-from perflog._record import parse_time
-from tests.perflog.reading.lines import (
+from perflog.internal.reading.parser import Parser
+from perflog.internal.records.line import MAX_LINE
+from perflog.internal.records.record import parse_time
+from tests.perflog.internal.reading.lines import (
     BLOCK,
     CASES,
     OSLO,

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perflog._catalogue import CATALOGUE, STATE_CHANGE
-from perflog._line import UNITS, format_record
-from perflog._reading import own, tabbed
-from perflog._reading.line import read_line
-from perflog._record import Record, parse_time
-from tests.perflog.reading.lines import CASES, brief, parse, records
+from perflog.internal.reading.line import read_line
+from perflog.internal.reading.shapes import own, tabbed
+from perflog.internal.records.line import UNITS, format_record
+from perflog.internal.records.metrics import CATALOGUE, STATE_CHANGE
+from perflog.internal.records.record import Record, parse_time
+from tests.perflog.internal.reading.lines import CASES, brief, parse, records
 
 LOCAL = "[2026-12-25 09:53:47]"
 UTC = "2026-12-25T08:53:47Z"

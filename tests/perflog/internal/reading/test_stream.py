@@ -7,9 +7,9 @@ import re
 import pytest
 
 import perflog
-from perflog._compression import zstd
-from perflog._errors import PerflogError
-from tests.perflog.reading.lines import BLOCK, CASES, OSLO, OWN, TABBED, parse
+from perflog.internal.compression import zstd
+from perflog.internal.errors import PerflogError
+from tests.perflog.internal.reading.lines import BLOCK, CASES, OSLO, OWN, TABBED, parse
 from tests.support.commands import SAMPLES
 
 CLEAN = b"".join([*(f"{case['line']}\n".encode() for case in CASES), BLOCK, OWN])

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from perflog._line import MAX_LINE, TORN_MARK, escape, format_record, unescape
-from perflog._record import Record
-from perflog._units import UNITS
+from perflog.internal.records.line import MAX_LINE, TORN_MARK, escape, format_record, unescape
+from perflog.internal.records.record import Record
+from perflog.internal.records.units import UNITS
 from tests.perflog.written import parse
 
 NOW = datetime(2026, 12, 25, 8, 53, 47, 123456, timezone.utc)

@@ -1,16 +1,16 @@
-"""`python -m tests.perflog.test_catalogue` writes the table in docs/metrics.md afresh."""
+"""Run this module with `python -m` to write the table in docs/metrics.md afresh."""
 
 import pytest
 
 from perflog import arex, backends, data, infosys
-from perflog._catalogue import CATALOGUE, STATE_CHANGE, find_metric
-from perflog._line import SYSTEM_NAME
-from perflog._units import UNITS
+from perflog.internal.records.line import SYSTEM_NAME
+from perflog.internal.records.metrics import CATALOGUE, STATE_CHANGE, find_metric
+from perflog.internal.records.units import UNITS
 from tests.perflog.written import facts, records
 from tests.support.commands import ROOT
 
 PAGE = ROOT / "docs" / "metrics.md"
-MARK = "<!-- The rest is generated: python -m tests.perflog.test_catalogue -->\n"
+MARK = "<!-- The rest is generated: python -m tests.perflog.internal.records.test_metrics -->\n"
 
 #: For each row of the four subsystems, its function and a call of it.
 CALLS = {

@@ -1,7 +1,7 @@
 import pytest
 
-from perflog._errors import UsageError
-from perflog._units import parse_quantity, readable
+from perflog.internal.errors import UsageError
+from perflog.internal.records.units import parse_quantity, readable
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import time
 import pytest
 
 import perflog
-from perflog._line import TORN_MARK
+from perflog.internal.records.line import TORN_MARK
 from tests.perflog.written import lost, parse, program, python, records
 from tests.support.commands import run, write_arcconf
 
@@ -341,7 +341,7 @@ def test_a_program_out_of_descriptors_stays_switched_on_and_counts_its_losses(tm
     source = """
         import resource
         log = perflog.get_logger("app")
-        perflog._switch.REREAD_AFTER = 0
+        perflog.internal.writing.switch.REREAD_AFTER = 0
         perflog.get_logger("other").value("first", 1)
         limits = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
@@ -398,7 +398,7 @@ def test_logging_from_a_destructor_at_shutdown_does_not_wait_for_a_frozen_thread
         log = perflog.get_logger("app", buffered=True)
         holding = threading.Event()
         def hold():
-            with perflog._host.exclusive(): holding.set(); time.sleep(1000)
+            with perflog.internal.writing.guest.exclusive(): holding.set(); time.sleep(1000)
         class Last:
             def __del__(self, log=log): log.value("m", 2)
         atexit.register(lambda: (wanted.set(), holding.wait()))

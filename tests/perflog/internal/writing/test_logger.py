@@ -14,10 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import perflog
-from perflog._directory import write_version
-from perflog._line import MAX_LINE, format_record
-from perflog._units import UNITS
-from tests.perflog.test_line import texts
+from perflog.internal.files.directory import write_version
+from perflog.internal.records.line import MAX_LINE, format_record
+from perflog.internal.records.units import UNITS
+from tests.perflog.internal.records.test_line import texts
 from tests.perflog.written import facts, lost, program, records
 from tests.support.commands import wait_for, write_arcconf
 
@@ -239,8 +239,10 @@ def test_switched_off_nothing_is_created_or_started(tmp_path, switch):
 
 
 def test_a_running_program_follows_the_switch(tmp_path, monkeypatch):
-    assert 2 * perflog._switch.REREAD_AFTER < 10  # A logger may ask just before a reading expires.
-    for module in (perflog._switch, perflog._appender):
+    assert (
+        2 * perflog.internal.writing.switch.REREAD_AFTER < 10
+    )  # A logger may ask just before a reading expires.
+    for module in (perflog.internal.writing.switch, perflog.internal.writing.appender):
         monkeypatch.setattr(module, "REREAD_AFTER", 0.02)
     conf, perf = tmp_path / "arc.conf", tmp_path / "perf"
     monkeypatch.setenv("ARC_CONFIG", str(conf))
@@ -261,7 +263,7 @@ def test_a_running_program_follows_the_switch(tmp_path, monkeypatch):
 def test_a_relative_directory_stays_put_when_the_program_moves(tmp_path):
     source = """
         log = perflog.get_logger("app")
-        perflog._switch.REREAD_AFTER = 0
+        perflog.internal.writing.switch.REREAD_AFTER = 0
         log.value("m", 1); os.mkdir("away"); os.chdir("away"); time.sleep(0.002); log.value("m", 2)
     """
     program(source, env={"PERFLOG_DIR": "./perf"}, cwd=tmp_path)
@@ -301,7 +303,9 @@ def test_every_public_name_is_there():
 
 @pytest.mark.parametrize("kind", ["threads", "tasks"])
 def test_blocks_that_overlap_on_one_timer_each_get_their_own_duration(perf, monkeypatch, kind):
-    monkeypatch.setattr("perflog._timer.perf_counter", iter([0.0, 1.0, 10.0, 100.0]).__next__)
+    monkeypatch.setattr(
+        "perflog.internal.writing.timer.perf_counter", iter([0.0, 1.0, 10.0, 100.0]).__next__
+    )
     timer = perflog.get_logger("app").timer("m")
 
     async def task():
