@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO, NamedTuple
 
 from perflog.internal.compression import zstd
+from perflog.internal.protocol import MAX_SEGMENT
 from perflog.internal.records.line import MAX_LINE
 
-MAX_SEGMENT = 32 * 2**20
 #: The most to aim for, as a segment runs on to the end of the line that it has begun.
 LARGEST_CUT = MAX_SEGMENT - MAX_LINE
 

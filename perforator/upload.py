@@ -12,6 +12,7 @@ import requests
 from perflog.internal.config.load import Config
 from perflog.internal.errors import PerflogError, TryLaterError
 from perflog.internal.net.https import Session, open_session, refusal
+from perflog.internal.protocol import MODIFIED_HEADER, OFFSET_HEADER, TIMEZONE_HEADER
 from perflog.internal.times import host_zone_name
 from perforator.backoff import Backoff, retry_after
 from perforator.segments import EMPTY, LARGEST_CUT, Cutter, OutgoingSegment, digest_of
@@ -137,9 +138,9 @@ class Uploader:
     ) -> requests.Response:
         headers = {
             "Content-Type": "application/zstd",
-            "Perflog-Offset": str(offset),
-            "Perflog-Timezone": self._zone,
-            "Perflog-Modified": f"{max(modified, 0):.6f}",
+            OFFSET_HEADER: str(offset),
+            TIMEZONE_HEADER: self._zone,
+            MODIFIED_HEADER: f"{max(modified, 0):.6f}",
         }
         seconds = DEADLINE_SECONDS + len(segment.body) // _SLOWEST_LINK
         url = f"{self._url}/v1/perflogs/{name}"

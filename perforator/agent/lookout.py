@@ -10,6 +10,7 @@ from pathlib import Path
 
 from perflog.internal.config.load import Config
 from perflog.internal.errors import PerflogError
+from perflog.internal.protocol import with_stored_host
 from perflog.internal.query.filter import Filter, FilterError, Or, matcher, parse_filter
 from perflog.internal.reading.follow import Follower
 from perflog.internal.reading.stream import read
@@ -61,13 +62,9 @@ class Lookout:
 
     def _any_wanted(self, items: Iterable[object]) -> bool:
         records = (item for item in items if isinstance(item, Record))
-        return any(self._matches(self._as_stored(record)) for record in records)
-
-    def _as_stored(self, record: Record) -> Record:
-        """Watchers filter on the host that the store gives a record, and ARC's lines name none."""
-        named = (record.host or "").lower()
-        host = named if named in self._names else self._names[0]
-        return record if host == record.host else record._replace(host=host)
+        # Watchers filter on the host that the store gives a record, and ARC's lines name none.
+        stored = (with_stored_host(record, self._names[0], self._names) for record in records)
+        return any(map(self._matches, stored))
 
 
 def _union(filters: Iterable[str]) -> Filter | None:
