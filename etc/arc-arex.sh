@@ -5,13 +5,12 @@
 #
 #   . /opt/arc-perflog/share/arc-perflog/etc/arc-arex.sh
 #
-# With PERFLOG_BATCH_SCRIPTS=no on a line above it, the batch system scripts stay silent.
+# With PERFLOG_BATCH_SCRIPTS=no on a line above it, ARC's batch system scripts record nothing.
 #
-# Those writers obey settings that ARC's validator rejects in arc.conf. But the start script
-# validates arc.conf, and then runs A-REX on an expanded copy of it. So the settings go into that
-# copy and into A-REX's environment, at the script's last step. The validator still runs in full.
+# ARC's validator rejects those writers' own settings in arc.conf. But A-REX runs on an expanded
+# copy of arc.conf, so this file adds them to the copy and to the environment, after validation.
 
-# The last value of an option in our block, from arc.conf and then arc.conf.d.
+# Print the last value of option $1 in [custom:perflog], from arc.conf and then arc.conf.d.
 # shellcheck disable=SC2016
 _perflog_option() {
     find -L "$ARC_CONFIG.d" -name '*.conf' -type f -print0 2>/dev/null | LC_ALL=C sort -z |
@@ -46,8 +45,8 @@ _perflog_switch_on() {
     fi
 }
 
-# The start script ends with "exec arched ...". Whatever goes wrong here, A-REX still starts.
-# The init script also reads this file, and never sets ARC_RUNTIME_CONFIG.
+# The start script ends with "exec arched ...", so a function named exec runs just before A-REX,
+# and starts it whatever went wrong. The init script reads this file too, but has no expanded copy.
 if [ -n "${BASH_VERSION:-}" ] && [ ! -o posix ]; then
     eval 'exec() {
         [ ! -f "${ARC_RUNTIME_CONFIG:-}" ] || _perflog_switch_on

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
 from perflog.internal.config.arcconf import ArcConf, read_arcconf
+from perflog.internal.config.fields import DEFAULT_DIRECTORY
 from perflog.internal.config.load import Config
 from perflog.internal.errors import describe
 from systemdata.probes import arcversion
 from systemdata.sampler import Sampler
 
-_DEFAULT_DIRECTORY = "/var/log/arc/perfdata"
 _UNTIMED_BACK_ENDS = ("boinc", "fork", "slurmpy")
 _SOURCE_HOOK = (
     "source share/arc-perflog/etc/arc-arex.sh from /etc/default/arc-arex or"
@@ -28,7 +27,7 @@ class Silence(NamedTuple):
     """Why a writer writes nothing."""
 
     cause: str
-    #: `None` where this version of ARC leaves no way.
+    #: What the administrator can do, or `None` if this version of ARC cannot be made to write.
     remedy: str | None = None
 
 
@@ -36,12 +35,12 @@ class ArcWriter(NamedTuple):
     """One part of ARC that can write records by itself."""
 
     name: str
-    #: `None` while it is switched on.
+    #: `None` while it is writing.
     silence: Silence | None
 
 
 def arc_writers(config: Config) -> list[ArcWriter]:
-    """Judge by the A-REX that is running, which may be older than arc.conf. Empty without one."""
+    """Each writer of the running A-REX, whose settings may be older than arc.conf's, if any."""
     if config.controldir is None:
         return []
     version = _version(config)
@@ -60,9 +59,7 @@ def arc_writers(config: Config) -> list[ArcWriter]:
             "submit scripts run as the job's user, who may not write to the perflog directory",
             "set perflog_group to a group that holds the job users",
         )
-    infosys = Silence(
-        "only ARC's perferator turns its profiles into lines, and from ARC 6.4 that does nothing"
-    )
+    infosys = Silence("ARC's converter from profiles to records has done nothing since ARC 6.4")
     return [
         ArcWriter("A-REX", service),
         ArcWriter("data staging", staging),
@@ -73,7 +70,7 @@ def arc_writers(config: Config) -> list[ArcWriter]:
 
 
 def _version(config: Config) -> tuple[int, ...]:
-    """Empty if it is not known."""
+    """The installed ARC's version, such as `(6, 17, 0)`, or `()` if it is not known."""
     (outcome,) = Sampler(config, [arcversion.PROBE]).sample()
     text = "".join(value.params["version"] for value in outcome.values)
     return tuple(map(int, re.findall(r"\d+", text)[:3]))
@@ -88,7 +85,7 @@ def _silences_in_arc5(
         "ARC 5 reads its switch from [common] alone",
         'set enable_perflog_reporting="yes" in [common], and restart A-REX',
     )
-    service = _elsewhere(config, directory) if switch in ("yes", "expert-debug-on") else off
+    service = _other_directory(config, directory) if switch in ("yes", "expert-debug-on") else off
     staging = service if switch == "yes" else off
     if version and version < (5, 2, 2):
         return service, staging, staging
@@ -98,9 +95,8 @@ def _silences_in_arc5(
     return service, staging, Silence(unsafe)
 
 
-@dataclass(frozen=True)
-class _Running:
-    """A-REX as it was started."""
+class _RunningArex(NamedTuple):
+    """The settings, environment and user that A-REX was started with."""
 
     settings: ArcConf
     environ: dict[str, str]
@@ -117,7 +113,7 @@ def _silences_since_arc6(config: Config) -> tuple[Silence | None, Silence | None
 
     def silence(switched_on: bool, directory: str | None) -> Silence | None:
         if switched_on:
-            return _elsewhere(config, directory) or _shut_out(config.directory, arex.uid)
+            return _other_directory(config, directory) or _not_writable(config.directory, arex.uid)
         if not config.enabled:
             return Silence("reporting is switched off", "set enable_perflog_reporting = yes")
         return Silence("A-REX was started without this writer", _SOURCE_HOOK)
@@ -132,13 +128,13 @@ def _silences_since_arc6(config: Config) -> tuple[Silence | None, Silence | None
     )
 
 
-def _find_arex(config: Config) -> _Running | Silence:
+def _find_arex(config: Config) -> _RunningArex | Silence:
     pidfile = Path(config.arc.value("pidfile", "arex") or "/run/arched-arex.pid")
     try:
         process = _arex_process(config, pidfile)
         # The start script expands arc.conf into this file, and A-REX reads only that.
         settings = read_arcconf(pidfile.with_suffix(".cfg"))
-        return _Running(settings, process.environ(), process.uids().effective)
+        return _RunningArex(settings, process.environ(), process.uids().effective)
     except (PermissionError, psutil.AccessDenied):
         return Silence("cannot tell how A-REX was started", "run this as root")
     except (FileNotFoundError, ValueError, psutil.Error):
@@ -151,7 +147,7 @@ def _arex_process(config: Config, pidfile: Path) -> psutil.Process:
     user = (config.arc.value("user", "arex") or "root").partition(":")[0]
     if user == "root" or pidfile.exists():
         candidates = [psutil.Process(int(pidfile.read_text()))]
-    else:  # It gives up root before it writes the pid file, and then cannot.
+    else:  # A-REX gives up root first, and then may not write its pid file in /run.
         everyone = psutil.process_iter(["username"])
         candidates = [process for process in everyone if process.info["username"] == user]
     # ARC 6's web service is an arched too, but never has the batch scripts' settings.
@@ -159,8 +155,8 @@ def _arex_process(config: Config, pidfile: Path) -> psutil.Process:
     return max(archeds, key=lambda process: "CONFIG_perflogdir" in process.environ())
 
 
-def _elsewhere(config: Config, directory: str | None) -> Silence | None:
-    directory = directory or _DEFAULT_DIRECTORY
+def _other_directory(config: Config, directory: str | None) -> Silence | None:
+    directory = directory or str(DEFAULT_DIRECTORY)
     if os.path.realpath(directory) == os.path.realpath(config.directory):
         return None
     return Silence(
@@ -169,8 +165,8 @@ def _elsewhere(config: Config, directory: str | None) -> Silence | None:
     )
 
 
-def _shut_out(directory: Path, uid: int) -> Silence | None:
-    """ARC drops a record without a word when it cannot open the file."""
+def _not_writable(directory: Path, uid: int) -> Silence | None:
+    """Check that A-REX owns the directory: it drops records in silence if it cannot write."""
     try:
         owner = directory.stat().st_uid
     except OSError as error:
