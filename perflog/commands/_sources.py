@@ -29,7 +29,7 @@ _CLEAR_LINE = "\r\x1b[K"
 
 
 class Sources:
-    """Yields the selected records once, and reports on standard error all that it has to skip."""
+    """Reads the selected records, and reports each skipped line or file on standard error."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Plain or compressed, told by the first bytes and never by a name."""
+"""Reading compressed files. The first bytes decide the format, never the name."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ __all__ = ["CORRUPT", "decompressed", "unpacked", "zstd"]
 
 
 class _DamagedError(Exception):
-    """In xz or bzip2, whose own errors cannot be listed: bz2 raises a bare `OSError`."""
+    """Damage in xz or bzip2. It stands in for their errors, since bz2 raises a bare `OSError`."""
 
 
 #: What reading a damaged or cut-off stream raises.
@@ -31,10 +31,10 @@ CORRUPT = (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError, _DamagedError
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-# By four first bytes. A Python may be built without these modules, so they are imported on demand.
+# The module for each magic number. Python can be built without them, so they load on demand.
 _RARE = {b"\xfd7zX": "lzma", **{b"BZh%d" % level: "bz2" for level in range(1, 10)}}
 # A logrotate rule for `*` compresses its own results again.
-_MOST_LAYERS = 3
+_MAX_LAYERS = 3
 
 
 def unpacked(source: BinaryIO) -> io.BufferedIOBase:
@@ -43,7 +43,7 @@ def unpacked(source: BinaryIO) -> io.BufferedIOBase:
     The result is a `BufferedReader` only if `source` is plain.
     """
     content = cast(io.BufferedReader, _sniffed(source)[1])
-    for _ in range(_MOST_LAYERS):
+    for _ in range(_MAX_LAYERS):
         head = content.peek(4)[:4]
         if head in _RARE:
             content = cast(io.BufferedReader, _Rare(_RARE[head], content))
@@ -70,7 +70,7 @@ def _sniffed(source: BinaryIO) -> tuple[bytes, BinaryIO]:
 
 
 class _Rare(io.BufferedIOBase):
-    """xz or bzip2, with damage among the `CORRUPT`."""
+    """An xz or bzip2 stream that raises one of `CORRUPT` when it is damaged."""
 
     def __init__(self, name: str, source: BinaryIO) -> None:
         try:

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime, time, timedelta, timezone, tzinfo
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from perflog.internal.errors import UsageError
 
 EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
-_LOCALTIME = Path("/etc/localtime")
 _SECONDS = {
     name: seconds
     for names, seconds in (
@@ -28,9 +24,10 @@ _SECONDS = {
     for name in names.split()
 }
 _TERM = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,9})?) ?([a-z]{1,7}) ?")
-_LONGEST = timedelta(days=36500)
+_MAX_DURATION = timedelta(days=36500)
 _CLOCK = r"([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))?"
 _DAY_AND_CLOCK = re.compile(rf"(?:(today|yesterday|tomorrow) ?)?(?:{_CLOCK})?")
+_MONTH = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec")
 _DAYS_AHEAD = {"yesterday": -1, "tomorrow": 1}
 _OFFSET = re.compile(r"([+-])([01][0-9]|2[0-3]):?([0-5][0-9])")
 
@@ -44,7 +41,7 @@ def parse_duration(text: str) -> timedelta:
     while (term := _TERM.match(words, index)) and term[2] in _SECONDS:
         seconds += float(term[1]) * _SECONDS[term[2]]
         index = term.end()
-    if index < len(words) or not 1e-6 <= seconds <= _LONGEST.total_seconds():
+    if index < len(words) or not 1e-6 <= seconds <= _MAX_DURATION.total_seconds():
         raise UsageError(f"{text[:40]!r} is not a duration such as 30s, 5m, 1h30m or 7d")
     return timedelta(seconds=seconds)
 
@@ -67,7 +64,7 @@ def parse_when(text: str, zone: tzinfo | None = None, now: datetime | None = Non
     words = " ".join(text.lower().split())
     if words == "now":
         return now
-    with suppress(ValueError, OverflowError):
+    with suppress(ValueError, ArithmeticError):
         if words and (match := _DAY_AND_CLOCK.fullmatch(words)):
             day = now.astimezone(zone).date() + timedelta(days=_DAYS_AHEAD.get(match[1], 0))
             hour, minute, second = (int(part or 0) for part in match.groups()[1:])
@@ -99,26 +96,23 @@ def parse_instant(text: str, zone: tzinfo) -> datetime:
 
 
 def _spelt_date(words: str, zone: tzinfo, now: datetime) -> datetime:
-    """`25 Dec 2026 09:30`. The month must be a name, since 01/02/2026 has two readings."""
-    months = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-    name = rf"(?P<month>{months})[a-z]{{0,6}}"
-    rest = rf",?(?: (?P<year>[0-9]{{4}}))?,?(?: {_CLOCK})?"
-    day = r"(?P<day>[0-9]{1,2})"
-    match = re.fullmatch(rf"{day}\.? {name}{rest}", words) or re.fullmatch(
-        rf"{name} {day}{rest}", words
-    )
-    if not match:
+    """Read `25 Dec 2026 09:30` and its like. Raises `ValueError` where dateutil would guess."""
+    from dateutil.parser import parse
+
+    parsed = parse(words, default=datetime(now.astimezone(zone).year, 1, 1, tzinfo=zone))
+    # The month must be a name, since 01/02/2026 has two readings, and a year has four digits.
+    short_numbers = re.findall(r"(?<![0-9])[0-9]{1,2}(?![0-9])", re.sub(_CLOCK, "", words))
+    if not _MONTH.search(words) or list(map(int, short_numbers)) != [parsed.day]:
         raise ValueError(words)
-    year = int(match["year"] or now.astimezone(zone).year)
-    month = months.split("|").index(match["month"]) + 1
-    hour, minute, second = (int(part or 0) for part in match.groups()[3:])
-    local = datetime(year, month, int(match["day"]), hour, minute, second, tzinfo=zone)
-    return local.astimezone(timezone.utc)
+    return parsed.astimezone(timezone.utc)
 
 
 def find_zone(name: str | None) -> tzinfo:
     """The zone with an IANA name or an offset such as `+01:00`. `None` is this host's."""
-    name = host_zone_name() if name is None else name
+    if name is None:
+        from dateutil import tz
+
+        return tz.tzlocal()
     if name.upper() in ("UTC", "Z"):  # Needs no zone database.
         return timezone.utc
     if match := _OFFSET.fullmatch(name):
@@ -130,37 +124,19 @@ def find_zone(name: str | None) -> tzinfo:
     raise UsageError(f"{name[:64]!r} is not a time zone such as Europe/Oslo, UTC or +01:00")
 
 
-def host_zone_name(environ: Mapping[str, str] = os.environ, localtime: Path = _LOCALTIME) -> str:
-    """A name for this host's zone that `find_zone` takes on any host.
+def host_zone_name() -> str:
+    """This host's zone for another host's `find_zone`: its name, or else its present offset."""
+    import logging
 
-    A zone with no name to be found is given as its present offset.
-    """
-    for name in _zone_names(environ, localtime):
-        with suppress(UsageError):
-            find_zone(name)
+    import tzlocal
+
+    # tzlocal warns of a stale /etc/timezone, which cron would mail after every run.
+    logging.getLogger("tzlocal").setLevel(logging.ERROR)
+    now = datetime.now().astimezone()
+    with suppress(KeyError, ValueError, UsageError):
+        name = tzlocal.get_localzone_name() or ""
+        # tzlocal names the system's zone even where TZ overrides it with a POSIX rule.
+        if now.astimezone(find_zone(name)).utcoffset() == now.utcoffset():
             return name
-    offset = f"{datetime.now().astimezone():%z}"
-    return "UTC" if offset == "+0000" else f"{offset[:3]}:{offset[3:5]}"
-
-
-def _zone_names(environ: Mapping[str, str], localtime: Path) -> Iterator[str]:
-    setting = environ.get("TZ", str(localtime)).removeprefix(":")
-    if not setting.startswith("/"):
-        yield setting or "UTC"
-        return
-    with suppress(OSError):
-        yield _database_name(os.readlink(setting))
-    yield _database_name(os.path.realpath(setting))
-    # Installers and container images often copy the zone's file instead of linking to it.
-    with suppress(OSError):
-        from zoneinfo import TZPATH, available_timezones
-
-        content = Path(setting).read_bytes()
-        for name in sorted(available_timezones() - {"localtime"}):
-            for file in (Path(root, name) for root in TZPATH):
-                if file.is_file() and file.read_bytes() == content:
-                    yield name
-
-
-def _database_name(path: str) -> str:
-    return path.partition("zoneinfo/")[2].removeprefix("posix/").removeprefix("right/")
+    offset = f"{now:%z}"
+    return f"{offset[:3]}:{offset[3:5]}"

@@ -41,7 +41,7 @@ def _when(text: str) -> datetime:
     return parse_when(text, find_zone(click.get_current_context().params.get("timezone")))
 
 
-#: Gives `where: str | None`, checked but still text, as a store needs it.
+#: Gives `where: str | None`, checked but still text, to be sent to a store.
 where_option = click.option(
     "--where",
     metavar="FILTER",

@@ -1,6 +1,6 @@
 """Records and summary rows as a table, JSON Lines or CSV.
 
-Whatever a field holds stays text: no form can drive a terminal or start a spreadsheet's formula.
+Whatever a field holds stays text: no format can drive a terminal or start a spreadsheet's formula.
 Only JSON gives every character back exactly.
 """
 
@@ -22,10 +22,10 @@ from perflog.internal.records.units import as_number, readable
 FORMATS = ("table", "json", "csv")
 
 _RECORD_COLUMNS = ("time", "host", "system", "subsystem", "metric", "value", "params")
-#: Room for what usually comes, where a table cannot look ahead.
+#: Column widths for a live table, which cannot look at its rows in advance.
 _USUAL_WIDTHS = (24, 16, 8, 16, 20, 9, 0)
 #: A longer cell pushes its own line out of step, rather than widening every line.
-_WIDEST_COLUMN = 64
+_MAX_COLUMN_WIDTH = 64
 _LOOKAHEAD = 1000
 
 
@@ -105,7 +105,7 @@ def _table(
     while batch := list(islice(rows, 1 if live else _LOOKAHEAD)):
         batch, heading = [list(map(printable, cells)) for cells in heading + batch], []
         for index, cells in enumerate(zip(*batch)):
-            widths[index] = max(widths[index], min(max(map(_width, cells)), _WIDEST_COLUMN))
+            widths[index] = max(widths[index], min(max(map(_width, cells)), _MAX_COLUMN_WIDTH))
         for row in batch:
             padded = []
             for name, width, cell in zip(columns, widths, row):

@@ -1,4 +1,4 @@
-"""What the four commands share: finding subcommands, common options, and how errors end."""
+"""What the four commands share: finding subcommands, common options, and reporting errors."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ version_option = click.version_option(__version__, message="%(prog)s (arc-perflo
 config_option = click.option(
     "--config",
     "config_path",
-    type=click.Path(path_type=Path, readable=False),  # Reading it gives the better message.
+    type=click.Path(path_type=Path, readable=False),  # Our loader has the clearer error.
     metavar="FILE",
     help="The arc.conf to read. Default: $ARC_CONFIG, $ARC_LOCATION/etc/arc.conf or /etc/arc.conf.",
 )
@@ -33,7 +33,7 @@ class Program(click.Command):
     def main(self, *args: Any, **kwargs: Any) -> Any:
         kwargs.setdefault("prog_name", self.name)
         for name, mode in (("stdin", "r"), ("stdout", "w")):
-            if getattr(sys, name) is None:  # A daemon has closed it.
+            if getattr(sys, name) is None:  # Closed by the daemon that started us.
                 setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
         try:
             return super().main(*args, **kwargs)

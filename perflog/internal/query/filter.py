@@ -1,6 +1,6 @@
 """The filter language: text to a tree, and a tree to a test of records.
 
-The indexes translate the same tree, so these rules bind them too:
+The indexes translate the same tree, and must follow the same rules:
 
 - Logic has two values. A comparison with a field that is `None`, or with a missing parameter, is
   false, for `!=` as well. `Not` of it is true.
@@ -10,7 +10,7 @@ The indexes translate the same tree, so these rules bind them too:
 - The field `value` always has a `Quantity`. If that has a unit, the comparison is false for
   records of any other unit, for `!=` as well.
 - A text field or a parameter may have a `Quantity` with no unit. Text that wholly matches
-  `_units.NUMBER`, and is finite as a double, is compared as that double. For other text, `!=` is
+  `units.NUMBER`, and is finite as a double, is compared as that double. For other text, `!=` is
   true and the rest are false.
 - The field `time` always has a `datetime`, in UTC.
 """

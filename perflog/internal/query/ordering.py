@@ -18,7 +18,7 @@ _BATCH = 256
 
 
 def in_time_order(records: Iterable[Record], run_size: int = 100_000) -> Iterator[Record]:
-    """Sort, keeping the order of records of one time. Full runs wait in unnamed files."""
+    """Sort, keeping the order of records of one time. Each full run goes to a file."""
     records = iter(records)
     with ExitStack() as files:
         runs: list[Iterator[Record]] = []

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from datetime import datetime, timedelta, timezone, tzinfo
 
-#: Scripts that run side by side write a little out of order, and a little after they read a clock.
+#: Lines can be this far out of order, because scripts run side by side.
 _DISORDER = timedelta(seconds=30)
-#: Lines this close together are taken to have no hour between them.
+#: A line this close to the previous one is taken to be in the same pass of the repeated hour.
 _STEADY = timedelta(minutes=10)
 _HOUR = timedelta(hours=1)
 
 
 class LocalClock:
-    """Gives each local time of one file its place in UTC, from the lines before it.
+    """Converts the local times of one file to UTC, using the lines before each.
 
     A time in the repeated hour is in the second pass if the clock has been seen to go back, and
     else in the first. But when the file itself was last written in or just after the second pass,
@@ -24,14 +24,14 @@ class LocalClock:
         self._modified = modified
         #: The latest line's time, in UTC.
         self.last = last
-        #: How much later the times in doubt may be.
+        #: While the pass is in doubt: how much later the second pass is than the first.
         self.in_doubt: timedelta | None = None
 
     def place(self, local: datetime) -> tuple[datetime, timedelta | None]:
         """The time in UTC and, if this ends a doubt, what to add to the times that were in it."""
         first, second = _both_readings(local, self._zone)
         if first >= second:
-            correction = self.settle()
+            correction = self.resolve_doubt()
             self.last = first
             return first, correction
         last, doubted = self.last, self.in_doubt is not None
@@ -43,8 +43,8 @@ class LocalClock:
         self.in_doubt = second - first if keeps_doubt else None
         return self.last, timedelta(0) if doubted and not keeps_doubt else None
 
-    def settle(self) -> timedelta | None:
-        """End a doubt that the order of the lines left open: the file's time decides."""
+    def resolve_doubt(self) -> timedelta | None:
+        """Put the times still in doubt in the second pass, as the file's own time suggests."""
         correction, self.in_doubt = self.in_doubt, None
         if correction and self.last:
             self.last += correction

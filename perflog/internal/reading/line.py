@@ -1,4 +1,4 @@
-"""One line that starts with a time: which shape it has, and where another was glued onto it."""
+"""Reading one line that starts with a time, and finding a line that follows a torn one."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from perflog.internal.reading.shapes.shape import STAMP, YEARS, Content, LineErr
 _BRACKETED = re.compile(rf"\[{STAMP}\]")
 _BARE = re.compile(rf"{STAMP}(?=[\s,]|$)")
 _GLUED = re.compile(rf"\[{STAMP}\] |{STAMP}[\t,]".encode())
-# A quick test, from beyond the first dash of the line's own time.
+# Most lines hold only one time. This finds a second quickly, if the search starts inside the first.
 _has_inner_stamp = re.compile(rb"-[0-9]{2}-[0-9]{2}[Tt ][0-9]{2}:").search
-# A command in the glued line can hold something like a start, but hardly this many.
-_STARTS_TO_TRY = 4
+# A parameter can hold text that looks like the start of a line, so a few starts are tried.
+_MAX_STARTS = 4
 
 
 class Line(NamedTuple):
@@ -40,7 +40,10 @@ def read_line(text: str) -> Line | None:
 
 
 def glued_starts(line: bytes, *, ended: bool) -> Iterator[int]:
-    """Where a second line may start within `line`, the likeliest first."""
+    """Where a second line may start within `line`, the likeliest place first.
+
+    A writer that is cut off leaves no newline, so the next line is glued onto its remains.
+    """
     if not _has_inner_stamp(line, 5 + (line[20:21] == b"]")):
         return
     start = own.last_start(line)
@@ -48,9 +51,9 @@ def glued_starts(line: bytes, *, ended: bool) -> Iterator[int]:
         if start:
             yield start
         return
-    for match in reversed(deque(_GLUED.finditer(line, 1), _STARTS_TO_TRY)):
-        # Tabs and commas are escaped in a parameter. Brackets are not, so a line that was torn
-        # just after one such could pass it off as a record.
+    for match in reversed(deque(_GLUED.finditer(line, 1), _MAX_STARTS)):
+        # Brackets are not escaped in parameters, as tabs and commas are. In a line with no end,
+        # `[TIME] ...` could therefore be a parameter's text that poses as a record.
         if ended or not match[0].startswith(b"["):
             yield match.start()
 
@@ -71,7 +74,7 @@ def _time(stamp: re.Match[str], local: bool) -> datetime:
         time = time.astimezone(timezone.utc) if zone else time
     except (ValueError, OverflowError):
         raise LineError(f"{stamp[0]} is not a real time") from None
-    # Whatever the zone, a local time must end up within the years.
+    # A local time on the first or last day could fall outside the years once it is in UTC.
     margin = () if zone else ((YEARS[0], 1, 1), (YEARS[-1], 12, 31))
     if time.year not in YEARS or (time.year, time.month, time.day) in margin:
         raise LineError(f"{stamp[0]} is not between {YEARS[0]} and {YEARS[-1]}")

@@ -10,10 +10,11 @@ from datetime import datetime, timedelta, timezone, tzinfo
 from typing import Any, NamedTuple, Union
 
 from perflog.internal.reading.clock import LocalClock
+from perflog.internal.reading.encoding import decode
 from perflog.internal.reading.line import Line, glued_starts, read_line
 from perflog.internal.reading.shapes import own, tabbed
 from perflog.internal.reading.shapes.block import Block
-from perflog.internal.reading.shapes.shape import LineError, decode
+from perflog.internal.reading.shapes.shape import LineError
 from perflog.internal.records.line import MAX_LINE, TORN_MARK
 from perflog.internal.records.record import Record, format_time, parse_time
 
@@ -23,10 +24,10 @@ UNENDED = "has no newline, and may have been cut short"
 _STATE_VERSION = 1
 _BLOB = "jobblob"
 # An editor may have added a byte order mark and a carriage return to the longest line.
-_LONGEST = MAX_LINE + len(codecs.BOM_UTF8) + 1
+_MAX_RAW_LINE = MAX_LINE + len(codecs.BOM_UTF8) + 1
 _EXCERPT = 200
-#: Of lines that wait for a doubt about the repeated hour to end, in bytes.
-_MOST_HELD = 4 * 2**20
+#: Lines in the autumn's repeated hour are held back until `LocalClock` knows their pass.
+_MAX_HELD_BYTES = 4 * 2**20
 
 
 class Rejected(NamedTuple):
@@ -46,7 +47,7 @@ class Parser:
     """Reads one file, or one segment of it. It raises nothing, whatever it is fed.
 
     `timezone` is for unmarked times, and `modified` is the file's time. `state` is what the parser
-    of the segment before ended with. A well-formed line with a time in UTC never touches it.
+    of the previous segment ended with. A well-formed line with a time in UTC never changes it.
     """
 
     def __init__(
@@ -61,13 +62,13 @@ class Parser:
         self._block = Block(timezone, state.get("block", {}))
         self._lines = 0
         self._unended = bytearray()
-        #: Items in order, each with whether its own time is in doubt.
+        #: Held-back items in order: the line number, the item, and whether its time is in doubt.
         self._held: list[tuple[int, Item, bool]] = []
         self._held_size = 0
 
     @property
     def state(self) -> dict[str, Any]:
-        """What the next segment's parser needs, as JSON can hold it. Take it after `finish`."""
+        """What the next segment's parser needs, in a form for JSON. Read it after `finish`."""
         last = self._clock.last
         local = format_time(last) if last else None
         return {"version": _STATE_VERSION, "local": local, "block": self._block.state}
@@ -78,7 +79,7 @@ class Parser:
             yield item
 
     def finish(self) -> Iterator[Item]:
-        """End the file or segment, which gives what `feed` had to keep back."""
+        """End the file or segment, and yield what `feed` had to hold back."""
         last = [(self._lines + 1, bytes(self._unended))] if self._unended else []
         self._unended.clear()
         for _, item in self.numbered(last):
@@ -87,14 +88,14 @@ class Parser:
     def numbered(self, lines: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, Item]]:
         """Instead of `feed` and `finish`: read chosen lines, each with its number and newline."""
         yield from self._read(lines)
-        yield from self._release(self._clock.settle())
+        yield from self._release(self._clock.resolve_doubt())
 
     def _split(self, data: bytes) -> Iterator[tuple[int, bytes]]:
         for line in io.BytesIO(data):
             if not line.endswith(b"\n"):
                 self._unended += line
-                if len(self._unended) > 2 * _LONGEST:  # Only its ends will be looked at.
-                    del self._unended[_EXCERPT:-_LONGEST]
+                if len(self._unended) > 2 * _MAX_RAW_LINE:  # Too long: only its ends matter.
+                    del self._unended[_EXCERPT:-_MAX_RAW_LINE]
                 return
             if self._unended:
                 line = bytes(self._unended) + line
@@ -130,14 +131,14 @@ class Parser:
                 yield from self._release(correction)
             found = [Record(time, *record[1:]) for record in found.content.records]
         for record in found:
-            items += _unpacked(record)
+            items += _expanded(record)
         if self._clock.in_doubt is None:
             yield from ((number, item) for item in items)
             return
         self._held += ((number, item, doubted) for item in items)
         self._held_size += len(raw) + _EXCERPT
-        if self._held_size > _MOST_HELD:
-            yield from self._release(self._clock.settle())
+        if self._held_size > _MAX_HELD_BYTES:
+            yield from self._release(self._clock.resolve_doubt())
 
     def _release(self, correction: timedelta | None) -> Iterator[tuple[int, Item]]:
         if correction is None:
@@ -149,10 +150,10 @@ class Parser:
             yield number, item
 
     def _examine(self, raw: bytes) -> tuple[str | None, Line | list[Record]]:
-        """Why some or all of a line is rejected, if it is, and what it holds all the same."""
+        """The cause for rejecting all or part of a line, or `None`, and what could be read."""
         ended = raw.endswith((b"\n", b"\r"))
-        damage = f"longer than {MAX_LINE // 1024} KiB" if len(raw) > _LONGEST else None
-        has_start, raw = damage is None, raw[-_LONGEST:]
+        damage = f"longer than {MAX_LINE // 1024} KiB" if len(raw) > _MAX_RAW_LINE else None
+        has_start, raw = damage is None, raw[-_MAX_RAW_LINE:]
         if b"\0" in raw:  # The hole that a crash or a truncation leaves.
             damage, has_start, raw = "holds NUL bytes", True, raw.rpartition(b"\0")[2]
         line = raw.removeprefix(codecs.BOM_UTF8).strip()
@@ -186,8 +187,8 @@ class Parser:
         return line or self._block.read(text)
 
 
-def _unpacked(record: Record) -> list[Record]:
-    """A job's file that was sampled unparsed stands for the records in it."""
+def _expanded(record: Record) -> list[Record]:
+    """A `jobblob` record holds a job file's text. Replace it with the records in that text."""
     if (record.system, record.metric) != ("jobmon", _BLOB):
         return [record]
     from perflog.internal.jobfiles.records import decode_blob

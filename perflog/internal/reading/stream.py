@@ -1,26 +1,25 @@
-"""Whole files: compressed or not, in UTF-16 or not, under a title or not."""
+"""Reading a whole local file, which may be compressed or have a title above its records."""
 
 from __future__ import annotations
 
-import codecs
 import io
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta, tzinfo
-from itertools import chain
 from typing import BinaryIO
 
 from perflog.internal.compression import CORRUPT, unpacked
 from perflog.internal.errors import PerflogError
 from perflog.internal.files.names import is_profile
+from perflog.internal.reading.encoding import as_written
 from perflog.internal.reading.parser import NO_TIME, Item, Parser, Rejected
 from perflog.internal.records.record import Record
 from perflog.internal.times import EPOCH, find_zone
 
 _CHUNK = 2**16
-_TITLE_LINES = 5
-# How the remains of a data line end, as after `tail -c`.
+_MAX_TITLE_LINES = 5
+# A first line that ends in a value is no title, but a record cut off by `tail -c` or the like.
 _VALUE_AT_END = re.compile(r"(?:[0-9] ?(?:n?s|k?B|B/s|count|ratio)|[0-9][.,][0-9]+)$", re.I)
 
 
@@ -61,7 +60,7 @@ def read_stream(
     def items() -> Iterator[Item]:
         parser = Parser(zone, modified)
         try:
-            for chunk in _with_newlines(_as_utf8(_chunks(content_of(file)))):
+            for chunk in as_written(_chunks(content_of(file))):
                 yield from parser.feed(chunk)
         except CORRUPT as error:
             yield from parser.finish()
@@ -84,7 +83,7 @@ def without_title(items: Iterable[Item]) -> Iterator[Item]:
             break
         is_words = item.text.replace("\t", " ").lstrip("\ufeff").isprintable()
         is_title = item.cause == NO_TIME and is_words and not _VALUE_AT_END.search(item.text)
-        if not is_title or len(title) > _TITLE_LINES:
+        if not is_title or len(title) > _MAX_TITLE_LINES:
             break
     yield from title
     yield from items
@@ -104,29 +103,5 @@ def modification_time(descriptor: int) -> datetime | None:
 
 
 def _chunks(content: io.BufferedIOBase) -> Iterator[bytes]:
-    # `read` would drop what it has gathered when it meets damage.
+    # `read1`, because `read` drops the bytes that it has gathered when it meets damage.
     return iter(lambda: content.read1(_CHUNK), b"")
-
-
-def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """PowerShell's `>` and Notepad's "Unicode" write UTF-16."""
-    first = next(chunks, b"")
-    if not first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        yield from chain([first], chunks)
-        return
-    decoder = codecs.getincrementaldecoder("utf-16")("replace")
-    yield decoder.decode(first).encode()
-    yield from (decoder.decode(chunk).encode() for chunk in chunks)
-    yield decoder.decode(b"", final=True).encode()
-
-
-def _with_newlines(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Some editors end lines with a carriage return alone. The first line tells."""
-    start = b""
-    for chunk in chunks:
-        start += chunk
-        if b"\n" in start or b"\r" in start[:-1] or len(start) > _CHUNK:
-            break
-    has_returns_only = b"\r" in start and b"\n" not in start
-    for chunk in chain([start], chunks):
-        yield chunk.replace(b"\r", b"\n") if has_returns_only else chunk

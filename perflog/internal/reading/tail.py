@@ -17,7 +17,7 @@ _HEAD_SIZE = 4096
 _BEYOND_ANY_END = 2**62
 
 
-class Opened(NamedTuple):
+class OpenFile(NamedTuple):
     """An open file, and how its content starts."""
 
     file: BinaryIO
@@ -26,28 +26,28 @@ class Opened(NamedTuple):
     head: bytes
 
     @classmethod
-    def of(cls, file: BinaryIO) -> Opened:
+    def of(cls, file: BinaryIO) -> OpenFile:
         status = os.fstat(file.fileno())
         content = content_of(file)
         is_plain = isinstance(content, io.BufferedReader)
-        # In one read, or a truncation could leave a few bytes that every file starts with.
+        # One read: a truncation between two reads would leave a head that fits every file.
         head = os.pread(file.fileno(), _HEAD_SIZE, 0) if is_plain else content.read(_HEAD_SIZE)
         file.seek(0)
         return cls(file, (status.st_dev, status.st_ino), is_plain, head)
 
 
 class Tail:
-    """Content is known by its first bytes, so that reading can go on in a copy of it."""
+    """A reading position. The content's first bytes (its head) identify it in a copy too."""
 
     def __init__(self, name: str, zone: tzinfo, head: bytes, offset: int) -> None:
         self.name = name
         self.is_live = False
-        self.opened: Opened | None = None
+        self.opened: OpenFile | None = None
         #: Whether the last read came to the end, and how many bytes it took.
         self.is_drained = False
         self.last_read = 0
-        #: When it last moved or grew, on the monotonic clock.
-        self.active = time.monotonic()
+        #: When the file was last rotated or grew, on the monotonic clock.
+        self.last_active = time.monotonic()
         self._zone = zone
         self._head = head
         self._offset = offset
@@ -60,9 +60,9 @@ class Tail:
     def inode(self) -> tuple[int, int] | None:
         return self.opened.inode if self.opened else None
 
-    def attach(self, opened: Opened) -> None:
-        """Go on in this file."""
-        self.opened, self.is_drained, self.active = opened, False, time.monotonic()
+    def attach(self, opened: OpenFile) -> None:
+        """Go on reading in this file, at the same offset of its content."""
+        self.opened, self.is_drained, self.last_active = opened, False, time.monotonic()
         self._unpacked = None if opened.is_plain else content_of(opened.file)
         self._to_skip = self._offset
 
@@ -70,7 +70,7 @@ class Tail:
         if self.opened:
             self.opened.file.close()
         self.opened = self._unpacked = None
-        self.is_live, self.is_drained, self.active = False, True, time.monotonic()
+        self.is_live, self.is_drained, self.last_active = False, True, time.monotonic()
 
     def abandon(self) -> None:
         """Read no more of this content, in any file."""
@@ -78,7 +78,7 @@ class Tail:
         self.detach()
 
     def skip_to_end(self) -> None:
-        """Leave out what is there now, but for a last line that is still being written."""
+        """Skip the whole lines that the file has now. A half-written last line is still read."""
         if self.opened is None or self._unpacked:
             self.abandon()
             return
@@ -99,11 +99,11 @@ class Tail:
         return False
 
     def is_copied_in(self, head: bytes) -> bool:
-        """Whether content that starts with `head` is this, at some stage of its growth."""
+        """Whether a file that starts with `head` holds this content, shorter or longer."""
         return bool(self._head) and (head.startswith(self._head) or self._head.startswith(head))
 
     def read(self, size: int) -> list[Item]:
-        """What the whole lines among the next `size` bytes hold."""
+        """The records and rejected lines in the next `size` bytes, up to the last newline."""
         if self.opened is None:
             return []
         descriptor = self.opened.file.fileno()
@@ -114,14 +114,16 @@ class Tail:
         self.is_drained, self.last_read = len(data) < size, len(data)
         if self._unpacked:
             data, self._to_skip = data[self._to_skip :], max(0, self._to_skip - len(data))
-        if not (self._head or self._offset):  # Or else what follows a truncation would name it.
+        # A file that was empty gets its head from this read, so that a truncation just after it
+        # is noticed below.
+        if not (self._head or self._offset):
             self._head = data[:_HEAD_SIZE]
         if not data or self.was_truncated():
             return []
         if self._offset <= len(self._head) < min(self._offset + len(data), _HEAD_SIZE):
             self._head = (self._head[: self._offset] + data)[:_HEAD_SIZE]
         self._offset += len(data)
-        self.active = time.monotonic()
+        self.last_active = time.monotonic()
         lines, newline, unended = (self._unended + data).rpartition(b"\n")
         self._unended = unended[-2 * MAX_LINE :]
         return self._parse(lines + newline, modification_time(descriptor))

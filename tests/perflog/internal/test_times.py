@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 from datetime import timedelta
 from pathlib import Path
 from zoneinfo import TZPATH, ZoneInfo
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 
 from perflog.internal.errors import UsageError
 from perflog.internal.records.record import parse_time
-from perflog.internal.times import find_zone, host_zone_name, parse_duration, parse_step, parse_when
+from perflog.internal.times import find_zone, parse_duration, parse_step, parse_when
 
 OSLO = ZoneInfo("Europe/Oslo")
 NOW = parse_time("2026-12-25T23:30:00Z")
@@ -34,6 +36,8 @@ NOW = parse_time("2026-12-25T23:30:00Z")
         ("2026-07-01 12:00 -05:00", "2026-07-01T17:00"),
         ("1 July", "2026-06-30T22:00"),
         ("Dec 3, 2025 10:00", "2025-12-03T09:00"),
+        ("Fri, 25 Dec 2026 09:30:00 +0200", "2026-12-25T07:30"),
+        ("25. december 9:30", "2026-12-25T08:30"),
         ("@60", "1970-01-01T00:01"),
     ],
 )
@@ -41,7 +45,22 @@ def test_when(text, utc):
     assert parse_when(text, OSLO, NOW) == parse_time(f"{utc}:00Z")
 
 
-@pytest.mark.parametrize("text", ["", "5", "01/02/2026", "25:00", "2026-02-30", "2x", "0001-01-01"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "5",
+        "01/02/2026",
+        "25:00",
+        "2026-02-30",
+        "2x",
+        "0001-01-01",
+        "Dec",
+        "Dec 45",
+        "25 Dec 26",
+        "2 decades",
+    ],
+)
 def test_an_unclear_time_is_refused(text):
     with pytest.raises(UsageError, match="not a time such as"):
         parse_when(text, OSLO, NOW)
@@ -73,11 +92,27 @@ def test_an_offset_is_a_zone():
     assert find_zone("-03:30").utcoffset(None) == -timedelta(hours=3, minutes=30)
 
 
-def test_the_hosts_zone_is_found_by_variable_link_or_content(tmp_path):
+@pytest.mark.parametrize(
+    ("setting", "names", "july"),
+    [
+        (":Europe/Oslo", {"Europe/Oslo"}, "10:00"),
+        ("{link}", {"Asia/Tokyo"}, "03:00"),
+        ("{copy}", {"+09:00"}, "03:00"),
+        ("NZST-12NZDT,M9.5.0,M4.1.0/3", {"+12:00", "+13:00"}, "00:00"),
+    ],
+)
+def test_the_hosts_zone_is_the_c_librarys_whether_or_not_it_has_a_name(
+    tmp_path, setting, names, july
+):
     tokyo = next(path for root in TZPATH if (path := Path(root, "Asia/Tokyo")).exists())
     (tmp_path / "link").symlink_to(tokyo)
     shutil.copy(tokyo, tmp_path / "copy")
-    assert host_zone_name({"TZ": ":Europe/Oslo"}, tmp_path / "link") == "Europe/Oslo"
-    assert host_zone_name({}, tmp_path / "link") == "Asia/Tokyo"
-    assert host_zone_name({}, tmp_path / "copy") == "Asia/Tokyo"
-    assert find_zone(host_zone_name({}, tmp_path / "missing")).utcoffset(None) is not None
+    zone = setting.format(link=tmp_path / "link", copy=tmp_path / "copy")
+    program = (
+        "from perflog.internal.times import host_zone_name, parse_when;"
+        "print(host_zone_name(), parse_when('2026-07-01 12:00').strftime('%H:%M'))"
+    )
+    output = subprocess.check_output([sys.executable, "-c", program], env={"TZ": zone}, text=True)
+    name, utc = output.split()
+    assert name in names
+    assert utc == july

@@ -16,12 +16,12 @@ _MEMORY = ("memtotal", "memfree", "memavailable")
 _CPU_FACTS = {"no. of cpus": "cpus", "model name": "model", "cpu": "model", "cpu part": "model"}
 _FILE_SYSTEM = re.compile(r"(control|session)dir fstype:(.*)", re.IGNORECASE)
 _MACHINE = re.compile(r"x86_64|i[3-6]86|aarch64|ppc64(le)?|s390x|riscv64|armv\w{2}")
-# What is kept of a fact, which stays in the state until its section ends.
-_LONGEST_FACT = 200
+# Facts are cut to this length, because they wait in the parser's state until their section ends.
+_MAX_FACT = 200
 
 
 class Block:
-    """Where the reading of a block has got to. Lines with a time of their own may come between."""
+    """Reads blocks a line at a time. Other writers' lines may come between those of a block."""
 
     def __init__(self, zone: tzinfo, state: Mapping[str, Any]) -> None:
         self._zone = zone
@@ -38,7 +38,7 @@ class Block:
         return {**known, "facts": dict(self._facts)}
 
     def claims(self, line: str) -> bool:
-        """Whether a line that starts with no time is for `read`."""
+        """Whether a line that starts with no time belongs to a block."""
         return self._section is not None or _header(line) is not None
 
     def read(self, line: str) -> list[Record]:
@@ -59,7 +59,7 @@ class Block:
         if self._section == "timestamp" and self._time is None:
             self._time = format_time(read_date(line, self._zone))
         elif self._section == "arc version" and (match := re.search(r"version (\d\S*)", line)):
-            version = match[1][:_LONGEST_FACT]
+            version = match[1][:_MAX_FACT]
             self._version = f"ARC {version}"
             yield from self._record("arcversion", {"version": version})
         elif self._section == "fs types" and (match := _FILE_SYSTEM.match(line)):
@@ -88,7 +88,7 @@ class Block:
             yield from self._record("swapused", {}, used, "B")
 
     def _system(self, line: str) -> Iterator[Record]:
-        """`uname -a`, the release files, and last of the whole block /proc/version."""
+        """Read `uname -a`, the release files, and /proc/version, which ends the block."""
         words = line.split()
         key, _, text = line.partition("=")
         if line.lower().startswith("linux version "):
@@ -107,7 +107,7 @@ class Block:
 
     def _keep(self, **facts: str) -> None:
         for key, text in facts.items():
-            self._facts.setdefault(key, text[:_LONGEST_FACT])
+            self._facts.setdefault(key, text[:_MAX_FACT])
 
     def _gathered(self) -> Iterator[Record]:
         """The record of the facts kept so far."""

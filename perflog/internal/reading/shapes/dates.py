@@ -1,4 +1,4 @@
-"""The output of plain `date`, whose words and their order depend on the locale."""
+"""The output of plain `date` in any locale. dateutil knows only English month names."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _MONTHS = (
     "dec dez des déc dic joulu gru pro дек гру",
 )
 _BY_PREFIX = {prefix: month for month, row in enumerate(_MONTHS, 1) for prefix in row.split()}
-#: Hours east, of the abbreviations that have one meaning.
+#: Hours east of UTC, for the zone abbreviations that have only one meaning.
 _ZONES = {"utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
 
 _CLOCK = re.compile(r"(?<!\S)([0-9]{1,2})[:.]([0-9]{2})[:.]([0-9]{2})(?![0-9])( [ap]m\b)?")
@@ -70,7 +70,7 @@ def _day(text: str) -> tuple[int, int, int]:
     if match := _DOTTED.search(text):
         return int(match[3]), int(match[2]), int(match[1])
     day, year = sorted(re.findall("[0-9]+", text), key=len)
-    # The last name that fits, since `mar` is also a weekday, and that comes first.
+    # Search from the end: the weekday comes first, and `mar` is Tuesday in several languages.
     for word in reversed(re.findall(r"[^\W0-9]+", text)):
         for size in range(len(word), 2, -1):
             if word[:size] in _BY_PREFIX:

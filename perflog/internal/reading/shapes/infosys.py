@@ -23,7 +23,7 @@ def read(fields: Sequence[str]) -> Content | None:
             raise LineError(f"{calls[:40]!r} is not a number of calls")
         if calls == "0":  # Never called, so not measured.
             return Content([], whole=False)
-        # Only the lines for a kind of file count their calls. In others this is a decimal comma.
+        # Only `file` lines have a number of calls. In others, the last comma is a decimal comma.
         if number.isdecimal() and (first.lower() != "file" or calls.startswith("0")):
             number += f".{calls}"
         else:
@@ -31,5 +31,5 @@ def read(fields: Sequence[str]) -> Content | None:
     record = untimed("infosys", metric.name, amount(number, "s"), "s", params)._replace(
         host=host or None, version=f"ARC {version}" if version[:1].isdigit() else version or None
     )
-    # The converter writes local time, and then a Z.
+    # ARC's converter, PerfData.pl, writes local time with a false Z.
     return Content([record], whole=False, local=True)

@@ -15,7 +15,7 @@ from perflog.internal.records.metrics import find_metric
 from perflog.internal.records.record import Record
 from perflog.internal.times import EPOCH
 
-#: From the host to the metric.
+#: Host, version, system, subsystem, subsubsystem and metric.
 Names = tuple[Optional[str], Optional[str], str, Optional[str], Optional[str], str]
 
 _TIME = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}\.[0-9]{6}"
@@ -68,14 +68,14 @@ def read_names(fields: Sequence[str]) -> Names:
     if metric is None:
         raise LineError("the metric has no name")
     known = find_metric(metric)
-    # In an application's own system, a name is the application's own too.
+    # Only ARC's systems use the catalogue. An application's metric keeps its letter case.
     if known and system in ("arex", "backends", "data", "infosys", "sysinfo"):
         metric = known.name
     return host, version, system, subsystem, subsubsystem, metric
 
 
 def last_start(line: bytes) -> int | None:
-    """Where one of our lines starts that runs to the end of `line`. Its commas tell exactly."""
+    """If `line` ends with one of our lines, where that starts: eight commas from the end."""
     first, *others = line.rsplit(b", ", 8)
     start = len(first) - _TIME_SIZE
     if len(others) == 8 and start >= 0 and _START.match(first, start) and _END(others[-1]):

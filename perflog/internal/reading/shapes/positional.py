@@ -68,7 +68,7 @@ def _metric(name: str) -> Metric | None:
 
 
 def _ends_in_value(facts: list[str], keys: tuple[str, ...]) -> bool:
-    """A line of facts needs no value, as that is always 1."""
+    """Whether a line of facts, such as `opsys`, has its value. That is always 1, and optional."""
     if len(facts) > len(keys):
         return True
     last = facts[-1].strip().lower()
@@ -76,7 +76,7 @@ def _ends_in_value(facts: list[str], keys: tuple[str, ...]) -> bool:
 
 
 def _split_value(fields: list[str], keys: tuple[str, ...]) -> tuple[list[str], str]:
-    """Take the value off the end. `0,4` is one number if the parameters can spare the `0`."""
+    """Take the value off the end. `0,4` is one number if no parameter needs the `0`."""
     *arguments, last = fields
     if arguments and last[:1].isdigit() and arguments[-1].strip().lstrip("+-").isdigit():
         needed = len([key for key in keys if key not in _OPTIONAL])

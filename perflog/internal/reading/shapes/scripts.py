@@ -8,7 +8,7 @@ from perflog.internal.reading.shapes.shape import Content, LineError, amount, un
 
 SCRIPT = re.compile(r"(?:submit|scan|cancel)-([a-z0-9_]+)-job", re.IGNORECASE | re.ASCII)
 
-#: By the label in lower case, without spaces and job counts.
+#: The metric for each label, in lower case and without its spaces and job counts.
 _METRICS = {
     "jobscriptcreation": "jobcreationtiming",
     "jobsubmission": "jobsubmissiontiming",
@@ -43,7 +43,7 @@ def read(text: str) -> Content | None:
     if not colon:
         raise LineError("expected 'LABEL: SECONDS' after the script's name")
     metric, params = _meaning(label)
-    # The scripts subtract wall-clock times in awk. Nothing, or less, is no measurement.
+    # The scripts subtract wall-clock times in awk. An empty or negative result is no measurement.
     if not number or (seconds := amount(number, "s")) < 0:
         return Content([], whole=False)
     params = {"lrms": match[1].lower(), **params}

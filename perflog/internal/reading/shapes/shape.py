@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from typing import NamedTuple
 
@@ -17,12 +16,10 @@ STAMP = (
     r"([Zz]|[+-][0-9]{2}:?[0-9]{2})?"
 )
 
-#: Years of a clock that was set. Some indexes cannot hold much more.
+#: The years that a record may have. A time outside them comes from a wrong clock.
 YEARS = range(1970, 2200)
 
 _DECIMAL_COMMA = re.compile(r"([+-]?[0-9]+),(?=[0-9])")
-# Latin-1, and what Windows puts in its gap.
-_WESTERN = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
 
 
 class LineError(ValueError):
@@ -32,7 +29,7 @@ class LineError(ValueError):
 class Content(NamedTuple):
     """What follows a line's time."""
 
-    #: Still to be given that time. A line that reports no measurement has none.
+    #: The records, still without their time. A line that reports no measurement has none.
     records: list[Record]
     #: Whether the line's end shows that nothing was cut from it.
     whole: bool
@@ -49,13 +46,6 @@ def untimed(
     subsystem: str | None = None,
 ) -> Record:
     return Record(EPOCH, None, None, system, subsystem, None, metric, params or {}, value, unit)
-
-
-def decode(line: bytes) -> str:
-    try:
-        return line.decode()
-    except UnicodeDecodeError:
-        return codecs.decode(line, "latin-1").translate(_WESTERN)
 
 
 def quantity(text: str) -> Quantity:

@@ -39,7 +39,7 @@ def _memory(words: list[str]) -> Content:
 def _control_directory(words: list[str]) -> Content:
     if len(words) > 2:
         raise LineError("expected two counts of entries")
-    # These count the lines of `ls -l`, of which the first is a total. None at all means an error.
+    # ARC counts the lines of `ls -l`, whose first line is a total. Zero means that `ls` failed.
     records = [
         untimed("sysinfo", "controldirentries", lines - 1, "count", {"directory": directory})
         for directory, word in zip(("top", "processing"), words)

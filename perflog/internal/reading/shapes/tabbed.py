@@ -77,7 +77,7 @@ def read(text: str) -> Content:
 
 
 def _data(kind: str, host: str, middle: list[str], seconds: float) -> list[Record]:
-    """All kinds but the scheduler's have their value before a filler of `0 ns`."""
+    """Data staging's records. All but SchedulerTransferTime end in a meaningless `0 ns`."""
     where = {"deliveryhost": host} if host else {}
     if kind == "schedulertransfertime":
         (dtr,) = _exactly(1, middle)

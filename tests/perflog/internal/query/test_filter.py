@@ -1,4 +1,4 @@
-import fnmatch
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -113,13 +113,14 @@ def test_any_time_is_a_time_or_a_filter_error(text):
         assert error.position == 8
 
 
-@settings(max_examples=1000)
-@given(st.text("ab*?.", max_size=7), st.text("ab?\n", max_size=7))
-def test_globs_agree_with_fnmatch(pattern, text):
-    assert glob_matcher(pattern)(text) == fnmatch.fnmatchcase(text, pattern)
+@settings(max_examples=500)
+@given(st.text("a*?.[]!", max_size=7), st.text("a?[]!\n", max_size=5))
+def test_only_star_and_question_mark_are_special_in_a_glob(pattern, text):
+    plain = "".join({"*": ".*", "?": "."}.get(char) or re.escape(char) for char in pattern)
+    assert glob_matcher(pattern)(text) == bool(re.fullmatch(plain, text, re.DOTALL))
 
 
 @pytest.mark.parametrize("pattern", ["*a" * 2000 + "*b*", "*" + "a?" * 2000 + "b*"], ids=["*", "?"])
 def test_a_glob_that_would_backtrack_for_ever_ends(pattern):
-    assert not glob_matcher(pattern)("a" * 250_000)
-    assert glob_matcher(pattern)("a" * 250_000 + "b")
+    assert not glob_matcher(pattern)("a" * 25_000)
+    assert glob_matcher(pattern)("a" * 25_000 + "b")

@@ -180,7 +180,7 @@ def test_a_file_that_is_truncated_while_it_is_opened_is_not_known_by_a_scrap(hos
     host.write()
     monkeypatch.setattr(tail, "content_of", interrupted)
     with host.live.open("rb", buffering=0) as file:
-        assert tail.Opened.of(file).head == b""
+        assert tail.OpenFile.of(file).head == b""
 
 
 def test_a_slow_writers_line_in_a_rotated_file_is_seen(host):
