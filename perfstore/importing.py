@@ -1,4 +1,4 @@
-"""Local files into the store, each line once however often a file is imported."""
+"""Importing local files. Each line is stored once, however often its file is imported."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ from perfstore.decoding import stored_records
 from perfstore.indexer import Progress, reading_of
 from perfstore.store import Store
 
-#: A file that has been still for this long has no writer left to finish its last line.
-_STILL = timedelta(hours=1)
+#: A file that has been idle for this long has no writer left to finish its last line.
+_IDLE = timedelta(hours=1)
 
 
 @dataclass
@@ -39,15 +39,15 @@ def import_file(
     """Store what the archive does not yet have of `source`, which is plain or compressed."""
     modified = _modified(source)
     imported = Imported()
-    # A copy, so that damage shows before anything is stored, and a writer cannot change it.
+    # The file is copied first, so that damage shows early and no writer can change it meanwhile.
     with store.scratch() as plain:
         try:
             shutil.copyfileobj(unpacked(source), plain, 2**20)
         except CORRUPT as error:
             raise Unreadable(f"it is cut off or damaged: {error}") from error
-        if modified and store.archive.clock() - modified < _STILL:
+        if modified and store.archive.clock() - modified < _IDLE:
             imported.left_last_line = _drop_unfinished_line(plain, _origin(host, timezone, None))
-        origin, offset = _place(store.archive, plain, _origin(host, timezone, modified))
+        origin, offset = _find_stored_file(store.archive, plain, _origin(host, timezone, modified))
         plain.seek(offset)
         for piece in cut(plain):
             receipt = store.accept(origin, io.BytesIO(piece), offset)
@@ -79,22 +79,23 @@ def _drop_unfinished_line(plain: BinaryIO, origin: Origin) -> bool:
     return True
 
 
-def _place(archive: Archive, plain: BinaryIO, origin: Origin) -> tuple[Origin, int]:
-    """The stored file that this is a longer or shorter copy of, or a new one; and its end.
+def _find_stored_file(archive: Archive, plain: BinaryIO, origin: Origin) -> tuple[Origin, int]:
+    """Find the stored file that `plain` is a longer or shorter copy of, and where that ends.
 
-    A file is named after its first line, which growing, renaming and compressing leave alone.
+    A stored file is named after its first line, which stays the same when the file grows or is
+    renamed or compressed. If none matches, the result is a new name and offset 0.
     """
     first_line = _read(plain, 0, MAX_LINE).partition(b"\n")[0]
     stem = hashlib.sha256(first_line).hexdigest()[:32]
-    for twin in count():
-        origin = replace(origin, filename=f"import-{stem}-{twin}")
+    for number in count():
+        origin = replace(origin, filename=f"import-{stem}-{number}")
         last = archive.file_end(origin)
-        if last is None or _agrees(archive, origin, last, plain):
+        if last is None or _has_same_start(archive, origin, last, plain):
             break
     return origin, last.end if last else 0
 
 
-def _agrees(archive: Archive, origin: Origin, last: FileEnd, plain: BinaryIO) -> bool:
+def _has_same_start(archive: Archive, origin: Origin, last: FileEnd, plain: BinaryIO) -> bool:
     offset = 0
     while offset < min(last.end, plain.seek(0, os.SEEK_END)):
         segment = archive.holding(origin, offset)

@@ -1,7 +1,7 @@
 """`PUT /v1/perflogs/FILENAME`.
 
 A body goes to a file as it comes, so a slow or hostile host holds no thread and little memory. Only
-a whole body joins the queue for the archive, where each host has one place.
+a whole body goes on to the archive, one at a time for each host.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from weakref import WeakValueDictionary
 
 from aiohttp import HttpVersion11, web
 
+from perflog.internal.protocol import MODIFIED_HEADER, OFFSET_HEADER, TIMEZONE_HEADER
 from perfstore.archive import MAX_UPLOAD, Conflict, Origin, Receipt, TooLarge, Unreadable
 from perfstore.http import access
 from perfstore.http.errors import Refusal
@@ -30,7 +31,8 @@ from perfstore.http.limits import Allowance
 log = logging.getLogger(__name__)
 
 _MAX_FILENAME = 255
-_SMALL_BODY = 32 * 2**10  # Kept in memory: a live agent sends many of these.
+#: A body up to this size stays in memory.
+_MAX_SMALL_BODY = 32 * 2**10
 _TOO_LARGE = f"the body is over {MAX_UPLOAD >> 20} MiB; send the file in smaller segments"
 
 
@@ -45,7 +47,7 @@ class Uploads:
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._tasks: set[asyncio.Task[object]] = set()
         self._stopping = False
-        # Threads of their own, so that slow queries cannot hold up uploads, nor the reverse.
+        # Uploads have their own threads, so that they and slow queries never wait for each other.
         self._spooling = ThreadPoolExecutor(2, "spool")
         self._small = ThreadPoolExecutor(4, "small-upload")
         self._large = ThreadPoolExecutor(2, "large-upload")
@@ -68,10 +70,10 @@ class Uploads:
         with self._body_file(request) as body:
             size = await self._receive(request, host, body)
             async with self._turns.setdefault(host.name, asyncio.Lock()):
-                access.require_host(request)  # It may have been revoked while its body came.
+                access.require_host(request)  # The certificate may have been revoked meanwhile.
                 self._check_quota(host)
                 receipt = await self._accept(origin, body, size, offset)
-        self._note(request, origin, receipt)
+        self._count_and_log(request, origin, receipt)
         return web.json_response(receipt.as_dict(), status=200 if receipt.duplicate else 201)
 
     def _admit(self, request: web.Request, host: access.Host) -> None:
@@ -80,7 +82,7 @@ class Uploads:
         if (request.content_length or 0) > MAX_UPLOAD:
             raise Refusal(413, _TOO_LARGE)
         self._check_quota(host)
-        if task := asyncio.current_task():  # It ends once the answer is sent.
+        if task := asyncio.current_task():  # The task ends once the answer is sent.
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
@@ -94,7 +96,7 @@ class Uploads:
 
     @contextlib.contextmanager
     def _body_file(self, request: web.Request) -> Iterator[BinaryIO]:
-        if request.content_length is not None and request.content_length <= _SMALL_BODY:
+        if request.content_length is not None and request.content_length <= _MAX_SMALL_BODY:
             yield io.BytesIO()
             return
         if self._open_files >= self._limits.uploads:
@@ -111,7 +113,7 @@ class Uploads:
     async def _receive(self, request: web.Request, host: access.Host, body: BinaryIO) -> int:
         if request.headers.get("Expect") and request.version >= HttpVersion11:
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            request.writer.output_size = 0  # The answer itself has not begun.
+            request.writer.output_size = 0  # Tells aiohttp that no response has begun.
         loop, size = asyncio.get_running_loop(), 0
         try:
             async for chunk in self._chunks(request):
@@ -141,7 +143,7 @@ class Uploads:
     async def _accept(
         self, origin: Origin, body: BinaryIO, size: int, offset: int | None
     ) -> Receipt:
-        threads = self._small if size <= _SMALL_BODY else self._large
+        threads = self._small if size <= _MAX_SMALL_BODY else self._large
         cpu = 0.0
 
         # Bytes alone do not bound the work: a few KiB can unpack to millions of bad lines.
@@ -159,7 +161,7 @@ class Uploads:
         except Conflict as conflict:
             raise Refusal(409, **conflict.as_dict()) from None
         except TooLarge as error:
-            size = MAX_UPLOAD  # That much was unpacked to find out.
+            size = MAX_UPLOAD  # The quota is charged for what was unpacked.
             raise Refusal(413, str(error)) from None
         except Unreadable as error:
             raise Refusal(400, str(error)) from None
@@ -168,7 +170,7 @@ class Uploads:
             self._cpu.use(origin.uploader, max(0, cpu - self._limits.free_cpu))
         return receipt
 
-    def _note(self, request: web.Request, origin: Origin, receipt: Receipt) -> None:
+    def _count_and_log(self, request: web.Request, origin: Origin, receipt: Receipt) -> None:
         if not receipt.duplicate:
             self._counters.update(
                 uploads=1,
@@ -190,11 +192,13 @@ UPLOADS = web.AppKey("uploads", Uploads)
 
 def add_routes(app: web.Application) -> None:
     uploads = app[UPLOADS] = Uploads(app)
-    app.router.add_put("/v1/perflogs/{filename:[^/]*}", uploads.handle, expect_handler=_defer)
+    app.router.add_put(
+        "/v1/perflogs/{filename:[^/]*}", uploads.handle, expect_handler=_defer_continue
+    )
     app.on_cleanup.append(uploads.close)
 
 
-async def _defer(request: web.Request) -> None:
+async def _defer_continue(request: web.Request) -> None:
     """Say "100 Continue" only once the upload is admitted, so that curl sends no refused body."""
 
 
@@ -203,15 +207,15 @@ def _origin(request: web.Request, host: access.Host) -> Origin:
     if not (0 < len(filename) <= _MAX_FILENAME and filename.isprintable()) or "/" in filename:
         rule = f"1 to {_MAX_FILENAME} printable characters with no slash"
         raise Refusal(400, f"the URL must end in the file's name: {rule}")
-    zone = _header(request, "Perflog-Timezone") or "UTC"
-    modified = _modified(_header(request, "Perflog-Modified"))
+    zone = _header(request, TIMEZONE_HEADER) or "UTC"
+    modified = _modified(_header(request, MODIFIED_HEADER))
     return Origin(host.name, host.names, host.subject, host.issuer, filename, zone, modified)
 
 
 def _offset(request: web.Request) -> int | None:
-    text = _header(request, "Perflog-Offset")
+    text = _header(request, OFFSET_HEADER)
     if text is not None and not re.fullmatch(r"[0-9]{1,18}", text):
-        raise Refusal(400, "Perflog-Offset must be a number of bytes")
+        raise Refusal(400, f"{OFFSET_HEADER} must be a number of bytes")
     return None if text is None else int(text)
 
 
@@ -225,7 +229,7 @@ def _modified(text: str | None) -> datetime | None:
         return time.replace(tzinfo=time.tzinfo or timezone.utc).astimezone(timezone.utc)
     except (OSError, OverflowError, ValueError):
         forms = "in Unix seconds, in ISO 8601 or as an HTTP date"
-        raise Refusal(400, f"Perflog-Modified must be a time, {forms}") from None
+        raise Refusal(400, f"{MODIFIED_HEADER} must be a time, {forms}") from None
 
 
 def _header(request: web.Request, name: str) -> str | None:

@@ -1,7 +1,8 @@
 """The system of record: every segment's exact bytes, and who sent them."""
 
+from perflog.internal.protocol import MAX_SEGMENT
 from perfstore.archive.archive import Archive
-from perfstore.archive.body import MAX_SEGMENT, MAX_UPLOAD, Body, TooLarge, Unreadable
+from perfstore.archive.body import MAX_UPLOAD, Body, TooLarge, Unreadable
 from perfstore.archive.packs import Damaged
 from perfstore.archive.segment import Origin, Segment
 from perfstore.archive.upload import Conflict, Expired, Receipt, Upload

@@ -1,4 +1,4 @@
-"""Committing segments, each once, and finding them again."""
+"""The archive: it commits each segment once, and finds it again."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ _log = logging.getLogger(__name__)
 Clock = Callable[[], datetime]
 _T = TypeVar("_T")
 
-# A pack also ends with its day, because retention removes whole packs.
-_PACK_SIZE = 2**28
+# A new pack begins at this size, and also each day, because retention removes whole packs.
+_MAX_PACK_SIZE = 2**28
 _DAY_MS = 86_400_000
 #: The catalogued size of a pack that retention has yet to rewrite.
 _UNFINISHED = -1
@@ -41,10 +41,10 @@ def system_clock() -> datetime:
 class Archive:
     """The archive in a data directory. Threads and processes may share it.
 
-    Sequence numbers rise with the clock's milliseconds. So none is given twice, even after a
-    restore, and neither an index nor a cursor can take one segment for another.
+    A segment's sequence number is at least the clock's time in milliseconds. So no number is given
+    twice, even after a restore, and an index or a cursor never mistakes one segment for another.
 
-    With `recatalogue`, no other process may have it open, and the packs are listed afresh.
+    `recatalogue` builds the catalogue again from the packs, and needs the archive to itself.
     """
 
     def __init__(
@@ -83,9 +83,9 @@ class Archive:
     def missed(
         self, epoch: str, sequence: int, *, finished: bool = True
     ) -> Literal["retention", "restore"] | None:
-        """What may have removed records past a cursor, which has `finished` its segment or not.
+        """Why a reader whose cursor is at `sequence` may have missed records, or `None`.
 
-        Whatever the answer, the cursor goes on with the segments `after` its own.
+        `finished` says whether it read all of that segment. Either way it goes on with `after`.
         """
         if epoch != self.epoch:
             return "restore"
@@ -147,8 +147,10 @@ class Archive:
         return segment if segment and offset < segment.end else None
 
     def admit(self, origin: Origin, body: Body, offset: int | None) -> Receipt | FileEnd | None:
-        """Apply the protocol's rule. The answer is a receipt if there is nothing to store, and
-        otherwise the upload that the body follows, if any. Raises `Conflict`.
+        """Check that a body starts where its file ends, or repeats stored bytes exactly.
+
+        Returns a receipt if there is nothing to store. Otherwise it returns the file's last
+        upload, or `None` for a new file. Raises `Conflict`.
         """
         last = self._catalogue.file_end(file_key(origin, body.sha256 if offset is None else None))
         start = offset or 0
@@ -176,7 +178,7 @@ class Archive:
     def commit(
         self, upload: Upload, lengths: tuple[int, ...], bodies: Iterable[bytes]
     ) -> Upload | None:
-        """Put an upload on disk and number its segments, unless its file has grown meanwhile."""
+        """Number an upload's segments and sync it. `None` means that its file grew meanwhile."""
         with self._directory.locked():
             self._recover()
             last = self._catalogue.file_end(upload.file)
@@ -218,7 +220,7 @@ class Archive:
             _log.info("retention removed the segments of %s", pack.path)
 
     def pack_faults(self) -> Iterator[str]:
-        """The stretches of the packs that belong to no entry, and so to no segment."""
+        """Describe each stretch of a pack that belongs to no entry."""
         for number in Pack.numbers(self._directory.packs):
             yield from self._pack(number).faults()
         for path in sorted(self._directory.packs.glob("*" + SET_ASIDE)):
@@ -232,11 +234,11 @@ class Archive:
         if (
             last
             and not last.expired
-            and last.size < _PACK_SIZE
+            and last.size < _MAX_PACK_SIZE
             and last.number // _DAY_MS == sequence // _DAY_MS
         ):
             return self._pack(last.number), last.size
-        # Listed before it exists, so that another process finds it if this one dies now.
+        # The pack is catalogued before it exists, so that others find it if this process dies.
         self._catalogue.add_pack(sequence)
         return self._pack(sequence), 0
 
@@ -273,7 +275,7 @@ class Archive:
             self._catalogue.remove_pack(pack.number)
 
     def _delete_catalogue(self) -> int:
-        """Return the last sequence number that it knew, as far as it can still tell."""
+        """Delete the catalogue, and return its last sequence number, or 0 if it is damaged."""
         newest = 0
         with suppress(PerflogError, OSError), ExitStack() as stack:
             old = Catalogue(self._directory.catalogue, self.identity)

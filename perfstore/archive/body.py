@@ -10,11 +10,11 @@ from typing import BinaryIO
 
 from perflog.internal.compression import CORRUPT, decompressed, zstd
 from perflog.internal.errors import PerflogError
+from perflog.internal.protocol import MAX_SEGMENT
 
 MAX_UPLOAD = 256 * 2**20
-MAX_SEGMENT = 32 * 2**20
 
-_CHUNK = _SMALL = 2**20
+_CHUNK = _MAX_SMALL = 2**20
 _LEVEL = 3
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
@@ -28,7 +28,7 @@ class Unreadable(PerflogError):
 
 
 class Body:
-    """Plain, gzip or zstd bytes in a seekable file, measured and found to be whole."""
+    """Plain, gzip or zstd bytes in a seekable file. Raises `TooLarge` or `Unreadable`."""
 
     def __init__(self, source: BinaryIO) -> None:
         self._source = source
@@ -75,7 +75,7 @@ def is_small(source: BinaryIO) -> bool:
     """Whether a body takes so little memory that any number can be read at once."""
     source.seek(0)
     try:
-        return len(decompressed(source).read(_SMALL + 1)) <= _SMALL
+        return len(decompressed(source).read(_MAX_SMALL + 1)) <= _MAX_SMALL
     except CORRUPT:
         return True
 

@@ -1,4 +1,4 @@
-"""Where each segment lies and each file ends, in SQLite. All of it follows from the packs."""
+"""Where each segment lies and each file ends, in SQLite. It can be rebuilt from the packs."""
 
 from __future__ import annotations
 
@@ -41,7 +41,8 @@ CREATE TABLE hosts (
 )
 """
 
-# A last record that lies in the future is a wrong clock's, and gives way to the next upload.
+# A host's `last_record` only moves forward, unless it is later than the upload. Then the host's
+# clock was wrong, and the next upload replaces it.
 _COUNT_FOR_HOST = """
 INSERT INTO hosts VALUES (?, ?, ?, ?, ?, 1, ?, ?, ?) ON CONFLICT (host) DO UPDATE SET
     subject = excluded.subject,
@@ -81,7 +82,7 @@ _PLACES = "SELECT sequence, pack, position, records FROM segments"
 
 class PackState(NamedTuple):
     number: int
-    #: How much of it is catalogued.
+    #: How many of its bytes are catalogued.
     size: int
     #: Its last sequence number, and when its last segment was received.
     newest: int
@@ -116,7 +117,7 @@ class Catalogue:
 
     def _prepare(self, identity: str) -> None:
         self._run("PRAGMA journal_mode = WAL")
-        # The packs are synced first, so what a power cut takes from here is found there again.
+        # Commits need no sync: whatever a power cut undoes here is recovered from the packs.
         self._run("PRAGMA synchronous = NORMAL")
         self._run(f"PRAGMA journal_size_limit = {4 * 2**20}")
         with self._transaction():
@@ -253,7 +254,7 @@ class Catalogue:
 
     @contextmanager
     def _synced(self) -> Iterator[None]:
-        """For a change that must not be undone by a power cut, since a pack then shrinks."""
+        """Sync the commits made inside, for a change that the packs could not restore."""
         with self._lock:
             self._run("PRAGMA synchronous = FULL")
             try:

@@ -63,7 +63,7 @@ class DataDirectory:
         self._format.touch()
 
     def claim_index(self, *, shared: bool) -> None:
-        """Until `close`. Processes can share a cluster, and an embedded index takes one alone."""
+        """Lock the index until `close`. Processes can share OpenSearch, but not DuckDB."""
         descriptor = os.open(self._format, os.O_RDONLY)
         self._stack.callback(os.close, descriptor)
         if not lock_by(descriptor, 0, shared=shared):
@@ -87,7 +87,7 @@ class DataDirectory:
             raise PerflogError(f"{self._format} is missing; restore the archive from a backup")
         if not wanted:
             raise UsageError(f"{self.path} holds no store; give the --data of `serve` or `import`")
-        # The store deletes what it takes for its index and its scratch.
+        # The store deletes directories that are named like its index or its scratch directories.
         if (taken := self._foreign()) and not self._format.exists():
             raise UsageError(
                 f"{self.path} holds no store, but has {taken.name}; give a new or empty directory"
@@ -98,7 +98,7 @@ class DataDirectory:
         sync_directory(self.path.absolute().parent)
 
     def _foreign(self) -> Path | None:
-        """Something under a name that a store would use."""
+        """An entry of the directory whose name a store would use for itself."""
         for path in self.path.glob("*"):
             if path.name == "index" or SCRATCH.fullmatch(path.name):
                 return path

@@ -65,7 +65,8 @@ class Pack:
     def __init__(self, directory: Path, number: int, identity: str) -> None:
         self.number = number
         self.path = directory / f"{number:015d}.pack"
-        # An uploader cannot know the seed, and so cannot plant an entry for `entries` to find.
+        # Uploaders do not know the CRC's seed. So when `entries` searches past damage, it cannot
+        # mistake uploaded bytes for a header.
         self._seed = zlib.crc32(identity.encode())
 
     @staticmethod
@@ -187,7 +188,7 @@ class Pack:
         if magic != _MAGIC or size > _MAX_HEADER:
             return False
         rest = file.read(size)
-        # JSON is ASCII. A damaged size would take in the compressed lines after it.
+        # A header is ASCII. If its size were damaged instead, `rest` would hold compressed bytes.
         return len(rest) < size - _CRC_SIZE and rest.isascii()
 
     def _header(self, upload: Upload, lengths: tuple[int, ...]) -> bytes:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from perflog.internal.errors import PerflogError
+from perflog.internal.protocol import ReceiptFields
 from perfstore.archive.segment import Origin, Segment
 
 
@@ -44,7 +45,7 @@ def file_key(origin: Origin, digest: str | None = None) -> bytes:
 
 @dataclass(frozen=True)
 class FileEnd:
-    """The last upload to a file. It is remembered past retention."""
+    """The last upload to a file. It outlives retention, so that the file is not stored again."""
 
     offset: int
     end: int
@@ -67,11 +68,17 @@ class Receipt:
     records: int
     rejected: int
     duplicate: bool
-    #: Of the body, uncompressed.
+    #: The body's uncompressed size.
     size: int
 
-    def as_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "size"}
+    def as_dict(self) -> ReceiptFields:
+        return ReceiptFields(
+            sha256=self.sha256,
+            end=self.end,
+            records=self.records,
+            rejected=self.rejected,
+            duplicate=self.duplicate,
+        )
 
 
 class Conflict(PerflogError):

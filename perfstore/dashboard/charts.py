@@ -14,15 +14,15 @@ from perfstore.findings.scope import Key, Scope, key_of
 Chart = dict[str, Any]
 Line = dict[str, Any]
 
-#: In a chart of a whole period.
+#: About how many points a chart of a whole period has.
 STEPS = 100
-_LONGEST_LABEL = 80
+_MAX_LABEL = 80
 
 
 def chart(title: str, period: Scope, unit: str, lines: list[Line], **more: Any) -> Chart:
     """`more` may give a `link`, a `note`, and `beside`: a line on an axis of its own."""
     span = [format_time(period.since), format_time(period.until)]
-    return {"title": title[:_LONGEST_LABEL], "range": span, "unit": unit, "lines": lines, **more}
+    return {"title": title[:_MAX_LABEL], "range": span, "unit": unit, "lines": lines, **more}
 
 
 def line(name: str, rows: Iterable[Row], statistic: str) -> Line:
@@ -31,7 +31,7 @@ def line(name: str, rows: Iterable[Row], statistic: str) -> Line:
     for row in rows:
         points[row["time"]] += row[statistic]
     times = sorted(points)
-    return {"name": name[:_LONGEST_LABEL], "x": times, "y": [points[time] for time in times]}
+    return {"name": name[:_MAX_LABEL], "x": times, "y": [points[time] for time in times]}
 
 
 def percentiles(rows: list[Row]) -> list[Line]:

@@ -16,14 +16,14 @@ from perfstore.dashboard.charts import grouped
 from perfstore.dashboard.question import Question
 from perfstore.findings.scope import TIMINGS, Scope, is_, key_of
 
-#: Hosts publish every 15 minutes.
+#: A host is silent once it has missed four of its 15-minute uploads.
 _SILENT = timedelta(hours=1)
 #: A job counts as running while its samples keep coming.
 _RUNNING = timedelta(minutes=45)
 _STALLED = timedelta(minutes=15)
 _TREND_STEPS = 36
-_MOST_METRICS = 100
-_MOST_STALLED, _MOST_STALLED_A_HOST = 200, 20
+_MAX_METRICS = 100
+_MAX_STALLED, _MAX_STALLED_PER_HOST = 200, 20
 #: A hint needs less proof than the host page's explanation, but more than a handful of records.
 _HINT_RECORDS, _HINT_RATIO, _HINT_ERRORS = 30, 1.5, 4
 
@@ -43,12 +43,12 @@ def page(question: Question) -> dict[str, Any]:
         for host in question.store.hosts()
     ]
     hosts.sort(key=lambda h: (not h["silent"], -(h["slowed"] or {}).get("ratio", 0), h["host"]))
-    metrics = list(timings.largest(_MOST_METRICS + 1, "sum", "system", "metric").values())
+    metrics = list(timings.largest(_MAX_METRICS + 1, "sum", "system", "metric").values())
     stalled = _stalled(Scope(question.store, now - _RUNNING, now + _RUNNING))
     return {
         "hosts": hosts,
-        "metrics": metrics[:_MOST_METRICS],
-        "more_metrics": len(metrics) > _MOST_METRICS,
+        "metrics": metrics[:_MAX_METRICS],
+        "more_metrics": len(metrics) > _MAX_METRICS,
         "stalled": _longest(stalled),
         "all_stalled": sum(map(len, stalled)),
     }
@@ -111,7 +111,7 @@ def _stalled(recent: Scope) -> list[list[Record]]:
 
 
 def _longest(stalled: list[list[Record]]) -> list[Record]:
-    """No one host can fill the list."""
+    """The longest stalls, with a limit for each host so that no one host fills the list."""
     still = attrgetter("value")
-    shares = (nlargest(_MOST_STALLED_A_HOST, jobs, key=still) for jobs in stalled)
-    return nlargest(_MOST_STALLED, chain.from_iterable(shares), key=still)
+    shares = (nlargest(_MAX_STALLED_PER_HOST, jobs, key=still) for jobs in stalled)
+    return nlargest(_MAX_STALLED, chain.from_iterable(shares), key=still)

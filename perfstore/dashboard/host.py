@@ -16,8 +16,8 @@ from perfstore.dashboard.question import Question
 from perfstore.findings.scope import TIMINGS, Scope, is_
 from perfstore.findings.slowdowns import slowdowns
 
-_MOST_CHARTS = 60
-_MOST_LINES = 16
+_MAX_CHARTS = 60
+_MAX_LINES = 16
 _SLOWEST = 20
 #: Transfers are totalled for each minute, so no rate can have shorter steps.
 _MINUTE = timedelta(minutes=1)
@@ -37,8 +37,8 @@ def page(question: Question) -> dict[str, Any]:
         "facts": facts,
         "last_heard": last and format_time(parse_time(last) + timedelta(seconds=1)),
         "findings": findings,
-        "timings": charts[:_MOST_CHARTS],
-        "more_timings": len(charts) > _MOST_CHARTS,
+        "timings": charts[:_MAX_CHARTS],
+        "more_timings": len(charts) > _MAX_CHARTS,
         "jobs": list(_job_charts(period, step)),
         "staging": list(_staging_charts(period, max(step, _MINUTE))),
         "slowest": list(timings.records(_SLOWEST, slowest=True)),
@@ -48,12 +48,12 @@ def page(question: Question) -> dict[str, Any]:
 def _timing_charts(
     question: Question, period: Scope, step: timedelta, findings: list[Row]
 ) -> list[Chart]:
-    """Those that slowed come first, and then those that took the most time in all."""
+    """A chart for each timing: first those that slowed, then by total time."""
     one_minute = period.where(is_("metric", "loadavg"), Not(is_("period", "5m", "15m")))
     load = line("load", one_minute.summary(step=step), "mean")
     timings, by = period.where(TIMINGS, question.where), ("system", "metric")
     slowed = [(finding["system"], finding["metric"], "s") for finding in findings]
-    keys = list(dict.fromkeys([*slowed, *timings.largest(_MOST_CHARTS + 1, "sum", *by)]))
+    keys = list(dict.fromkeys([*slowed, *timings.largest(_MAX_CHARTS + 1, "sum", *by)]))
     return [
         chart(
             *(metric, period, "s", percentiles(rows)),
@@ -114,4 +114,4 @@ def _steps(
         found[row["metric"]][row[name] or ""].append(row)
     for groups in found.values():
         sums = Counter({label: sum(row["sum"] for row in rows) for label, rows in groups.items()})
-        yield {label: groups[label] for label, _ in sorted(sums.most_common(_MOST_LINES))}
+        yield {label: groups[label] for label, _ in sorted(sums.most_common(_MAX_LINES))}

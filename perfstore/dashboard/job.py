@@ -12,8 +12,8 @@ from perfstore.dashboard.charts import STEPS, Chart, chart, grouped, line
 from perfstore.dashboard.question import Question
 from perfstore.findings.scope import Scope, is_
 
-_MOST_RECORDS = 2000
-_MOST_CHARTS = 24
+_MAX_RECORDS = 2000
+_MAX_CHARTS = 24
 _SECOND = timedelta(seconds=1)
 _FOR_EVER = datetime(2999, 1, 1, tzinfo=UTC)
 
@@ -23,27 +23,27 @@ def page(question: Question) -> dict[str, Any]:
     period = Scope.of(
         question.store, question.time("since") or EPOCH, question.time("until") or _FOR_EVER
     ).where(is_("jobid", jobid), question.where)
-    records = list(period.records(_MOST_RECORDS + 1))
+    records = list(period.records(_MAX_RECORDS + 1))
     return {
         "id": jobid,
         "hosts": sorted({record.host for record in records if record.host}),
         "config": _latest(period.where(is_("metric", "jobconfig"))),
         "environment": _latest(period.where(is_("metric", "jobenv"))),
         "progress": _progress(period),
-        "records": records[:_MOST_RECORDS],
-        "cut": len(records) > _MOST_RECORDS,
+        "records": records[:_MAX_RECORDS],
+        "cut": len(records) > _MAX_RECORDS,
     }
 
 
 def _latest(snapshots: Scope) -> list[Record]:
-    """A changed file is recorded whole, so its last records say what it holds: on each host."""
+    """What a job file last held on each host. Every change records the whole file."""
     by_time: dict[object, list[Record]] = {}
     for record in snapshots.records():
         owner = record.host, record.params.get("uid")
         if owner not in by_time or by_time[owner][0].time != record.time:
             by_time[owner] = []
         by_time[owner].append(record)
-    return [record for snapshot in by_time.values() for record in snapshot][:_MOST_RECORDS]
+    return [record for snapshot in by_time.values() for record in snapshot][:_MAX_RECORDS]
 
 
 def _progress(job: Scope) -> list[Chart]:
@@ -59,7 +59,7 @@ def _progress(job: Scope) -> list[Chart]:
     rows = life.summary("key", "host", step=step)
     shown = replace(life, since=first - step, until=last + step)
     charts = []
-    for (key,), of_key in list(grouped(rows, "key").items())[:_MOST_CHARTS]:
+    for (key,), of_key in list(grouped(rows, "key").items())[:_MAX_CHARTS]:
         lines = [line(host, each, "max") for (host,), each in grouped(of_key, "host").items()]
         charts.append(chart(key or "progress", shown, "count", lines))
     return charts

@@ -11,7 +11,7 @@ from perfstore.findings.comparison import compare
 from perfstore.findings.scope import is_
 
 #: More lines than this cannot be told apart. The table has every host.
-_MOST_LINES = 8
+_MAX_LINES = 8
 
 
 def page(question: Question) -> dict[str, Any]:
@@ -22,7 +22,7 @@ def page(question: Question) -> dict[str, Any]:
     charts = []
     for (unit,), of_unit in grouped(hosts, "unit").items():
         names = list(dict.fromkeys(row["host"] for row in of_unit))
-        shown = sorted(names[:_MOST_LINES])
+        shown = sorted(names[:_MAX_LINES])
         records = period.where(is_("metric", name), is_("unit", unit), question.where)
         steps = records.where(is_("host", *shown)).summary("host", step=period.step(STEPS))
         by_host = grouped(steps, "host")

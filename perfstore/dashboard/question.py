@@ -14,8 +14,8 @@ from perfstore.findings.scope import Scope
 from perfstore.store import Store
 
 _CARRIED = ("since", "until", "where")
-#: Of a name in a link. A host can make one far longer than any URL.
-_LONGEST_NAME = 500
+#: Names in links are cut to this length, since a host can send one far longer than any URL.
+_MAX_NAME = 500
 
 
 @dataclass
@@ -43,16 +43,16 @@ class Question:
 
     @cached_property
     def period(self) -> Scope:
-        """Without `where`, which is for a page's timings and not for the load beside them."""
+        """The period alone. Pages apply `where` to their timings, but not to the load."""
         return Scope.of(self.store, self.time("since"), self.time("until"))
 
     def link(self, path: str, **params: str | None) -> str:
-        """To another page, for the same period and filter unless `params` says otherwise."""
-        given = {name: text and text[:_LONGEST_NAME] for name, text in params.items()}
+        """A link to another page, for the same period and filter unless `params` says otherwise."""
+        given = {name: text and text[:_MAX_NAME] for name, text in params.items()}
         wanted = {**{name: self.text(name) for name in _CARRIED}, **given}
         query = urlencode({name: text for name, text in wanted.items() if text})
         return f"{path}?{query}" if query else path
 
     def job_link(self, jobid: str) -> str:
-        """To all of a job's records, whatever this page's period and filter."""
+        """A link to all of a job's records, whatever this page's period and filter."""
         return self.link("/job", id=jobid, **dict.fromkeys(_CARRIED))

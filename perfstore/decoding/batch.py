@@ -16,8 +16,8 @@ from perfstore.decoding.rows import PackedRow, Series, from_micros, pack, to_mic
 if TYPE_CHECKING:
     from perfstore.decoding.vectorised import Table
 
-_IN_MEMORY = 1 << 20
-_PART_SIZE = 4 << 20
+_MAX_IN_MEMORY = 1 << 20
+_MAX_PART_SIZE = 4 << 20
 _ROW_OVERHEAD = 400
 
 
@@ -39,10 +39,11 @@ class Batch:
         self.resources = ExitStack()
         self._span: list[int] = []
         self._newest_version: tuple[int, str] | None = None
-        # One entry for each pickle in the file, which is ours alone and has no name.
+        # Each part is pickled into the file, which has no name, so no one else can write to it.
+        # This list has each part's DuckDB table, or `None` if its rows are in the pickle.
         self._tables: list[Table | None] = []
         directory = str(scratch) if scratch else None
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=directory)  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(_MAX_IN_MEMORY, dir=directory)  # noqa: SIM115
         self.resources.callback(self._file.close)
 
     def __enter__(self) -> Batch:
@@ -77,7 +78,7 @@ class Batch:
             yield Part(series, rows if table is None else table)
 
     def add_records(self, placed: Iterable[tuple[int, Record]]) -> None:
-        """Take records, each with its place in the segment."""
+        """Add records, each with its place in the segment."""
         numbers: dict[tuple[Any, ...], int] = {}
         rows: list[PackedRow] = []
         size = 0
@@ -89,7 +90,7 @@ class Batch:
             packed = pack(record.params)
             rows.append((place, number, to_micros(record.time), packed, float(record.value)))
             size += len(packed) + _ROW_OVERHEAD
-            if size > _PART_SIZE:
+            if size > _MAX_PART_SIZE:
                 self._add_rows([Series(*fields) for fields in numbers], rows)
                 numbers, rows, size = {}, [], 0
         if rows:
@@ -98,7 +99,7 @@ class Batch:
     def add_table(
         self, series: Sequence[Series], spans: Iterable[tuple[int, int]], table: Table, count: int
     ) -> None:
-        """Take `count` records that are in DuckDB, with the first and last time of each series."""
+        """Add `count` records that are in DuckDB, with the first and last time of each series."""
         self._keep(Part(series, table), spans, count)
 
     def _add_rows(self, series: Sequence[Series], rows: list[PackedRow]) -> None:

@@ -39,7 +39,7 @@ def series_of(record: Record) -> Series:
 def pack(params: Mapping[str, str]) -> str:
     """`;key=value` for each parameter, escaped as in a line.
 
-    There is one spelling for each, and `;key=` can be nothing but the start of that parameter.
+    Filters search this text, so each parameter has one spelling, and `;key=` only ever starts one.
     Packed text taken straight from a line may repeat a key. The last one counts.
     """
     return "".join([f";{escape_key(key)}={escape(text)}" for key, text in params.items()])

@@ -1,8 +1,8 @@
 """The line shapes that make up large files, as SQL.
 
-Each query takes a strict part of what the reader does, and leaves all other lines to it. From the
-table `lines (line, number)` it gives `number`, `time`, `params`, `value`, and a `head`: a text
-from which the shape's function can tell the series.
+Each query accepts only well-formed lines of its shape, and leaves all others to the Python parser.
+From the table `lines (line, number)` it gives `number`, `time`, `params`, `value` and `head`. The
+head is the part of the line that names its series.
 """
 
 from __future__ import annotations
@@ -24,11 +24,12 @@ class Shape(NamedTuple):
     example: Callable[[str], Record | None]
 
 
-# DuckDB checks the day, but it would take 24:00:00.
+# DuckDB refuses an impossible day but accepts 24:00:00, so the pattern checks the hour.
 _SECOND = r"(19[7-9]\d|2[01]\d\d)-\d\d-\d\dT([01]\d|2[0-3]):[0-5]\d:[0-5]\d"
 _TIME = "epoch_us(try_cast(field[1] AS TIMESTAMP))"
 
-# Only what `pack` would write just so. U+FFFD may stand for bytes that are not UTF-8.
+# Parameters are taken only if `pack` would spell them the same way. U+FFFD is left out because it
+# may stand for bytes that are not UTF-8.
 _CHARACTER = r"([^%,;\x00-\x20\x7f-\x9f\x{2028}\x{2029}\x{fffd}]|%25|%2C|%3B)"
 _PAIR = rf"[\w.-]+=({_CHARACTER}( *{_CHARACTER})*)?"
 _QUANTITY = r"-?\d{1,30}(\.\d{1,30})?(e[+-]?\d\d?)? [a-zB/]+"
@@ -52,7 +53,7 @@ def _own_example(head: str) -> Record | None:
         record = own.read_exact(f"2000-01-01T00:00:00.000000Z, {names}, -, 1 {unit}\n")
     except ValueError:
         return None
-    # The reader makes many records of a job's blob.
+    # One jobmon line can hold a whole job file, which the parser turns into many records.
     return None if record is None or record.system == "jobmon" or "\ufffd" in head else record
 
 

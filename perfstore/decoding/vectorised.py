@@ -15,22 +15,23 @@ import duckdb
 
 from perfstore.database import Connection, fetched
 from perfstore.decoding.batch import Batch
-from perfstore.decoding.origin import DecodeContext
+from perfstore.decoding.context import DecodeContext
 from perfstore.decoding.rows import PLACES_IN_LINE, Series, series_of
 from perfstore.decoding.shapes import SHAPES, Shape
-from perfstore.decoding.staging import Staging
+from perfstore.decoding.staging import staging_schema
 
 _WORKERS = min(4, os.cpu_count() or 1)
-# Pieces of very short lines, or with one very long, would take much memory and give few records.
-_SHORTEST_LINE = 24
-_LARGEST_PIECE = 5 << 20
+# Python reads a piece whose lines are very short, or that holds a very long one. In DuckDB such a
+# piece would take much memory and give few records.
+_MIN_MEAN_LINE = 24
+_MAX_PIECE = 5 << 20
 
-# The same threads serve every segment, since a new one must fault in a heap of its own.
+# All segments share these threads, because each new thread pays page faults for its own heap.
 _workers = ThreadPoolExecutor(_WORKERS, "decode")
 
 
 class Table(NamedTuple):
-    """Lines that are held in DuckDB, beside a table that numbers the series of their heads."""
+    """Decoded lines in DuckDB. A second table, `NAME_heads`, gives each head its series."""
 
     database: Connection
     name: str
@@ -70,11 +71,10 @@ _Lines = Iterable[tuple[int, bytes]]
 
 
 def take_common_lines(
-    pieces: Iterable[bytes], origin: DecodeContext, batch: Batch, scratch: Path | None
+    pieces: Iterable[bytes], context: DecodeContext, batch: Batch, scratch: Path | None
 ) -> Iterator[tuple[int, bytes]]:
     """Add the lines of the common shapes to `batch`, and yield the others with their numbers."""
-    staging = Staging(scratch)
-    batch.resources.callback(staging.close)
+    database, schema = batch.resources.enter_context(staging_schema(scratch))
     running: deque[Future[tuple[list[_Found], _Lines]]] = deque()
 
     def collect() -> _Lines:
@@ -87,7 +87,7 @@ def take_common_lines(
         start = 1
         for piece in pieces:
             count = piece.count(b"\n")
-            work = _Piece(staging.database, origin, piece, start, count)
+            work = _Piece(database, schema, context, piece, start, count)
             running.append(_workers.submit(work.read))
             start += count
             if len(running) > _WORKERS:
@@ -96,14 +96,14 @@ def take_common_lines(
             yield from collect()
     finally:
         wait(running)
-    staging.settle()
 
 
 class _Piece(NamedTuple):
     """Some lines of a segment. Only the segment's last can lack its newline."""
 
     database: Connection
-    origin: DecodeContext
+    schema: str
+    context: DecodeContext
     data: bytes
     #: The number of the first line, and how many have a newline.
     start: int
@@ -111,7 +111,7 @@ class _Piece(NamedTuple):
 
     def read(self) -> tuple[list[_Found], _Lines]:
         everything = enumerate(io.BytesIO(self.data), self.start)
-        if not self.lines * _SHORTEST_LINE <= len(self.data) <= _LARGEST_PIECE:
+        if not self.lines * _MIN_MEAN_LINE <= len(self.data) <= _MAX_PIECE:
             return [], everything
         text = str(memoryview(self.data)[: max(0, self.data.rfind(b"\n"))], "utf-8", "replace")
         if "\r" in text:
@@ -122,11 +122,11 @@ class _Piece(NamedTuple):
             with self.database.cursor() as cursor:
                 for number, shape in enumerate(SHAPES):
                     if missing and all(mark in self.data for mark in shape.marks):
-                        table = Table(self.database, f"piece_{self.start}_{number}")
+                        table = Table(self.database, f"{self.schema}.piece_{self.start}_{number}")
                         found.append(self._select(cursor, shape, text, table))
                         missing -= found[-1].records
                 taken = self._taken(cursor, found) if missing else None
-        except duckdb.Error:  # For want of memory or disk, say. The reader needs neither.
+        except duckdb.Error:  # DuckDB may be short of memory or disk, which Python does not need.
             return [], everything
         others = () if taken is None else (line for line in everything if line[0] not in taken)
         return [each for each in found if each.records], others
@@ -150,7 +150,7 @@ class _Piece(NamedTuple):
             for head, first, last, count in groups:
                 if count and (example := shape.example(head)):
                     heads.append_row(head, len(series))
-                    series.append(series_of(self.origin.stored(example)))
+                    series.append(series_of(self.context.stored(example)))
                     spans.append((first, last))
                     records += count
         return _Found(table, series, spans, records)

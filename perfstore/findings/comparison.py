@@ -18,8 +18,8 @@ from perfstore.findings.scope import Scope, is_
 _VERSIONED = Comparison("version", False, "~", "*")
 _FIGURES = ("count", "p50", "p95")
 _STEPS = 200
-#: For each host and unit: those with the most records.
-_MOST_VERSIONS = 8
+#: How many versions are kept for each host and unit. Those with the most records win.
+_MAX_VERSIONS = 8
 
 
 def compare(period: Scope, metric: str, where: Filter | None = None) -> list[Row]:
@@ -68,7 +68,7 @@ def _host_rows(period: Scope, records: Scope) -> Iterator[Row]:
         for (since, until), (_, version) in zip(pairwise(starts), versions, strict=True):
             limits = (">=", since), ("<", until)
             spans[version].append(And(tuple(Comparison("time", False, *at) for at in limits)))
-        for version in list(spans)[-_MOST_VERSIONS:]:
+        for version in list(spans)[-_MAX_VERSIONS:]:
             parts = unversioned.where(Or(tuple(spans[version]))).summary("host")
             yield from ({**part, "version": version} for part in parts)
 
@@ -78,7 +78,7 @@ def _busiest_versions(rows: Iterable[Row]) -> list[Row]:
     for row in rows:
         own = kept[row["host"], row["unit"]]
         own.append(row)
-        if len(own) > _MOST_VERSIONS:
+        if len(own) > _MAX_VERSIONS:
             own.remove(min(own, key=itemgetter("count")))
     return [row for own in kept.values() for row in own]
 
@@ -88,7 +88,7 @@ def _upgrades(period: Scope) -> dict[str, list[tuple[datetime, str]]]:
     sightings = period.where(is_("metric", "arcversion"), _VERSIONED)
     seen: dict[tuple[str, str], list[str]] = defaultdict(list)
     for row in sightings.summary("host", "version", step=period.step(_STEPS)):
-        # A step with a change has the old version and the new.
+        # At most two versions are kept for a step: the one before a change, and the one after.
         seen[row["host"], row["time"]][1:] = [row["version"]]
     upgrades: dict[str, list[tuple[datetime, str]]] = defaultdict(list)
     for (host, time), versions in sorted(seen.items()):

@@ -25,8 +25,8 @@ from perfstore.store import Store
 #: A group's labels, and then its unit.
 Key = tuple[Any, ...]
 
-#: Figures are held within this, so that adding a few of them up cannot overflow.
-_LARGEST = 1e300
+#: Figures are clamped to this, so that adding a few of them up cannot overflow.
+_MAX_FIGURE = 1e300
 _DEFAULT_LENGTH = timedelta(days=1)
 _YEARS = range(1970, 3000)
 _STEPS = [
@@ -37,7 +37,7 @@ _STEPS = [
 
 
 def is_(name: str, *values: str) -> Filter:
-    """A field or parameter that is one of `values`. Being a tree, it needs no quoting."""
+    """A field or parameter that is one of `values`. The values need no quoting."""
     return Or(tuple(Comparison(*resolve_name(name), "=", value) for value in values))
 
 
@@ -45,7 +45,7 @@ def key_of(row: Row, by: Collection[str]) -> Key:
     return tuple(row[name] for name in by)
 
 
-#: How long a host's work took. The sampler's own time and a job's stall are not that.
+#: The records that say how long a host's work took: not the sampler's own time, nor job stalls.
 TIMINGS = And((is_("unit", "s"), Not(is_("system", "sysinfo", "jobmon"))))
 
 
@@ -105,6 +105,6 @@ class Scope:
 def _bounded(row: Row) -> Row:
     for name in STATISTICS:
         figure = row[name]  # It is None if it overflowed.
-        if figure is None or abs(figure) > _LARGEST:
-            row[name] = math.copysign(_LARGEST, figure or row["mean"] or row["max"] or -1)
+        if figure is None or abs(figure) > _MAX_FIGURE:
+            row[name] = math.copysign(_MAX_FIGURE, figure or row["mean"] or row["max"] or -1)
     return row

@@ -16,7 +16,7 @@ from perflog.internal.records.line import MAX_LINE, format_record
 from perflog.internal.records.record import Record
 from perflog.internal.records.units import UNITS
 from perfstore import decoding
-from perfstore.decoding import DecodeContext, decode, stored_records, vectorised
+from perfstore.decoding import DecodeContext, decode, staging, stored_records, vectorised
 from perfstore.decoding.rows import from_micros, pack, unpack
 from perfstore.index import Selection
 from perfstore.index.embedded import DuckDBIndex
@@ -168,15 +168,20 @@ def test_a_large_segment_reaches_the_index_whole_and_in_order(tmp_path, monkeypa
         assert list(index.records(where('a = "1"'))) == []
 
 
-def test_only_one_batch_waits_in_memory(tmp_path):
+def test_batches_that_outgrow_the_memory_wait_on_the_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr(staging, "MAX_MEMORY", 64 << 20)
     data, scratch = OWN % (b"a=" + b"x" * 2000) * 8000, tmp_path / "scratch"
     scratch.mkdir()
+
+    def spilled():
+        return sum(path.stat().st_size for path in scratch.glob("spill-*/*")) >> 20
+
     with closing(DuckDBIndex(tmp_path / "index")) as index, ExitStack() as stack:
-        batches = [stack.enter_context(decode(io.BytesIO(data), ORIGIN, scratch)) for _ in range(2)]
-        assert len(list(scratch.iterdir())) == 1
-        index.add(FIRST, "digest", batches[-1])
+        batches = [stack.enter_context(decode(io.BytesIO(data), ORIGIN, scratch)) for _ in range(5)]
+        assert spilled()
+        index.add(FIRST, "digest", batches[0])
         assert list(index.recount()) == [(FIRST, 8000)]
-    assert list(scratch.iterdir()) == []
+    assert not spilled()
 
 
 @pytest.mark.parametrize(
@@ -195,11 +200,11 @@ def test_a_batch_tells_its_counts_times_and_latest_version():
         assert summary(batch)[:5] == (3, 1, records[1].time, records[2].time, "new")
 
 
-def test_the_next_batch_gets_the_same_database_and_none_of_its_lines(tmp_path):
-    databases = []
-    for count in (20_000, 10_000):
-        with decode(io.BytesIO(AREX * count), ORIGIN, tmp_path) as batch:
-            [part] = batch.parts()
-            assert len(list(part.rows)) == batch.records == count
-            databases.append(part.rows.database)
-    assert databases[0] is databases[1]
+def test_a_closed_batch_leaves_no_table_behind(tmp_path):
+    def tables():
+        with staging.staging_schema(tmp_path) as (database, _):
+            return database.execute("FROM duckdb_tables()").fetchall()
+
+    with decode(io.BytesIO(AREX * 10_000), ORIGIN, tmp_path):
+        assert tables()
+    assert not tables()

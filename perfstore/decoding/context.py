@@ -1,4 +1,4 @@
-"""Whose a segment is, and what that does to its records."""
+"""What decoding needs to know about a segment's upload."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from datetime import datetime, tzinfo
 from datetime import timezone as fixed_zone
 from typing import Any
 
+from perflog.internal.protocol import with_stored_host
 from perflog.internal.reading.parser import Parser
 from perflog.internal.records.record import Record
 
@@ -28,7 +29,5 @@ class DecodeContext:
         return Parser(self.timezone, self.modified, self.state)
 
     def stored(self, record: Record) -> Record:
-        """`record` under a host name that the uploader has a right to."""
-        named = (record.host or "").lower()
-        host = named if named in self.names and "*" not in named else self.uploader
-        return record if host == record.host else Record(record.time, host, *record[2:])
+        """`record` under the host it names if the certificate lists that, else the uploader."""
+        return with_stored_host(record, self.uploader, self.names)
