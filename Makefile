@@ -43,6 +43,8 @@ bench: .venv/has-dev .venv/has-bench peers
 
 man: .venv/has-dev
 	$(BIN)/python -m scripts.man_pages
+	$(BIN)/python -m tests.perflog.internal.records.test_metrics
+	$(BIN)/python -m tests.system.test_surface
 
 peers:
 	@scripts/install-peers "$(PEERS_DIR)"

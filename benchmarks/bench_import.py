@@ -1,6 +1,6 @@
 """What a program pays to start using us, against `logging`, each in a new interpreter.
 
-`import perflog` defers its parts, so the second row is the one that a short program feels.
+`import perflog` alone loads nothing, so the first record is timed with it.
 """
 
 from __future__ import annotations
@@ -21,8 +21,6 @@ FIRST_RECORD = {
 
 
 def run(scratch: Path) -> Iterator[Result]:
-    imports = {"ours": "import perflog", "theirs": "import logging"}
-    yield Result("import perflog", "import logging", *_costs(scratch, imports), "ms", 1)
     costs = _costs(scratch, FIRST_RECORD)
     for file in (scratch / "perf" / "app.perflog", scratch / "log"):
         delivered(file.name, file.read_bytes().count(b"\n"), 20)
