@@ -1,4 +1,4 @@
-"""Answers as runs of bytes, the same for a route and for a file."""
+"""Records and rows as chunks of JSON Lines, CSV or Parquet, for a route or for a file."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 
 from perflog.internal.cli.output import record_lines, row_lines
 from perfstore.export import write_parquet
+from perfstore.http.streaming import Chunks
 from perfstore.index import Selection
 from perfstore.store import Store
 
-Chunks = Generator[bytes, None, None]
 _T = TypeVar("_T")
 
 _CHUNK = 2**17

@@ -14,11 +14,11 @@ from perflog.internal.errors import UsageError
 from perflog.internal.query.filter import parse_filter
 from perflog.internal.query.summary import DEFAULT_BY, parse_by
 from perflog.internal.times import parse_step, parse_when
-from perfstore.api.answers import Chunks, record_chunks, row_chunks
+from perfstore.api.answers import record_chunks, row_chunks
 from perfstore.findings import explain as explanation
 from perfstore.http import access
 from perfstore.http.keys import STORE
-from perfstore.http.streaming import Lane
+from perfstore.http.streaming import Chunks, Lane
 from perfstore.index import Selection
 
 _T = TypeVar("_T")

@@ -22,6 +22,6 @@ async def _whoami(request: web.Request) -> web.Response:
             "kind": caller.kind,
             "upload": caller.name is not None,
             "reader": caller.is_reader,
-            "warnings": caller.doubts,
+            "warnings": caller.warnings,
         }
     )

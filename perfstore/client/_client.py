@@ -22,7 +22,7 @@ from perflog.internal.query.summary import DEFAULT_BY
 from perflog.internal.records.record import Record, format_time
 from perflog.internal.times import parse_when
 from perfstore.client._output_file import output_file
-from perfstore.client._watch import SILENCE, Item, watch_items
+from perfstore.client._watch import WATCH_TIMEOUT, Item, watch_items
 
 if TYPE_CHECKING:
     from perflog.internal.net.credentials import Password
@@ -35,7 +35,7 @@ _T = TypeVar("_T")
 
 _CHUNK = 2**16
 #: How long the store may stay silent. It sorts an answer before it sends the first line.
-_PATIENCE = 900.0
+_TIMEOUT = 900.0
 
 
 class Client:
@@ -149,13 +149,9 @@ class Client:
 
         Raises `TryLaterError` if no node answers within `wait` seconds, by default 5.
         """
-        try:
-            return next(self._rows("/v1/fetch", {"metric": metric, "wait": wait}))
-        except TryLaterError as error:
-            if not str(error).endswith("notready"):
-                raise
-            remedy = f"no node has sent {metric} yet; is `perforator agent` running on the nodes?"
-            raise TryLaterError(f"{error}: {remedy}") from None
+        remedy = f"no node has sent {metric} yet; is `perforator agent` running on the nodes?"
+        with self._get("/v1/fetch", {"metric": metric, "wait": wait}, if_503=remedy) as response:
+            return self._row(b"".join(self._chunks(response)))
 
     def watch(
         self,
@@ -194,7 +190,7 @@ class Client:
         if timeout is not None and not 0 <= timeout <= threading.TIMEOUT_MAX:
             raise UsageError("timeout must be a number of seconds, or None")
         params = {**_selection(where, since, None), "metric": metrics or None, "interval": interval}
-        return watch_items(partial(self._get, "/v1/watch", params, timeout=SILENCE), timeout)
+        return watch_items(partial(self._get, "/v1/watch", params, timeout=WATCH_TIMEOUT), timeout)
 
     @contextmanager
     def _get(
@@ -202,14 +198,17 @@ class Client:
         path: str,
         params: Mapping[str, Any],
         headers: Mapping[str, str] | None = None,
-        timeout: float = _PATIENCE,
+        timeout: float = _TIMEOUT,
+        if_503: str | None = None,
     ) -> Iterator[requests.Response]:
-        """A 200 whose body is still to be read. A parameter that is `None` is left out."""
+        """Yield a 200 with its body unread. `if_503` explains what a 503 from this route means."""
         with self._session.get(
             self.url + path, params=params, headers=headers, timeout=timeout, stream=True
         ) as response:
             if response.status_code != 200:
                 error = refusal(response)
+                if if_503 and response.status_code == 503:
+                    raise TryLaterError(f"{error}: {if_503}")
                 raise UsageError(str(error)) if response.status_code == 400 else error
             yield response
 
@@ -255,7 +254,7 @@ def _selection(where: str | None, since: When, until: When) -> dict[str, str | N
 
 
 def _instant(when: When) -> str | None:
-    """Settled here, so that `yesterday` is the caller's and not the store's."""
+    """The client reads times itself, so that `yesterday` is in its zone and not the store's."""
     if when is None:
         return None
     return format_time(parse_when(when) if isinstance(when, str) else when)

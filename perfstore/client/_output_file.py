@@ -21,7 +21,7 @@ def output_file(path: Path) -> Iterator[BinaryIO]:
     path = path.resolve()
     if not path.parent.is_dir():
         raise UsageError(f"{path.parent} is not a directory")
-    # Not `_durable.replacing`: the mode of a user's file follows the umask.
+    # `durable.replacing` will not do here, since the mode of a user's file follows the umask.
     partial = path.with_name(f".{os.urandom(4).hex()}.partial")
     try:
         with partial.open("xb") as file:

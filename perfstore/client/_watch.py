@@ -18,10 +18,10 @@ from perflog.internal.errors import PerflogError, TryLaterError
 from perflog.internal.records.record import Record, parse_time
 
 #: The store sends something every 5 s, so a longer silence is a dead connection.
-SILENCE = 30.0
+WATCH_TIMEOUT = 30.0
 
 _FIRST_PAUSE = 0.25
-_LONGEST_PAUSE = 15.0
+_MAX_PAUSE = 15.0
 _CHUNK = 2**16
 _CHUNKS_AHEAD = 8
 
@@ -38,7 +38,7 @@ class Sample(NamedTuple):
 
 
 class Notice(NamedTuple):
-    """News of the watch itself."""
+    """A message about the watch itself, and not a measurement."""
 
     #: `caught-up`, `missed` or `disconnected`.
     kind: str
@@ -67,7 +67,7 @@ def watch_items(connect: Connect, timeout: float | None) -> Generator[list[Item]
 
 
 class _Listener:
-    """Reads in a thread, since a read that times out cannot be taken up again."""
+    """Reads in a thread, because a response cannot be read further once a read has timed out."""
 
     def __init__(self, connect: Connect) -> None:
         # Bounded, so that a slow caller lags at the store and not in this process's memory.
@@ -80,7 +80,7 @@ class _Listener:
 
     def stop(self) -> None:
         self._stopping.set()
-        with suppress(queue.Empty):  # Makes room, should the thread be waiting for some.
+        with suppress(queue.Empty):  # The thread may be blocked on a full queue.
             while True:
                 self.arrivals.get_nowait()
         # Before urllib3 2.3 there is no such method, and the next heartbeat ends the read.
@@ -95,7 +95,7 @@ class _Listener:
                 for items in self._listen():
                     if self._stopping.is_set():
                         return
-                    if items:  # An id alone comes even from a store that then fails each time.
+                    if items:  # Even a store that fails each time sends a heartbeat first.
                         pause = _FIRST_PAUSE
                         self.arrivals.put(items)
             except Exception as error:
@@ -106,7 +106,7 @@ class _Listener:
                 if pause == _FIRST_PAUSE:
                     self.arrivals.put([Notice("disconnected", f"{error}; resuming")])
                 self._stopping.wait(pause * random.uniform(0.5, 1))
-                pause = min(2 * pause, _LONGEST_PAUSE)
+                pause = min(2 * pause, _MAX_PAUSE)
 
     def _listen(self) -> Iterator[list[Item]]:
         with self._connect({"Last-Event-ID": self._cursor} if self._cursor else {}) as response:

@@ -9,14 +9,14 @@ from perflog.internal.errors import PerflogError
 
 _STORE_PYTHON = (3, 11)
 _MODULES = {
-    "store": ("aiohttp", "duckdb", "jinja2", "OpenSSL", "plotly"),
+    "store": ("aiohttp", "charset_normalizer", "duckdb", "jinja2", "numpy", "OpenSSL", "plotly"),
     "opensearch": ("opensearchpy",),
 }
 
 
 def require_store(*, opensearch: bool = False) -> None:
     """Raise unless the store can run here. Call it before importing any of the store."""
-    # The name is not spelt out for pip, which would look for it on PyPI.
+    # The remedy names the source directory, because pip would look for our name in a registry.
     extra = "opensearch" if opensearch else "store"
     remedy = f"run `pip install '.[{extra}]'` in arc-perflog's source directory"
     if sys.version_info < _STORE_PYTHON:

@@ -1,4 +1,4 @@
-"""The options that say which store a command is for."""
+"""The options that say which store a command is for, and which of its records."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from perflog.internal.cli.options import since_option, timezone_option, until_option, where_option
 from perflog.internal.errors import PerflogError, UsageError
 from perflog.internal.query.filter import parse_filter
 from perfstore.commands._extras import require_store
@@ -107,6 +108,11 @@ def source_options(command: _Command) -> _Command:
 def client_options(command: _Command) -> _Command:
     """As `source_options`, for a command that needs a running store."""
     return _with_source(command, _CLIENT_OPTIONS)
+
+
+def selection_options(command: _Command) -> _Command:
+    """Give a command `where`, `since`, `until` and `timezone`."""
+    return where_option(since_option(until_option(timezone_option(command))))
 
 
 def selection(where: str | None, since: datetime | None, until: datetime | None) -> Selection:

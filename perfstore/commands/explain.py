@@ -9,26 +9,19 @@ import click
 
 from perflog.internal.cli.options import (
     format_option,
-    since_option,
-    timezone_option,
-    until_option,
-    where_option,
 )
 from perflog.internal.cli.output import print_lines, row_lines
 from perflog.internal.cli.program import printable, warn
 from perflog.internal.query.summary import Row
 from perflog.internal.records.units import readable
-from perfstore.commands._options import Source, selection, source_options
+from perfstore.commands._options import Source, selection, selection_options, source_options
 
 
 @click.command("explain")
 @source_options
 @click.option("--host", metavar="NAME", help="Rank what slowed on this host.")
 @click.option("--metric", metavar="NAME", help="With no --host, compare its versions and hosts.")
-@where_option
-@since_option
-@until_option
-@timezone_option
+@selection_options
 @format_option
 def command(
     source: Source,

@@ -12,11 +12,10 @@ from typing import BinaryIO
 
 import click
 
-from perflog.internal.cli.options import since_option, timezone_option, until_option, where_option
 from perflog.internal.cli.program import say
 from perflog.internal.errors import UsageError
 from perflog.internal.records.units import readable
-from perfstore.commands._options import Source, selection, source_options
+from perfstore.commands._options import Source, selection, selection_options, source_options
 from perfstore.commands._progress import progress
 
 _FORMATS = {".parquet": "parquet", ".csv": "csv", ".jsonl": "json", ".json": "json"}
@@ -25,10 +24,7 @@ _FORMATS = {".parquet": "parquet", ".csv": "csv", ".jsonl": "json", ".json": "js
 @click.command("export")
 @click.argument("file", type=click.Path(dir_okay=False, readable=False), default="-")
 @source_options
-@where_option
-@since_option
-@until_option
-@timezone_option
+@selection_options
 @click.option(
     "--format",
     type=click.Choice(["parquet", "csv", "json"], case_sensitive=False),

@@ -1,4 +1,4 @@
-"""`perfstore fetch`"""
+"""`perfstore fetch`."""
 
 from __future__ import annotations
 

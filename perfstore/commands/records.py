@@ -10,23 +10,16 @@ import click
 
 from perflog.internal.cli.options import (
     format_option,
-    since_option,
-    timezone_option,
-    until_option,
-    where_option,
 )
 from perflog.internal.cli.output import print_lines, record_lines
 from perflog.internal.cli.program import say
 from perflog.internal.records.record import Record
-from perfstore.commands._options import Source, selection, source_options
+from perfstore.commands._options import Source, selection, selection_options, source_options
 
 
 @click.command("records")
 @source_options
-@where_option
-@since_option
-@until_option
-@timezone_option
+@selection_options
 @format_option
 def command(
     source: Source,

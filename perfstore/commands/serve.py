@@ -1,4 +1,4 @@
-"""`perfstore serve`"""
+"""`perfstore serve`."""
 
 from __future__ import annotations
 

@@ -9,23 +9,16 @@ import click
 from perflog.internal.cli.options import (
     by_option,
     format_option,
-    since_option,
     step_option,
-    timezone_option,
-    until_option,
-    where_option,
 )
 from perflog.internal.cli.output import print_lines, row_lines
 from perflog.internal.cli.program import say
-from perfstore.commands._options import Source, selection, source_options
+from perfstore.commands._options import Source, selection, selection_options, source_options
 
 
 @click.command("summary")
 @source_options
-@where_option
-@since_option
-@until_option
-@timezone_option
+@selection_options
 @by_option
 @step_option
 @format_option

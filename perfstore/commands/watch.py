@@ -1,4 +1,4 @@
-"""`perfstore watch`"""
+"""`perfstore watch`."""
 
 from __future__ import annotations
 
@@ -79,7 +79,7 @@ def command(
             metrics=metrics,
             interval=seconds,
             where=where,
-            # What a node had yet to publish would all count in the first interval.
+            # For rates, leave out the nodes' backlog, which would all count in the first interval.
             since=_now() if rate else since,
             timeout=_TICK if rate else None,
         )
@@ -89,7 +89,7 @@ def command(
 
 
 def _records(batches: Iterable[list[Item]]) -> Iterator[Record]:
-    """One stream for every format. What is no measurement goes to standard error."""
+    """Records and samples, all as records. Notices and nodes' errors go to standard error."""
     from perfstore.client import Notice
 
     troubles: dict[tuple[str, str], str | None] = {}
@@ -129,20 +129,8 @@ def _rates(batches: Iterable[list[Item]], seconds: float) -> Iterator[list[Item]
             now = _now()
             for (host, system, metric), count in sorted(counts.items()):
                 params = {"of": metric, "records": str(count), "per": "second"}
-                yield [
-                    Record(
-                        now,
-                        host,
-                        None,
-                        system,
-                        "live",
-                        None,
-                        "rate",
-                        params,
-                        count / elapsed,
-                        "count",
-                    )
-                ]
+                rate = "rate", params, count / elapsed, "count"
+                yield [Record(now, host, None, system, "live", None, *rate)]
             # A rate that has fallen to zero is shown once more.
             counts = defaultdict(int, {key: 0 for key, count in counts.items() if count})
             start += elapsed

@@ -1,4 +1,4 @@
-"""Who is asking. Each call judges afresh, so a long stream can ask again as it goes."""
+"""Who is asking. Each call checks again, so that a long stream notices a revocation or a ban."""
 
 from __future__ import annotations
 
@@ -10,8 +10,6 @@ from aiohttp import web
 from perfstore.http.errors import Refusal
 from perfstore.http.keys import TRUST
 from perfstore.trust.policy import Caller, Peer, Untrusted
-
-__all__ = ["Caller", "Host", "caller", "identify", "require_host", "require_reader", "subject"]
 
 _PEER: web.RequestKey[Peer | None] = web.RequestKey("peer")
 _LOCAL_USER = Caller("the local UI", "", "person", name=None, names=(), is_reader=True)
@@ -40,7 +38,7 @@ def identify(request: web.Request, peer: Peer | None) -> None:
 
 
 def subject(request: web.Request) -> str:
-    """For the log, whether or not the caller is trusted."""
+    """The caller's subject for the log, whether or not the caller is trusted."""
     if _PEER not in request:
         return "a client that has left"
     peer = request[_PEER]

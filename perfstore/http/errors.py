@@ -1,4 +1,4 @@
-"""Every failure is answered as JSON, `{"error": "..."}`, and logged with who met it."""
+"""From an exception in a handler to a status and a JSON body, `{"error": "..."}`."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Refusal(Exception):
 
 
 def as_refusal(error: Exception) -> Refusal:
-    """The answer to what a handler raised. What is the store's own fault is logged in full."""
+    """The answer to what a handler raised. A fault of the store's own is also logged."""
     if isinstance(error, Refusal):
         return error
     if isinstance(error, web.HTTPException):

@@ -1,4 +1,4 @@
-"""Counting what each host uses."""
+"""Rate limits and quotas for each host."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from perfstore.http.errors import Refusal
 
 
 class Allowance:
-    """So much in each period, for each key. It can be used all at once, and grows back evenly."""
+    """A token bucket for each key, which holds `amount` and refills evenly over `period`."""
 
     def __init__(
         self, amount: float, period: float, clock: Callable[[], float] = time.monotonic
@@ -19,25 +19,25 @@ class Allowance:
         self._period = period
         self._unit_time = period / amount
         self._clock = clock
-        self._whole_at: dict[Hashable, float] = {}  # When each key's allowance is whole again.
-        self._next_tidying = clock() + period
+        self._full_at: dict[Hashable, float] = {}  # When each key's bucket is full again.
+        self._next_cleanup = clock() + period
 
     def wait(self, key: Hashable) -> float:
         """Seconds until `key` has anything left; 0 if it has now."""
-        used = self._whole_at.get(key, float("-inf")) - self._clock()
+        used = self._full_at.get(key, float("-inf")) - self._clock()
         return max(0.0, used + self._unit_time - self._period)
 
     def use(self, key: Hashable, amount: float = 1) -> None:
         """This may overdraw: the size of an upload is known only once it has been read."""
         now = self._clock()
-        if now >= self._next_tidying:
-            self._whole_at = {known: at for known, at in self._whole_at.items() if at > now}
-            self._next_tidying = now + self._period
-        self._whole_at[key] = max(self._whole_at.get(key, now), now) + amount * self._unit_time
+        if now >= self._next_cleanup:
+            self._full_at = {known: at for known, at in self._full_at.items() if at > now}
+            self._next_cleanup = now + self._period
+        self._full_at[key] = max(self._full_at.get(key, now), now) + amount * self._unit_time
 
 
 class Throttle:
-    """A rate, and a number at once, for each caller on each route."""
+    """Limits each caller's rate of requests, and its open requests, on each route."""
 
     def __init__(self, per_minute: int, at_once: int) -> None:
         self._per_minute = per_minute

@@ -1,4 +1,4 @@
-"""What `perfstore serve` was asked for. This imports on a compute element too."""
+"""The settings of `perfstore serve`. Its `--help` imports this, also without the store extra."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ class Limits:
     rate: int = 6000  # A minute, for each host.
     daily_quota: int = 50 * 2**30
     daily_cpu: float = 3600
-    free_cpu: float = 1  # For each upload.
+    free_cpu: float = 1  # Of each upload, not counted against `daily_cpu`.
     requests_per_route: int = 16
     uploads: int = 256
     connections: int = 4096

@@ -15,8 +15,8 @@ from perfstore.live.cluster import MAX_NODES
 from perfstore.live.keys import CLUSTER
 from perfstore.live.push import parse_push
 
-# Firewalls forget a connection that is silent for long. A range, so that polls that were all
-# answered at one moment drift apart again.
+# How long a poll is held open, since firewalls drop a connection that is silent for long. The
+# time is random, so that polls that were all answered at one moment drift apart again.
 _HOLD_SECONDS = (15, 25)
 
 

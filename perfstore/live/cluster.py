@@ -1,4 +1,8 @@
-"""The nodes, and what is wanted of them. No I/O and no waiting: the clock is an argument."""
+"""The state of live data: the nodes, their cached values, and the demand on each.
+
+The demand is what the store wants of a node: subscriptions (metrics to push regularly), pulls
+(metrics to send once) and the watchers' filters. Nothing here does I/O or waits.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +34,7 @@ class Fetch:
     """One client's question, from its start until it is answered."""
 
     metrics: tuple[str, ...]
-    #: Called when nothing is awaited any more.
+    #: Called once `awaited` is empty.
     on_complete: Callable[[], None]
     #: Each (node, metric) that it is worth waiting for.
     awaited: set[tuple[str, str]] = field(default_factory=set)
@@ -79,19 +83,19 @@ class Cluster:
         return fetch
 
     def end_fetch(self, fetch: Fetch, *, gave_up: bool = False) -> None:
-        """With `gave_up`, the nodes still awaited are not waited for again until they answer."""
+        """With `gave_up`, later fetches do not wait for the nodes that failed to answer."""
         self._fetches.discard(fetch)
         for name, metric in fetch.awaited if gave_up else ():
             if (node := self.nodes.get(name)) and metric in node.pulls:
                 node.pulls[metric].overdue = True
 
     def answer(self, fetch: Fetch, metric: str) -> dict[str, Any]:
-        """The JSON form of what is known now."""
+        """The answer of `/v1/fetch`, from the values that have arrived so far."""
         now, fresh_from = self._clock(), fetch.fresh_from[metric]
         readings = {
             name: self.nodes[name].reading(metric, fresh_from, now) for name in sorted(self.nodes)
         }
-        # No one node may choose the unit, which names everybody's series in Prometheus.
+        # The unit is part of a Prometheus series' name, so a single node must not decide it.
         units = Counter(reading.unit for reading in readings.values() if reading.unit)
         unit = _UNITS.get(metric, units.most_common(1)[0][0]) if units else None
         nodes, values = {}, []
@@ -123,18 +127,18 @@ class Cluster:
         }
 
     @contextmanager
-    def wanting(self, where: str) -> Iterator[None]:
+    def watching(self, where: str) -> Iterator[None]:
         """Have the nodes publish at once whatever matches `where`, while the block lasts."""
         self.filters[where] += 1
         if self.filters[where] == 1:
-            self._tell_all()
+            self._wake_all()
         try:
             yield
         finally:
             self.filters[where] -= 1
             if not self.filters[where]:
                 del self.filters[where]
-                self._tell_all()
+                self._wake_all()
 
     # The nodes' side
 
@@ -161,10 +165,10 @@ class Cluster:
         if node.poll is poll:
             node.poll, node.heard, node.hung_up = None, self._clock(), hung_up
             if hung_up:
-                self._settle(node, self.metrics)
+                self._close_pulls(node, self.metrics)
 
     def demand(self, node: Node) -> dict[str, Any]:
-        """Everything that is wanted of a node, so that a lost reply loses nothing."""
+        """A node's whole demand, and not only what changed, so that a lost reply does no harm."""
         return {
             "version": self._version_for(node),
             "subscriptions": self.subscriptions,
@@ -178,7 +182,7 @@ class Cluster:
         if node is not None:  # Otherwise the store restarted, and the node's poll is on its way.
             known = readings.keys() & self.metrics.keys()
             node.cache.update({metric: Cached(readings[metric], now) for metric in known})
-            self._settle(node, known)
+            self._close_pulls(node, known)
 
     # Time and settings
 
@@ -189,13 +193,13 @@ class Cluster:
             metric.advance(now, self._settings)
         self._update_subscriptions()
 
-    def tidy(self) -> None:
+    def expire(self) -> None:
         """Stop waiting for nodes that are down, and forget what is too old."""
         now = self._clock()
         static = [name for name, metric in self.metrics.items() if metric.refresh is None]
         for node in list(self.nodes.values()):
             if not node.is_up(now):
-                self._settle(node, list(node.pulls))
+                self._close_pulls(node, list(node.pulls))
                 node.wake()
                 if now - node.heard > FORGET_AFTER:
                     del self.nodes[node.name]
@@ -215,7 +219,7 @@ class Cluster:
         removed = self.metrics.keys() - settings.refresh.keys()
         for node in self.nodes.values():
             node.cache = {name: cached for name, cached in node.cache.items() if name in kept}
-            self._settle(node, removed)
+            self._close_pulls(node, removed)
         self.metrics = {
             name: kept.get(name) or LiveMetric(r) for name, r in settings.refresh.items()
         }
@@ -225,7 +229,7 @@ class Cluster:
     def close(self) -> None:
         """Release every poll and fetch, as the store is stopping."""
         self.is_closed = True
-        self._tell_all()
+        self._wake_all()
         for fetch in self._fetches:
             fetch.on_complete()
 
@@ -236,11 +240,11 @@ class Cluster:
             self.counts["pulls"] += 1
             node.wake()
 
-    def _settle(self, node: Node, metrics: Iterable[str]) -> None:
-        """Close these pulls. The node is not told, since it answers each pull only once."""
-        settled = {(node.name, metric) for metric in metrics if node.pulls.pop(metric, None)}
-        for fetch in self._fetches if settled else ():
-            fetch.awaited -= settled
+    def _close_pulls(self, node: Node, metrics: Iterable[str]) -> None:
+        """Stop waiting for these metrics. The node need not be told: it answers a pull once."""
+        closed = {(node.name, metric) for metric in metrics if node.pulls.pop(metric, None)}
+        for fetch in self._fetches if closed else ():
+            fetch.awaited -= closed
             if not fetch.awaited:
                 fetch.on_complete()
 
@@ -252,9 +256,9 @@ class Cluster:
         }
         if subscriptions != self.subscriptions:
             self.subscriptions = subscriptions
-            self._tell_all()
+            self._wake_all()
 
-    def _tell_all(self) -> None:
+    def _wake_all(self) -> None:
         self._changed_for_all = self._next_version()
         for node in self.nodes.values():
             node.wake()

@@ -19,7 +19,7 @@ class Cursor(NamedTuple):
     sequence: int
     #: How many of that segment's records it has passed. `None` is all of them.
     passed: int | None
-    #: Carried along, since a `since` of `10m` would be a later time at each reconnection.
+    #: Part of the cursor, because a `since` of `10m` would mean a later time at each reconnection.
     since: datetime | None
 
     def __str__(self) -> str:
@@ -29,7 +29,7 @@ class Cursor(NamedTuple):
 
 
 def parse_cursor(text: str) -> Cursor:
-    """The reverse of `str`."""
+    """Read what `str(cursor)` wrote."""
     try:
         if match := _FORM.fullmatch(text):
             epoch, sequence, passed, since = match.groups()

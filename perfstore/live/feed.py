@@ -1,4 +1,4 @@
-"""What all watchers share: news of the archive's end, and one thread that reads it."""
+"""What all watchers share: one thread that reads the archive, and word of each new segment."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from perfstore.live.replay import Replay
 from perfstore.store import Store
 
 # How often to look for segments that another process has committed, while anyone waits.
-_LOOK_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 
 _log = logging.getLogger(__name__)
 
@@ -24,12 +24,11 @@ class Feed:
         self.archive = store.archive
         self.pages = Pages(store.archive)
         self._store = store
-        # With one thread, watchers take turns a page at a time, find each other's pages without
-        # a lock, and take no thread from the uploads however much they replay.
+        # With one thread, watchers take turns a page at a time and share the cache with no lock.
         self._thread = ThreadPoolExecutor(1, "watch")
         self._newest = 0
         self._grown = asyncio.Event()
-        self._look = asyncio.Event()
+        self._poll_now = asyncio.Event()
         self._waiting = 0
 
     @asynccontextmanager
@@ -38,15 +37,15 @@ class Feed:
 
         def committed() -> None:
             if self._waiting:
-                loop.call_soon_threadsafe(self._look.set)
+                loop.call_soon_threadsafe(self._poll_now.set)
 
         unsubscribe = self._store.subscribe(committed)
-        lookout = asyncio.create_task(self._look_out())
+        poller = asyncio.create_task(self._poll_archive())
         try:
             yield
         finally:
             unsubscribe()
-            lookout.cancel()
+            poller.cancel()
             await asyncio.to_thread(self._thread.shutdown, cancel_futures=True)
 
     async def read(self, replay: Replay) -> bytes:
@@ -56,7 +55,7 @@ class Feed:
     async def wait_past(self, sequence: int, seconds: float) -> None:
         """Return when there is a later segment, or when the time is up."""
         self._waiting += 1
-        self._look.set()
+        self._poll_now.set()
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
@@ -65,13 +64,13 @@ class Feed:
         finally:
             self._waiting -= 1
 
-    async def _look_out(self) -> None:
+    async def _poll_archive(self) -> None:
         loop = asyncio.get_running_loop()
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(_LOOK_SECONDS if self._waiting else None):
-                    await self._look.wait()
-            self._look.clear()
+                async with asyncio.timeout(_POLL_SECONDS if self._waiting else None):
+                    await self._poll_now.wait()
+            self._poll_now.clear()
             try:
                 newest = await loop.run_in_executor(self._thread, self.archive.newest)
             except (PerflogError, OSError) as error:

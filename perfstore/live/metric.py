@@ -27,7 +27,7 @@ class LiveMetric:
         """How long a cached value is fresh."""
         if self.refresh is None:
             return math.inf
-        # The margin covers a push's way here, so that a node on schedule is never pulled too.
+        # The margin allows for the network, so that a node that pushes on time is not also pulled.
         margin = min(self.refresh / 2, 1) if self.state is State.SUBSCRIBED else 0
         return self.refresh + margin
 

@@ -12,10 +12,10 @@ POLL_GAP = 30.0
 
 
 class Poll(Protocol):
-    """An open request for the demand."""
+    """An agent's open long poll of `/v1/demand`."""
 
     def wake(self) -> None:
-        """There is something to answer with."""
+        """Answer the poll now."""
 
     def is_open(self) -> bool:
         """Whether the node is still at the other end."""
@@ -28,9 +28,11 @@ class Cached(NamedTuple):
 
 @dataclass
 class Pull:
+    """A request to one node to send one metric once."""
+
     #: The version of the demand that first held it.
     version: int
-    #: Whether a fetch has waited for it in vain.
+    #: Whether a fetch has timed out waiting for it.
     overdue: bool = False
 
 
@@ -43,8 +45,9 @@ class Node:
     #: When it last began or ended a poll.
     heard: float = 0
     hung_up: bool = False
-    #: The version of the demand that last changed for it alone, and the one that it has.
+    #: The version of the demand when this node's own part of it last changed.
     changed: int = 0
+    #: The version that the node's latest poll said it has.
     seen: int = 0
     cache: dict[str, Cached] = field(default_factory=dict)
     pulls: dict[str, Pull] = field(default_factory=dict)
@@ -62,7 +65,7 @@ class Node:
         return cached.reading if cached and cached.received >= fresh_from else Reading("pending")
 
     def is_slow(self, metric: str) -> bool:
-        """Whether it let a fetch down: by this one probe, or by not even taking a pull."""
+        """Whether a fetch timed out on this metric, or on a pull that the node never took."""
         return any(
             pull.overdue and (name == metric or pull.version > self.seen)
             for name, pull in self.pulls.items()

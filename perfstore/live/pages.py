@@ -7,17 +7,18 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Generic, NamedTuple, TypeVar
 
+from perflog.internal.protocol import MAX_SEGMENT
 from perflog.internal.reading.parser import Parser
 from perflog.internal.records.record import Record
-from perfstore.archive import MAX_SEGMENT, Archive, Segment
+from perfstore.archive import Archive, Segment
 from perfstore.indexer import reading_of
 
-#: In bytes of a segment, as are the weights below.
+#: The bytes of a segment that one page covers. The caches are measured in such bytes too.
 PAGE = 2**16
 _PAGES_KEPT = 64 * PAGE
 _CONTENT_KEPT = 2 * MAX_SEGMENT
 # What even an empty page costs to find and to keep.
-_LEAST_WEIGHT = 2**10
+_MIN_WEIGHT = 2**10
 
 _T = TypeVar("_T")
 
@@ -28,7 +29,7 @@ class Bookmark(NamedTuple):
     offset: int = 0
     #: How many of the segment's records come before it.
     records: int = 0
-    #: Has been fed everything before it. Watchers share it, so only a copy may be fed more.
+    #: The parser's state at `offset`. Watchers share it, so only a copy may be fed more.
     parser: Parser | None = None
 
 
@@ -40,12 +41,12 @@ class Page(NamedTuple):
 
 
 class Pages:
-    """Its memory is bounded, however many watchers there are and wherever. For one thread."""
+    """A cache of decoded pages, of a fixed size however many watchers there are. For one thread."""
 
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
-        self._pages: _Recent[Page] = _Recent(_PAGES_KEPT)
-        self._contents: _Recent[bytes] = _Recent(_CONTENT_KEPT)
+        self._pages: _LruCache[Page] = _LruCache(_PAGES_KEPT)
+        self._contents: _LruCache[bytes] = _LruCache(_CONTENT_KEPT)
 
     def page(self, segment: Segment, start: Bookmark) -> Page:
         """Raises `Expired`, `Damaged`, or `UsageError` for a zone that this host has lost."""
@@ -70,10 +71,10 @@ class Pages:
         following = (
             None if end == len(content) else Bookmark(end, start.records + len(records), parser)
         )
-        return Page(records, following, max(end - start.offset, _LEAST_WEIGHT))
+        return Page(records, following, max(end - start.offset, _MIN_WEIGHT))
 
 
-class _Recent(Generic[_T]):
+class _LruCache(Generic[_T]):
     """Keeps what was used last, up to a total weight."""
 
     def __init__(self, capacity: int) -> None:

@@ -14,7 +14,7 @@ Series = tuple[Mapping[str, str], float]
 
 _STATUSES = ("ok", "pending", "down", "error", "unsupported")
 _SUFFIXES = {"s": "_seconds", "B": "_bytes", "B/s": "_bytes_per_second", "ratio": "_ratio"}
-# `host` is the certificate's to say. The others mean something to Prometheus itself.
+# A node may not set these labels: `host` comes from its certificate, and the rest are Prometheus's.
 _RESERVED_LABELS = ("host", "instance", "job", "le", "quantile")
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 

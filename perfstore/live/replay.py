@@ -16,8 +16,8 @@ from perfstore.live.cursor import Cursor
 from perfstore.live.pages import PAGE, Bookmark, Pages
 
 _SEGMENTS_AHEAD = 100
-#: How many bytes of the archive one turn may cover.
-_TURN = PAGE
+#: How many bytes of the archive one `read` covers, before the next watcher has its turn.
+_MAX_READ = PAGE
 
 _CAUSES = {
     "retention": "retention removed records before they were watched",
@@ -40,7 +40,7 @@ def first_cursor(archive: Archive, since: datetime | None) -> Cursor:
 
 
 class Replay:
-    """Holds a place and no records, so that a watcher that lags costs no memory."""
+    """Holds a cursor and no records, so that a watcher that lags costs no memory."""
 
     def __init__(
         self, archive: Archive, pages: Pages, cursor: Cursor, matches: Callable[[Record], bool]
@@ -52,7 +52,7 @@ class Replay:
         self._archive = archive
         self._pages = pages
         self._matches = matches
-        #: Sequence numbers, so that a segment too damaged to be described is still met.
+        #: The next segments, by number only, so that one with a damaged header is reported too.
         self._ahead: deque[int] = deque()
         self._bookmark = Bookmark()
 
@@ -61,7 +61,7 @@ class Replay:
         events: list[bytes] = []
         covered = 0
         self.is_caught_up = False
-        while covered < _TURN and not self.is_caught_up:
+        while covered < _MAX_READ and not self.is_caught_up:
             if self._ahead:
                 covered += self._read_page(events)
             else:
@@ -96,15 +96,15 @@ class Replay:
             if segment is None:
                 raise Expired(f"retention has removed segment {sequence}")
             page = self._pages.page(segment, bookmark)
-        except Expired:  # The next look ahead finds the same, and says so.
+        except Expired:  # `_look_ahead` then sends the `missed` event.
             self._ahead.clear()
             self._bookmark, self.cursor = Bookmark(), cursor._replace(passed=passed)
-            return _TURN
+            return _MAX_READ
         except (Damaged, UsageError) as error:
             _log.error("watchers cannot read segment %d: %s", sequence, error)
             self._finish_segment(cursor)
             events.append(self._missed("damage"))
-            return _TURN
+            return _MAX_READ
         for number, record in enumerate(page.records, bookmark.records + 1):
             if number > passed and self._matches(record):
                 here = cursor._replace(passed=number if number < segment.records else None)

@@ -1,4 +1,4 @@
-"""The live routes, and the clockwork behind them."""
+"""The live routes, and the timer that expires their state."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from perfstore.live import agents, fetch, watch
 from perfstore.live.cluster import Cluster
 from perfstore.live.feed import Feed
 from perfstore.live.keys import CLUSTER, FEED
-from perfstore.live.settings import SHORTEST_REFRESH, SettingsFile
+from perfstore.live.settings import MIN_REFRESH, SettingsFile
 
 
 def add_routes(app: web.Application) -> None:
@@ -23,10 +23,10 @@ def add_routes(app: web.Application) -> None:
     app[FEED] = feed = Feed(app[STORE])
 
     async def running(app: web.Application) -> AsyncIterator[None]:
-        clockwork = asyncio.create_task(_keep_time(cluster, settings))
+        timer = asyncio.create_task(_keep_time(cluster, settings))
         async with feed.running():
             yield
-        clockwork.cancel()
+        timer.cancel()
 
     async def shut_down(app: web.Application) -> None:
         cluster.close()
@@ -43,9 +43,9 @@ def add_routes(app: web.Application) -> None:
 
 async def _keep_time(cluster: Cluster, settings: SettingsFile) -> None:
     for tick in itertools.count(1):
-        await asyncio.sleep(SHORTEST_REFRESH)
+        await asyncio.sleep(MIN_REFRESH)
         cluster.advance()
         if tick % 10 == 0:
-            cluster.tidy()
+            cluster.expire()
             if await asyncio.to_thread(settings.reload):
                 cluster.reconfigure(settings.current)

@@ -16,7 +16,7 @@ from perflog.internal.records.metrics import SAMPLED
 from perflog.internal.times import parse_duration
 
 DEFAULT_REFRESH = 2.0
-SHORTEST_REFRESH = 0.1
+MIN_REFRESH = 0.1
 
 
 _log = logging.getLogger(__name__)
@@ -54,8 +54,8 @@ def _refresh(metric: str, value: Any) -> float | None:
         seconds = parse_duration(str(value)).total_seconds()
     except UsageError as error:
         raise ValueError(f'{metric}: {error}, or "static"') from None
-    if seconds < SHORTEST_REFRESH:
-        raise ValueError(f"{metric}: the shortest refresh interval is {SHORTEST_REFRESH}s")
+    if seconds < MIN_REFRESH:
+        raise ValueError(f"{metric}: the shortest refresh interval is {MIN_REFRESH}s")
     return seconds
 
 
@@ -72,25 +72,25 @@ class SettingsFile:
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
-        self._complaint: str | None = None
+        self._last_error: str | None = None
         self.current = self._read()
-        self._warn_of_strangers()
+        self._warn_of_unknown_metrics()
 
     def reload(self) -> bool:
         """Take up a change, and tell if there was one. An invalid file changes nothing."""
         try:
             settings = self._read()
         except UsageError as error:
-            if str(error) != self._complaint:
+            if str(error) != self._last_error:
                 _log.warning("%s; the earlier settings stay in force", error)
-            self._complaint = str(error)
+            self._last_error = str(error)
             return False
-        self._complaint = None
+        self._last_error = None
         if settings == self.current:
             return False
         self.current = settings
         _log.info("reloaded %s", self._path)
-        self._warn_of_strangers()
+        self._warn_of_unknown_metrics()
         return True
 
     def _read(self) -> LiveSettings:
@@ -103,7 +103,7 @@ class SettingsFile:
         except (ValueError, RecursionError) as error:
             raise UsageError(f"{self._path}: {error}") from error
 
-    def _warn_of_strangers(self) -> None:
+    def _warn_of_unknown_metrics(self) -> None:
         # Not an error, since nodes may run a later version with more probes.
         for metric in sorted(self.current.refresh.keys() - SAMPLED):
             _log.warning("%s: this version's systemdata has no metric %s", self._path, metric)

@@ -19,10 +19,10 @@ from perfstore.live.cursor import parse_cursor
 from perfstore.live.fetch import DEFAULT_WAIT, fetch, named_metrics, seconds
 from perfstore.live.keys import CLUSTER, FEED
 from perfstore.live.replay import Replay, event, first_cursor
-from perfstore.live.settings import DEFAULT_REFRESH, SHORTEST_REFRESH
+from perfstore.live.settings import DEFAULT_REFRESH, MIN_REFRESH
 
 MAX_WATCHERS = 256
-#: Every node tests each line against them all.
+#: Few, because every node tests each line that it logs against every filter.
 MAX_FILTERS = 32
 MAX_INTERVAL = 3600.0
 
@@ -38,7 +38,7 @@ async def get_watch(request: web.Request) -> web.StreamResponse:
     text = request.query.get("where", "").strip()
     where = parse_filter(text) if text else None
     metrics = named_metrics(request)
-    interval = seconds(request, "interval", DEFAULT_REFRESH, SHORTEST_REFRESH, MAX_INTERVAL)
+    interval = seconds(request, "interval", DEFAULT_REFRESH, MIN_REFRESH, MAX_INTERVAL)
     if resumed := request.headers.get("Last-Event-ID"):
         cursor = parse_cursor(resumed)
     else:
@@ -50,7 +50,7 @@ async def get_watch(request: web.Request) -> web.StreamResponse:
     if text not in cluster.filters and len(cluster.filters) >= MAX_FILTERS:
         cause = f"the watchers have the limit of {MAX_FILTERS} different filters"
         raise Refusal(429, cause, retry_after=10)
-    with cluster.wanting(text):
+    with cluster.watching(text):
         replay = Replay(feed.archive, feed.pages, cursor, matcher(where, cursor.since))
         return await _Watch(request, replay).run(metrics, interval)
 
@@ -78,7 +78,7 @@ class _Watch:
         for task in ended:
             with suppress(ConnectionError):
                 task.result()
-        # A stream has no proper end, and waiting to write one would hold a stalled watcher's place.
+        # Abort, because a clean end would wait for a stalled client and keep its place taken.
         if transport := self._request.transport:
             transport.abort()
         return self._response
@@ -94,8 +94,8 @@ class _Watch:
         has_caught_up, heartbeat = False, 0.0
         while True:
             if time.monotonic() >= heartbeat:
-                # An id with no event. It goes first of all, so that a client that is cut off
-                # before any record still resumes where it began.
+                # The heartbeat is an id with no event. One is sent at the start, so that a client
+                # that is cut off before any record still resumes where it began.
                 await self._send(f"id: {replay.cursor}\n\n".encode())
                 heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
             events = await feed.read(replay)

@@ -1,4 +1,4 @@
-"""The store's routes, put together. One application serves the TLS port and the local UI."""
+"""The application with all the routes. It serves the TLS port and the local UI."""
 
 from __future__ import annotations
 

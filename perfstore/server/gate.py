@@ -1,4 +1,4 @@
-"""What every request passes on its way in, and every response on its way out."""
+"""The middleware round every route: identify the caller, throttle, and turn errors into JSON."""
 
 from __future__ import annotations
 
@@ -61,21 +61,21 @@ async def _gate(request: web.Request, handler: Handler) -> web.StreamResponse:
     except Exception as error:
         gone = request.transport is None or request.transport.is_closing()
         if isinstance(error, ConnectionError) and request.writer.output_size and gone:
-            return web.Response()  # Leaving is how a client ends a stream. This goes nowhere.
+            return web.Response()  # A client ends a stream by hanging up, so this is no error.
         return _refuse(request, as_refusal(error))
 
 
 def _refuse(request: web.Request, refusal: Refusal) -> web.Response:
     request.app[COUNTERS]["refusals"] += 1
-    # A flood's lines must be alike, so that the log can leave out the repeats.
+    # Throttled requests all log the same line, whatever their path, so that repeats are left out.
     path = "requests" if refusal.status == 429 else request.rel_url.raw_path[:300]
     who = f"{access.subject(request)} at {request.remote}"
     log.warning("refused %s %s from %s: %d %s", request.method, path, who, refusal.status, refusal)
     if request.writer.output_size and request.transport:
-        # Part of another answer has gone. Only a broken connection says that it is not whole.
+        # Part of the answer has been sent. Only a broken connection tells the client it is cut.
         request.transport.abort()
     response = refusal.response()
-    # The untrusted are not throttled, so each of their attempts must cost them a handshake.
+    # Untrusted callers are not throttled, so each of their attempts must cost them a handshake.
     if refusal.status == 403 or not request.content.is_eof():
         response.force_close()
     return response

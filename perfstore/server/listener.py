@@ -1,4 +1,4 @@
-"""Keeping count of TLS connections, so that no one's silence takes another's place."""
+"""Limits and deadlines for TLS connections, so that idle clients cannot crowd out the others."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from perfstore.http.settings import Limits
-from perfstore.server.tls import PIECE, TlsConnection
+from perfstore.server.tls import CHUNK, TlsConnection
 from perfstore.trust.policy import Untrusted
 from perfstore.trust.reload import Trust
 
@@ -30,26 +30,26 @@ class Listener:
         self.trust = trust
         self.limits = limits
         self.handler = handler
-        #: Shared by all: each connection empties it before the next one reads.
-        self.buffer = memoryview(bytearray(PIECE))
+        #: One read buffer serves all connections: each empties it before the next one reads.
+        self.buffer = memoryview(bytearray(CHUNK))
         self._counters = counters
-        self._strangers = _Groups()  # Still in their handshake, by address.
-        self._peers = _Groups()  # By subject.
-        # Some descriptors must be left for the archive, the index and bodies on their way in.
+        self._handshaking = _Groups()  # By address.
+        self._peers = _Groups()  # Past their handshake, by subject.
+        # Some descriptors must be left for the archive, the index and upload bodies.
         descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-        self._max_strangers = min(limits.handshakes, descriptors // 4)
+        self._max_handshakes = min(limits.handshakes, descriptors // 4)
         self._max_peers = min(limits.connections, descriptors // 2)
 
     def __call__(self) -> TlsConnection:
         return TlsConnection(self)
 
     def opened(self, connection: TlsConnection) -> None:
-        self._strangers.add(connection.address, connection)
-        if len(self._strangers) > self._max_strangers:
-            self._drop(self._strangers.largest()[0], "too many unfinished handshakes")
+        self._handshaking.add(connection.address, connection)
+        if len(self._handshaking) > self._max_handshakes:
+            self._drop(self._handshaking.largest()[0], "too many unfinished handshakes")
 
     def verified(self, connection: TlsConnection) -> None:
-        self._strangers.discard(connection)
+        self._handshaking.discard(connection)
         connection.idle_since = time.monotonic()
         own = self._peers.add(connection.peer.subject, connection)
         if len(own) > self.limits.connections_per_subject and not self._is_reader(connection):
@@ -63,16 +63,16 @@ class Listener:
         log.warning("refused a handshake from %s: %s", connection.address, cause)
 
     def closed(self, connection: TlsConnection) -> None:
-        self._strangers.discard(connection)
+        self._handshaking.discard(connection)
         self._peers.discard(connection)
 
     async def sweep(self) -> None:
-        """For ever, end the connections that are past a deadline."""
+        """Keep closing the connections that are past a deadline, until cancelled."""
         limits = self.limits
         while True:
             await asyncio.sleep(min(limits.handshake_time, limits.idle_time) / 10)
             now = time.monotonic()
-            for connection in self._strangers.members():
+            for connection in self._handshaking.members():
                 if now - (connection.idle_since or now) > limits.handshake_time:
                     self._drop(connection, f"no handshake in {limits.handshake_time:g} s")
             for connection in self._peers.members():
@@ -83,7 +83,7 @@ class Listener:
                     connection.stalled_since = connection.stalled_since or now
 
     def abort(self) -> None:
-        for connection in (*self._strangers.members(), *self._peers.members()):
+        for connection in (*self._handshaking.members(), *self._peers.members()):
             connection.abort()
 
     def _is_reader(self, connection: TlsConnection) -> bool:

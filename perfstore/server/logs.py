@@ -1,4 +1,4 @@
-"""The store's log, in which no client can forge a line or drown the others."""
+"""The store's log, in which a client can neither forge a line nor flood out the others."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from collections import Counter
 from perflog.internal.cli.program import printable
 
 _MAX_LENGTH = 2000
-_REPEATS = 10
-_PERIOD = 60
+_MAX_REPEATS = 10
+_PERIOD_SECONDS = 60
 
 
 def log_to_stderr() -> None:
@@ -37,13 +37,13 @@ class LineHandler(logging.StreamHandler):  # type: ignore[type-arg]
         return "\n".join(lines)
 
     def emit(self, record: logging.LogRecord) -> None:
-        if abs(record.created - self._since) >= _PERIOD:
+        if abs(record.created - self._since) >= _PERIOD_SECONDS:
             self._report_repeats()
             self._since = record.created
         if record.levelno >= logging.WARNING:
             text = _text(record)
             self._seen[text] += 1
-            if self._seen[text] > _REPEATS:
+            if self._seen[text] > _MAX_REPEATS:
                 return
         super().emit(record)
 
@@ -54,8 +54,8 @@ class LineHandler(logging.StreamHandler):  # type: ignore[type-arg]
     def _report_repeats(self) -> None:
         seen, self._seen = self._seen, Counter()
         for text, count in seen.items():
-            if count > _REPEATS:
-                message = f"{count - _REPEATS} more times: {text}"
+            if count > _MAX_REPEATS:
+                message = f"{count - _MAX_REPEATS} more times: {text}"
                 super().emit(logging.makeLogRecord({"msg": message, "levelname": "warning"}))
 
 

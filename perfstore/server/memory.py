@@ -6,17 +6,17 @@ import asyncio
 import ctypes
 import gc
 
-_PERIOD = 2
+_PERIOD_SECONDS = 2
 
 
 def collect_seldom() -> None:
-    """By default, each round of polls from 1,000 agents has every connection searched again."""
+    """With Python's thresholds, each round of polls from 1,000 agents starts a full collection."""
     gc.set_threshold(50_000, 5, 5)
 
 
 async def keep_trimming() -> None:
-    """glibc keeps each thread's heap at its peak, so one burst would add to the next."""
+    """Return freed memory to the system. glibc would keep each thread's heap at its peak."""
     trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
     while trim:
-        await asyncio.sleep(_PERIOD)
+        await asyncio.sleep(_PERIOD_SECONDS)
         await asyncio.to_thread(trim, ctypes.c_size_t(0))

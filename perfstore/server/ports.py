@@ -22,7 +22,7 @@ from perfstore.http.settings import Limits, ServeSettings
 from perfstore.server.app import create_app
 from perfstore.server.listener import Listener
 from perfstore.server.memory import collect_seldom, keep_trimming
-from perfstore.server.tls import PIECE, TlsConnection
+from perfstore.server.tls import CHUNK, TlsConnection
 from perfstore.store import Store
 from perfstore.trust.reload import Trust
 
@@ -104,9 +104,9 @@ async def serving(settings: ServeSettings) -> AsyncIterator[Endpoints]:
         listener = Listener(trust, limits, app[COUNTERS], lambda: _Handler(server, limits))
         stack.callback(listener.abort)
         stack.push_async_callback(runner.cleanup)
-        for chore in (listener.sweep(), keep_trimming()):
-            stack.callback(asyncio.create_task(chore).cancel)
-        # Before aiohttp's own shutdown, which stops reading the bodies of open requests.
+        for task in (listener.sweep(), keep_trimming()):
+            stack.callback(asyncio.create_task(task).cancel)
+        # This runs before aiohttp's shutdown, which stops reading the bodies of open requests.
         stack.push_async_callback(app[UPLOADS].finish)
 
         url = "https://" + await _listen(stack, listener, settings.host, settings.port)
@@ -131,7 +131,7 @@ async def _listen(
     try:
         server = await asyncio.get_running_loop().create_server(protocol, host, port)
     except OSError as error:
-        number = error.errno or 0  # Below 0, it is the name server's.
+        number = error.errno or 0  # A negative number is an error of the name look-up.
         cause = os.strerror(number) if number > 0 else error.strerror or error
         raise PerflogError(f"cannot listen on {shown}:{port}: {cause}") from error
     except UnicodeError as error:
@@ -158,7 +158,7 @@ class _Handler(web.RequestHandler):  # type: ignore[type-arg,unused-ignore]
             max_line_size=limits.request_line,
             max_field_size=limits.header_size,
             max_headers=limits.headers,
-            read_bufsize=PIECE,
+            read_bufsize=CHUNK,
         )
 
     def handle_error(

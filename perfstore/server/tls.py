@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from perfstore.server.listener import Listener
 
 #: The most that is read or encrypted at once. OpenSSL's buffers never shrink from their peak.
-PIECE = 32 * 2**10
+CHUNK = 32 * 2**10
 _RECORD = 16 * 2**10
 _LINGER_SECONDS = 5
 
@@ -47,6 +47,8 @@ class TlsConnection(asyncio.BufferedProtocol, asyncio.Transport):
         self.stalled_since: float | None = None
 
     def stay_open_for(self, request: asyncio.Task[Any]) -> None:
+        """Do not count this connection as idle until `request` is done."""
+
         def ended(_: object) -> None:
             self._requests -= 1
             if not self._requests:
@@ -56,7 +58,7 @@ class TlsConnection(asyncio.BufferedProtocol, asyncio.Transport):
         self.idle_since = None
         request.add_done_callback(ended)
 
-    # Towards the socket.
+    # The protocol's methods, which the socket's transport calls.
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._socket = cast(asyncio.Transport, transport)
@@ -139,15 +141,15 @@ class TlsConnection(asyncio.BufferedProtocol, asyncio.Transport):
     def _flush(self) -> None:
         with contextlib.suppress(SSL.WantReadError):
             while not self._socket.is_closing():
-                self._socket.write(self._tls.bio_read(2 * PIECE))
+                self._socket.write(self._tls.bio_read(2 * CHUNK))
 
-    # Towards aiohttp.
+    # The transport's methods, which aiohttp calls.
 
     def write(self, data: bytes | bytearray | memoryview[Any]) -> None:
         rest = memoryview(data).cast("B")
         try:
             while rest and not self.is_closing():
-                piece, rest = rest[:PIECE], rest[PIECE:]
+                piece, rest = rest[:CHUNK], rest[CHUNK:]
                 self._tls.sendall(piece)
                 self._flush()
         except SSL.Error:

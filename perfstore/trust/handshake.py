@@ -1,6 +1,6 @@
-"""What the TLS handshake demands.
+"""The store's TLS settings, and its checks of a client's certificate during the handshake.
 
-This is pyOpenSSL, because the standard library cannot be told to accept a client certificate
+This uses pyOpenSSL, because the standard library cannot be told to accept a client certificate
 that is for serverAuth only, as the host certificates of public CAs are.
 """
 
@@ -87,17 +87,17 @@ def server_context(credential: ServerCredential, directory: CADirectory) -> SSL.
         try:
             anchors.add_cert(_for_openssl(ca))
         except crypto.Error as error:
-            directory.problems.append(f"CA {ca.subject} is passed over: {reason(error)}")
+            directory.problems.append(f"CA {ca.subject} is skipped: {reason(error)}")
     return context
 
 
 def verified_peer(connection: SSL.Connection) -> Peer:
-    """The caller of a finished handshake."""
+    """The client's chain, once the handshake has finished."""
     sent = {_der(certificate) for certificate in connection.get_peer_cert_chain() or ()}
     try:
         chain = tuple(Certificate(_der(member)) for member in connection.get_verified_chain() or ())
     except ValueError as error:
-        raise Untrusted(f"its chain holds what is {error}") from error
+        raise Untrusted(f"a member of its chain is {error}") from error
     if not chain:
         raise Untrusted("no certificate")
     return Peer(chain, (*(ca for ca in chain[1:-1] if ca.der not in sent), chain[-1]))

@@ -41,6 +41,6 @@ def kind_of(certificate: Certificate) -> Kind:
 
 
 def is_for_tls(certificate: Certificate) -> bool:
-    """The handshake forgives a missing clientAuth, and with it a certificate meant for mail."""
+    """The handshake skips the check of key usage, so a certificate for mail must fail here."""
     usages = certificate.extension(x509.ExtendedKeyUsage)
     return usages is None or not _TLS_USAGES.isdisjoint(usages)

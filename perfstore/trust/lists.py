@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from perflog.internal.config.arcconf import meaningful_lines
+import charset_normalizer
+
 from perflog.internal.net.certificates import host_name
 from perflog.internal.net.dn import Attributes, parse_slash_form, slash_form
 
@@ -17,8 +19,20 @@ _COMMENT = re.compile(r"[ \t]#(?:[ \t]|$)")
 _QUOTES = {'"': '"', "'": "'", "“": "”"}
 
 
+def meaningful_lines(content: bytes) -> Iterator[tuple[int, str]]:
+    """The numbered lines of a file of DNs, less blanks and comments. Raises `UnicodeError`."""
+    # Left to choose among all encodings, the library misreads most Latin-1 names.
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    text = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=1.0).best()
+    if text is None:
+        raise UnicodeError("not text in UTF-8, UTF-16 or Latin-1")
+    for number, line in enumerate(io.StringIO(str(text), newline=None), 1):
+        if (line := line.strip().removeprefix("\N{BYTE ORDER MARK}")) and line[0] != "#":
+            yield number, line
+
+
 def dn_key(attributes: Attributes) -> str:
-    """What two DNs share if they are the same name. X.500 ignores letter case; we do for ASCII."""
+    """The form in which DNs are compared. X.500 ignores letter case, and we do so for ASCII."""
     return slash_form(attributes).encode().lower().decode()
 
 
@@ -73,7 +87,7 @@ def _split_dn(line: str) -> tuple[Attributes, str]:
         line = line[prefix.end() :]
     if line[:1] not in _QUOTES:
         return parse_slash_form(_uncommented(line)), ""
-    # The quote that closes it ends a word: O'Brien's does not.
+    # A closing quote must end a word, so that the one in O'Brien does not close the DN.
     end = re.compile(rf"{_QUOTES[line[0]]}(?:\s|$)").search(line, 1)
     if end is None:
         raise ValueError("a quote is not closed")
@@ -81,5 +95,5 @@ def _split_dn(line: str) -> tuple[Attributes, str]:
 
 
 def _uncommented(text: str) -> str:
-    # Only a "#" that stands alone: cutting "/CN=Ann #2" short would name someone else.
+    # Only a "#" between spaces starts a comment: "/CN=Ann #2" must not admit "/CN=Ann".
     return _COMMENT.split(text, maxsplit=1)[0].strip()

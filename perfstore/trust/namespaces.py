@@ -8,11 +8,10 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from perflog.internal.config.arcconf import meaningful_lines
 from perflog.internal.errors import describe
 from perflog.internal.net.certificates import CADirectory, Certificate, host_name, read_regular
 from perflog.internal.net.dn import parse_slash_form, slash_form
-from perfstore.trust.lists import dn_key
+from perfstore.trust.lists import dn_key, meaningful_lines
 
 _MAX_PATTERN = 1024
 _FILE_NAME = re.compile(r"([0-9a-f]{8})\.(namespaces|signing_policy)")
@@ -49,18 +48,18 @@ class Namespaces:
 
     directory: CADirectory
     rules: dict[str, list[Rule]] = field(default_factory=dict)
-    #: The file that could not be read, for each CA that is shut out until it is mended.
+    #: For each CA whose rules cannot be read, the file's name. Its callers are all refused.
     broken: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
     def objection(self, chain: Sequence[Certificate]) -> str | None:
-        """Why `chain`, leaf first, leaves its CAs' namespaces, if it does."""
+        """Why `chain` (leaf first) is outside its CAs' namespaces, or None if it is inside."""
         rules: list[Rule] = []
         for certificate, ca in reversed(list(zip(chain, chain[1:]))):
             key = dn_key(ca.attributes)
             if key in self.broken:
                 return f"the store cannot read {self.broken[key]}, the rules of CA {ca.subject}"
-            # An intermediate that only the client brought stays within its superior's rules.
+            # An intermediate CA that only the client sent is held to the rules of its issuer.
             # Otherwise a public root's web CAs would be free to sign any name.
             if key in self.rules or ca in self.directory:
                 rules = self.rules.get(key, [])
@@ -70,7 +69,7 @@ class Namespaces:
 
 
 def read_namespaces(directory: CADirectory) -> Namespaces:
-    """A CA's signing policy counts only where no namespaces file speaks of that CA."""
+    """A CA's signing policy counts only if no namespaces file has a rule for that CA."""
     result = Namespaces(directory)
     found: dict[str, dict[str, list[Rule]]] = {"namespaces": {}, "signing_policy": {}}
     for match in filter(None, map(_FILE_NAME.fullmatch, sorted(os.listdir(directory.path)))):
@@ -169,7 +168,10 @@ class _Words:
 
     def __init__(self, content: bytes) -> None:
         self._line = 0
-        self._rest = list(self._split(content))[::-1]
+        try:
+            self._rest = list(self._split(content))[::-1]
+        except UnicodeError as error:
+            raise RuleError(f"line 1: {error}") from None
 
     def __bool__(self) -> bool:
         return bool(self._rest)

@@ -1,4 +1,4 @@
-"""The judgement on a verified chain, made again for every request."""
+"""Who the holder of a verified certificate chain is, and what it may do."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from perfstore.trust.namespaces import Namespaces
 
 
 class Untrusted(Exception):
-    """A certificate that gets nothing. The message says why."""
+    """A certificate that is refused on every route. The message says why."""
 
 
 @dataclass(frozen=True, eq=False)
 class Peer:
-    """What a handshake verified."""
+    """The client's certificate chain, as the TLS handshake verified it."""
 
     #: From the caller's own certificate to the root.
     chain: tuple[Certificate, ...]
@@ -32,7 +32,7 @@ class Peer:
 
 @dataclass(frozen=True)
 class Caller:
-    """Someone who is trusted. That alone gives no right: see `name` and `is_reader`."""
+    """The holder of a trusted certificate. `name` and `is_reader` say what it may do."""
 
     subject: str
     issuer: str
@@ -43,7 +43,7 @@ class Caller:
     names: tuple[str, ...]
     is_reader: bool
     #: A phrase for each CA of the chain whose CRL is missing or expired.
-    doubts: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ class Policy:
 
     def judge(self, peer: Peer, now: datetime) -> Caller:
         """Say who `peer` is, or raise Untrusted."""
-        doubts = self._check_chain(peer, now)
+        warnings = self._check_chain(peer, now)
         certificate = peer.chain[0]
         key, kind = dn_key(certificate.attributes), kind_of(certificate)
         names = certificate.host_names if kind == "host" else ()
@@ -77,7 +77,7 @@ class Policy:
             name=names[0] if names else None,
             names=names,
             is_reader=key in self.readers,
-            doubts=doubts,
+            warnings=warnings,
         )
 
     def _check_chain(self, peer: Peer, now: datetime) -> tuple[str, ...]:

@@ -33,11 +33,11 @@ log = logging.getLogger(__name__)
 _List = TypeVar("_List")
 
 _CA_FILE = re.compile(r"[0-9a-f]{8}\..*")
-#: Scanning the CA directory takes at most one part in this many of the store's time.
-_SCAN_SHARE = 50
+#: The pause between two scans of the CA directory, as a multiple of what one scan takes.
+_SCAN_PAUSE = 50
 _MAX_SCAN_INTERVAL = 1.0
-#: How long a judgement stands while no file changes. A CRL's expiry can be noticed this late.
-_JUDGEMENT_SECONDS = 60.0
+#: How long a caller's rights are cached while no file changes. A CRL's expiry is seen this late.
+_CACHE_SECONDS = 60.0
 _WARNING_SECONDS = 3600
 
 
@@ -62,7 +62,7 @@ class Trust:
         self._stamps: dict[str, object] = {}
         self._problems: dict[str, list[str]] = {}
         self._warned: dict[str, float] = {}
-        self._judged: WeakKeyDictionary[Peer, tuple[Policy, float, Caller]] = WeakKeyDictionary()
+        self._callers: WeakKeyDictionary[Peer, tuple[Policy, float, Caller]] = WeakKeyDictionary()
         self._next_scan = 0.0
         self._started = False
         empty = CADirectory(ca_dir)
@@ -77,7 +77,7 @@ class Trust:
         self._started = True
 
     def context(self) -> SSL.Context:
-        """For a handshake that begins now."""
+        """The TLS context for a handshake that begins now."""
         self._refresh()
         return self._context
 
@@ -85,21 +85,22 @@ class Trust:
         """Who `peer` is now. Raises Untrusted."""
         self._refresh()
         now = time.monotonic()
-        known = self._judged.get(peer)
+        known = self._callers.get(peer)
         if known and known[0] is self._policy and now < known[1]:
             return known[2]
         date = datetime.now(timezone.utc)
         caller = self._policy.judge(peer, date)
         life = (min(member.not_after for member in peer.chain) - date).total_seconds()
-        self._judged[peer] = self._policy, now + min(life, _JUDGEMENT_SECONDS), caller
-        for doubt in caller.doubts:
-            if now >= self._warned.get(doubt, now):
-                self._warned[doubt] = now + _WARNING_SECONDS
-                log.warning("%s; accepting %s all the same. Run fetch-crl", doubt, caller.subject)
+        self._callers[peer] = self._policy, now + min(life, _CACHE_SECONDS), caller
+        for warning in caller.warnings:
+            if now >= self._warned.get(warning, now):
+                self._warned[warning] = now + _WARNING_SECONDS
+                log.warning("%s; accepting %s all the same. Run fetch-crl", warning, caller.subject)
         return caller
 
     def _refresh(self) -> None:
-        # A list that cannot be read grants nothing, but a ban must outlast an editor's rename.
+        # A list that cannot be read grants nothing. Only the bans stay in force, since an editor
+        # that saves by renaming leaves a moment with no file.
         if self._changed("readers", stamp(self._readers)):
             readers = self._read_list(self._readers, parse_readers, frozenset[str]())
             self._policy = replace(self._policy, readers=readers)
@@ -119,13 +120,13 @@ class Trust:
         try:
             names = filter(_CA_FILE.fullmatch, os.listdir(self._ca_dir))
             stamps = {name: stamp(f"{self._ca_dir}/{name}") for name in names}
-            interval = min((time.thread_time() - began) * _SCAN_SHARE, _MAX_SCAN_INTERVAL)
+            interval = min((time.thread_time() - began) * _SCAN_PAUSE, _MAX_SCAN_INTERVAL)
             self._next_scan = time.monotonic() + interval
             if self._changed("CA files", stamps):
                 self._reload_directory(stamps)
         except OSError as error:
             self._stamps.pop("CA files", None)
-            self._fail("CA directory", f"{describe(error)}; the CAs read before stay in force")
+            self._fail("CA directory", describe(error), "the CAs read before stay in force")
         if self._changed("credential", (stamp(self._cert), stamp(self._key))):
             self._reload_credential()
 
@@ -163,9 +164,10 @@ class Trust:
     ) -> _List:
         try:
             entries, problems = parse(read_regular(path))
-        except OSError as error:
+        except (OSError, UnicodeError) as error:
+            cause = describe(error) if isinstance(error, OSError) else f"{path}: {error}"
             outcome = "its entries stay in force" if fallback else "it counts as empty"
-            self._fail(str(path), f"{describe(error)}; {outcome}")
+            self._fail(str(path), cause, outcome)
             return fallback
         self._report(str(path), [f"{path}:{problem}" for problem in problems])
         return entries
@@ -175,10 +177,10 @@ class Trust:
         self._stamps[topic] = state
         return changed
 
-    def _fail(self, topic: str, problem: str) -> None:
+    def _fail(self, topic: str, cause: str, outcome: str) -> None:
         if not self._started:
-            raise UsageError(problem.rpartition("; ")[0])
-        self._report(topic, [problem])
+            raise UsageError(cause)
+        self._report(topic, [f"{cause}; {outcome}"])
 
     def _report(self, topic: str, problems: list[str]) -> None:
         known = set(self._problems.get(topic, ()))

@@ -66,7 +66,7 @@ class World:
         while self.now < Fraction(str(time)):
             self.now += TENTH
             self.cluster.advance()
-            self.cluster.tidy()
+            self.cluster.expire()
             for node in self.nodes:
                 node.listen()
                 if node.open and not node.hung:
@@ -291,10 +291,10 @@ def test_nodes_get_the_union_of_the_filters():
         node.listen()
         return node.demand["filters"]
 
-    with world.cluster.wanting("a = 1"):
-        with world.cluster.wanting("b = 2"), world.cluster.wanting("a = 1"):
+    with world.cluster.watching("a = 1"):
+        with world.cluster.watching("b = 2"), world.cluster.watching("a = 1"):
             assert filters() == ["a = 1", "b = 2"]
-        with world.cluster.wanting(""):
+        with world.cluster.watching(""):
             assert filters() == [""]
         assert filters() == ["a = 1"]
     assert filters() == []

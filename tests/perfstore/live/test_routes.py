@@ -214,7 +214,7 @@ def test_clients_that_stop_reading_cost_no_memory_and_lose_nothing(store):
     assert store.put(store.authority.host("ce1.example.org"), "a.perflog", body).ok
     server = psutil.Process(store.process.pid)
 
-    def settled():
+    def closed():
         before = server.cpu_times().user
         time.sleep(0.5)
         return server.cpu_times().user - before < 0.02 and server.memory_info().rss
@@ -222,12 +222,12 @@ def test_clients_that_stop_reading_cost_no_memory_and_lose_nothing(store):
     with client_of(store) as client, store.session(store.reader) as session, ExitStack() as stack:
         lagging = client.iter_watch(since="2000-01-01")
         values = [item.value for item in next(lagging)]
-        before = wait_for(settled)
+        before = wait_for(closed)
         for _ in range(10):
             url = store.url + "/v1/watch?since=2000-01-01"
             stack.enter_context(session.get(url, stream=True, timeout=60))
         # A queue for each would hold ten times the body.
-        assert wait_for(settled) - before < len(body)
+        assert wait_for(closed) - before < len(body)
         while len(values) < count:
             values += [item.value for item in next(lagging) if not isinstance(item, Notice)]
         lagging.close()

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -70,4 +72,17 @@ def test_any_subject_can_be_listed_as_the_store_prints_it(attributes):
 @given(st.binary() | values.map(lambda text: f"/CN={text}".encode()))
 def test_any_bytes_give_entries_or_numbered_problems(content):
     for parse in (parse_readers, parse_bans, parse_robots):
-        assert all(problem.partition(":")[0].isdigit() for problem in parse(content)[1])
+        with suppress(UnicodeError):
+            assert all(problem.partition(":")[0].isdigit() for problem in parse(content)[1])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["Jö", "Tromsø", "Åse Ødegård", "François Müller", "Šimon", "é"])
+def test_a_ban_holds_in_each_encoding(name, encoding):
+    content = f"ce1.example.org\n/CN={name}\n".encode(encoding)
+    assert parse_bans(content) == ({"ce1.example.org", ban_key((("/", "CN", name),))}, [])
+
+
+def test_a_list_that_is_no_text_is_refused_whole():
+    with pytest.raises(UnicodeError, match="UTF-8, UTF-16 or Latin-1"):
+        parse_bans(b"/CN=\x81\n")
