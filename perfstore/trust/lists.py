@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
@@ -14,6 +15,8 @@ from perflog.internal.net.dn import Attributes, parse_slash_form, slash_form
 
 _Entry = TypeVar("_Entry")
 
+#: The first that fits is used. A guess from how the text looks would misread some names.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _OPENSSL_PREFIX = re.compile(r"subject *[=:] *", re.IGNORECASE)
 _COMMENT = re.compile(r"[ \t]#(?:[ \t]|$)")
 _QUOTES = {'"': '"', "'": "'", "“": "”"}
@@ -21,9 +24,10 @@ _QUOTES = {'"': '"', "'": "'", "“": "”"}
 
 def meaningful_lines(content: bytes) -> Iterator[tuple[int, str]]:
     """The numbered lines of a file of DNs, less blanks and comments. Raises `UnicodeError`."""
-    # Left to choose among all encodings, the library misreads most Latin-1 names.
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    text = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=1.0).best()
+    matches = charset_normalizer.from_bytes(
+        content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    text = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if text is None:
         raise UnicodeError("not text in UTF-8, UTF-16 or Latin-1")
     for number, line in enumerate(io.StringIO(str(text), newline=None), 1):
