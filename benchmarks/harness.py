@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import re
+import subprocess
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+#: The last release, which some benchmarks run beside the working tree.
+RELEASE = "ab12fc9"
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,16 @@ def delivered(who: str, count: int, expected: int) -> None:
     """Stop the run if a contestant was fast because it dropped work."""
     if count != expected:
         raise SystemExit(f"{who} delivered {count} of {expected}")
+
+
+def released_tree(scratch: Path) -> Path:
+    """The source of `RELEASE`. Run it with this Python, with the result as `PYTHONPATH` and cwd."""
+    tree = scratch / RELEASE
+    if not tree.exists():
+        archive = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASE])
+        tree.mkdir()
+        subprocess.run(["tar", "-x", "-C", tree], input=archive, check=True)
+    return tree
 
 
 def peak_bytes(pid: int) -> int:
