@@ -11,10 +11,10 @@ from perflog.internal.errors import PerflogError, describe
 from perflog.internal.files.append import write_records
 from perflog.internal.files.directory import prepare_directory, read_version, write_version
 from perflog.internal.records.record import Record
-from systemdata.memory import DirectoryMemory, memory_in
 from systemdata.probe import DeadlineError, Probe
 from systemdata.probes import all_probes
 from systemdata.sampler import ProbeResult, Sampler
+from systemdata.state import DirectoryMemory, memory_in
 
 
 def take_sample(

@@ -13,9 +13,9 @@ from typing import Any, Protocol
 
 from perflog.internal.config.load import Config
 from perflog.internal.errors import describe
-from systemdata.memory import ProcessMemory
 from systemdata.probe import Context, DeadlineError, NoDataError, Probe, ProbeError, Value
 from systemdata.probes import all_probes
+from systemdata.state import ProcessMemory
 
 # Probes take turns, because threads that share the interpreter slow each other down and would
 # measure each other. A slow one keeps the next waiting for no longer than this.

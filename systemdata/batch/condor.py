@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 
-from systemdata.batch.listing import count_rows, locate, name_states
+from systemdata.listing import count_rows, locate, name_states
 from systemdata.probe import Context
 from systemdata.programs import output_of
 
