@@ -60,21 +60,21 @@ def main(print_only: bool, jobid: str | None, config_path: Path | None) -> None:
     from systemdata.sampler import Sampler
 
     if print_only:
-        outcomes = run_detached(Sampler(config).sample, _DEADLINE_SECONDS)
-        click.echo(b"".join(map(format_record, records_of(config, outcomes))), nl=False)
+        results = run_detached(Sampler(config).sample, _DEADLINE_SECONDS)
+        click.echo(b"".join(map(format_record, records_of(config, results))), nl=False)
     else:
-        outcomes = run_detached(
+        results = run_detached(
             lambda: take_sample(config) if jobid is None else finish_job(config, jobid),
             _DEADLINE_SECONDS,
         )
-        records = sum(len(outcome.values) + 1 for outcome in outcomes)
+        records = sum(len(result.values) + 1 for result in results)
         say(f"wrote {records} records to {config.directory}")
     # The failure is in the sample. Under cron it would also be a mail every five minutes.
     report = warn if print_only else say
-    for outcome in outcomes:
-        if outcome.status in ("failed", "timeout"):
-            probe = " ".join(filter(None, (outcome.probe, outcome.path)))
-            report(f"probe {probe}: {outcome.status}: {outcome.reason}")
+    for result in results:
+        if result.status in ("failed", "timeout"):
+            probe = " ".join(filter(None, (result.probe, result.path)))
+            report(f"probe {probe}: {result.status}: {result.reason}")
 
 
 if __name__ == "__main__":

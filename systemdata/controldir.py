@@ -7,16 +7,13 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
+from perflog.internal.records.metrics import JOB_STATES
 from systemdata.probe import Context, NoDataError
 
-STATES = (
-    *("ACCEPTED", "PREPARING", "SUBMIT", "INLRMS"),
-    *("CANCELING", "FINISHING", "FINISHED", "DELETED"),
-)
-#: ARC's own word for a job whose status file holds none of them.
-UNDEFINED = "UNDEFINED"
+# UNDEFINED is ARC's own word for a job whose status file holds none of the other states.
+UNDEFINED, *STATES = JOB_STATES
 
-# In the order in which jobs move, so that a job which moves during the scan lands ahead of it.
+# These are scanned in the order in which jobs move, so a job that moves meanwhile is still seen.
 _STATUS_DIRECTORIES = ("restarting", "accepting", "processing", "finished")
 _ENTRIES_BETWEEN_CHECKS = 10_000
 _KNOWN = {state: state for state in STATES}  # One string for each state, not one for each job.
@@ -24,7 +21,7 @@ _KNOWN = {state: state for state in STATES}  # One string for each state, not on
 
 def count_files(context: Context) -> int:
     """Count everything but directories, at any depth. No file is opened, and no link followed."""
-    # As bytes, since decoding every name would take a sixth of the time.
+    # The path is in bytes, since decoding every name would take a sixth of the time.
     return _count_files(context, os.fsencode(_controldir(context)))
 
 
@@ -83,7 +80,7 @@ def _exists(path: str) -> bool:
 
 
 def _status_files(directory: str) -> Iterator[os.DirEntry[str]]:
-    """`job.ID.status` up to ARC 6, and `ID.status` in ARC 7."""
+    """A status file is named `job.ID.status` up to ARC 6, and `ID.status` in ARC 7."""
     with os.scandir(directory) as entries:
         for entry in entries:
             if entry.name.endswith(".status") and entry.is_file(follow_symlinks=False):

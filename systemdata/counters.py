@@ -13,9 +13,9 @@ Counters = TypeVar("Counters")
 #: How long a probe watches its counters when it has no usable earlier reading.
 FIRST_WINDOW = 0.5
 # The kernel counts CPU time in hundredths of a second.
-_SHORTEST_WINDOW = 0.08
-# An average since the switch was last on, weeks ago, would say nothing about now.
-_LONGEST_WINDOW = 2 * 3600
+_MIN_WINDOW = 0.08
+# An older reading is not used, because an average over days would say nothing about now.
+_MAX_WINDOW = 2 * 3600
 
 
 def two_readings(
@@ -25,18 +25,18 @@ def two_readings(
 
     The result of `read` must come back from JSON unchanged.
     """
-    age = uptime() - context.memory.get("uptime", -float("inf"))
-    if 0 <= age <= _LONGEST_WINDOW:
-        before, then = context.memory["counters"], context.memory["uptime"]
-        time.sleep(max(0, _SHORTEST_WINDOW - age))
+    age = uptime() - context.state.get("uptime", -float("inf"))
+    if 0 <= age <= _MAX_WINDOW:
+        before, then = context.state["counters"], context.state["uptime"]
+        time.sleep(max(0, _MIN_WINDOW - age))
     else:
         before, then = read(), uptime()
         time.sleep(FIRST_WINDOW)
     after, now = read(), uptime()
-    context.memory.update(counters=after, uptime=now)
+    context.state.update(counters=after, uptime=now)
     return before, after, now - then
 
 
 def uptime() -> float:
-    """A clock that every process shares and that nobody can set."""
+    """Seconds since boot: a clock that every process shares and that nobody can set."""
     return time.clock_gettime(time.CLOCK_BOOTTIME)

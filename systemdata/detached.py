@@ -33,7 +33,7 @@ def run_detached(work: Callable[[], Result], seconds: float) -> Result:
     with open(reading, "rb") as pipe:
         try:
             if not select.select([pipe], [], [], seconds)[0]:
-                raise TryLaterError(f"no sample after {seconds:.0f} s: is perflogdir's mount dead?")
+                raise TryLaterError(f"no sample after {seconds:.0f} s: perflogdir may be hung")
             result: Result | Exception = pickle.load(pipe)
         except EOFError:
             raise PerflogError("the sampling process was killed") from None
@@ -51,7 +51,7 @@ def _work_and_exit(work: Callable[[], object], writing: int) -> NoReturn:
         nowhere = os.open(os.devnull, os.O_RDWR)
         for stream in {0, 1, 2} - {writing}:
             os.dup2(nowhere, stream)
-        threading.Thread(target=_exit_when_unheard, args=(os.dup(writing),), daemon=True).start()
+        threading.Thread(target=_exit_with_parent, args=(os.dup(writing),), daemon=True).start()
         try:
             result = work()
         except (PerflogError, OSError) as error:
@@ -64,8 +64,8 @@ def _work_and_exit(work: Callable[[], object], writing: int) -> NoReturn:
         _exit()
 
 
-def _exit_when_unheard(writing: int) -> None:
-    """The parent closes its end of the pipe when it gives up, and however it is killed."""
+def _exit_with_parent(writing: int) -> None:
+    """Exit once the parent's end of the pipe closes, as it does when it gives up or is killed."""
     watch = select.poll()
     watch.register(writing, 0)
     watch.poll()
@@ -78,7 +78,7 @@ def _exit() -> NoReturn:
 
 
 def _reap(child: int) -> None:
-    """Give it a second, so that a sound child is not left to a container's idle first process."""
+    """Wait up to a second for the child, since a container's init may never reap an orphan."""
     for _ in range(200):
         if os.waitpid(child, os.WNOHANG)[0]:
             return

@@ -13,7 +13,7 @@ from systemdata.sampler import ProbeResult
 
 
 def finish_job(config: Config, jobid: str) -> list[ProbeResult]:
-    """Files that could not be recorded stay, for a later sample."""
+    """Sample one job and remove its files. Those that were not recorded stay for a later sample."""
     if not jobid:
         raise UsageError("--finish-job needs a job id")
     try:
@@ -21,8 +21,8 @@ def finish_job(config: Config, jobid: str) -> list[ProbeResult]:
     except ValueError as error:
         raise UsageError(str(error)) from error
 
-    def remove(outcome: ProbeResult) -> None:
-        if outcome.status == "ok" and outcome.path:
-            jobs.remove_job(Path(outcome.path), stem)
+    def remove(result: ProbeResult) -> None:
+        if result.status == "ok" and result.path:
+            jobs.remove_job(Path(result.path), stem)
 
     return take_sample(config, jobs.probes(config, finishing=stem), then=remove)

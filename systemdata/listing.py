@@ -11,12 +11,12 @@ from systemdata.probe import Context, ProbeError
 
 
 def locate(context: Context, program: str, option: str) -> str:
-    """Where arc.conf's `option` says that `program` is. Without it, PATH decides."""
+    """The path of `program` in the directory that arc.conf's `option` names, or its bare name."""
     return os.path.join(context.config.lrms_option(option) or "", program)
 
 
 def count_rows(output: str, row: str, other: str | None = None) -> Counter[str]:
-    """Count the first group of `row` over the lines, but for those that match `other`.
+    """Count lines by the first group of the pattern `row`, skipping those that match `other`.
 
     Any other line is an error: skipping it could turn a changed format into a count of zero.
     """
@@ -27,14 +27,14 @@ def count_rows(output: str, row: str, other: str | None = None) -> Counter[str]:
             continue
         match = job.fullmatch(line.rstrip())
         if match is None:
-            # Only its start, because the rest names a user and a job.
+            # The message quotes only the line's start, because the rest names a user and a job.
             raise ProbeError(f"cannot read the batch system's line that starts {line[:12]!r}")
         codes[match[1]] += 1
     return codes
 
 
 def name_states(codes: Counter[str], names: Mapping[str, str], ended: str) -> Counter[str]:
-    """Rename `codes`. `names` and `ended` list them between spaces; the rest keep their own."""
+    """Give state codes their common `names`, and drop the `ended`. Spaces separate the codes."""
     name_of = {code: name for name, listed in names.items() for code in listed.split()}
     states: Counter[str] = Counter()
     for code, jobs in codes.items():

@@ -38,13 +38,13 @@ class Context:
     """What a probe is given for one run."""
 
     config: Config
-    #: On the monotonic clock.
+    #: When the probe must have ended, on the monotonic clock.
     deadline: float
     #: What the probe left here on its last good run since the host booted. It must suit JSON.
-    memory: dict[str, Any] = field(default_factory=dict)
+    state: dict[str, Any] = field(default_factory=dict)
 
     def time_left(self) -> float:
-        """Raises once there is none. A long loop calls it, so that abandoned work also ends."""
+        """Seconds until the deadline. Past it this raises, so a long loop calls it to end there."""
         left = self.deadline - time.monotonic()
         if left <= 0:
             raise DeadlineError
@@ -58,11 +58,11 @@ class Probe:
     name: str
     metrics: tuple[str, ...]
     measure: Callable[[Context], Iterable[Value]]
-    #: In seconds.
+    #: The seconds that one run may take.
     timeout: float = 10
-    #: Tells apart probes of one name: there is one for each directory, as each can hang alone.
+    #: The directory that it reads. Each directory has its own probe, as each can hang alone.
     path: str | None = None
-    #: Its memory says what has been recorded, so its next run must wait until that is so.
+    #: Whether its state says what has been recorded. Its next run then waits for the writing.
     records_once: bool = False
 
     @property

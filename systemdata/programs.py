@@ -14,7 +14,7 @@ _running: set[int] = set()
 
 
 def kill_programs() -> None:
-    """Kill every program that a probe is waiting for. For a process that is about to end."""
+    """Kill every program that a probe is waiting for. Call it before this process ends."""
     for group in list(_running):
         _kill(group)
 
@@ -31,7 +31,7 @@ def output_of(
     *,
     nothing: str | None = None,
 ) -> str:
-    """What `command` prints. Some print `nothing` instead of an empty list, and even fail."""
+    """What `command` prints. `nothing` is its message for an empty list, whatever its status."""
     name, seconds = os.path.basename(command[0]), context.time_left()
     with subprocess.Popen(
         command,

@@ -1,4 +1,4 @@
-"""One whole sample, as records."""
+"""Taking one whole sample, and writing it as records."""
 
 from __future__ import annotations
 
@@ -14,73 +14,71 @@ from perflog.internal.records.record import Record
 from systemdata.probe import DeadlineError, Probe
 from systemdata.probes import all_probes
 from systemdata.sampler import ProbeResult, Sampler
-from systemdata.state import DirectoryMemory, memory_in
+from systemdata.state import DirectoryState, state_in
 
 
 def take_sample(
     config: Config,
     probes: Iterable[Probe] | None = None,
-    then: Callable[[ProbeResult], None] = lambda outcome: None,
+    then: Callable[[ProbeResult], None] = lambda result: None,
 ) -> list[ProbeResult]:
     """Run the probes and append their records. With the switch off, do nothing.
 
-    `then` is given the outcome of each probe that records once, before its next run can start.
+    `then` is called with the result of each `records_once` probe, before its next run can start.
     """
     if not config.enabled:
         return []
     chosen = all_probes(config) if probes is None else list(probes)
-    outcomes: list[ProbeResult] = []
+    results: list[ProbeResult] = []
     try:
         prepare_directory(config)
-        with memory_in(config.directory) as memory:
+        with state_in(config.directory) as state:
             if others := [probe for probe in chosen if not probe.records_once]:
-                outcomes += _record(config, Sampler(config, others, memory).sample(), memory)
+                results += _record(config, Sampler(config, others, state).sample(), state)
             for probe in chosen:
                 if probe.records_once:
-                    outcomes += _record_in_turn(config, probe, memory, then)
+                    results += _record_in_turn(config, probe, state, then)
     except OSError as error:
         raise PerflogError(f"cannot write {describe(error)}") from error
-    return outcomes
+    return results
 
 
-def records_of(config: Config, outcomes: Sequence[ProbeResult]) -> list[Record]:
+def records_of(config: Config, results: Sequence[ProbeResult]) -> list[Record]:
     """Each probe's values, and then its `probetiming`, stamped with the time at which it ended."""
-    version = _measured_version(outcomes) or read_version(config.directory)
+    version = _measured_version(results) or read_version(config.directory)
     return [
         Record(
-            *(outcome.time, config.hostname, version, value.system, "systemdata", None),
+            *(result.time, config.hostname, version, value.system, "systemdata", None),
             *(value.metric, value.params, value.value, value.unit),
         )
-        for outcome in outcomes
-        for value in (*outcome.values, outcome.timing)
+        for result in results
+        for value in (*result.values, result.timing)
     ]
 
 
-def _record(
-    config: Config, outcomes: list[ProbeResult], memory: DirectoryMemory
-) -> list[ProbeResult]:
-    write_records(config, records_of(config, outcomes))
-    memory.commit()
-    if version := _measured_version(outcomes):
+def _record(config: Config, results: list[ProbeResult], state: DirectoryState) -> list[ProbeResult]:
+    write_records(config, records_of(config, results))
+    state.commit()
+    if version := _measured_version(results):
         write_version(config.directory, version)
-    return outcomes
+    return results
 
 
 def _record_in_turn(
-    config: Config, probe: Probe, memory: DirectoryMemory, then: Callable[[ProbeResult], None]
+    config: Config, probe: Probe, state: DirectoryState, then: Callable[[ProbeResult], None]
 ) -> list[ProbeResult]:
-    """Under a second lock, because the probe's own ends before its records are written."""
+    """Run and record one probe under a second lock, which lasts until its records are written."""
     try:
-        with memory.claim(f"recording-{probe.key}", time.monotonic() + probe.timeout):
-            outcomes = _record(config, Sampler(config, [probe], memory).sample(), memory)
-            then(*outcomes)
-            return outcomes
+        with state.claim(f"recording-{probe.key}", time.monotonic() + probe.timeout):
+            results = _record(config, Sampler(config, [probe], state).sample(), state)
+            then(*results)
+            return results
     except DeadlineError as error:
         now = datetime.now(timezone.utc)
         missed = ProbeResult(probe.name, probe.path, "timeout", str(error), (), probe.timeout, now)
-        return _record(config, [missed], memory)
+        return _record(config, [missed], state)
 
 
-def _measured_version(outcomes: Sequence[ProbeResult]) -> str | None:
-    values = (value for outcome in outcomes for value in outcome.values)
+def _measured_version(results: Sequence[ProbeResult]) -> str | None:
+    values = (value for result in results for value in result.values)
     return next((f"ARC {v.params['version']}" for v in values if v.metric == "arcversion"), None)

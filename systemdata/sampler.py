@@ -5,34 +5,22 @@ from __future__ import annotations
 import copy
 import threading
 import time
-from collections.abc import Collection, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timezone
-from typing import Any, Protocol
 
 from perflog.internal.config.load import Config
 from perflog.internal.errors import describe
 from systemdata.probe import Context, DeadlineError, NoDataError, Probe, ProbeError, Value
 from systemdata.probes import all_probes
-from systemdata.state import ProcessMemory
+from systemdata.state import DirectoryState, ProcessState
 
 # Probes take turns, because threads that share the interpreter slow each other down and would
 # measure each other. A slow one keeps the next waiting for no longer than this.
 _TURN_SECONDS = 1.0
-# Lets a probe that noticed its deadline kill its command and say what it was waiting for.
+# After its deadline, a probe has this long to kill its command and say what it was waiting for.
 _GRACE_SECONDS = 0.5
 _MAX_REASON = 200
-
-
-class Memory(Protocol):
-    """Where probes keep what they need from one run to the next."""
-
-    def claim(self, key: str, deadline: float) -> AbstractContextManager[dict[str, Any]]:
-        """Wait for the probe's previous run to end, and give what it left."""
-
-    def save(self, key: str, content: dict[str, Any]) -> None:
-        """Leave `content` for the probe's next run."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +31,7 @@ class ProbeResult:
     path: str | None
     #: `ok`, `nodata`, `failed` or `timeout`.
     status: str
-    #: Why, for every status but `ok`.
+    #: The cause of any status but `ok`.
     reason: str | None
     values: tuple[Value, ...]
     seconds: float
@@ -51,7 +39,7 @@ class ProbeResult:
 
     @property
     def timing(self) -> Value:
-        """The sampler's own health, as a value."""
+        """The `probetiming` value, which says how long the run took and how it ended."""
         params = {"probe": self.probe, "status": self.status}
         if self.path:
             params["path"] = self.path
@@ -64,52 +52,51 @@ class Sampler:
     """Samples this host as often as it is asked to, from any thread. It writes no record."""
 
     def __init__(
-        self, config: Config, probes: Iterable[Probe] | None = None, memory: Memory | None = None
+        self,
+        config: Config,
+        probes: Iterable[Probe] | None = None,
+        state: DirectoryState | None = None,
     ) -> None:
         self._config = config
         self._probes = all_probes(config) if probes is None else list(probes)
-        self._memory = memory or ProcessMemory()
+        self._state = state or ProcessState()
 
     @property
     def metrics(self) -> frozenset[str]:
-        """Every metric that `sample` can be asked for."""
+        """Every metric that these probes can give."""
         return frozenset(metric for probe in self._probes for metric in probe.metrics)
 
-    def sample(self, metrics: Collection[str] | None = None) -> list[ProbeResult]:
-        """Run every probe, or those that give one of `metrics` (with all their other values)."""
+    def sample(self) -> list[ProbeResult]:
         runs = []
         for probe in self._probes:
-            if metrics is None or any(metric in metrics for metric in probe.metrics):
-                runs.append(_Run(probe, self._config, self._memory))
-                runs[-1].wait(_TURN_SECONDS)
-        return [run.outcome() for run in runs]
+            runs.append(_Run(probe, self._config, self._state))
+            runs[-1].wait(_TURN_SECONDS)
+        return [run.result() for run in runs]
 
 
 class _Run:
     """One probe, running."""
 
-    def __init__(self, probe: Probe, config: Config, memory: Memory) -> None:
-        self._probe = probe
+    def __init__(self, probe: Probe, config: Config, state: DirectoryState | ProcessState) -> None:
+        self._probe, self._config, self._state = probe, config, state
         self._started = time.monotonic()
         self._deadline = self._started + probe.timeout
         self._values: list[Value] = []
         self._ended: ProbeResult | None = None
-        # A daemon, because nothing can call a thread back from a dead mount.
-        self._thread = threading.Thread(
-            target=self._run, args=(config, memory), name=f"probe {probe.key}", daemon=True
-        )
+        # The thread is a daemon, because one that waits on a dead mount never returns.
+        self._thread = threading.Thread(target=self._run, name=f"probe {probe.key}", daemon=True)
         self._thread.start()
 
     def wait(self, seconds: float) -> None:
         self._thread.join(min(seconds, self._deadline + _GRACE_SECONDS - time.monotonic()))
 
-    def outcome(self) -> ProbeResult:
+    def result(self) -> ProbeResult:
         self.wait(self._probe.timeout + _GRACE_SECONDS)
         return self._ended or self._conclude("timeout")
 
-    def _run(self, config: Config, memory: Memory) -> None:
+    def _run(self) -> None:
         try:
-            self._measure(config, memory)
+            self._measure()
         except NoDataError as error:
             self._ended = self._conclude("nodata", str(error))
         except DeadlineError as error:
@@ -123,15 +110,15 @@ class _Run:
         else:
             self._ended = self._conclude("ok")
 
-    def _measure(self, config: Config, memory: Memory) -> None:
-        with memory.claim(self._probe.key, self._deadline) as remembered:
-            context = Context(config, self._deadline, copy.deepcopy(remembered))
+    def _measure(self) -> None:
+        with self._state.claim(self._probe.key, self._deadline) as remembered:
+            context = Context(self._config, self._deadline, copy.deepcopy(remembered))
             for value in self._probe.measure(context):
                 self._values.append(value)
             # Values that come too late are not recorded, so they must not be remembered.
             context.time_left()
-            if context.memory != remembered:
-                memory.save(self._probe.key, context.memory)
+            if context.state != remembered:
+                self._state.save(self._probe.key, context.state)
 
     def _conclude(self, status: str, reason: str = "") -> ProbeResult:
         if status == "timeout" and not reason:

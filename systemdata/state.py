@@ -1,7 +1,7 @@
-"""What probes remember between runs, and the locks that let each run only once at a time.
+"""The state that probes keep between runs, and the locks that keep those runs from overlapping.
 
-A probe that is stuck keeps its lock. Later runs of it then time out without touching whatever it
-is stuck on, so a dead mount holds one thread and not one more for each sample.
+`claim` locks a probe's state and gives it; `save` replaces it. A probe that is stuck keeps its
+lock, so its later runs time out without touching the dead mount, and threads do not pile up.
 """
 
 from __future__ import annotations
@@ -27,8 +27,8 @@ _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _STILL_RUNNING = "its previous run has not ended"
 
 
-class ProcessMemory:
-    """Lasts as long as the process."""
+class ProcessState:
+    """State that lasts as long as this process."""
 
     def __init__(self) -> None:
         self._locks: dict[str, threading.Lock] = {}
@@ -48,11 +48,10 @@ class ProcessMemory:
         self._contents[key] = content
 
 
-class DirectoryMemory:
-    """Lasts until the host reboots, when the kernel's counters and clock start again.
+class DirectoryState:
+    """State in files. A reboot discards it, because the kernel's counters then start again.
 
-    Nothing reaches the disk before `commit`, so a probe never remembers a value that was not
-    written.
+    Nothing reaches the disk before `commit`, which the caller runs once the records are written.
     """
 
     def __init__(self, directory: Path) -> None:
@@ -94,8 +93,8 @@ class DirectoryMemory:
 
 
 @contextmanager
-def memory_in(perflogdir: Path) -> Iterator[DirectoryMemory]:
-    """This user's memory, in a directory that the owner of `perflogdir` cannot swap for a link."""
+def state_in(perflogdir: Path) -> Iterator[DirectoryState]:
+    """Open this user's state directory by descriptor, so that nobody can swap it for a link."""
     path = perflogdir / f".systemdata-{os.geteuid()}"
     with suppress(FileExistsError):
         path.mkdir(0o700)
@@ -104,7 +103,7 @@ def memory_in(perflogdir: Path) -> Iterator[DirectoryMemory]:
         status = os.fstat(descriptor)
         if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
             raise UnsafePathError(path, "not a directory of this user's; remove it")
-        yield DirectoryMemory(Path(f"/proc/self/fd/{descriptor}"))
+        yield DirectoryState(Path(f"/proc/self/fd/{descriptor}"))
     except OSError as error:
         if str(error.filename).startswith("/proc/self/"):
             error.filename = str(path)

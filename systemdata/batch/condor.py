@@ -9,6 +9,7 @@ from systemdata.listing import count_rows, locate, name_states
 from systemdata.probe import Context
 from systemdata.programs import output_of
 
+LRMS = ("condor",)
 _STATES = {"PENDING": "1", "RUNNING": "2", "HELD": "5", "COMPLETING": "6", "SUSPENDED": "7"}
 
 

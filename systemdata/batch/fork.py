@@ -7,6 +7,8 @@ from collections import Counter
 from systemdata import controldir
 from systemdata.probe import Context
 
+LRMS = ("fork",)
+
 
 def count_jobs(context: Context) -> Counter[str]:
     return Counter(RUNNING=controldir.count_jobs(context)["INLRMS"])

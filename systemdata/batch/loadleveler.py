@@ -8,6 +8,7 @@ from systemdata.listing import count_rows, locate, name_states
 from systemdata.probe import Context
 from systemdata.programs import output_of
 
+LRMS = ("ll",)
 _STATES = {
     "PENDING": "I D NQ V VP XP",
     "RUNNING": "R P ST CK",

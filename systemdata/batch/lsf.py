@@ -9,6 +9,7 @@ from systemdata.listing import count_rows, locate, name_states
 from systemdata.probe import Context
 from systemdata.programs import output_of
 
+LRMS = ("lsf",)
 _STATES = {"PENDING": "PEND WAIT", "RUNNING": "RUN", "HELD": "PSUSP", "SUSPENDED": "USUSP SSUSP"}
 
 # Id, user, state. A parallel job's further hosts come on indented lines.

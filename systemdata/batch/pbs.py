@@ -8,6 +8,7 @@ from systemdata.listing import count_rows, locate, name_states
 from systemdata.probe import Context
 from systemdata.programs import output_of
 
+LRMS = ("pbs", "pbspro")
 _STATES = {"PENDING": "Q W T", "RUNNING": "R", "HELD": "H", "SUSPENDED": "S U", "COMPLETING": "E"}
 
 # Id, name, user, time used, state, queue. Read from the right, as a name may hold spaces.

@@ -9,6 +9,8 @@ from systemdata.listing import count_rows, locate
 from systemdata.probe import Context
 from systemdata.programs import output_of
 
+LRMS = ("sge",)
+
 # Id, priority, name, user, state, date. Grid Engine allows no space in a name.
 _ROW = r" *\d+ +\S+ +\S+ +\S+ +([A-Za-z]+) +\d.*"
 _OTHER = r"job-ID |-----"

@@ -9,10 +9,12 @@ from systemdata.listing import count_rows, locate
 from systemdata.probe import Context
 from systemdata.programs import output_of
 
+LRMS = ("slurm", "slurmpy")
+
 
 def count_jobs(context: Context) -> Counter[str]:
     # Without -r, a pending array is one line.
     command = [locate(context, "squeue", "slurm_bin_path"), "-a", "-h", "-r", "-o", "%T"]
-    # SQUEUE_USERS and its kin would hide jobs.
+    # Variables such as SQUEUE_USERS would hide jobs.
     environ = {name: text for name, text in os.environ.items() if not name.startswith("SQUEUE_")}
     return count_rows(output_of(context, command, environ), r"([A-Z_]+)")

@@ -1,42 +1,15 @@
-"""The probes, one to a file."""
+"""Each file here is a probe. It defines `PROBE`, or `probes(config)` for one to a directory."""
 
 from __future__ import annotations
 
 from perflog.internal.config.load import Config
+from systemdata.discovery import modules_in
 from systemdata.probe import Probe
-from systemdata.probes import (
-    arcjobs,
-    arcversion,
-    batchjobs,
-    controldirfiles,
-    cpu,
-    cpuinfo,
-    disk,
-    jobs,
-    load,
-    memory,
-    network,
-    opsys,
-    processes,
-    transfers,
-)
 
 
 def all_probes(config: Config) -> list[Probe]:
-    """In the order in which they run: the host is measured before the sampler has loaded it."""
-    return [
-        load.PROBE,
-        cpu.PROBE,
-        memory.PROBE,
-        network.PROBE,
-        processes.PROBE,
-        opsys.PROBE,
-        cpuinfo.PROBE,
-        arcversion.PROBE,
-        *disk.probes(config),
-        transfers.PROBE,
-        arcjobs.PROBE,
-        batchjobs.PROBE,
-        controldirfiles.PROBE,
-        *jobs.probes(config),
-    ]
+    """The quick probes come first, so that they measure the host before the slow ones load it."""
+    found: list[Probe] = []
+    for module in modules_in(__name__):
+        found += module.probes(config) if hasattr(module, "probes") else [module.PROBE]
+    return sorted(found, key=lambda probe: probe.timeout)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from systemdata.batch import BATCH_SYSTEMS
+from systemdata import batch
+from systemdata.discovery import modules_in
 from systemdata.probe import Context, NoDataError, Probe, Value
 
 
@@ -12,9 +13,10 @@ def _measure(context: Context) -> Iterator[Value]:
     lrms = context.config.lrms
     if lrms is None:
         raise NoDataError("no batch system is configured")
-    if lrms not in BATCH_SYSTEMS:
+    system = next((module for module in modules_in(batch.__name__) if lrms in module.LRMS), None)
+    if system is None:
         raise NoDataError(f"cannot count the jobs of lrms = {lrms}")
-    for state, jobs in {"PENDING": 0, "RUNNING": 0, **BATCH_SYSTEMS[lrms](context)}.items():
+    for state, jobs in {"PENDING": 0, "RUNNING": 0, **system.count_jobs(context)}.items():
         yield Value("batchjobs", jobs, "count", {"lrms": lrms, "state": state})
 
 

@@ -10,7 +10,7 @@ import psutil
 
 from systemdata.probe import Context, Probe, Value
 
-# What x86, POWER and Arm call it.
+# The key of the model in /proc/cpuinfo on x86, POWER and Arm.
 _MODEL_KEYS = ("model name", "cpu", "CPU part")
 
 

@@ -16,7 +16,7 @@ _METRICS = ("diskfree", "diskused", "inodesfree", "inodesused", "filesystem")
 
 
 def probes(config: Config) -> list[Probe]:
-    """One for each directory, so that a dead mount costs only its own values."""
+    """One probe for each directory, so that a dead mount costs only its own values."""
     roles: dict[str, list[str]] = {}
     for role, directories in (
         ("control", [config.controldir] if config.controldir else []),

@@ -1,4 +1,4 @@
-"""What applications say in their job files. This runs as root, and any user can make those."""
+"""What applications say in their job files. Any user can make such a file, and root reads it."""
 
 from __future__ import annotations
 
@@ -23,11 +23,11 @@ from systemdata.probe import Context, NoDataError, Probe, ProbeError, Value
 METRICS = ("jobconfig", "jobprogress", "jobenv", "jobstall", "jobfinished", "jobblob", "joberror")
 
 _MAX_ENTRIES = 200_000
-_MAX_JOBS_A_USER = 512
-#: Of changed files, in one sample. The rest wait for the next.
-_MAX_BYTES_A_USER = 512 * 1024
-_STILL_SECONDS = 7 * 86400
-#: A probe that overruns remembers nothing, and would record the same files again every time.
+_MAX_JOBS_PER_USER = 512
+#: One sample records this much of a user's changed files. The rest wait for the next sample.
+_MAX_BYTES_PER_USER = 512 * 1024
+_ABANDONED_SECONDS = 7 * 86400
+#: The probe stops this early. After a timeout it would keep no state, and record files again.
 _SPARE_SECONDS = 5
 
 
@@ -48,7 +48,7 @@ class _Job(NamedTuple):
 
 
 def probes(config: Config, finishing: str | None = None) -> list[Probe]:
-    """One for each job directory. `finishing` is the file stem of the only job to sample."""
+    """One probe for each job directory. With `finishing`, a file stem, only that job is sampled."""
     directories = () if config.jobmon_mode == "off" else config.jobmon_dirs
     return [
         Probe(
@@ -94,14 +94,15 @@ def _opened(path: Path) -> Iterator[int]:
 class _Reader:
     """One pass over one directory.
 
-    Of each file it remembers the digest, when that last changed, and its time when last read.
+    The state has three items for each file: its digest, when that last changed, and the file's
+    modification time when it was last read.
     """
 
     def __init__(self, directory: int, context: Context) -> None:
         self._directory = directory
         self._context = context
-        self._known = context.memory
-        self._spent: Counter[int] = Counter()
+        self._known = context.state
+        self._bytes_read: Counter[int] = Counter()
         blobs = context.config.jobmon_mode == "blob"
         self._convert = (lambda *file: [records.as_blob(*file)]) if blobs else records.as_facts
 
@@ -117,16 +118,16 @@ class _Reader:
             else:
                 by_user[job.uid].append(job)
         for uid, jobs in by_user.items():
-            if len(jobs) > _MAX_JOBS_A_USER:
-                reason = f"only {_MAX_JOBS_A_USER} of this user's {len(jobs)} jobs are sampled"
+            if len(jobs) > _MAX_JOBS_PER_USER:
+                reason = f"only {_MAX_JOBS_PER_USER} of this user's {len(jobs)} jobs are sampled"
                 yield Fact("joberror", {"uid": str(uid), "reason": reason})
         # Users take turns, so that one with many or slow files holds nobody else up.
-        turns = islice(zip_longest(*by_user.values()), _MAX_JOBS_A_USER)
+        turns = islice(zip_longest(*by_user.values()), _MAX_JOBS_PER_USER)
         for job in filter(None, chain.from_iterable(turns)):
             if self._context.time_left() < _SPARE_SECONDS:
                 yield Fact("joberror", {"reason": "out of time; the rest wait for the next sample"})
                 break
-            if self._spent[job.uid] < _MAX_BYTES_A_USER:
+            if self._bytes_read[job.uid] < _MAX_BYTES_PER_USER:
                 yield from self._changes(job)
                 yield from self._stall(job)
         if len(names) > _MAX_ENTRIES:
@@ -152,15 +153,17 @@ class _Reader:
         return list(jobs.values())
 
     def _place_in_queue(self, job: _Job) -> tuple[bool, float]:
-        """Touched jobs come first, the longest waiting ahead; then those that were touched last."""
+        """Modified jobs come first, by how long they have waited. Then the rest, newest first."""
         read = [self._known[name][2] if name in self._known else 0 for name in job.names]
-        still = read == list(map(_modified, job.files.values()))
-        return still, -max(read) if still else max(read)
+        unchanged = read == list(map(_modified, job.files.values()))
+        return unchanged, -max(read) if unchanged else max(read)
 
     def _is_abandoned(self, job: _Job) -> bool:
         # Only what an earlier run has recorded may go, so `systemdata --print` removes nothing.
         recorded = all(name in self._known for name in job.names)
-        return recorded and time.time() - max(map(_modified, job.files.values())) > _STILL_SECONDS
+        return (
+            recorded and time.time() - max(map(_modified, job.files.values())) > _ABANDONED_SECONDS
+        )
 
     def _changes(self, job: _Job) -> Iterator[Fact]:
         for name, (kind, status) in zip(job.names, job.files.items()):
@@ -175,7 +178,7 @@ class _Reader:
                 self._known[name][2] = _modified(status)
                 continue
             self._known[name] = [digest, _modified(status), _modified(status)]
-            self._spent[job.uid] += len(content)
+            self._bytes_read[job.uid] += len(content)
             if reason:
                 yield Fact("joberror", {**job.params, "kind": kind, "reason": reason})
             elif content:
@@ -199,7 +202,7 @@ class _Reader:
 
 
 def _modified(status: os.stat_result) -> float:
-    return min(status.st_mtime, status.st_ctime)  # An owner can set the first in the future.
+    return min(status.st_mtime, status.st_ctime)  # An owner can set mtime in the future.
 
 
 def _remove(directory: int, names: list[str]) -> None:

@@ -10,11 +10,11 @@ import psutil
 
 from systemdata.probe import Context, Probe, Value
 
-_CGROUPS = Path("/sys/fs/cgroup")
+CGROUPS = Path("/sys/fs/cgroup")
 
 
 def _cgroup_limits() -> Iterator[int]:
-    """Those on the first process: a limit on the sampler's own unit says nothing of the host."""
+    """The memory limits of process 1. A limit on the sampler's own unit is not the host's."""
     try:
         lines = Path(psutil.PROCFS_PATH, "1/cgroup").read_text().splitlines()
     except OSError:
@@ -22,14 +22,14 @@ def _cgroup_limits() -> Iterator[int]:
     for line in lines:
         _, controllers, path = line.split(":", 2)
         if not controllers:
-            root, name = _CGROUPS, "memory.max"
+            root, name = CGROUPS, "memory.max"
         elif "memory" in controllers.split(","):
-            root, name = _CGROUPS / "memory", "memory.limit_in_bytes"
+            root, name = CGROUPS / "memory", "memory.limit_in_bytes"
         else:
             continue
         group = PurePath(path.lstrip("/"))
         for level in (group, *group.parents):
-            with suppress(OSError, ValueError):  # No limit is no file, or the word `max`.
+            with suppress(OSError, ValueError):  # Without a limit, the file is missing or `max`.
                 yield int((root / level / name).read_text())
 
 

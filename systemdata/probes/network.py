@@ -10,7 +10,7 @@ from systemdata.counters import two_readings
 from systemdata.probe import Context, NoDataError, Probe, Value
 
 _DIRECTIONS = ("in", "out")
-# A host has one of these for each container, under a name that never comes back.
+# These interfaces are skipped: each container gets one, under a name that is never used again.
 _CONTAINER_LINKS = ("veth", "cali", "lxc")
 
 

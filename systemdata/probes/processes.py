@@ -19,7 +19,7 @@ _PROGRAMS = (
     *(f"{step}-{backend}-job" for step in ("submit", "scan", "cancel") for backend in _BACKENDS),
     "perforator",  # As A-REX's helper it would otherwise count as A-REX.
 )
-# The kernel cuts a name at 15 characters. psutil mends that only when the command line allows.
+# The kernel cuts a name at 15 characters. psutil can restore the rest only for some programs.
 _NAMES = {
     **{name[:15]: name for name in reversed(_PROGRAMS)},
     **{name: name for name in _PROGRAMS},
@@ -87,21 +87,21 @@ def _read() -> dict[str, list[Any]]:
 def _cpu_seconds(
     before: dict[str, _Process], after: dict[str, _Process], since: float
 ) -> dict[str, float]:
-    """What each process of `after` has used since `before` was read, at `since`."""
+    """The CPU time that each process of `after` has used since `before` was read, at `since`."""
     used = {}
     for key, process in after.items():
         if key in before:
             used[key] = process.seconds - before[key].seconds
         else:
-            # An old process that only now has one of ARC's names brings its whole past along.
+            # An old process that has just taken one of ARC's names used its CPU time earlier.
             used[key] = process.seconds if process.started >= since - 1 else 0.0
     # Reaping a child adds all of its time to the parent's, with the part already counted.
     for key in before.keys() - after.keys():
-        heir = before[key].parent
-        while heir is not None and heir not in after:
-            heir = before[heir].parent
-        if heir is not None:
-            used[heir] -= before[key].seconds
+        ancestor = before[key].parent
+        while ancestor is not None and ancestor not in after:
+            ancestor = before[ancestor].parent
+        if ancestor is not None:
+            used[ancestor] -= before[key].seconds
     return used
 
 

@@ -90,20 +90,20 @@ def test_a_job_that_moves_during_the_scan_counts_once(
     root, config, monkeypatch, source, target, moment
 ):
     make_controldir(root, [(source, "INLRMS")] * 5)
-    read_state = controldir._read_state
+    open_file = os.open
 
     def move_all():
         for file in list((root / source).iterdir()):
             file.rename(root / target / file.name)
 
-    def read_while_moving(path):
+    def open_while_moving(*arguments):
         if moment == "before":
             move_all()
-        state = read_state(path)
+        descriptor = open_file(*arguments)
         move_all()
-        return state
+        return descriptor
 
-    monkeypatch.setattr(controldir, "_read_state", read_while_moving)
+    monkeypatch.setattr(os, "open", open_while_moving)
     assert jobs(config) == {"INLRMS": 5}
 
 

@@ -109,7 +109,7 @@ def test_memory_is_the_hosts_and_a_limit_stands_apart(
     for name, text in {"proc/1/cgroup": cgroup, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(memory, "CGROUPS", tmp_path)
     found = {value.metric: value.value for value in measure(Config(), memory.PROBE).values}
     assert found.pop("memlimit", None) == limit
     kibibytes = {"memtotal": 8000, "memavailable": 3000, "memfree": 1000, "swapused": 30}

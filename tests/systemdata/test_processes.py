@@ -47,14 +47,14 @@ class Meter:
         list(processes.PROBE.measure(self.context))
 
     def seconds(self):
-        before = self.context.memory["uptime"]
+        before = self.context.state["uptime"]
         found = processes.PROBE.measure(self.context)
         (share,) = (
             value.value
             for value in found
             if (value.metric, value.params["process"]) == ("arccpuusage", self.program)
         )
-        return share * (self.context.memory["uptime"] - before)
+        return share * (self.context.state["uptime"] - before)
 
 
 def memory_by_program():

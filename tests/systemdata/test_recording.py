@@ -12,8 +12,8 @@ from tests.systemdata.sampling import configure
 
 
 def count_runs(context):
-    context.memory["runs"] = context.memory.get("runs", 0) + 1
-    yield Value("runs", context.memory["runs"], "count", {}, system="other")
+    context.state["runs"] = context.state.get("runs", 0) + 1
+    yield Value("runs", context.state["runs"], "count", {}, system="other")
 
 
 COUNTER = Probe("counter", ("runs",), count_runs)

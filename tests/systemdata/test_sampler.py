@@ -6,9 +6,11 @@ import pytest
 
 from perflog.internal.config.load import Config
 from perflog.internal.records.metrics import CATALOGUE
+from systemdata import batch, probes
 from systemdata.probe import NoDataError, Probe, ProbeError, Value
 from systemdata.sampler import Sampler
 from tests.support.commands import wait_for
+from tests.systemdata.sampling import configure, measure, values
 
 ONE = Value("one", 1, "count", {})
 GOOD = Probe("good", ("one",), lambda context: [ONE])
@@ -51,18 +53,28 @@ def test_a_stuck_probe_times_out_and_is_not_started_again_until_it_returns():
     wait_for(lambda: sampler.sample()[0].status == "ok")
 
 
-def test_only_the_probes_that_give_the_named_metrics_run():
-    calls = []
-    other = Probe("other", ("two",), lambda context: calls.append(1) or [])
-    sampler = Sampler(Config(), [GOOD, other])
-    assert [outcome.probe for outcome in sampler.sample(["one", "unknown"])] == ["good"]
-    assert (sampler.sample([]), calls, sampler.metrics) == ([], [], {"one", "two"})
+def test_a_new_probe_and_a_new_batch_system_are_one_file_each(tmp_path, monkeypatch):
+    sources = {
+        probes: "from systemdata.probe import *\n"
+        "PROBE = Probe('added', ('one',), lambda context: [Value('one', 1, 'count', {})])",
+        batch: "LRMS = ('flux',)\ndef count_jobs(context): return {'RUNNING': 7}",
+    }
+    for package, source in sources.items():
+        (tmp_path / package.__name__).mkdir()
+        (tmp_path / package.__name__ / "added.py").write_text(source)
+        monkeypatch.setattr(
+            package, "__path__", [*package.__path__, f"{tmp_path}/{package.__name__}"]
+        )
+    config = configure(tmp_path, "[lrms]\nlrms = Flux")
+    found = {probe.name: probe for probe in probes.all_probes(config)}
+    assert measure(config, found["added"]).values == (ONE,)
+    assert values(measure(config, found["batchjobs"]), "batchjobs", "state")["RUNNING"] == 7
 
 
 def test_a_probe_remembers_only_its_good_runs():
     def measure(context):
-        context.memory["runs"] = context.memory.get("runs", 0) + 1
-        yield Value("runs", context.memory["runs"], "count", {})
+        context.state["runs"] = context.state.get("runs", 0) + 1
+        yield Value("runs", context.state["runs"], "count", {})
         if failing:
             raise ProbeError("no")
 
@@ -74,9 +86,9 @@ def test_a_probe_remembers_only_its_good_runs():
 
 def test_threads_that_sample_at_once_take_turns_at_a_probe():
     def measure(context):
-        runs = context.memory.get("runs", 0)
+        runs = context.state.get("runs", 0)
         time.sleep(0.005)
-        context.memory["runs"] = runs + 1
+        context.state["runs"] = runs + 1
         yield Value("runs", runs, "count", {})
 
     sampler = Sampler(Config(), [Probe("p", ("runs",), measure, timeout=60)])

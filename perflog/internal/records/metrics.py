@@ -26,7 +26,7 @@ class Metric(NamedTuple):
     #: `any` for a metric that every system may hold.
     system: str
     name: str
-    #: In the order of ARC's positional lines.
+    #: The parameters, in the order in which ARC's positional lines give them.
     parameters: tuple[str, ...]
     unit: str
     #: Whether ARC, unchanged, has a writer for it.
@@ -61,7 +61,7 @@ data | transferfailed | dtr deliveryhost | count | ARC | A transfer that did not
 backends | lrmscalltiming | lrms command | s | ARC | One batch system (LRMS) command
 backends | jobcreationtiming | lrms jobid | s | ARC | Creating a job script
 backends | jobsubmissiontiming | lrms jobid | s | ARC | Submitting a job script
-backends | controldirscantiming | lrms | s | ARC | Control directory access
+backends | controldirscantiming | lrms | s | ARC | Scanning the control directory for jobs
 backends | logscantiming | lrms scope jobid | s | | Parsing the LRMS log, for every job \
 (scope all) or for one (job)
 backends | finishedjobprocessingtiming | lrms jobid finishstate | s | | Processing a finished job
@@ -114,7 +114,7 @@ def _metric(row: str) -> Metric:
 
 CATALOGUE = tuple(map(_metric, _ROWS.strip().splitlines()))
 
-#: What `systemdata` can measure on request. The rows left out come from no probe.
+#: What `systemdata` can measure on request: the sysinfo rows that come from a probe.
 SAMPLED = frozenset(row.name for row in CATALOGUE if row.system == "sysinfo") - {
     "controldirentries",
     "probetiming",
