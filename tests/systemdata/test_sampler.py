@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from perflog.internal.config.load import Config
-from perflog.internal.records.metrics import CATALOGUE
+from perflog.internal.records.metrics import SAMPLED
 from systemdata import batch, probes
 from systemdata.probe import NoDataError, Probe, ProbeError, Value
 from systemdata.sampler import Sampler
@@ -98,5 +98,4 @@ def test_threads_that_sample_at_once_take_turns_at_a_probe():
 
 
 def test_the_probes_cover_the_catalogue():
-    rows = {metric.name for metric in CATALOGUE if metric.system == "sysinfo"}
-    assert rows - Sampler(Config()).metrics == {"controldirentries", "probetiming"}
+    assert Sampler(Config()).metrics == SAMPLED

@@ -32,9 +32,12 @@ class Metric(NamedTuple):
     #: Whether ARC, unchanged, has a writer for it.
     stock: bool
     meaning: str
+    #: Further parameters, which a line can only give as `key=value`.
+    named: tuple[str, ...] = ()
 
 
-# System, metric, parameters, unit, `ARC` if stock ARC writes it, meaning.
+# System, metric, parameters, unit, `ARC` if stock ARC writes it, meaning. A parameter that ends in
+# `=` is only ever named. Add one that way to an old row, so that stored lines read as before.
 _ROWS = """
 arex | OLD-NEW | jobid | s | ARC | Processing one job state change, such as ACCEPTED-PREPARING
 arex | SCAN-JOBS | | s | ARC | Scanning one directory for jobs; runs inside the other scans
@@ -44,9 +47,15 @@ arex | SCAN-JOBS-ALL | | s | ARC | Scanning for all jobs (ARC 5)
 arex | SCAN-MARKS | | s | ARC | Scanning one directory for state change requests
 arex | SCAN-MARKS-NEW | | s | ARC | Scanning for new state change requests
 arex | GENERATE-XML | | s | | Generating XML
+arex | jobturnaround | jobid localid lrms queue finishstate | s | | One job, from accepted to \
+finished; finishstate is completed or failed
+arex | jobstage | jobid lrms queue stage | s | | One stage of a job, stamped at its end. A job's \
+stages add up to its turnaround
+infosys | infosysphase | phase | s | | One phase of the information provider, or its whole run (all)
 infosys | controldirreadtiming | scope target | s | ARC | Reading the control directory \
 (scope all), one file (file) or one job's files (job)
-infosys | lrmscalltiming | lrms command | s | ARC | One batch system (LRMS) command
+infosys | lrmscalltiming | lrms command jobid= exit= | s | ARC | One batch system (LRMS) \
+command, with its exit status unless that is 0
 data | deliveryload | deliveryhost period | count | ARC | Load on a delivery server, \
 averaged over 1m; ARC's own lines are 5m
 data | numberofdtr | | count | ARC | Data transfer requests (DTRs) in the system
@@ -57,8 +66,11 @@ data | schedulertime | dtr deliveryhost | s | ARC | From scheduling a transfer u
 up finished
 data | filestransferred | deliveryhost | count | | Files that one server delivered
 data | bytestransferred | deliveryhost | B | | Bytes that one server delivered
-data | transferfailed | dtr deliveryhost | count | ARC | A transfer that did not complete
-backends | lrmscalltiming | lrms command | s | ARC | One batch system (LRMS) command
+data | transferfailed | dtr deliveryhost jobid= | count | ARC | A transfer that did not complete
+data | stagedfiles | jobid kind | count | | A job's files of one kind: download, cache or upload
+data | stagedbytes | jobid kind | B | | The size of those files
+backends | lrmscalltiming | lrms command jobid= exit= | s | ARC | One batch system (LRMS) \
+command, with its exit status unless that is 0
 backends | jobcreationtiming | lrms jobid | s | ARC | Creating a job script
 backends | jobsubmissiontiming | lrms jobid | s | ARC | Submitting a job script
 backends | controldirscantiming | lrms | s | ARC | Scanning the control directory for jobs
@@ -73,12 +85,16 @@ sysinfo | controldirentries | directory | count | ARC | Entries of one directory
 ARC's own system files
 sysinfo | arcjobs | state | count | | Jobs known to ARC
 sysinfo | arcdtrs | state | count | | Transfer requests, from A-REX's transfer state file
+sysinfo | arexheartbeat | | s | | The age of gm-heartbeat, which A-REX touches in its main loop
 sysinfo | batchjobs | lrms state | count | | All jobs in the batch system, ARC's or not
 sysinfo | diskfree | role path | B | | Free space under the control, session, cache and perflog \
 directories
 sysinfo | diskused | role path | B | | Space used there
 sysinfo | inodesfree | role path | count | | Free inodes there
 sysinfo | inodesused | role path | count | | Inodes used there
+sysinfo | fslatency | role path | s | | A small metadata operation there
+sysinfo | pressure | resource | ratio | | The share of time in which some task waited for cpu, io \
+or memory
 sysinfo | loadavg | period | count | ARC | Load average over 1m, 5m or 15m
 sysinfo | cpuusage | mode | ratio | | Share of the whole host, with iowait
 sysinfo | arccpuusage | process | ratio | ARC | ARC's processes and their children; 1.0 is one CPU
@@ -109,7 +125,9 @@ any | recordslost | reason | count | | Records that a writer or the spool had to
 
 def _metric(row: str) -> Metric:
     system, name, parameters, unit, stock, meaning = (cell.strip() for cell in row.split("|"))
-    return Metric(system, name, tuple(parameters.split()), unit, bool(stock), meaning)
+    positional = tuple(key for key in parameters.split() if not key.endswith("="))
+    named = tuple(key[:-1] for key in parameters.split() if key.endswith("="))
+    return Metric(system, name, positional, unit, bool(stock), meaning, named)
 
 
 CATALOGUE = tuple(map(_metric, _ROWS.strip().splitlines()))
@@ -118,6 +136,7 @@ CATALOGUE = tuple(map(_metric, _ROWS.strip().splitlines()))
 SAMPLED = frozenset(row.name for row in CATALOGUE if row.system == "sysinfo") - {
     "controldirentries",
     "probetiming",
+    *("arexheartbeat", "fslatency", "pressure"),
 }
 
 # Rows that share a name differ only in their system.

@@ -6,6 +6,7 @@ from perflog import arex, backends, data, infosys
 from perflog.internal.records.line import SYSTEM_NAME
 from perflog.internal.records.metrics import CATALOGUE, STATE_CHANGE, find_metric
 from perflog.internal.records.units import UNITS
+from tests.perflog.internal.reading.lines import brief
 from tests.perflog.written import facts, records
 from tests.support.commands import ROOT
 
@@ -41,6 +42,12 @@ CALLS = {
     ("backends", "finishedjobprocessingtiming"): (backends.finished_job, "pbs", "j1", "failed"),
     ("backends", "jobhandlingtiming"): (backends.job_handling, "slurm"),
 }
+#: What writes the rows that have no function. The rest are written by `systemdata`.
+WRITERS = {
+    "controldirentries": "",
+    "infosysphase": "the provider's hook",
+    "recordslost": "every writer",
+}
 
 
 def page():
@@ -51,13 +58,11 @@ def page():
         text += "|---|---|---|---|---|---|\n"
         for metric in (metric for metric in CATALOGUE if metric.system == system):
             call = CALLS.get((system, metric.name))
-            ours = f"`{system}.{call[0].__name__}`" if call else "`systemdata`"
-            if system == "any":
-                ours = "every writer"
-            elif metric.name == "controldirentries":
-                ours = ""
+            writer = WRITERS.get(metric.name, "`systemdata`")
+            ours = f"`{system}.{call[0].__name__}`" if call else writer
             stock = "yes" if metric.stock else ""
-            cells = (", ".join(metric.parameters), metric.unit, metric.meaning, stock, ours)
+            keys = (*metric.parameters, *(f"{key}=" for key in metric.named))
+            cells = (", ".join(keys), metric.unit, metric.meaning, stock, ours)
             text += f"| `{metric.name}` | {' | '.join(cells)} |\n"
     return text
 
@@ -73,6 +78,13 @@ def test_rows_are_well_formed_and_a_name_has_one_meaning():
         assert find_metric(metric.name.swapcase())[1:4] == metric[1:4]
 
 
+def test_a_named_parameter_does_not_change_how_positional_lines_read():
+    head = "2016-02-21 12:12:34, ce1, ARC 5.0.4, backends, -, -, lrmscalltiming, slurm, "
+    params = {"lrms": "slurm", "command": "squeue -j 1,2,3"}
+    assert brief(head + "squeue -j 1,2,3, 0.5") == [("lrmscalltiming", params, 0.5, "s")]
+    assert find_metric("lrmscalltiming").named == ("jobid", "exit")
+
+
 def test_a_state_change_is_found_under_its_own_name():
     assert find_metric("accepted-Preparing")[1:4] == ("ACCEPTED-PREPARING", ("jobid",), "s")
     assert find_metric("ACCEPTED-LUNCH") is None
@@ -80,10 +92,10 @@ def test_a_state_change_is_found_under_its_own_name():
 
 @pytest.mark.parametrize(
     "metric",
-    [metric for metric in CATALOGUE if metric.system in ("arex", "backends", "data", "infosys")],
+    [metric for metric in CATALOGUE if (metric.system, metric.name) in CALLS],
     ids=lambda metric: f"{metric.system}-{metric.name}",
 )
-def test_each_row_has_a_function_that_writes_it_to_its_systems_file(perf, metric):
+def test_a_rows_function_writes_it_to_its_systems_file(perf, metric):
     function, *arguments = CALLS[metric.system, metric.name]
     timer = function(*arguments)
     if metric.unit == "s":
