@@ -1,4 +1,4 @@
-"""Opening DuckDB so that it keeps to its memory, and reaches no file or host of its own accord."""
+"""Opening DuckDB so that it keeps to its memory, and opens no other file and no connection."""
 
 from __future__ import annotations
 
@@ -46,6 +46,6 @@ def spill_path(scratch: Path | None) -> Path:
 
 
 def fetched(result: Connection) -> Iterator[tuple[Any, ...]]:
-    """The rows of a query, never many at once, since one can be as long as a line."""
+    """The rows of a query, fetched a few at a time, since each can be as long as a line."""
     while rows := result.fetchmany(128):
         yield from rows

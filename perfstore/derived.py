@@ -59,8 +59,8 @@ def records(
         elif limit is not None and limit <= _FEW_RECORDS:
             yield from heapq.nsmallest(limit, chain(written, derived), key=_slowness)
         else:
-            with _passing_index(chain(written, derived), scratch) as passing:
-                yield from passing.records(Selection(), slowest=True, limit=limit)
+            with _temporary_index(chain(written, derived), scratch) as temporary:
+                yield from temporary.records(Selection(), slowest=True, limit=limit)
 
 
 def summary(
@@ -79,23 +79,23 @@ def summary(
         if len(head) < _FEW_RECORDS:
             yield from summarise(head, by, step)
         else:
-            with _passing_index(chain(head, selected), scratch) as passing:
-                yield from passing.summary(Selection(), by, step)
+            with _temporary_index(chain(head, selected), scratch) as temporary:
+                yield from temporary.summary(Selection(), by, step)
 
 
 @contextmanager
-def _passing_index(selected: Iterable[Record], scratch: Path | None) -> Iterator[Index]:
-    """To sort or summarise more records than memory should hold."""
+def _temporary_index(selected: Iterable[Record], scratch: Path | None) -> Iterator[Index]:
+    """An index of `selected`, to sort or summarise more records than memory should hold."""
     from perfstore.index.embedded import DuckDBIndex
 
     with (
         tempfile.TemporaryDirectory(prefix="derived-", dir=scratch) as directory,
-        closing(DuckDBIndex(Path(directory), memory=128 << 20)) as passing,
+        closing(DuckDBIndex(Path(directory), memory=128 << 20)) as temporary,
     ):
         with Batch(scratch) as batch:
             batch.add_records(enumerate(selected))
-            passing.add(0, "", batch)
-        yield passing
+            temporary.add(0, "", batch)
+        yield temporary
 
 
 def _time(record: Record) -> datetime:
@@ -121,7 +121,7 @@ def _named(where: Filter | None, wanted: bool = True) -> set[str]:
 
 def _derived(index: Index, selection: Selection) -> Generator[Record, None, None]:
     named, selects = _named(selection.where), matcher(selection.as_filter())
-    # Each has its own pass. In one, a minute's throughputs would have to wait for its totals.
+    # Totals and throughputs each get a pass, since a minute's total is known only at its end.
     kinds = ((_totals, named - {"dtrthroughput"}), (_throughputs, named & {"dtrthroughput"}))
     with ExitStack() as stack:
         streams = [
@@ -201,7 +201,7 @@ def _transfers(sources: Iterable[Record]) -> Iterator[_Event]:
     unfinished: OrderedDict[tuple[str | None, str], _Open] = OrderedDict()
     waiting: deque[Record] = deque()
 
-    def settle(record: Record) -> Iterator[_Event]:
+    def pair(record: Record) -> Iterator[_Event]:
         if record.metric not in _ENDS:
             yield record, None, None
             return
@@ -217,7 +217,7 @@ def _transfers(sources: Iterable[Record]) -> Iterator[_Event]:
 
     for record in sources:
         while waiting and (record.time - waiting[0].time > _GRACE or len(waiting) > _MAX_OPEN):
-            yield from settle(waiting.popleft())
+            yield from pair(waiting.popleft())
         if record.metric == "transfertime" and (record.unit != "s" or record.value <= 0):
             continue
         if record.metric not in ("dtrsize", "dtrthroughput"):
@@ -232,7 +232,7 @@ def _transfers(sources: Iterable[Record]) -> Iterator[_Event]:
             if len(unfinished) > _MAX_OPEN:
                 unfinished.popitem(last=False)
     for record in waiting:
-        yield from settle(record)
+        yield from pair(record)
 
 
 def _throughputs(events: Iterable[_Event]) -> Iterator[Record]:

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 from perfstore.archive import Archive, Damaged, Expired
 from perfstore.index import Index, IndexDamagedError
-from perfstore.indexer import Indexer, Progress, delete_embedded_index, open_index
+from perfstore.index.engines import delete_embedded_index, open_index
+from perfstore.indexer import WINDOW, Progress, reconcile
 
 _RESTORE = "restore the damaged packs from a backup"
 _REINDEX = "run `perfstore reindex`"
-_WINDOW = 5000
 
 
 class Fault(NamedTuple):
@@ -25,17 +25,14 @@ class Fault(NamedTuple):
 
 
 def reindex(data: Path, opensearch: str | None, progress: Progress | None = None) -> int:
-    """Derive the catalogue and the index from the packs alone. Returns the number of records."""
+    """Build the catalogue and the index from the packs alone. Returns the number of records."""
     with closing(Archive(data, create=False, recatalogue=True)) as archive:
-        if not opensearch:
-            delete_embedded_index(data)
-        with closing(Indexer(archive, data, opensearch)) as indexer:
-            if opensearch:
-                indexer.index.clear()
-            indexer.catch_up(progress)
+        with closing(open_index(data, opensearch, archive.identity, replace_damaged=True)) as index:
+            index.clear()
+            left_out = reconcile(archive, index, scratch=data, progress=progress).left_out
         if opensearch:
             delete_embedded_index(data)
-        if indexer.left_out or any(archive.pack_faults()):
+        if left_out or any(archive.pack_faults()):
             raise Damaged(
                 "the index is built, without the damaged parts of the archive or the segments "
                 "named above; `perfstore verify` lists them"
@@ -52,20 +49,12 @@ def verify(data: Path, opensearch: str | None, progress: Progress | None = None)
         return
     with closing(archive):
         archive.claim_index(shared=bool(opensearch))
+        yield from _archive_faults(archive, progress)
         try:
-            index: Index | IndexDamagedError = open_index(data, opensearch, archive.identity)
-        except IndexDamagedError as error:
-            index = error
-        try:
-            yield from _archive_faults(archive, progress)
-            if isinstance(index, IndexDamagedError):
-                raise index
-            yield from _index_faults(archive, index)
+            with closing(open_index(data, opensearch, archive.identity)) as index:
+                yield from _index_faults(archive, index)
         except IndexDamagedError as error:
             yield Fault(str(error), _REINDEX)
-        finally:
-            if not isinstance(index, IndexDamagedError):
-                index.close()
 
 
 def _archive_faults(archive: Archive, progress: Progress | None) -> Iterator[Fault]:
@@ -121,6 +110,6 @@ def _disagreement(
 
 def _counts(archive: Archive) -> Iterator[tuple[int, int]]:
     sequence = 0
-    while counts := archive.counts(sequence, _WINDOW):
+    while counts := archive.counts(sequence, WINDOW):
         yield from counts.items()
         sequence = max(counts)

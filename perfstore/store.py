@@ -16,12 +16,12 @@ from pathlib import Path
 from typing import Any, BinaryIO, Self
 
 from perflog.internal.errors import PerflogError, UsageError
+from perflog.internal.protocol import MAX_SEGMENT
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record, format_time
 from perflog.internal.times import find_zone
 from perfstore import derived
 from perfstore.archive import (
-    MAX_SEGMENT,
     Archive,
     Body,
     Damaged,
@@ -35,13 +35,14 @@ from perfstore.archive.archive import Clock, system_clock
 from perfstore.archive.body import is_small
 from perfstore.archive.directory import SCRATCH
 from perfstore.decoding import decode, stored_records
-from perfstore.index import Index, Selection
+from perfstore.index import Selection
+from perfstore.index.engines import open_index
 from perfstore.indexer import Indexer, Progress, reading_of
 
 _log = logging.getLogger(__name__)
 
-#: Each needs up to about 200 MB while it is decoded. Small ones do not wait behind them.
-_LARGE_UPLOADS_AT_ONCE = 2
+#: A large upload needs up to 200 MB while it is decoded. Small uploads do not wait for a turn.
+_MAX_LARGE_UPLOADS = 2
 _RETENTION_SECONDS = 3600.0
 _CHUNK = 2**20
 
@@ -58,15 +59,17 @@ class Store:
         clock: Clock = system_clock,
     ) -> None:
         self.data = data
-        self._large_uploads = threading.Semaphore(_LARGE_UPLOADS_AT_ONCE)
+        self._large_uploads = threading.Semaphore(_MAX_LARGE_UPLOADS)
         self._listeners: list[Callable[[], None]] = []
         with ExitStack() as stack:
             self.archive = Archive(data, create=create, clock=clock)
             stack.callback(self.archive.close)
             self.archive.claim_index(shared=bool(opensearch))
-            self._indexer = Indexer(self.archive, data, opensearch)
+            self.index = open_index(data, opensearch, self.archive.identity, replace_damaged=True)
+            stack.callback(self.index.close)
+            self._indexer = Indexer(self.archive, self.index, data)
             stack.callback(self._indexer.close)
-            # With OpenSearch, a young one may belong to another process.
+            # With OpenSearch, a recent directory may belong to another process.
             _remove_scratch(data, older_than=86400 if opensearch else 0)
             self._resources = stack.pop_all()
 
@@ -78,10 +81,6 @@ class Store:
 
     def close(self) -> None:
         self._resources.close()
-
-    @property
-    def index(self) -> Index:
-        return self._indexer.index
 
     def start(self, keep_days: float | None = None) -> None:
         """Catch up in the background, and remove what was received over `keep_days` ago."""
@@ -100,11 +99,11 @@ class Store:
         self._indexer.start()
 
     def catch_up(self, progress: Progress | None = None) -> None:
-        """Bring the index up to date now, in a store that was not started."""
+        """Bring the index up to date now, however long that takes."""
         self._indexer.catch_up(progress)
 
     def subscribe(self, listener: Callable[[], None]) -> Callable[[], None]:
-        """Call `listener` after each commit in this process. Returns the way to unsubscribe."""
+        """Call `listener` after each commit in this process. Call the result to unsubscribe."""
         self._listeners.append(listener)
         return partial(self._listeners.remove, listener)
 
@@ -115,7 +114,7 @@ class Store:
     def accept(self, origin: Origin, source: BinaryIO, offset: int | None) -> Receipt:
         """Store the plain, gzip or zstd bytes of a seekable `source`, unless they are stored.
 
-        They lie at `offset` in their file, or with `None` are all of it. Raises `Conflict`,
+        `offset` is where they lie in their file; `None` means a whole file. Raises `Conflict`,
         `TooLarge`, `Unreadable`, `UsageError` or `OSError`, and has then stored nothing.
         """
         find_zone(origin.timezone)
@@ -124,20 +123,19 @@ class Store:
             while not isinstance(last := self.archive.admit(origin, body, offset), Receipt):
                 if receipt := self._commit(origin, body, offset, last.state if last else None):
                     return receipt
-        # Whoever stored it first may still be indexing it, or may have died.
-        self._indexer.owe(self.archive.last_of(origin, body.sha256 if offset is None else None))
         return last
 
     def _commit(
         self, origin: Origin, body: Body, offset: int | None, state: dict[str, Any] | None
     ) -> Receipt | None:
+        """Return `None` if another upload to the same file was committed first."""
         segments: list[Segment] = []
         lengths: list[int] = []
         start = offset or 0
         staged = self.scratch() if body.size > MAX_SEGMENT else io.BytesIO()
         with staged, ExitStack() as latest:
             for piece in body.pieces():
-                # Memory has room for one batch, so several are read again after the commit.
+                # Memory has room for one batch, so an upload of several is decoded again later.
                 latest.close()
                 decoded = decode(io.BytesIO(piece), reading_of(origin, state), self.data)
                 batch = latest.enter_context(decoded)
@@ -209,7 +207,7 @@ class Store:
                 reading = reading_of(segment, segment.state_before)
             except Expired:
                 continue
-            except (Damaged, UsageError) as error:  # This host may since have lost its time zone.
+            except (Damaged, UsageError) as error:  # The segment's time zone may be uninstalled.
                 _log.error("%s", error)
                 continue
             where = {
@@ -232,7 +230,7 @@ class Store:
 
 
 def _remove_scratch(data: Path, older_than: float) -> None:
-    """The working directories of a process that was killed."""
+    """Remove the working directories of a process that was killed."""
     for path in data.iterdir():
         with suppress(OSError):
             if SCRATCH.fullmatch(path.name) and time.time() - path.stat().st_mtime >= older_than:

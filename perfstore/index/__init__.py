@@ -60,14 +60,17 @@ class Index(Protocol):
         """Make a segment's records queryable.
 
         Adding it again changes nothing. Another digest under the same number, as after the
-        archive is restored from a backup, takes the place of the old one.
+        archive is restored from a backup, replaces the segment.
         """
+
+    def generation(self) -> str:
+        """A name for this copy of the index. It changes when the index is cleared or deleted."""
 
     def segments(self, first: int = 0, last: int | None = None) -> Iterator[Indexed]:
         """The segments from `first` to `last` that are wholly indexed, in order."""
 
     def recount(self) -> Iterator[tuple[int, int]]:
-        """Each sequence number that has records, in order, with how many are really there."""
+        """Each sequence number that has records, in order, with a fresh count of them."""
 
     def remove(self, sequences: Collection[int]) -> None:
         """Forget these segments and their records."""

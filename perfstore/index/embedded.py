@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import threading
 from collections.abc import Collection, Generator, Iterator, Sequence
@@ -25,13 +26,14 @@ from perfstore.index.statistics import SCALE, summary_row
 FORMAT = 1
 
 _MEMORY = 300 << 20
-_BYTES_FOR_A_VALUE = 28
+#: What DuckDB needs for each value while it works out exact percentiles.
+_BYTES_PER_VALUE = 28
 _SERIES_COLUMNS = ", ".join(Series._fields)
 _MAX_SEQUENCE = 2**63 - 1
 _CACHED_SERIES_SIZE = 32 << 20
 
-# There are no keys, since DuckDB holds their indexes in memory. Rows arrive in nearly the order
-# of their segment and time, so the range that DuckDB keeps for each block does the same work.
+# The tables have no keys, because DuckDB holds a key's index in memory. Rows arrive nearly in
+# order of segment and time, so DuckDB's zone maps do the same work.
 _SCHEMA = f"""
     BEGIN;
     CREATE TABLE format AS SELECT {FORMAT} AS version;
@@ -53,6 +55,7 @@ class DuckDBIndex:
         #: Held by the one summary that may take most of the memory.
         self._greedy = threading.Lock()
         self._database: Connection | None = None
+        self._generation = ""
         self._closed = False
         self._series: _SeriesNumbers | None = None
         with self._cursor():
@@ -70,6 +73,12 @@ class DuckDBIndex:
                 _insert(cursor, sequence, numbers.of(part.series, cursor), part)
             with cursor.appender("segments") as segments:
                 segments.append_row(sequence, digest, batch.records)
+
+    def generation(self) -> str:
+        if not self._directory.exists():  # DuckDB would go on using the deleted file.
+            self.clear()
+        with self._cursor():
+            return self._generation
 
     def segments(self, first: int = 0, last: int | None = None) -> Iterator[Indexed]:
         text = "FROM segments WHERE sequence BETWEEN ? AND ? ORDER BY sequence"
@@ -94,9 +103,10 @@ class DuckDBIndex:
 
     def clear(self) -> None:
         # A new file, because DuckDB never gives back the space inside an old one.
-        with self._writing, self._opening, self._worded():
+        with self._writing, self._opening, self._translating_errors():
             self._disconnect()
-            shutil.rmtree(self._directory)
+            with suppress(FileNotFoundError):
+                shutil.rmtree(self._directory)
 
     def records(
         self, selection: Selection, *, slowest: bool = False, limit: int | None = None
@@ -111,7 +121,7 @@ class DuckDBIndex:
     ) -> Generator[Row, None, None]:
         where = selection.as_filter()
         with self._cursor() as cursor:
-            if not self._in_memory(cursor, where, sql.summary(where, by, step, large=False)):
+            if not self._run_in_memory(cursor, where, sql.summary(where, by, step, large=False)):
                 cursor.execute(*sql.summary(where, by, step, large=True))
             for *keys, count, scaled_sum, scaled_percentiles, maximum in fetched(cursor):
                 percentiles = [scaled / SCALE for scaled in scaled_percentiles]
@@ -122,9 +132,9 @@ class DuckDBIndex:
             self._closed = True
             self._disconnect()
 
-    def _in_memory(self, cursor: Connection, where: Filter, summary: sql.Statement) -> bool:
+    def _run_in_memory(self, cursor: Connection, where: Filter, summary: sql.Statement) -> bool:
         """Run `summary` if its values fit. DuckDB would thrash for long before it gave up."""
-        room = self._memory // _BYTES_FOR_A_VALUE
+        room = self._memory // _BYTES_PER_VALUE
         [(values,)] = cursor.execute("SELECT count(*) FROM records").fetchall()
         if values > room:
             [(values,)] = cursor.execute(*sql.count(where)).fetchall()
@@ -157,7 +167,7 @@ class DuckDBIndex:
 
     @contextmanager
     def _cursor(self) -> Iterator[Connection]:
-        with self._worded():
+        with self._translating_errors():
             with self._opening:
                 database = self._database = self._database or self._open()
                 cursor = database.cursor()
@@ -186,6 +196,7 @@ class DuckDBIndex:
         except BaseException:
             database.close()
             raise
+        self._generation = os.urandom(8).hex()
         return database
 
     def _disconnect(self) -> None:
@@ -195,16 +206,17 @@ class DuckDBIndex:
                 database.close()
 
     @contextmanager
-    def _worded(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
             raise IndexUnavailableError(f"the index cannot be used: {describe(error)}") from error
         except duckdb.Error as error:
-            raise self._meaning(error) from error
+            raise self._translate(error) from error
 
-    def _meaning(self, error: duckdb.Error) -> PerflogError:
+    def _translate(self, error: duckdb.Error) -> PerflogError:
         cause = str(error).partition("\n")[0]
+        # DuckDB raises one IOException for a held lock, a damaged file and a full disk alike.
         if isinstance(error, duckdb.ResourceInUseException) or "set lock" in cause:
             return IndexUnavailableError(
                 f"{self._directory} is in use by another process: stop that store, or ask it"
@@ -228,9 +240,9 @@ class DuckDBIndex:
 
 
 class _SeriesNumbers:
-    """The numbers of the series seen lately.
+    """A cache of the numbers in the table `series`.
 
-    A series that has been forgotten simply gets a second number, since queries go by its fields.
+    A series that has left the cache gets a second number, since queries go by its fields.
     """
 
     def __init__(self, cursor: Connection) -> None:

@@ -14,7 +14,7 @@ from perfstore.index.statistics import SCALE, SHARES
 
 _SOURCE = "records JOIN series USING (series)"
 _SCALED = f"value * {SCALE!r}::DOUBLE"
-# Looked up, never copied, so that not even a tree built by hand can put text in a statement.
+# Names and operators are looked up, so that not even a filter built by hand can inject SQL.
 _COLUMNS = {name: name for name in ("time", "value", *Series._fields)}
 _OPERATORS = {symbol: symbol for symbol in ("=", "!=", "<", "<=", ">", ">=")}
 
@@ -25,7 +25,7 @@ class Statement(NamedTuple):
 
 
 def records(where: Filter, slowest: bool, limit: int | None) -> Statement:
-    """Rows in the order of a record's fields."""
+    """The selected records, with a column for each field of `Record`."""
     sql = _Builder()
     text = f"""
         SELECT time, host, version, system, subsystem, subsubsystem, metric, params, value, unit

@@ -1,4 +1,4 @@
-"""From an engine's figures for a group to a summary row."""
+"""Making a summary's row from an engine's figures for one group."""
 
 from __future__ import annotations
 

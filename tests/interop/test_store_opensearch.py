@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from perfstore.indexer import open_index
+from perfstore.index.engines import open_index
 from perfstore.maintenance import verify
 from tests.support.commands import SAMPLES, run, wait_for
 from tests.support.opensearch import OpenSearchProcess

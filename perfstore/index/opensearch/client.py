@@ -1,4 +1,4 @@
-"""Requests to the cluster: tried again while it is busy, and worded when they fail."""
+"""Requests to the cluster, with retries while it is busy, and its errors translated."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class _TooLargeError(IndexUnavailableError):
 
 class Client:
     def __init__(self, cluster: SearchCluster, pauses: Sequence[float] = PAUSES) -> None:
-        # It would log a traceback for each failure that is reported here in one line.
+        # The library would log a traceback for each failure that is reported here in one line.
         logging.getLogger("opensearch").setLevel(logging.ERROR)
         self._name = f"OpenSearch at {cluster.url}"
         self._pauses = pauses
@@ -58,7 +58,7 @@ class Client:
         accept: Collection[int] = (),
         **options: str,
     ) -> Json:
-        """The reply, also if its status is one to `accept`."""
+        """The cluster's reply. An error status raises, unless it is in `accept`."""
         content = json.dumps(body).encode() if isinstance(body, dict) else body
         tries = self._tries()
         while True:
@@ -69,9 +69,9 @@ class Client:
                 )
             except opensearchpy.TransportError as error:
                 if error.status_code != _BUSY or is_last:
-                    raise self._worded(error) from error
+                    raise self._translate(error) from error
             else:
-                return self._whole(text)
+                return self._complete_reply(text)
 
     def bulk(self, index: str, documents: Iterable[tuple[str, Json]]) -> None:
         """Write each document under its id, which needs no escaping."""
@@ -118,13 +118,13 @@ class Client:
         return None
 
     def _tries(self) -> Iterator[bool]:
-        """Whether each try is the last."""
+        """Yield whether each try is the last, and pause between tries."""
         for pause in self._pauses:
             yield False
             time.sleep(pause * random.uniform(0.5, 1.5))
         yield True
 
-    def _whole(self, text: str) -> Json:
+    def _complete_reply(self, text: str) -> Json:
         try:
             reply: Json = json.loads(text or "{}")
             failures = reply.get("failures") or reply.get("_shards", {}).get("failures")
@@ -135,7 +135,7 @@ class Client:
             raise IndexUnavailableError(f"{self._name} did only a part of the work: {cause}")
         return reply
 
-    def _worded(self, error: opensearchpy.TransportError) -> PerflogError:
+    def _translate(self, error: opensearchpy.TransportError) -> PerflogError:
         status = error.status_code
         if isinstance(error, opensearchpy.SSLError):
             return IndexUnavailableError(

@@ -20,10 +20,11 @@ Json = dict[str, Any]
 #: hold this much, so all comparisons but a glob come out as they would for the whole text.
 CUT = MAX_LENGTH + 4
 # No filter can name a key that is longer than this, in bytes, once it is escaped.
-_LONGEST_LABEL = 3 * MAX_LENGTH
+_MAX_LABEL = 3 * MAX_LENGTH
 
 _SEARCHED = {"type": "keyword", "doc_values": False}
-_FROM_OTHERS = {
+#: Fields that are made from the others for searching, and so need not be stored.
+_SEARCH_ONLY = {
     # `key=value`, for each parameter.
     "pairs": {"type": "keyword"},
     # The label of each parameter, to find those that are there.
@@ -38,7 +39,7 @@ SETTINGS = {"index": {"auto_expand_replicas": "0-1", "codec": "best_compression"
 
 RECORDS = {
     "dynamic": "strict",
-    "_source": {"excludes": list(_FROM_OTHERS)},
+    "_source": {"excludes": list(_SEARCH_ONLY)},
     "properties": {
         "@timestamp": {"type": "date"},
         # Microseconds, which a date does not hold.
@@ -47,13 +48,13 @@ RECORDS = {
         "place": {"type": "long", "index": False},
         **{name: {"type": "keyword"} for name in Series._fields},
         "value": {"type": "double"},
-        # Packed, since a key can be any text and a name in a document cannot.
+        # The parameters are one text, since a key can be any text and a field's name cannot.
         "params": {"type": "keyword", "index": False, "doc_values": False},
-        # The fields that were cut.
+        # The whole text of each field that was cut.
         "whole": {"type": "object", "enabled": False},
         # Characters of text, so that a page of results can be kept small.
         "size": {"type": "integer"},
-        **_FROM_OTHERS,
+        **_SEARCH_ONLY,
     },
 }
 
@@ -141,4 +142,4 @@ def _add_terms(document: Json, labelled: Iterable[tuple[str, str]]) -> None:
 
 
 def _can_be_named(start: str) -> bool:
-    return len(start.encode()) <= _LONGEST_LABEL
+    return len(start.encode()) <= _MAX_LABEL

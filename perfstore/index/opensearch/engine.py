@@ -19,7 +19,7 @@ from perfstore.index.opensearch.cluster import SearchCluster
 from perfstore.index.opensearch.documents import Json
 from perfstore.index.statistics import SCALE, summary_row
 
-#: In the names of the indices, so that another format starts afresh from the archive.
+#: The format is in the indices' names, so that a new one starts afresh from the archive.
 FORMAT = 1
 
 PAGE = 5000
@@ -36,7 +36,7 @@ class OpenSearchIndex:
         self._client = Client(cluster, pauses)
         self._prefix = f"perflog-{name}-v{FORMAT}"
         self._segments = f"{self._prefix}-segments"
-        # A pattern, unlike a name, may match nothing.
+        # A search of a missing index fails, but a search of a pattern that matches none does not.
         self._all_segments = f"{self._segments}*"
         self._all_records = f"{self._prefix}-records-*"
 
@@ -54,8 +54,12 @@ class OpenSearchIndex:
             self._client.request("POST", f"/{month}/_refresh")
         if "found" not in known:
             self._create(self._segments, documents.SEGMENTS)
-        # Last, so that a segment that is listed is whole.
+        # The entry is written last, so that a segment that is listed is whole.
         self._client.request("PUT", entry, Indexed(sequence, digest, batch.records)._asdict())
+
+    def generation(self) -> str:
+        self._create(self._segments, documents.SEGMENTS)
+        return str(self._client.request("GET", f"/{self._segments}/_settings/index.uuid"))
 
     def segments(self, first: int = 0, last: int | None = None) -> Iterator[Indexed]:
         self._client.request("POST", f"/{self._all_segments}/_refresh")
@@ -72,7 +76,7 @@ class OpenSearchIndex:
         ordered = sorted(sequences)
         for start in range(0, len(ordered), PAGE):
             some = ordered[start : start + PAGE]
-            # The list goes last, so that a failure here leaves the records to be found again.
+            # The entries go last, so that after a failure the next attempt still finds them.
             for index, field in ((self._all_records, "segment"), (self._all_segments, "sequence")):
                 self._client.request("POST", f"/{index}/_refresh")
                 self._client.request(
@@ -82,14 +86,15 @@ class OpenSearchIndex:
                     refresh="true",
                     conflicts="proceed",
                 )
-        # Uploads are not written to a month that is over.
+        # A past month's index can be deleted safely, since no upload is written to it.
         present = self._month(int(datetime.now(UTC).timestamp() * 1000) - 86_400_000)
         for month in {self._month(sequence) for sequence in ordered}:
             if month < present and not self._client.request("GET", f"/{month}*/_count")["count"]:
                 self._client.request("DELETE", f"/{month}", accept=[404])
 
     def clear(self) -> None:
-        # By name, since a cluster may forbid deleting by pattern. The list of segments goes first.
+        # Each is deleted by name, since a cluster may forbid deleting by pattern.
+        # In reverse order, the list of segments goes first.
         names = self._client.request("GET", f"/{self._prefix}-*/_settings/index.uuid")
         for name in sorted(names, reverse=True):
             self._client.request("DELETE", f"/{name}", accept=[404])
@@ -108,7 +113,7 @@ class OpenSearchIndex:
         for bucket in self._buckets(selected, query.groups(by, step), size):
             keys = [bucket["key"][str(number)] for number in range(len(bucket["key"]))]
             keys[: len(by)] = [self._text(*name, key) for name, key in zip(names, keys)]
-            # What overflows comes as the text `Infinity` or `NaN`, or as nothing.
+            # A figure that overflows comes as the text `Infinity` or `NaN`, or as null.
             total, most = (float(bucket["stats"][name]) for name in ("sum", "max"))
             values = [each["value"] for each in bucket["percentiles"]["values"]]
             percentiles = [float("nan" if value is None else value) for value in values]
@@ -118,14 +123,14 @@ class OpenSearchIndex:
         self._client.close()
 
     def _month(self, sequence: int) -> str:
-        """Sequence numbers follow the store's clock, in milliseconds.
+        """The index for a segment. Its sequence number is when it arrived, in milliseconds.
 
-        A record's own time would let one host make thousands of indices.
+        Going by a record's own time would let one host make thousands of indices.
         """
         return f"{self._prefix}-records-{datetime.fromtimestamp(sequence // 1000, UTC):%Y.%m}"
 
     def _create(self, index: str, mapping: Json) -> None:
-        """Asked each time, since a write to a deleted index would make it with no mapping."""
+        """Create `index` if it is missing. A write would create it too, but with no mapping."""
         if self._client.request("GET", f"/{index}*/_settings/index.uuid"):
             return
         definition = {"settings": documents.SETTINGS, "mappings": mapping}
@@ -161,7 +166,7 @@ class OpenSearchIndex:
         return map(documents.record_of, self._hits(self._all_records, selected, order, size, limit))
 
     def _page_size(self, selected: Json, most: int) -> int:
-        """Fewer at a time when some of the records are long."""
+        """How many results to ask for at a time: fewer if some of the records are long."""
         long = query.all_of(selected, {"range": {"size": {"gt": _PAGE_CHARACTERS // most}}})
         body = {"size": 0, "query": long, "aggs": {"longest": {"max": {"field": "size"}}}}
         found = self._search(self._all_records, body).get("aggregations", {})

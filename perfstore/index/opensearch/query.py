@@ -12,16 +12,16 @@ from perfstore.decoding.rows import to_micros
 from perfstore.index.opensearch.documents import Json, label, sortable
 from perfstore.index.statistics import SHARES
 
-#: Gives the digests of the cut texts that fit a glob, which only their whole text can tell.
+#: Gives the digests of the over-long texts that match a glob. The cluster has only their starts.
 CutMatches = Callable[[Comparison], Sequence[str]]
 
-#: Higher makes percentiles closer, and each group larger.
+#: The t-digest's setting. A higher one gives closer percentiles, and takes more memory.
 COMPRESSION = 500
 
 _BOUNDS = {"<": "lt", "<=": "lte", ">": "gt", ">=": "gte"}
 _MAX_TERMS = 65536
 
-# A missing parameter gives the empty text, which no pair is, and which sorts first.
+# A missing parameter gives the empty text, which sorts before every pair.
 _PAIR_SCRIPT = """
     for (String pair : doc['pairs']) { if (pair.startsWith(params.label)) { return pair; } }
     return '';"""

@@ -10,7 +10,7 @@ import pytest
 from perflog.internal.errors import TryLaterError, UsageError
 from perfstore import indexer
 from perfstore.archive.packs import Pack
-from perfstore.index import IndexUnavailableError
+from perfstore.index import IndexUnavailableError, embedded
 from perfstore.store import Store
 from tests.support.commands import wait_for
 from tests.support.uploads import lines, put, values
@@ -54,7 +54,7 @@ def test_while_the_index_fails_uploads_succeed_and_no_answer_is_partial(opened, 
 
 
 def test_the_index_catches_up_unasked(data, monkeypatch):
-    monkeypatch.setattr(indexer, "_WINDOW", 2)
+    monkeypatch.setattr(indexer, "WINDOW", 2)
     with Store(data) as store:
         for n in range(5):
             put(store, lines([n]), filename=str(n))
@@ -122,51 +122,43 @@ def test_queries_and_small_uploads_do_not_wait_for_large_uploads(opened, monkeyp
     assert values(opened) == [0, 1, 1, 2, 2, 3]
 
 
-def test_a_segment_that_the_index_always_refuses_holds_up_nobody_for_ever(opened, monkeypatch):
-    opened.start()
+def test_a_segment_that_the_index_refuses_holds_up_no_query(opened, monkeypatch, caplog):
+    monkeypatch.setattr(indexer, "RETRY_SECONDS", 0)
+    put(opened, lines([3]), filename="small")
     with monkeypatch.context() as patch:
         refuse(opened, patch, lambda batch: batch.records > 1)
-        for numbers in ([1, 2], [3, 4], [5], [6]):
-            put(opened, lines(numbers), filename=str(numbers))
-            with pytest.raises(TryLaterError, match="short of memory"):
-                values(opened)
-        monkeypatch.setattr(indexer, "_REFUSAL_SECONDS", 0)
-        assert answer(opened) == [5, 6]
-    wait_for(lambda: answer(opened) == [1, 2, 3, 4, 5, 6])
-
-
-def test_an_index_that_refuses_every_segment_never_gives_a_partial_answer(opened, monkeypatch):
-    monkeypatch.setattr(indexer, "_REFUSAL_SECONDS", 0)
+        put(opened, lines([1, 2]), filename="last")
+        assert values(opened) == [3]
+    assert "left out of the index: short of memory" in caplog.text
     opened.start()
-    refuse(opened, monkeypatch, lambda batch: batch.records)
+    wait_for(lambda: answer(opened) == [1, 2, 3])
+
+
+def test_an_index_that_refuses_every_write_never_gives_a_partial_answer(opened, monkeypatch):
+    refuse(opened, monkeypatch, lambda batch: True)
     for content in (lines([1]), lines([2]), b"no record\n"):
         put(opened, content, None)
-    for _ in range(3):
         with pytest.raises(TryLaterError, match="short of memory"):
             values(opened)
 
 
-@pytest.mark.parametrize("made_again", [False, True])
-def test_an_index_deleted_under_a_running_store_is_built_again(opened, data, made_again):
+def test_an_index_deleted_under_a_running_store_is_built_again(opened, data):
     opened.start()
     put(opened, lines([1]))
     assert values(opened) == [1]
-    if made_again:  # As OpenSearch does with the next write.
-        opened.index.remove([opened.archive.newest()])
-    else:
-        shutil.rmtree(data / "index")
+    shutil.rmtree(data / "index")
     put(opened, lines([2]), filename="later")
     assert answer(opened) == [1, 2]
 
 
 def test_a_rebuild_that_could_not_begin_is_tried_again(opened, data, monkeypatch):
-    def full_disk(*_):
-        raise IndexUnavailableError("no space")
+    def full_disk(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
 
     opened.start()
     put(opened, lines([1]))
     with monkeypatch.context() as patch:
-        patch.setattr(indexer, "open_index", full_disk)
+        patch.setattr(embedded, "connect", full_disk)
         shutil.rmtree(data / "index")
         for _ in range(2):
             with pytest.raises(TryLaterError):
