@@ -54,7 +54,7 @@ def members(bundle: SpoolFile) -> list[Member]:
 
 
 def bundle_small_files(spool: Spool, ledger: Ledger, still: Iterable[SpoolFile]) -> None:
-    """Bundle those of these final, plain files that are small and published, if they are many."""
+    """Bundle the small, published files among `still`, if there are enough of them."""
     small = [file for file in still if file.status.st_size <= _SMALL and ledger.is_published(file)]
     for batch in _batches(sorted(small, key=lambda file: file.modified)):
         if len(batch) >= _FEWEST_MEMBERS:

@@ -34,7 +34,7 @@ _DEADLINE_SECONDS = 30
 _ARC_BLOCKS = ("common/perflog", "monitoring/perflog")
 
 
-class Finding(NamedTuple):
+class Check(NamedTuple):
     #: `ok`, `note`, `warning` or `FAILED`.
     verdict: str
     topic: str
@@ -42,24 +42,24 @@ class Finding(NamedTuple):
     exit_status: int = 0
 
 
-def findings(config: Config) -> Iterator[Finding]:
-    """Go as far as what has been found so far allows."""
+def run_checks(config: Config) -> Iterator[Check]:
+    """The result of each step. A step is skipped if one that it depends on has failed."""
     yield from _configuration(config)
     if not config.enabled:
         return
     yield from _attempt("directory", _directory, config)
     if config.url:
         steps = (("certificate", _certificate), ("key", _key), ("CA directory", _ca_directory))
-        needed = [finding for topic, step in steps for finding in _attempt(topic, step, config)]
+        needed = [check for topic, step in steps for check in _attempt(topic, step, config)]
         yield from needed
-        if not any(finding.exit_status for finding in needed):
+        if not any(check.exit_status for check in needed):
             yield from _attempt("store", _store, config)
     yield from _attempt("ARC", _arc, config)
 
 
 def _attempt(
-    topic: str, step: Callable[[Config], Iterator[Finding]], config: Config
-) -> Iterator[Finding]:
+    topic: str, step: Callable[[Config], Iterator[Check]], config: Config
+) -> Iterator[Check]:
     try:
         yield from step(config)
     except PerflogError as error:
@@ -69,33 +69,33 @@ def _attempt(
         yield _failure(topic, describe(error) + remedy)
 
 
-def _failure(topic: str, text: str, status: int = PerflogError.exit_status) -> Finding:
-    return Finding("FAILED", topic, text, status)
+def _failure(topic: str, text: str, status: int = PerflogError.exit_status) -> Check:
+    return Check("FAILED", topic, text, status)
 
 
-def _configuration(config: Config) -> Iterator[Finding]:
+def _configuration(config: Config) -> Iterator[Check]:
     topic = "configuration"
     faults = [*config.problems, *_stray_options(config)]
     for fault in faults:
         yield _failure(topic, fault, UsageError.exit_status)
     for line in config.arc.unreadable:
-        yield Finding("warning", topic, line)
+        yield Check("warning", topic, line)
     if config.path is None:
-        yield Finding("warning", topic, "there is no arc.conf; create /etc/arc.conf, or name one")
+        yield Check("warning", topic, "there is no arc.conf; create /etc/arc.conf, or name one")
     elif not faults:
-        yield Finding("ok", topic, str(config.path))
+        yield Check("ok", topic, str(config.path))
     in_common = sorted(OPTIONS.keys() & config.arc.blocks.get("common", {}).keys())
     if in_common and "arex" in config.arc.blocks:
         text = f"ARC 6 and 7 refuse to start with {', '.join(in_common)} in [common]"
-        yield Finding("warning", topic, f"{text}; use [{OWN_BLOCK}]")
+        yield Check("warning", topic, f"{text}; use [{OWN_BLOCK}]")
     if not config.enabled:
         remedy = f"set enable_perflog_reporting = yes in [{OWN_BLOCK}]"
-        yield Finding("warning", "switch", f"switched off, so nothing else is checked; {remedy}")
+        yield Check("warning", "switch", f"switched off, so nothing else is checked; {remedy}")
         return
-    yield Finding("ok", "switch", "reporting is on")
+    yield Check("ok", "switch", "reporting is on")
     if not config.url and not any("perflog_url" in problem for problem in config.problems):
         text = "there is no perflog_url, so nothing is published; set it to the store's address"
-        yield Finding("warning", "store", text)
+        yield Check("warning", "store", text)
 
 
 def _stray_options(config: Config) -> Iterator[str]:
@@ -114,14 +114,14 @@ def _stray_options(config: Config) -> Iterator[str]:
                 yield f"{option} is not read from [{block}]; move it to [{OWN_BLOCK}]"
 
 
-def _directory(config: Config) -> Iterator[Finding]:
+def _directory(config: Config) -> Iterator[Check]:
     path = config.directory
     group_id(config)
     if not os.path.lexists(path):
         parent = next(filter(os.path.exists, path.parents))
         if not os.path.isdir(parent) or not os.access(parent, os.W_OK | os.X_OK):
             raise PerflogError(f"{path} cannot be made in {parent}; make it, or change perflogdir")
-        yield Finding("ok", "directory", f"{path} will be made by whoever writes first")
+        yield Check("ok", "directory", f"{path} will be made by whoever writes first")
         return
     Spool(path).verify()
     if not os.access(path, os.W_OK | os.X_OK):
@@ -130,46 +130,46 @@ def _directory(config: Config) -> Iterator[Finding]:
     backlog(config, time.time(), problems)
     status = path.stat()
     described = f"{path}, uid {status.st_uid}, mode {stat.S_IMODE(status.st_mode):04o}"
-    yield Finding("ok", "directory", described)
+    yield Check("ok", "directory", described)
     yield from (_failure("directory", problem) for problem in problems)
 
 
-def _certificate(config: Config) -> Iterator[Finding]:
+def _certificate(config: Config) -> Iterator[Check]:
     certificate = current_certificate(config.cert)
     text = f"{certificate.subject}, valid until {certificate.not_after:%Y-%m-%d}"
     if certificate.not_after - datetime.now(timezone.utc) < _EXPIRY_WARNING:
-        yield Finding("warning", "certificate", f"{text}; renew {config.cert} before it expires")
+        yield Check("warning", "certificate", f"{text}; renew {config.cert} before it expires")
     else:
-        yield Finding("ok", "certificate", text)
+        yield Check("ok", "certificate", text)
 
 
-def _key(config: Config) -> Iterator[Finding]:
+def _key(config: Config) -> Iterator[Check]:
     try:
         current_certificate(config.cert)
     except PerflogError:
         return  # Reported above, and there is nothing to match the key with.
     load_key(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), config.cert, config.key)
     if config.key.stat().st_mode & stat.S_IROTH:
-        yield Finding("warning", "key", f"every user can read {config.key}; chmod it to 0400")
+        yield Check("warning", "key", f"every user can read {config.key}; chmod it to 0400")
     else:
-        yield Finding("ok", "key", f"{config.key} matches the certificate")
+        yield Check("ok", "key", f"{config.key} matches the certificate")
 
 
-def _ca_directory(config: Config) -> Iterator[Finding]:
+def _ca_directory(config: Config) -> Iterator[Check]:
     trusting(config.cert_dir)
     directory = read_ca_directory(config.cert_dir)
     for problem in directory.problems:
-        yield Finding("warning", "CA directory", f"{problem}; reinstall or remove that file")
+        yield Check("warning", "CA directory", f"{problem}; reinstall or remove that file")
     count = len(list(directory))
     if not count:
         raise PerflogError(
             f"{config.cert_dir} holds no CA under a name like 1f0e8352.0; "
             "install the IGTF CAs, or run `openssl rehash` on it"
         )
-    yield Finding("ok", "CA directory", f"{config.cert_dir}, {count} CA{'s' * (count > 1)}")
+    yield Check("ok", "CA directory", f"{config.cert_dir}, {count} CA{'s' * (count > 1)}")
 
 
-def _store(config: Config) -> Iterator[Finding]:
+def _store(config: Config) -> Iterator[Check]:
     with connect(config) as session:
         try:
             response = session.get(f"{config.url}/v1/whoami", timeout=_DEADLINE_SECONDS)
@@ -183,7 +183,7 @@ def _store(config: Config) -> Iterator[Finding]:
     yield from _clock(response.headers.get("Date"), time.time())
     for doubt in session.context.doubts:
         text = f"{doubt}, so a revoked store would go unnoticed; run fetch-crl"
-        yield Finding("warning", "CA directory", text)
+        yield Check("warning", "CA directory", text)
     if response.status_code != 200:
         raise store_refusal(response)
     rights = {}
@@ -196,34 +196,34 @@ def _store(config: Config) -> Iterator[Finding]:
             f"{config.url} takes no uploads from {rights.get('subject')}, a {rights.get('kind')}'s "
             "certificate; set perflog_cert and perflog_key to the host's"
         )
-    yield Finding("ok", "store", f"{config.url} takes uploads from {rights.get('name')}")
+    yield Check("ok", "store", f"{config.url} takes uploads from {rights.get('name')}")
     for warning in rights.get("warnings") or ():
-        yield Finding("note", "store", f"at the store, {warning}")
+        yield Check("note", "store", f"at the store, {warning}")
 
 
-def _clock(date: str | None, now: float) -> Iterator[Finding]:
+def _clock(date: str | None, now: float) -> Iterator[Check]:
     try:
         # The header is cut down to whole seconds.
         ahead = now - parsedate_to_datetime(date or "").timestamp() - 0.5
     except (TypeError, ValueError, OverflowError):
-        yield Finding("note", "clock", "the store does not tell its time")
+        yield Check("note", "clock", "the store does not tell its time")
         return
     if abs(ahead) < _CLOCK_WARNING_SECONDS:
-        yield Finding("ok", "clock", f"within {_CLOCK_WARNING_SECONDS} s of the store's")
+        yield Check("ok", "clock", f"within {_CLOCK_WARNING_SECONDS} s of the store's")
         return
     way = "ahead of" if ahead > 0 else "behind"
     text = f"{readable(abs(ahead), 's')} {way} the store's; keep both right with NTP"
     if abs(ahead) < _CLOCK_FAILURE_SECONDS:
-        yield Finding("warning", "clock", text)
+        yield Check("warning", "clock", text)
     else:
         yield _failure("clock", text)
 
 
-def _arc(config: Config) -> Iterator[Finding]:
+def _arc(config: Config) -> Iterator[Check]:
     for name, silence in arc_writers(config):
         if silence is None:
-            yield Finding("ok", "ARC", f"{name} is writing")
+            yield Check("ok", "ARC", f"{name} is writing")
         elif silence.remedy is None:
-            yield Finding("note", "ARC", f"{name} is silent: {silence.cause}")
+            yield Check("note", "ARC", f"{name} is silent: {silence.cause}")
         else:
-            yield Finding("warning", "ARC", f"{name} is silent: {silence.cause}; {silence.remedy}")
+            yield Check("warning", "ARC", f"{name} is silent: {silence.cause}; {silence.remedy}")

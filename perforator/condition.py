@@ -21,7 +21,7 @@ from perforator.spool import REASON, Spool
 #: In the order of their exit statuses.
 STATES = ("ok", "warning", "critical", "unknown")
 
-# A torn last line waits for an hour, and then for the next run.
+# Longer than the hour for which a last line with no newline is held back.
 _WARNING_AGE = 2 * 3600
 _CRITICAL_AGE = 24 * 3600
 
@@ -29,7 +29,7 @@ _CRITICAL_AGE = 24 * 3600
 def condition(config: Config, now: float) -> dict[str, Any]:
     """What `perforator status --format json` prints."""
     if config.enabled:
-        group_id(config)  # A missing group ends a run before it can leave word.
+        group_id(config)  # A run with an unknown group ends before it can record its failure.
     spool, problems = Spool(config.directory), list[str]()
     health = Health.load(spool)
     waiting = backlog(config, now, problems)
@@ -39,7 +39,7 @@ def condition(config: Config, now: float) -> dict[str, Any]:
     critical, warnings = list[str](), list(problems)
     try:
         spool.verify(for_owner=True)
-    except UnsafePathError as error:  # A run that is refused so early cannot leave word.
+    except UnsafePathError as error:  # A run cannot record this failure in the spool either.
         critical.append(describe(error))
     if health.last_status:
         needs_person = health.last_status == PerflogError.exit_status

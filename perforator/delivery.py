@@ -1,4 +1,4 @@
-"""Sending the queue: every unpublished spool file, oldest first, past any that fails alone."""
+"""Sending the unpublished spool files, oldest first. One bad file does not stop the others."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def deliver(
     outcome: Outcome,
     report: Callable[[Outcome], None],
 ) -> None:
-    """Send `queue`, adding to `outcome`. A failure that is not one file's is raised."""
+    """Send `queue`, adding to `outcome`. A failure that affects every file is raised."""
     queue = sorted(queue, key=lambda file: file.modified, reverse=True)
     refusals = 0
     while queue and refusals < _MAX_REFUSALS:
@@ -45,7 +45,7 @@ def deliver(
         except FileRefusedError as refused:
             if outcome.error is None:
                 outcome.error = type(refused.error)(f"{file.name}: {refused.error}")
-                # Or else a few bad files at the head would hold up the queue for ever.
+                # In a fixed order, a few refused files would hold up the queue for ever.
                 random.shuffle(queue)
             refusals += 1
 

@@ -1,13 +1,10 @@
-"""What the runs so far have to tell `perforator status` and the next run."""
+"""`health.json`: what each run leaves for `perforator status` and for the next run."""
 
 from __future__ import annotations
 
 import json
-import math
-import os
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
-from pathlib import Path
 
 from perflog.internal.files.directory import open_regular
 from perflog.internal.files.durable import write_durably
@@ -23,9 +20,8 @@ class Health:
     """Times are Unix times, and 0 is never."""
 
     last_run: float = 0.0
-    #: The exit status that the last run stood for.
     last_status: int = 0
-    #: When a run last left the store with all that there was to send.
+    #: When a run last sent everything that was waiting.
     last_success: float = 0.0
     last_error: str = ""
     last_error_time: float = 0.0
@@ -40,16 +36,16 @@ class Health:
     dropped_bytes: int = 0
     dropped_records: int = 0
     last_drop: float = 0.0
-    #: Dropped records that no `recordslost` record tells of yet.
+    #: Dropped records for which no `recordslost` record has been written yet.
     unrecorded: int = 0
-    #: A file that is about to be dropped, by its path in the spool, and what would go with it.
+    #: The file that is being dropped, relative to the spool, and its unpublished content.
     dropping: str = ""
     dropping_bytes: int = 0
     dropping_records: int = 0
 
     @classmethod
     def load(cls, spool: Spool) -> Health:
-        """What is missing or damaged starts afresh, since no record depends on it."""
+        """A missing or damaged field takes its default, since no record depends on this file."""
         try:
             with open(open_regular(spool.path / _FILE), "rb") as file:
                 saved = dict(json.loads(file.read(2**20)))
@@ -62,22 +58,6 @@ class Health:
                 setattr(health, field.name, value)
         return health
 
-    def begin_drop(self, spool: Spool, path: Path, size: int, records: int) -> None:
-        """Save what is about to go, so that no kill can hide the loss."""
-        self.dropping = str(path.relative_to(spool.path))
-        self.dropping_bytes, self.dropping_records = size, records
-        self.save(spool)
-
-    def settle_drop(self, spool: Spool, now: float) -> None:
-        """Count the drop that this run or a killed one began, if its file has gone."""
-        if self.dropping and not os.path.lexists(spool.path / self.dropping):
-            self.dropped_files += 1
-            self.dropped_bytes += self.dropping_bytes
-            self.dropped_records += self.dropping_records
-            self.unrecorded += self.dropping_records
-            self.last_drop = now
-        self.dropping, self.dropping_bytes, self.dropping_records = "", 0, 0
-
     def save(self, spool: Spool) -> None:
         with suppress(OSError):  # On a full disk, the run's own result matters more.
             content = json.dumps({"format": FORMAT, **asdict(self)}, indent=1)
@@ -85,4 +65,4 @@ class Health:
 
 
 def _is_sane(value: object) -> bool:
-    return not isinstance(value, float) or (math.isfinite(value) and 0 <= value < 1e11)
+    return not isinstance(value, float) or 0 <= value < 1e11

@@ -1,4 +1,4 @@
-"""How much of each spool file the store has confirmed. Only a cache: the store knows too.
+"""How much of each spool file the store has confirmed. It is a cache: the store knows too.
 
 The file has a line for each change, so that a publish costs one small append however large the
 spool is. Each line ends in its CRC, because a damaged offset could make us skip data.
@@ -39,7 +39,7 @@ class Ledger:
         return whole if file.compressed else end == file.status.st_size
 
     def note(self, name: str, end: int, *, whole: bool = False) -> None:
-        """Record a new end. `whole` is for a compressed file, whose size is not plain to see."""
+        """Record a new end. `whole` marks a compressed file as published to its last byte."""
         self._entries[name] = end, whole
         # A full disk must not stop the publishing that will let us free it.
         with suppress(OSError):

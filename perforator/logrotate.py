@@ -109,8 +109,8 @@ def _admit_plain(spool: Spool, path: Path, stem: str) -> None:
     if held and held.compressed:
         path.unlink()
     else:
-        # A rename takes a file only once, so a plain namesake is another with the same lines.
-        # And a slow writer may yet fill an empty one.
+        # A plain file of this name is another file with the same lines, since a rename takes a
+        # file only once. An empty file gets a random name too: a slow writer may yet fill it.
         path.rename(spool.path / (new_name(stem) if held or not size else name))
     sync_directory(spool.path)
 

@@ -9,14 +9,14 @@ from perflog.internal.errors import PerflogError
 
 @dataclass
 class Outcome:
-    #: What the store took that it did not have: segments, their uncompressed bytes, their lines.
+    #: What the store newly stored: segments, their uncompressed bytes, and their lines.
     segments: int = 0
     size: int = 0
     records: int = 0
     rejected: int = 0
     #: Why the store does not have everything.
     error: PerflogError | None = None
-    #: What the run went on past, though it needs a person. One line each.
+    #: A line for each fault that needs a person but did not stop the run.
     problems: list[str] = field(default_factory=list)
 
     @property

@@ -14,12 +14,12 @@ from perflog.internal.files.directory import prepare_directory
 from perflog.internal.files.durable import sync_directory
 from perflog.internal.records.units import readable
 from perforator import logrotate, rotation
-from perforator.backoff import LONGEST_PAUSE
+from perforator.backoff import MAX_PAUSE
 from perforator.bundles import finish_bundles
 from perforator.health import Health
 from perforator.ledger import Ledger
 from perforator.outcome import Outcome
-from perforator.retention import Retention
+from perforator.retention import Retention, count_drop
 from perforator.spool import Spool, SpoolFile
 
 if TYPE_CHECKING:
@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from perforator.upload import Uploader
 
 _LOCK_SECONDS = 10.0
-#: Seconds. Runs that follow each other once a second need not ask about a restore each time.
-_TOO_SHORT_FOR_A_RESTORE = 10.0
+#: A quick run this soon after a success does not ask whether the store was restored meanwhile.
+_RESTORE_CHECK_SECONDS = 10.0
 
 
 def publish(
@@ -60,7 +60,7 @@ def publish(
                 run.prune()
         except OSError as error:
             run.outcome.problems.append(describe(error))
-        run.remember()
+        run.save_health()
         return run.outcome
 
 
@@ -72,7 +72,7 @@ class _Run:
         self._ledger = Ledger(spool)
         self._health = Health.load(spool)
         if self._health.dropping:
-            self._health.settle_drop(spool, clock())
+            count_drop(self._health, spool, clock())
             self._health.save(spool)
         self._busy: set[logrotate.FileId] = set()
         self.outcome = Outcome()
@@ -85,10 +85,10 @@ class _Run:
             finish_bundles(spool, self._ledger, spool.files())
             logrotate.claim(config.directory, spool, self._clock(), problems)
         rotation.rotate(config, spool, only, problems)
-        # Were a power cut to undo a rename, what we had sent would go again under another name.
+        # If a power cut undid a rename, the file would be sent again under another name.
         sync_directory(spool.path)
         sync_directory(config.directory)
-        # Asked after the renames, when logrotate can no longer open what we have taken.
+        # After the renames logrotate cannot open these files anew, so this list stays complete.
         self._busy = logrotate.files_in_use()
         if only is None:
             logrotate.admit(spool, self._busy, self._clock(), problems)
@@ -114,13 +114,13 @@ class _Run:
 
         config, health, now = self._config, self._health, self._clock()
         pause = health.paused_until - now
-        if health.paused_by == config.url and 0 < pause <= LONGEST_PAUSE:
+        if health.paused_by == config.url and 0 < pause <= MAX_PAUSE:
             self.outcome.error = TryLaterError(
                 f"{config.url} has asked not to be called for another {readable(pause, 's')}"
             )
             return
         just_served = not health.last_status and (
-            0 <= now - health.last_success < _TOO_SHORT_FOR_A_RESTORE
+            0 <= now - health.last_success < _RESTORE_CHECK_SECONDS
         )
         try:
             with ExitStack() as stack:
@@ -144,9 +144,9 @@ class _Run:
             health.last_success = self._clock()
 
     def _was_restored(self, uploader: Uploader) -> bool:
-        """A backup holds all uploads up to some moment, so if it lacks any it lacks our last.
+        """Whether the store has lost our last upload, as it has if it was restored from a backup.
 
-        Under a new name we would find none of our files, and sending them would double them.
+        A host with a new name does not ask: it would find none of its files, and double them all.
         """
         health = self._health
         if not health.confirmed_file or health.confirmed_host != uploader.host:
@@ -159,14 +159,14 @@ class _Run:
             retention.apply()
         finally:
             self.outcome.problems += retention.problems
-            if (dropped := retention.dropped).files:
+            if retention.dropped:
+                size, records = map(sum, zip(*retention.dropped))
                 self.outcome.problems.append(
-                    f"dropped {dropped.records} unpublished records "
-                    f"({readable(dropped.size, 'B')}) to keep {self._spool.path} within "
-                    "perflog_max_size; mend publishing, or raise that limit"
+                    f"dropped {records} unpublished records ({readable(size, 'B')}) to keep "
+                    f"{self._spool.path} within perflog_max_size; fix publishing, or raise it"
                 )
 
-    def remember(self) -> None:
+    def save_health(self) -> None:
         config, health, outcome = self._config, self._health, self.outcome
         if health.unrecorded:
             count, params = health.unrecorded, {"reason": "perflog_max_size"}

@@ -6,7 +6,6 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from perflog.internal.compression import CORRUPT, unpacked
@@ -18,17 +17,8 @@ from perforator.ledger import Ledger
 from perforator.spool import COMPRESSED, Spool, SpoolFile, UnsendableError, write_frame
 
 
-@dataclass
-class Dropped:
-    """Unpublished data that had to go."""
-
-    files: int = 0
-    size: int = 0
-    records: int = 0
-
-
 class Retention:
-    """One pass over the spool. `dropped` and `problems` tell what it cost."""
+    """One pass over the spool, which removes, compresses and if need be drops files."""
 
     def __init__(
         self, config: Config, spool: Spool, ledger: Ledger, health: Health, now: float
@@ -38,11 +28,12 @@ class Retention:
         self._ledger = ledger
         self._health = health
         self._now = now
-        self.dropped = Dropped()
+        #: The unpublished bytes and records of each file that was dropped.
+        self.dropped: list[tuple[int, int]] = []
         self.problems: list[str] = []
 
     def apply(self) -> None:
-        """Removing comes before compressing, which a full disk has no room for."""
+        """Remove expired files first, since a full disk has no room for compressing."""
         for file in self._spool.files():
             if self._has_expired(file):
                 self._remove(file)
@@ -87,7 +78,7 @@ class Retention:
         return saved
 
     def _fit(self) -> None:
-        """Give up published files, then room for slow writers, and only then unpublished data."""
+        """Fit `perflog_max_size`: remove published files, compress early, and only then drop."""
         files = self._oldest_first()
         aside = {path: os.lstat(path).st_size for path in self._spool.files_aside()}
         excess = sum(file.status.st_size for file in files) + sum(aside.values())
@@ -121,19 +112,32 @@ class Retention:
 
     def _drop(self, path: Path, published: int) -> None:
         size = records = 0
-        # Of a damaged file, we count what can be read.
+        # A damaged file counts as far as it can be read.
         with suppress(OSError, *CORRUPT), open(open_regular(path), "rb") as file:
             for block in _blocks_from(unpacked(file), published):
                 size += len(block)
                 records += block.count(b"\n")
-        self._health.begin_drop(self._spool, path, size, records)
+        health = self._health
+        # Saved before the file goes, so that the next run counts the loss if this one is killed.
+        health.dropping = str(path.relative_to(self._spool.path))
+        health.dropping_bytes, health.dropping_records = size, records
+        health.save(self._spool)
         try:
             path.unlink()
         finally:
-            self._health.settle_drop(self._spool, self._now)
-        self.dropped.files += 1
-        self.dropped.size += size
-        self.dropped.records += records
+            count_drop(health, self._spool, self._now)
+        self.dropped.append((size, records))
+
+
+def count_drop(health: Health, spool: Spool, now: float) -> None:
+    """Add the file that was being dropped to the totals, if it has really gone."""
+    if not os.path.lexists(spool.path / health.dropping):
+        health.dropped_files += 1
+        health.dropped_bytes += health.dropping_bytes
+        health.dropped_records += health.dropping_records
+        health.unrecorded += health.dropping_records
+        health.last_drop = now
+    health.dropping, health.dropping_bytes, health.dropping_records = "", 0, 0
 
 
 def _blocks_from(content: io.BufferedIOBase, start: int) -> Iterator[bytes]:

@@ -13,7 +13,7 @@ from perflog.internal.compression import zstd
 from perflog.internal.protocol import MAX_SEGMENT
 from perflog.internal.records.line import MAX_LINE
 
-#: The most to aim for, as a segment runs on to the end of the line that it has begun.
+#: The largest size to aim for. It leaves room for a segment to finish its last line.
 LARGEST_CUT = MAX_SEGMENT - MAX_LINE
 
 # Small enough to stay in the processor's cache from the read to the digest to the compressor.
@@ -73,7 +73,7 @@ class Cutter:
 
     @contextmanager
     def preparing(self, offset: int, aim: int) -> Iterator[None]:
-        """Cut in a thread while the block runs, which must leave the file alone."""
+        """Cut the next segment in a thread. The `with` block must not use the file meanwhile."""
 
         def prepare() -> None:
             try:
@@ -84,7 +84,7 @@ class Cutter:
         thread = threading.Thread(target=prepare, name="cut", daemon=True)
         if (offset, aim) not in self._ready:
             self._ready.clear()
-            with suppress(RuntimeError):  # With no thread to be had, it is cut when asked for.
+            with suppress(RuntimeError):  # If no thread can start, `cut` does the work later.
                 thread.start()
         try:
             yield

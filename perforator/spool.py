@@ -31,7 +31,7 @@ _WITH_CHECKSUM: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
 
 
 class UnsendableError(Exception):
-    """Why a spool file can never go out as it is."""
+    """A spool file can never be sent as it is. The message says why."""
 
 
 def new_name(stem: str, identity: str | None = None) -> str:
@@ -67,7 +67,7 @@ class SpoolFile:
         return self.status.st_mtime
 
     def size(self) -> int:
-        """In uncompressed bytes."""
+        """The size in uncompressed bytes."""
         if not self.compressed:
             return self.status.st_size
         with suppress(zstd.ZstdError, OSError), open(open_regular(self.path), "rb") as file:
@@ -95,7 +95,7 @@ class SpoolFile:
             raise
 
     def is_still(self, now: float) -> bool:
-        """Whether its content is final."""
+        """Whether no writer will add to this file any more."""
         if self.compressed:
             return True
         if now - self.modified < STILL_SECONDS:
@@ -107,8 +107,8 @@ class SpoolFile:
         """Whether a process has it open for writing, or None if the file system cannot tell."""
         try:
             with open(open_regular(self.path), "rb") as file:
-                # The kernel refuses a read lease on such a file. If ours were broken before we
-                # close it, the signal would by default be SIGIO, which kills.
+                # The kernel refuses a read lease on a file that is open for writing. A broken
+                # lease sends SIGIO, which kills, so ask for the harmless SIGURG instead.
                 fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
                 fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
         except OSError as error:
@@ -125,7 +125,7 @@ class Spool:
 
     def __init__(self, perflog_directory: Path) -> None:
         self.path = perflog_directory / "spool"
-        #: logrotate's files, on their way in.
+        #: Where logrotate's files wait until they are named and queued.
         self.intake = self.path / "intake"
         self.aside = self.path / "aside"
 

@@ -1,4 +1,4 @@
-"""The upload protocol: one file's segments, each at the offset where the store has it end."""
+"""The upload protocol: a file goes as segments, each starting where the store's copy ends."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _ABOUT_THE_FILE = (400, 409, 413, 414, 415, 422, 500)
 
 
 class Progress(NamedTuple):
-    """Where the store has the file end, and what it stored to get there."""
+    """Where a file now ends at the store, and what the last request added to it."""
 
     end: int
     size: int = 0
@@ -53,7 +53,7 @@ def connect(config: Config) -> Session:
 
 
 def store_refusal(response: requests.Response) -> PerflogError:
-    """As `refusal`, for the routes that every store has."""
+    """As `refusal`, for a route that every store has, so that 404 means a wrong address."""
     error = refusal(response)
     return PerflogError(f"{error}; check perflog_url") if response.status_code == 404 else error
 
@@ -72,12 +72,12 @@ class Uploader:
 
     @property
     def host(self) -> str:
-        """Whose files these are to the store."""
+        """The name under which the store keeps this host's files."""
         certificate = self._session.context.certificate
         return next(iter(certificate.host_names), certificate.subject)
 
     def has_lost(self, name: str, end: int) -> bool:
-        """Whether the store now has a file end before `end`. An empty segment asks it."""
+        """Whether the store's copy of a file ends before `end`. An empty segment asks it."""
         while True:
             try:
                 response = self._put(name, EMPTY, end, 0)
@@ -99,7 +99,7 @@ class Uploader:
     def send(
         self, name: str, source: BinaryIO, offset: int, modified: float, *, final: bool
     ) -> Iterator[Progress]:
-        """Publish `source` from `offset`, where we believe that the store has it end."""
+        """Publish `source` from `offset`, where we believe that the store's copy ends."""
         aim, conflicts = self._aim, 0
         cutter = Cutter(source, final=final)
         while segment := cutter.cut(offset, aim):
@@ -174,7 +174,7 @@ class Uploader:
 
 
 def _agreed_end(conflict: requests.Response, source: BinaryIO) -> int:
-    """The end that a 409 gives, once the store's last segment is seen to be our own bytes."""
+    """Where a 409 says that the file ends, after checking its last segment against our bytes."""
     reply = _fields(conflict)
     end, last = _count(reply.get("end")), reply.get("last")
     if end == 0:

@@ -16,14 +16,14 @@ _MAX_METRICS = 1000
 
 @dataclass(frozen=True)
 class Demand:
-    """The whole wanted state. The default, nothing, is also what holds with no store in reach."""
+    """Everything that the store wants now. The empty default holds while it is unreachable."""
 
     version: int = 0
     #: The seconds between pushes, for each metric.
     subscriptions: Mapping[str, float] = field(default_factory=dict)
     #: Metrics wanted once, each with a number that tells one pull from the next.
     pulls: Mapping[str, int] = field(default_factory=dict)
-    #: The empty one matches every record.
+    #: Watchers' filters. An empty filter matches every record.
     filters: tuple[str, ...] = ()
     #: The names that the store files this node's records under, the uploader's first.
     names: tuple[str, ...] = ()

@@ -21,8 +21,8 @@ from perforator.publish import publish
 
 # The least time between two rotations of one file, in seconds.
 _ROTATION_GAP = 1.0
-# Seconds between looks at the files, while there is a filter. Where a look is costly they are
-# spaced out, towards a twentieth of the time.
+# The least and the most seconds between looks at the files, while there is a filter. Within
+# those, the gap is `_REST_FACTOR` times what the last look took.
 _LOOK_GAPS = (0.05, 0.25)
 _REST_FACTOR = 20
 
@@ -44,13 +44,13 @@ class Publishing(Worker):
         #: The live files that hold a match. `None` stands for the spool.
         self._wanted: set[str | None] = set()
         self._rotated_at: dict[str | None, float] = {}
-        self._is_owed = False
+        self._must_retry = False
         self._problems: set[str] = set()
 
     def obey(self, demand: Demand) -> None:
         previous, self._demand = self._demand, demand
         if demand.filters != previous.filters or (demand.names and not previous.names):
-            self.hurry()  # Whatever failed before, the store is there now.
+            self.hurry()  # The store has just answered, so retry a failed run at once.
 
     def step(self) -> float:
         gap = self._look()
@@ -60,7 +60,7 @@ class Publishing(Worker):
             self._publish(None)
         else:
             ripe = {name for name in self._wanted if now >= self._ripe_at(name)}
-            if ripe or self._is_owed:
+            if ripe or self._must_retry:
                 self._publish({name for name in ripe if name})
         due = min(self._next_full_run, now + gap, *map(self._ripe_at, self._wanted))
         return max(0, due - time.monotonic())
@@ -98,7 +98,7 @@ class Publishing(Worker):
         """Rotate these files, or with `None` do a full run, and send the spool."""
         started, session = time.monotonic(), None
         if self._config.url:
-            with suppress(PerflogError):  # `publish` says the same, but rotates and prunes first.
+            with suppress(PerflogError):  # `publish` rotates and prunes, and then reports it.
                 session = self.session()
         outcome = publish(self._config, rotate=names, session=session, patience=0)
         if names is None:
@@ -111,6 +111,6 @@ class Publishing(Worker):
             if problem not in self._problems:
                 _log.warning("%s", problem)
         self._problems.update(outcome.problems)
-        self._is_owed = outcome.error is not None
+        self._must_retry = outcome.error is not None
         if outcome.error:
             raise outcome.error

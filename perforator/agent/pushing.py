@@ -22,8 +22,8 @@ _PATIENCE = 0.8
 # Seconds for which the next poll waits, so that a pull is answered on its connection.
 _LOAN = 0.3
 _PUSH_DEADLINE = 10.0
-# A wake-up on the dot might find that the clock is not quite there.
-_PAST_THE_DOT = 0.001
+# Added to each wait, so that the clock has passed the due time on waking.
+_OVERSLEEP = 0.001
 
 
 class _Underway(NamedTuple):
@@ -54,7 +54,7 @@ class Pushing(Worker):
         self._pushed = threading.Event()
 
     def obey(self, demand: Demand, idle: Session | None = None) -> None:
-        """`idle` is the poll's session, which the caller does without until this returns.
+        """Take up a new demand. A new pull is answered on `idle`, the poll's open session.
 
         Otherwise a fetch after a quiet spell would cost the store a handshake with every node.
         """
@@ -84,7 +84,7 @@ class Pushing(Worker):
         waits = [refresh - wall % refresh for refresh in demand.subscriptions.values()]
         for underway in self._underway.values():
             waits += [underway.started + limit - now for limit in (gather, _PATIENCE)]
-        return min((min(wait, 60) + _PAST_THE_DOT for wait in waits if wait > 0), default=None)
+        return min((min(wait, 60) + _OVERSLEEP for wait in waits if wait > 0), default=None)
 
     def recover(self) -> None:
         self._answered.clear()

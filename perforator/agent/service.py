@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from perforator.agent.worker import Worker
 
 _RELOAD_SECONDS = 2.0
-# A-REX gives a helper about a second. Whatever is cut short by then is safe to cut.
+# A-REX gives a helper about a second. A worker is safe to kill at any point.
 _STOP_SECONDS = 0.3
 
 _log = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ def run(path: Path | None, schedule: Schedule) -> None:
 
 
 def _meaning(config: Config) -> object:
-    """A `Config` compares without ARC's own options, some of which the probes read."""
+    """What to compare. `Config` alone ignores ARC's own options, which some probes read."""
     return config, config.arc.blocks
 
 

@@ -1,4 +1,4 @@
-"""A thread of the agent, which outlives its failures and does not repeat itself about them."""
+"""A thread of the agent. It retries after a failure, and logs each cause only once in a row."""
 
 from __future__ import annotations
 

@@ -57,12 +57,12 @@ def command(config_path: Path | None, sample_every: float, publish_every: float)
 
     config = read_config(config_path, local=False)
     # A file that cannot be read is a mistake on the command line. A bad option must not end the
-    # agent, which A-REX would restart for ever at its scanner's expense.
+    # agent: A-REX would restart it for ever, and delay its batch system scanner each time.
     if config.problems and not config.arc.blocks:
         raise UsageError(config.problems[0])
     _log_to_stderr()
     run(config_path, Schedule(sample_every, publish_every))
-    # Python's own shutdown takes time, and pulls the ground from under threads that are stuck.
+    # Python's own shutdown takes time, and can crash threads that are still stuck in a call.
     os._exit(0)
 
 

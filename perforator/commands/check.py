@@ -25,12 +25,12 @@ def command(context: click.Context, config_path: Path | None) -> None:
     Example:
       perforator check --config /etc/arc.conf
     """
-    from perforator.checks import findings
+    from perforator.checks import run_checks
 
     statuses = set()
-    for finding in findings(read_config(config_path, local=False)):
-        click.echo(printable(f"{finding.verdict:<8} {finding.topic:<14} {finding.text}"))
-        statuses.add(finding.exit_status)
+    for check in run_checks(read_config(config_path, local=False)):
+        click.echo(printable(f"{check.verdict:<8} {check.topic:<14} {check.text}"))
+        statuses.add(check.exit_status)
     for kind in (UsageError, PerflogError, TryLaterError):
         if kind.exit_status in statuses:
             context.exit(kind.exit_status)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perforator import backoff, publish, upload
-from perforator.backoff import LONGEST_PAUSE, Backoff, retry_after
+from perforator.backoff import MAX_PAUSE, Backoff, retry_after
 from tests.support.front import Exchange, answer
 from tests.support.site import DAY, HOUR, Site, age, line
 
@@ -139,7 +139,7 @@ def test_a_retry_after_does_not_hold_for_another_store(site, front):
 
 @given(st.text() | st.integers().map(str) | st.sampled_from(["nan", "Fri, 1 Jan 99999 0:0 GMT"]))
 def test_any_retry_after_gives_a_bounded_pause(header):
-    assert 0 <= retry_after(header) <= LONGEST_PAUSE
+    assert 0 <= retry_after(header) <= MAX_PAUSE
 
 
 @pytest.mark.parametrize("grows", [False, True])

@@ -268,15 +268,15 @@ def read_regular(path: Path) -> bytes:
 
 
 def stamp(path: Path | str) -> Stamp:
-    """Something that differs whenever the file may have changed."""
+    """A value that differs whenever the file may have changed."""
     try:
         status = os.stat(path)
     except OSError as error:
         return (error.errno or 0,)
     now = time.time_ns()
     # A second write within one tick of the kernel's clock would leave the times as they are.
-    unsettled = now if abs(now - status.st_ctime_ns) < _CLOCK_TICK_NS else 0
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns, unsettled
+    just_written = now if abs(now - status.st_ctime_ns) < _CLOCK_TICK_NS else 0
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns, just_written
 
 
 def _read_files(

@@ -25,7 +25,7 @@ class ClientContext(ssl.SSLContext):
     """TLS settings that remember their CA directory, where the CRLs are too."""
 
     ca_dir: Path
-    #: The one that we show.
+    #: The certificate that this client presents.
     certificate: Certificate
     #: Which CRLs were missing or expired, when a server was last checked.
     doubts: tuple[str, ...] = ()

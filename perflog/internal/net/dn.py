@@ -89,7 +89,4 @@ def _escape(match: re.Match[str]) -> str:
 
 def _unescape(value: str) -> str:
     raw = _ESCAPE.sub(lambda match: match[2] or bytes([int(match[1], 16)]), value.encode())
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        return raw.decode("latin-1")
+    return raw.decode()  # A certificate whose name is not UTF-8 cannot be read either.

@@ -41,7 +41,7 @@ class Session(requests.Session):
     """Ignores the environment, follows no redirect, and raises only `PerflogError`.
 
     `timeout` limits the whole request. With `stream=True` it limits the wait for the headers
-    and then each read, and the caller reads the body inside `worded`.
+    and then each read, and the caller reads the body inside `translated_errors`.
     """
 
     #: The most bytes to take of a reply that is not streamed.
@@ -67,7 +67,7 @@ class Session(requests.Session):
         return None
 
     def request(self, method: str, url: str, *args: Any, **kwargs: Any) -> requests.Response:  # type: ignore[override]
-        with worded(url):
+        with translated_errors(url):
             return super().request(method, url, *args, **kwargs)
 
     def send(self, request: requests.PreparedRequest, **kwargs: Any) -> requests.Response:
@@ -105,7 +105,7 @@ def refusal(response: requests.Response) -> PerflogError:
             f"{origin} redirects ({status}) to {target}, which is not followed; "
             "give the store's own address"
         )
-    with worded(response.url):
+    with translated_errors(response.url):
         body = next(response.iter_content(_MAX_ERROR_BODY), b"")
     try:
         reason = str(json.loads(body)["error"])[:1000]
@@ -116,15 +116,15 @@ def refusal(response: requests.Response) -> PerflogError:
 
 
 @contextmanager
-def worded(url: str) -> Iterator[None]:
-    """Turn what requests raises inside the block into one line with the cause."""
+def translated_errors(url: str) -> Iterator[None]:
+    """Translate the errors of requests and urllib3 into a `PerflogError` that names the cause."""
     try:
         yield
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-        raise _word(error, url) from error
+        raise _translate(error, url) from error
 
 
-def _word(error: Exception, url: str) -> PerflogError:
+def _translate(error: Exception, url: str) -> PerflogError:
     if isinstance(error, ValueError) and not isinstance(error, requests.JSONDecodeError):
         return UsageError(f"{url} is not a store's address; give https://HOST[:PORT]")
     origin, cause = _origin(url), _root_cause(error)

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import serialization
 
 from perflog.internal.errors import PerflogError, TryLaterError, UsageError
 from perflog.internal.net.deadline import Deadline
-from perflog.internal.net.https import open_session, refusal, worded
+from perflog.internal.net.https import open_session, refusal, translated_errors
 from perfstore.demo.authority import Authority
 from tests.support.commands import wait_for
 from tests.support.front import Exchange, Front, answer
@@ -216,7 +216,7 @@ def test_a_stream_outlasts_the_deadline_and_its_failure_is_worded(session, serve
     with session.get(server.url, stream=True, timeout=2) as response:
         assert response.raw.read(50) == b"x" * 50
         server.closing.set()
-        with pytest.raises(TryLaterError), worded(server.url):
+        with pytest.raises(TryLaterError), translated_errors(server.url):
             list(response.iter_content(100))
 
 
