@@ -31,6 +31,8 @@ interop: .venv/has-dev peers
 
 soak: .venv/has-dev peers
 	SOAK_KILLS=1000 $(BIN)/pytest --timeout=0 -s tests/interop/test_soak.py
+	FUZZ_EXAMPLES=20000 $(BIN)/pytest --timeout=0 --numprocesses=auto \
+	  $$(find tests -name 'test_fuzz*.py')
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

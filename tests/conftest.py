@@ -11,7 +11,15 @@ settings.register_profile(
     deadline=None,
     suppress_health_check=list(HealthCheck),
 )
-settings.load_profile("seeded")
+# `make soak` runs each test_fuzz file with many more examples, and with new ones each time.
+settings.register_profile(
+    "long",
+    settings.get_profile("seeded"),
+    derandomize=False,
+    print_blob=True,
+    max_examples=int(os.environ.get("FUZZ_EXAMPLES", 1)),
+)
+settings.load_profile("long" if "FUZZ_EXAMPLES" in os.environ else "seeded")
 
 pytest_plugins = ["tests.support.fixtures"]
 

@@ -16,6 +16,7 @@ from perflog.internal.config.load import read_config
 from perflog.internal.errors import PerflogError, describe
 from perflog.internal.files.names import local_files
 from perflog.internal.query.filter import matcher, parse_filter
+from perflog.internal.query.slips import why_empty
 from perflog.internal.reading.parser import Rejected
 from perflog.internal.reading.stream import modification_time, read_stream
 from perflog.internal.records.record import Record
@@ -23,7 +24,9 @@ from perflog.internal.times import find_zone
 
 files_argument = click.argument("files", nargs=-1, metavar="[FILE]...", type=click.Path())
 
-#: How far a record can seem to be after its file's time, when read in the wrong zone.
+#: How far a record can be after its file's time, since a file server has a clock of its own.
+_CLOCK_SLACK = timedelta(minutes=5)
+#: The same, when unmarked times are read in a zone that may not be the one they were written in.
 _ZONE_SLACK = timedelta(days=2)
 _CLEAR_LINE = "\r\x1b[K"
 
@@ -45,8 +48,12 @@ class Sources:
         self._config = read_config() if files and not config_path else configuration(config_path)
         for problem in self._config.problems:
             warn(problem)
-        self._zone = find_zone(timezone or self._config.timezone)
-        self._since = since
+        zone_name = timezone or self._config.timezone
+        self._zone = find_zone(zone_name)
+        self._where = where
+        # A named file may be a copy, whose time says nothing about its records.
+        self._since = None if files else since
+        self._slack = _ZONE_SLACK if zone_name else _CLOCK_SLACK
         self._matches = matcher(parse_filter(where) if where else None, since, until)
         self._opened = self._read = self._selected = self._lines_skipped = self._files_skipped = 0
         self._progress = _Progress()
@@ -56,12 +63,7 @@ class Sources:
         for name, file in self._inputs():
             self._opened += 1
             modified = modification_time(file.fileno())
-            if (
-                not self._files
-                and self._since
-                and modified
-                and modified + _ZONE_SLACK < self._since
-            ):
+            if self._since and modified and self._since - modified > self._slack:
                 continue
             try:
                 for item in read_stream(file, name, self._zone, modified):
@@ -91,6 +93,8 @@ class Sources:
             say(f"No files in {self._config.directory}{off}")
         elif not self._selected:
             say("No record matches." if self._read or self._since else "No records.")
+            for guess in why_empty(self._where) if self._where else ():
+                warn(guess)
 
     def _inputs(self) -> Iterator[tuple[str, BinaryIO]]:
         for name in self._files or [str(self._config.directory)]:

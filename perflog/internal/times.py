@@ -20,6 +20,8 @@ _SECONDS = {
         ("h hr hrs hour hours", 3600),
         ("d day days", 86400),
         ("w week weeks", 7 * 86400),
+        ("mo month months", 30 * 86400),
+        ("y year years", 365 * 86400),
     )
     for name in names.split()
 }
@@ -29,6 +31,8 @@ _CLOCK = r"([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))?"
 _DAY_AND_CLOCK = re.compile(rf"(?:(today|yesterday|tomorrow) ?)?(?:{_CLOCK})?")
 _MONTH = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec")
 _DAYS_AHEAD = {"yesterday": -1, "tomorrow": 1}
+#: A date with no year that lies further ahead than this is last year's.
+_MAX_AHEAD = timedelta(days=31)
 _OFFSET = re.compile(r"([+-])([01][0-9]|2[0-3]):?([0-5][0-9])")
 
 
@@ -48,10 +52,18 @@ def parse_duration(text: str) -> timedelta:
 
 def parse_step(text: str) -> timedelta:
     """A duration to group by, which is a whole number of seconds."""
+    _refuse_capital_m(text)
     step = parse_duration(text)
     if step.microseconds:
         raise UsageError(f"{text[:40]!r} is not a whole number of seconds")
     return step
+
+
+def _refuse_capital_m(text: str) -> None:
+    # Grafana and Elasticsearch write a month so. Nobody means 30 months by 30M.
+    match = re.fullmatch(r"(?:now)?-?([0-9]{1,2}) ?M(?: ago)?", text.strip())
+    if match and int(count := match[1]) <= 24:
+        raise UsageError(f"{text!r} is unclear: write {count}m for minutes or {count}mo for months")
 
 
 def parse_when(text: str, zone: tzinfo | None = None, now: datetime | None = None) -> datetime:
@@ -61,6 +73,7 @@ def parse_when(text: str, zone: tzinfo | None = None, now: datetime | None = Non
     """
     zone = zone or find_zone(None)
     now = (now or datetime.now(timezone.utc)).astimezone(timezone.utc)
+    _refuse_capital_m(text)
     words = " ".join(text.lower().split())
     if words == "now":
         return now
@@ -71,11 +84,11 @@ def parse_when(text: str, zone: tzinfo | None = None, now: datetime | None = Non
             return datetime.combine(day, time(hour, minute, second), zone).astimezone(timezone.utc)
         if re.fullmatch(r"@[0-9]{1,11}(\.[0-9]{1,9})?", words):
             return EPOCH + timedelta(seconds=float(words[1:]))
-        if re.match(r"[0-9]{4}-|[0-9]{8}(t|$)", words):
+        if re.match(r"[0-9]{4}[-/]|[0-9]{8}(t|$)", words):
             return parse_instant(text, zone)
         if words[-1:].isalpha():  # A bare number could be a year, a day or seconds.
             with suppress(UsageError):
-                return now - parse_duration(words.removeprefix("-").removesuffix(" ago"))
+                return now - parse_duration(re.sub(r"^(now ?)?- ?| ago$", "", words))
         return _spelt_date(words, zone, now)
     raise UsageError(
         f"{text[:40]!r} is not a time such as 2h, yesterday, 09:30, 2026-12-25 "
@@ -87,7 +100,8 @@ def parse_instant(text: str, zone: tzinfo) -> datetime:
     """Read ISO 8601 as a time in UTC. `zone` is for a time with no offset."""
     from dateutil.parser import isoparse
 
-    words = re.sub(r" ?UTC$", "Z", " ".join(text.upper().split()))
+    words = re.sub(r" ?(UTC|GMT)$", "Z", " ".join(text.upper().split())).replace("/", "-")
+    words = re.sub(r"(?<=[-T ])([0-9])(?![0-9])", r"0\1", words)  # People type 2026-1-5 9:30.
     try:
         parsed = isoparse(re.sub(r" (?=[+-])", "", words))
         return parsed.replace(tzinfo=parsed.tzinfo or zone).astimezone(timezone.utc)
@@ -99,7 +113,11 @@ def _spelt_date(words: str, zone: tzinfo, now: datetime) -> datetime:
     """Read `25 Dec 2026 09:30` and its like. Raises `ValueError` where dateutil would guess."""
     from dateutil.parser import parse
 
-    parsed = parse(words, default=datetime(now.astimezone(zone).year, 1, 1, tzinfo=zone))
+    words = re.sub(r" (utc|gmt)(?! ?[+-])", " z", words)
+    year = now.astimezone(zone).year
+    parsed = parse(words, default=datetime(year, 1, 1, tzinfo=zone))
+    if parsed > now + _MAX_AHEAD:
+        parsed = parse(words, default=datetime(year - 1, 1, 1, tzinfo=zone))
     # The month must be a name, since 01/02/2026 has two readings, and a year has four digits.
     short_numbers = re.findall(r"(?<![0-9])[0-9]{1,2}(?![0-9])", re.sub(_CLOCK, "", words))
     if not _MONTH.search(words) or list(map(int, short_numbers)) != [parsed.day]:

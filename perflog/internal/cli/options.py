@@ -9,8 +9,9 @@ from typing import Any
 import click
 
 from perflog.internal.cli.output import FORMATS
+from perflog.internal.cli.program import warn
 from perflog.internal.errors import UsageError
-from perflog.internal.query.filter import parse_filter
+from perflog.internal.query.slips import filter_slips, name_slips, period_slips
 from perflog.internal.query.summary import DEFAULT_BY, parse_by
 from perflog.internal.times import find_zone, parse_step, parse_when
 
@@ -25,11 +26,22 @@ def _parsed_by(parse: Callable[[str], object]) -> Callable[..., Any]:
     return callback
 
 
+def _tell(slips: list[str]) -> None:
+    for slip in slips:
+        warn(slip)
+
+
 def _checked_filter(text: str) -> str | None:
     if not text.strip():
         return None
-    parse_filter(text)
+    _tell(filter_slips(text))
     return text
+
+
+def _grouping(text: str) -> tuple[str, ...]:
+    names = parse_by(text)
+    _tell(name_slips(names))
+    return names
 
 
 def _checked_zone(name: str) -> str:
@@ -37,8 +49,20 @@ def _checked_zone(name: str) -> str:
     return name
 
 
-def _when(text: str) -> datetime:
-    return parse_when(text, find_zone(click.get_current_context().params.get("timezone")))
+def _since(text: str) -> datetime:
+    since = parse_when(text, find_zone(_earlier_option("timezone")))
+    _tell(period_slips(since, _earlier_option("until")))
+    return since
+
+
+def _until(text: str) -> datetime:
+    until = parse_when(text, find_zone(_earlier_option("timezone")))
+    _tell(period_slips(_earlier_option("since"), until))
+    return until
+
+
+def _earlier_option(name: str) -> Any:
+    return click.get_current_context().params.get(name)
 
 
 #: Gives `where: str | None`, checked but still text, to be sent to a store.
@@ -53,13 +77,13 @@ where_option = click.option(
 since_option = click.option(
     "--since",
     metavar="TIME",
-    callback=_parsed_by(_when),
+    callback=_parsed_by(_since),
     help="Only records from this time on: 2h, yesterday, 09:30, a date or ISO 8601.",
 )
 
 #: Gives `until: datetime | None`.
 until_option = click.option(
-    "--until", metavar="TIME", callback=_parsed_by(_when), help="Only records before this time."
+    "--until", metavar="TIME", callback=_parsed_by(_until), help="Only records before this time."
 )
 
 #: Gives `timezone: str | None`, a name that `find_zone` takes.
@@ -86,7 +110,7 @@ by_option = click.option(
     metavar="NAME,...",
     default=",".join(DEFAULT_BY),
     show_default=True,
-    callback=_parsed_by(parse_by),
+    callback=_parsed_by(_grouping),
     help="The fields or parameters to group by.",
 )
 

@@ -130,3 +130,34 @@ def test_bad_usage_is_one_line(option, text, message):
 def test_nothing_to_show_is_no_error_and_creates_nothing(tmp_path):
     assert run("perflog", "show", env={"PERFLOG_DIR": tmp_path / "none"}).stdout == ""
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("args", "told"),
+    [
+        (["--where", "Metric = SCAN-JOBS"], "did you mean metric?"),
+        (["--where", "metric = scan-jobs"], "did you mean SCAN-JOBS?"),
+        (["--since", "tomorrow"], "in the future"),
+        (["--since", "1h", "--until", "2h"], "not after its start"),
+        (["--until", "2h", "--since", "1h"], "not after its start"),
+        (["--by", "Host"], "did you mean host?"),
+    ],
+)
+def test_a_slip_is_named_also_with_no_terminal(args, told):
+    (warning,) = run("perflog", "summary", AREX, *args).stderr.splitlines()
+    assert told in warning
+
+
+@pytest.mark.parametrize(
+    ("args", "values"), [([], [1]), (["--timezone", "UTC"], [1, 2]), (["."], [1, 2, 3])]
+)
+def test_since_passes_over_files_that_were_last_written_before_it(tmp_path, args, values):
+    since = 1798185600  # The minute of `line`.
+    for value, age in ((1, 240), (2, 360), (3, 3 * 86400)):
+        path = tmp_path / f"data.perflog.{value}"
+        path.write_bytes(line(value))
+        os.utime(path, (since - age, since - age))
+    found = answer(
+        "show", "--since", f"@{since}", *args, env={"PERFLOG_DIR": tmp_path}, cwd=tmp_path
+    )
+    assert sorted(record["value"] for record in found) == values

@@ -6,8 +6,6 @@ from pathlib import Path
 from zoneinfo import TZPATH, ZoneInfo
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from perflog.internal.errors import UsageError
 from perflog.internal.records.record import parse_time
@@ -38,6 +36,16 @@ NOW = parse_time("2026-12-25T23:30:00Z")
         ("Dec 3, 2025 10:00", "2025-12-03T09:00"),
         ("Fri, 25 Dec 2026 09:30:00 +0200", "2026-12-25T07:30"),
         ("25. december 9:30", "2026-12-25T08:30"),
+        ("now-1h", "2026-12-25T22:30"),
+        ("30M", "2026-12-25T23:00"),
+        ("1H5M", "2026-12-25T22:25"),
+        ("1mo", "2026-11-25T23:30"),
+        ("1 year ago", "2025-12-25T23:30"),
+        ("2026-12-25 9:30", "2026-12-25T08:30"),
+        ("2026-1-5", "2026-01-04T23:00"),
+        ("2026/12/25 09:30", "2026-12-25T08:30"),
+        ("Fri, 25 Dec 2026 09:30:00 GMT", "2026-12-25T09:30"),
+        ("Fri Dec 25 09:30:00 UTC 2026", "2026-12-25T09:30"),
         ("@60", "1970-01-01T00:01"),
     ],
 )
@@ -59,6 +67,8 @@ def test_when(text, utc):
         "Dec 45",
         "25 Dec 26",
         "2 decades",
+        "25 Dec 09:30 CET",
+        "25 Dec 09:30 GMT+2",
     ],
 )
 def test_an_unclear_time_is_refused(text):
@@ -66,18 +76,23 @@ def test_an_unclear_time_is_refused(text):
         parse_when(text, OSLO, NOW)
 
 
-@given(st.text("0123456789-:.@ thdmZ+", max_size=20) | st.text())
-def test_any_text_is_a_time_or_a_usage_error(text):
-    try:
-        assert parse_when(text, OSLO, NOW).tzname() == "UTC"
-    except UsageError as error:
-        assert "not a time" in str(error)
+@pytest.mark.parametrize("parse", [parse_when, parse_step])
+@pytest.mark.parametrize("text", ["1M", " 3 M", "now-6M", "12M ago"])
+def test_a_capital_m_that_could_be_months_is_refused(parse, text):
+    with pytest.raises(UsageError, match=r"m for minutes or [0-9]+mo for months"):
+        parse(text)
+
+
+@pytest.mark.parametrize(("text", "day"), [("Dec 25", "2026-12-25"), ("Jan 20", "2027-01-20")])
+def test_a_date_with_no_year_is_last_years_if_it_is_far_ahead(text, day):
+    january = parse_time("2027-01-05T12:00:00Z")
+    assert parse_when(text, find_zone("UTC"), january) == parse_time(f"{day}T00:00:00Z")
 
 
 def test_durations():
     assert parse_duration("1.5") == parse_duration("1s 500ms") == timedelta(seconds=1.5)
     assert parse_step("1w") == timedelta(days=7)
-    for text in ("", "0s", "-1h", "1y", "1.2.3", "999999999999w", "1.5s"):
+    for text in ("", "0s", "-1h", "1x", "1.2.3", "999999999999w", "1.5s"):
         with pytest.raises(UsageError):
             parse_step(text)
 

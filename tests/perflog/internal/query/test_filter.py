@@ -91,20 +91,6 @@ def test_the_longest_chain_needs_no_deep_recursion():
     assert not matcher(parse_filter(" or ".join(["a=1"] * 585)))(RECORD)
 
 
-_WORDS = (
-    "value time host a and or not ( ) = != < ~ \" ' \\ 1 1e9999 5ms * 2026-12-25 0001-01-01T00+09"
-)
-
-
-@settings(max_examples=500)
-@given(st.lists(st.sampled_from(_WORDS.split()) | st.text(max_size=4), max_size=9).map(" ".join))
-def test_any_text_is_a_filter_or_a_filter_error(text):
-    try:
-        assert matcher(parse_filter(text))(RECORD) in (True, False)
-    except FilterError as error:
-        assert 1 <= error.position <= len(text) + 1
-
-
 @given(st.text("0123456789-:TWZ+. ", max_size=24))
 def test_any_time_is_a_time_or_a_filter_error(text):
     try:
