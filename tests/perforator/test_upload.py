@@ -277,7 +277,7 @@ def test_a_host_with_a_new_name_does_not_take_the_store_for_a_restored_one(site)
 
 
 def test_the_store_is_asked_once_a_run_but_not_once_a_second(site, front, monkeypatch):
-    monkeypatch.setattr(publish, "_TOO_SHORT_FOR_A_RESTORE", 600)
+    monkeypatch.setattr(publish, "_RESTORE_CHECK_SECONDS", 600)
     quick = ["a.perflog"]
     for later, rotate, asked in [(0, None, 0), (0, None, 1), (0, quick, 1), (HOUR / 2, quick, 2)]:
         site.write(1, "a.perflog")
