@@ -211,15 +211,24 @@ class CADirectory:
         """Look up each member of `chain`, leaf first. An expired CRL's revocations still count."""
         doubts = []
         for certificate, ca in zip(chain, chain[1:]):
-            crls = [crl for crl in self._crls.get(ca.subject, ()) if crl.is_from(ca)]
+            crls = [crl for crl in self._crls_of(ca.subject) if crl.is_from(ca)]
             if any(crl.lists(certificate.serial) for crl in crls):
                 return Revocation(certificate)
             if not crls:
-                fault = "a CRL with a bad signature" if ca.subject in self._crls else "no CRL"
+                fault = "a CRL with a bad signature" if self._crls_of(ca.subject) else "no CRL"
                 doubts.append(f"CA {ca.subject} has {fault}")
             elif all(crl.next_update and crl.next_update < now for crl in crls):
                 doubts.append(f"CA {ca.subject} has an expired CRL")
+        top = chain[-1]
+        if top.issuer != top.subject and top not in self:
+            # Without the CA there is no key to check its CRL with. A revocation counts even so.
+            if any(crl.lists(top.serial) for crl in self._crls_of(top.issuer)):
+                return Revocation(top)
+            doubts.append(f"CA {top.issuer} is not in {self.path}")
         return Revocation(None, tuple(doubts))
+
+    def _crls_of(self, issuer: str) -> list[RevocationList]:
+        return self._crls.get(_name_key(issuer), [])
 
 
 def read_ca_directory(
@@ -241,16 +250,15 @@ def read_ca_directory(
 
     if only_for:
         wanted = {member.issuer for member in directory.chain(only_for)}
-        crl_names = [
-            name
-            for name in crl_names
-            if {ca.subject for ca in directory.under_hash(name[:8])} & wanted
-        ]
+        owners = {name: {ca.subject for ca in directory.under_hash(name[:8])} for name in crl_names}
+        # A CRL with no CA beside it may be that of an intermediate which the server sent.
+        is_whole = wanted <= directory.cas.keys()
+        crl_names = [name for name, cas in owners.items() if cas & wanted or not (cas or is_whole)]
     # A half-written CRL must not undo a revocation, so the last good one stays in force.
     kept = {name: previous._crl_files[name] for name in crl_names if name in previous._crl_files}
     directory._crl_files = kept | _read_files(directory, crl_names, kept, _read_crls)
     for crl in {crl for _, held in directory._crl_files.values() for crl in held}:
-        directory._crls.setdefault(crl.issuer, []).append(crl)
+        directory._crls.setdefault(_name_key(crl.issuer), []).append(crl)
     return directory
 
 
@@ -303,20 +311,33 @@ def _read_files(
 
 def _read_crls(path: Path) -> list[RevocationList]:
     content = read_regular(path)
-    blocks = [content] if content.startswith(b"\x30\x82") else _pem_blocks(content, "X509 CRL")
+    is_der = content.startswith(b"\x30") and b"-----BEGIN X509 CRL-----" not in content
+    blocks = [_first_element(content)] if is_der else _pem_blocks(content, "X509 CRL")
     return [RevocationList(der) for der in blocks]
 
 
 def _pem_blocks(content: bytes, label: str) -> list[bytes]:
+    # OpenSSL also reads a certificate under these two labels, with its trust settings after it.
+    content = re.sub(rb"(?:TRUSTED|X509) (?=CERTIFICATE-----)", b"", content)
     blocks = []
     for part in content.split(f"-----BEGIN {label}-----".encode())[1:]:
         text, end, _ = part.partition(f"-----END {label}-----".encode())
         if not end:
             raise ValueError(f"its {label} is cut off")
-        blocks.append(base64.b64decode(text))
+        blocks.append(_first_element(base64.b64decode(text)))
     if not blocks:
         raise ValueError(f"it holds no {label} in PEM form")
     return blocks
+
+
+def _first_element(der: bytes) -> bytes:
+    """`der` without what follows its first element, which OpenSSL ignores too."""
+    return der[: _content(der, 0)[1]] if len(der) > 1 else der
+
+
+def _name_key(name: str) -> str:
+    """OpenSSL matches a CRL to its CA whatever the letter case and spacing of the two names."""
+    return " ".join(name.lower().split())
 
 
 def _content(der: bytes, start: int) -> tuple[int, int]:

@@ -20,6 +20,10 @@ from perflog.internal.net.certificates import (
 #: The key's passphrase, or a function that is asked for it only if the key is encrypted.
 Password = Union[str, bytes, Callable[[], Union[str, bytes]], None]
 
+_SYSTEM_PATHS = ssl.get_default_verify_paths()
+#: The operating system's CA directory, as OpenSSL was built. No variable changes it.
+SYSTEM_CA_DIR = Path(_SYSTEM_PATHS.openssl_capath)
+
 
 class ClientContext(ssl.SSLContext):
     """TLS settings that remember their CA directory, where the CRLs are too."""
@@ -85,6 +89,8 @@ def trusting(ca_dir: Path) -> ClientContext:
     context = ClientContext(ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     context.load_verify_locations(capath=ca_dir)
+    if ca_dir == SYSTEM_CA_DIR and os.path.isfile(_SYSTEM_PATHS.openssl_cafile):
+        context.load_verify_locations(_SYSTEM_PATHS.openssl_cafile)  # EL keeps its CAs in one file.
     context.ca_dir = ca_dir
     return context
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import re
 import socket
 import ssl
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from urllib3.connection import HTTPSConnection
 from perflog.internal.errors import PerflogError, TryLaterError, UsageError
 from perflog.internal.net.credentials import ClientContext, Password, client_context, trusting
 from perflog.internal.net.deadline import Deadline, watch
+from perflog.internal.net.dial import dial
 from perflog.internal.version import __version__
 
 DEFAULT_DEADLINE = 300.0
@@ -34,7 +36,25 @@ def open_session(
 
     A credential that cannot work is an error here. Nothing prompts, unless `password` does.
     """
+    if proxy and not _is_proxy_address(proxy):
+        raise UsageError(
+            f"the proxy's address {without_secrets(proxy)} is not http://[USER:PASSWORD@]HOST:PORT;"
+            " in a password, write # as %23, / as %2F and ? as %3F"
+        )
     return Session(client_context(Path(cert), Path(key), Path(ca_dir), password), proxy)
+
+
+def without_secrets(url: str) -> str:
+    """`url` for a message, less the user's name and password, however badly it was typed."""
+    return re.sub(r"(?s)\A(\w+://)?.*@", r"\1", url)
+
+
+def _is_proxy_address(text: str) -> bool:
+    try:
+        url = urllib3.util.parse_url(text)
+    except ValueError:
+        return False
+    return bool(url.host) and url.request_uri == "/" and url.fragment is None
 
 
 class Session(requests.Session):
@@ -100,7 +120,7 @@ def refusal(response: requests.Response) -> PerflogError:
     """The error that a reply other than the expected one stands for."""
     status, origin = response.status_code, _origin(response.url)
     if 300 <= status < 400:
-        target = response.headers.get("Location", "nowhere")[:200]
+        target = without_secrets(response.headers.get("Location", "nowhere"))[:200]
         return PerflogError(
             f"{origin} redirects ({status}) to {target}, which is not followed; "
             "give the store's own address"
@@ -126,7 +146,9 @@ def translated_errors(url: str) -> Iterator[None]:
 
 def _translate(error: Exception, url: str) -> PerflogError:
     if isinstance(error, ValueError) and not isinstance(error, requests.JSONDecodeError):
-        return UsageError(f"{url} is not a store's address; give https://HOST[:PORT]")
+        return UsageError(
+            f"{without_secrets(url)} is not a store's address; give https://HOST[:PORT]"
+        )
     origin, cause = _origin(url), _root_cause(error)
     if isinstance(error, requests.exceptions.ProxyError):
         reason = getattr(cause, "strerror", None) or cause
@@ -165,7 +187,7 @@ def _root_cause(error: BaseException) -> BaseException:
 
 
 def _origin(url: str | None) -> str:
-    return "://".join(urlsplit(url or "")[:2])
+    return without_secrets("://".join(urlsplit(url or "")[:2]))
 
 
 def _read_whole(response: requests.Response, limit: int | None) -> None:
@@ -182,7 +204,10 @@ def _read_whole(response: requests.Response, limit: int | None) -> None:
 
 class _Connection(HTTPSConnection):
     def _new_conn(self) -> socket.socket:
-        opened = super()._new_conn()
+        try:
+            opened = dial(self._dns_host.strip("[]"), self.port, cast(float, self.timeout))
+        except UnicodeError as error:  # A label of the name is empty or too long.
+            raise urllib3.exceptions.LocationParseError(self.host) from error
         watch(opened.fileno())
         return opened
 

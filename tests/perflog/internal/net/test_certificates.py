@@ -1,8 +1,10 @@
+import subprocess
 import warnings
 from datetime import datetime, timezone
 
 import pytest
 from cryptography import x509
+from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import NameOID
 from hypothesis import given
@@ -15,7 +17,7 @@ from perflog.internal.net.certificates import (
     read_certificates,
 )
 from perflog.internal.net.dn import attributes_of, parse_slash_form, slash_form
-from perfstore.demo.authority import Authority
+from perfstore.demo.authority import Authority, subject_name
 
 values = st.text(st.sampled_from("/+=\\ CNx2F") | st.characters(codec="utf-8"))
 attribute = st.tuples(st.sampled_from("/+"), st.sampled_from(["CN", "O", "2.5.4.99"]), values)
@@ -94,3 +96,50 @@ def test_a_damaged_certificate_raises_only_value_error(authority):
                 except ValueError:
                     refused += 1
     assert refused > len(der)
+
+
+def revoked_in(ca_dir, credential):
+    (leaf,) = read_certificates(credential.cert)
+    directory = read_ca_directory(ca_dir, only_for=leaf)
+    assert directory.problems == []
+    return directory.revocation(directory.chain(leaf), datetime.now(timezone.utc)).revoked is leaf
+
+
+@pytest.mark.parametrize("others", [0, 4000], ids=["small", "over 64 KiB"])
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda crl: crl.public_bytes(Encoding.DER),
+        lambda crl: crl.public_bytes(Encoding.DER) + b"\n",
+        lambda crl: b"0 days left\n" + crl.public_bytes(Encoding.PEM).replace(b"\n", b"\r\n"),
+    ],
+    ids=["DER", "DER and a newline", "PEM after text"],
+)
+@pytest.mark.parametrize("spelt", ["Throwaway CA", "THROWAWAY  ca"])
+def test_a_crl_is_honoured_in_any_form_and_size(authority, others, saved, spelt):
+    host, now = authority.host("ce1.example.org"), datetime.now(timezone.utc)
+    serials = [*range(1, others), host.certificate.serial_number]
+    entries = [x509.RevokedCertificateBuilder(serial, now).build() for serial in serials]
+    builder = x509.CertificateRevocationListBuilder(subject_name(spelt), now, now, [], entries)
+    content = saved(builder.sign(authority.credential.private_key, hashes.SHA256()))
+    assert (len(content) > 2**16) == bool(others)
+    authority.publish_crl().write_bytes(content)
+    assert revoked_in(authority.ca_dir, host)
+    assert not revoked_in(authority.ca_dir, authority.host("ce2.example.org"))
+
+
+def test_a_crl_counts_where_only_the_server_has_its_ca(authority, tmp_path):
+    below = Authority(tmp_path / "below", "Sub CA", parent=authority)
+    host, other = below.host("ce1.example.org"), below.host("ce2.example.org")
+    below.publish_crl(host)
+    (authority.ca_dir / f"{below.hash}.0").unlink()
+    assert revoked_in(authority.ca_dir, host) and not revoked_in(authority.ca_dir, other)
+
+
+def test_a_ca_with_openssls_trust_settings_is_read(authority):
+    path = authority.ca_dir / f"{authority.hash}.0"
+    command = ["openssl", "x509", "-in", path, "-addtrust", "serverAuth", "-trustout"]
+    path.write_bytes(subprocess.run(command, check=True, capture_output=True).stdout)
+    host = authority.host("ce1.example.org")
+    authority.publish_crl(host)
+    assert revoked_in(authority.ca_dir, host)

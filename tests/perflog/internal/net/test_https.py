@@ -271,3 +271,19 @@ def test_only_an_https_address_is_called(session, url):
 def test_a_refusal_that_is_not_the_stores_says_so(session, server):
     server.otherwise = answer(404, b"<html>")
     assert "404: Not Found; is that a perfstore?" in str(refusal(session.get(server.url)))
+
+
+@pytest.mark.parametrize("password", ["made#up", "made/up", "12?madeup", "m@de#up"])
+def test_a_mistyped_proxy_is_blamed_without_its_password(authority, host, password):
+    with pytest.raises(UsageError, match=r"proxy's address http://127\.0\.0\.1:9 is not"):
+        open_session(
+            host.cert, host.key, authority.ca_dir, proxy=f"http://a:{password}@127.0.0.1:9"
+        )
+
+
+@pytest.mark.parametrize("password", ["madeup", "made#up", "[madeup"])
+def test_no_message_shows_the_password_in_an_address(session, server, password):
+    server.otherwise = answer(302, Location=f"https://ann:{password}@127.0.0.1/")
+    with pytest.raises(PerflogError) as raised:
+        raise refusal(session.get(server.url.replace("//", f"//ann:{password}@")))
+    assert "made" not in str(raised.value)
