@@ -79,15 +79,21 @@ def systemd_units(sample: Command, publish: Command, user: str) -> dict[str, str
     }
 
 
-def helper(perforator: Command) -> str:
-    """The line for arc.conf. A-REX puts the path of its expanded configuration in place of %F."""
-    if any(char in word for word in perforator for char in '"%\\'):
-        raise UsageError(f"A-REX cannot run {perforator[0]}; install it under a plainer path")
-    words = " ".join(f'"{word}"' if re.search(r"[\s']", word) else word for word in perforator)
+def helper(perforator: Command, config: str | None = None) -> str:
+    """The line for arc.conf. With %F, the agent finds the file that A-REX was started on."""
+    arguments = helper_words([config]) if config else "%F"
     return (
         "# In arc.conf, under [arex] ([grid-manager] in ARC 5):\n"
-        f"helper = . {words} agent --config %F\n"
+        f"helper = . {helper_words(perforator)} agent --config {arguments}\n"
     )
+
+
+def helper_words(command: Command) -> str:
+    """`command` as A-REX splits it into words."""
+    for word in command:
+        if any(char in word for char in '"%\\'):
+            raise UsageError(f"A-REX cannot take {word} in a helper line; use a plainer path")
+    return " ".join(f'"{word}"' if re.search(r"[\s']", word) else word for word in command)
 
 
 def _exec_line(command: Command) -> str:

@@ -5,14 +5,18 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import requests
 
+from perflog.internal.config.arcconf import OWN_BLOCK
 from perflog.internal.config.load import Config
 from perflog.internal.errors import PerflogError, TryLaterError
+from perflog.internal.net.certificates import host_name
+from perflog.internal.net.credentials import SYSTEM_CA_DIR
 from perflog.internal.net.https import Session, open_session, refusal
-from perflog.internal.protocol import MODIFIED_HEADER, OFFSET_HEADER, TIMEZONE_HEADER
+from perflog.internal.protocol import HOST_HEADER, MODIFIED_HEADER, OFFSET_HEADER, TIMEZONE_HEADER
 from perflog.internal.times import host_zone_name
 from perforator.backoff import Backoff, retry_after
 from perforator.segments import EMPTY, LARGEST_CUT, Cutter, OutgoingSegment, digest_of
@@ -47,9 +51,18 @@ class FileRefusedError(Exception):
 
 def connect(config: Config) -> Session:
     """A session with this host's credentials. The first request opens the connection."""
-    session = open_session(config.cert, config.key, config.cert_dir, proxy=config.proxy)
+    session = open_session(config.cert, config.key, ca_directory(config), proxy=config.proxy)
     session.max_reply = _MAX_REPLY
+    if name := host_name(config.hostname):
+        session.headers[HOST_HEADER] = name
     return session
+
+
+def ca_directory(config: Config) -> Path:
+    """The CAs to trust: those of `perflog_cert_dir`, or else the ones that ARC trusts."""
+    is_system = config.arc.value("x509_cert_policy", "common") == "system"
+    is_named = config.arc.value("perflog_cert_dir", OWN_BLOCK, "common")
+    return SYSTEM_CA_DIR if is_system and not is_named else config.cert_dir
 
 
 def store_refusal(response: requests.Response) -> PerflogError:

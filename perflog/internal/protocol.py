@@ -19,9 +19,16 @@ OFFSET_HEADER = "Perflog-Offset"
 TIMEZONE_HEADER = "Perflog-Timezone"
 #: When the file was last written, which dates the lines that have no date of their own.
 MODIFIED_HEADER = "Perflog-Modified"
+#: The machine's own name. It counts only if the certificate lists it. An older store ignores it.
+HOST_HEADER = "Perflog-Host"
 
 
-class ReceiptFields(TypedDict):
+class _OptionalReceiptFields(TypedDict, total=False):
+    #: A sentence for the host's administrator.
+    notice: str
+
+
+class ReceiptFields(_OptionalReceiptFields):
     """The JSON reply to an upload that is on the store's disk."""
 
     #: The digest of the uncompressed body.

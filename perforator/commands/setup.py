@@ -44,7 +44,7 @@ def command(scheduler: str, config_path: Path | None) -> None:
         units = schedules.systemd_units(sample, publish, user)
         text = "\n".join(f"# /etc/systemd/system/{name}\n{unit}" for name, unit in units.items())
     else:
-        text = schedules.helper(_program("perforator"))
+        text = schedules.helper(_program("perforator"), path if config_path else None)
     click.echo(text, nl=False)
 
 

@@ -93,10 +93,11 @@ def test_arcs_own_files_arrive_whole_in_the_configured_zone(site):
     assert record["time"] == "2026-07-01T10:00:00.000000Z"
 
 
-def test_the_files_time_travels_with_it(site, front):
+def test_the_files_time_and_the_hosts_name_travel_with_it(site, front):
     os.utime(site.write(), (1_700_000_000.25, 1_700_000_000.25))
     site.published()
     assert float(front.requests[0].headers["Perflog-Modified"]) == 1_700_000_000.25
+    assert front.requests[0].headers["Perflog-Host"] == site.name
 
 
 @pytest.mark.parametrize("switch", ["no", None])
