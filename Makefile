@@ -5,26 +5,39 @@ PEERS_DIR ?= $(CURDIR)/.peers
 export PEERS_DIR
 
 BIN := .venv/bin
+COMMA := ,
+PYTEST := pytest --numprocesses=auto --dist=loadfile
+# These tests need root and real peers, and have targets of their own.
+USUAL := --ignore=tests/interop --ignore=tests/packages --ignore=tests/arc7
 PIP := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test coverage test-oldest interop soak lint bench man peers
+.PHONY: demo test coverage test-oldest test-newest test-packages interop soak lint bench man packages peers
 
 demo: .venv/has-store
 	@$(BIN)/perfstore demo
 
 test: .venv/has-dev
-	$(BIN)/pytest --numprocesses=auto --dist=loadfile --ignore=tests/interop
+	$(BIN)/$(PYTEST) $(USUAL)
 
 # The lines that `make test` never runs, counting its child processes.
 coverage: .venv/has-dev
 	rm -rf build/coverage
-	$(BIN)/coverage run -m pytest --numprocesses=auto --dist=loadfile --ignore=tests/interop
+	$(BIN)/coverage run -m $(PYTEST) $(USUAL)
 	$(BIN)/coverage combine --quiet
 	$(BIN)/coverage report
 
-# A compute element's packages on Python 3.9, as EL9 has it, against a store on a newer one.
-test-oldest: .venv/has-store .venv-3.9/has-test
-	.venv-3.9/bin/pytest tests/perflog tests/systemdata tests/perforator
+# The lowest version of each library that we allow: a compute element on Python 3.9, as EL9 has it,
+# and the store on 3.11.
+test-oldest: .venv-3.9/has-lowest .venv-3.11/has-lowest
+	STORE_PYTHON=$(CURDIR)/.venv-3.11/bin/python \
+	  .venv-3.9/bin/$(PYTEST) tests/perflog tests/systemdata tests/perforator
+	.venv-3.11/bin/$(PYTEST) tests/perfstore --ignore=tests/perfstore/dashboard
+
+test-newest: .venv-3.13/has-newest
+	.venv-3.13/bin/$(PYTEST) $(USUAL)
+
+test-packages: .venv/has-dev .venv-3.9/has-lowest .venv-3.12/pyvenv.cfg packages peers
+	$(BIN)/$(PYTEST) tests/packages
 
 interop: .venv/has-dev peers
 	$(BIN)/pytest tests/interop
@@ -48,6 +61,10 @@ man: .venv/has-dev
 	$(BIN)/python -m tests.perflog.internal.records.test_metrics
 	$(BIN)/python -m tests.system.test_surface
 
+packages: .venv/has-packages
+	@scripts/install-debs build-essential debhelper rpm
+	$(BIN)/python packaging/make_packages.py $(ONLY)
+
 peers:
 	@scripts/install-peers "$(PEERS_DIR)"
 
@@ -62,9 +79,18 @@ peers:
 	$(BIN)/python $(PIP) --editable '.[$*]'
 	@touch $@
 
-.venv-3.9/has-test: pyproject.toml
-	python=$$(scripts/find-python 9 9) || { python="$(PEERS_DIR)/python3.9/bin/python"; \
-	  micromamba create -qy -p "$(PEERS_DIR)/python3.9" -c conda-forge python=3.9; } && \
-	  "$$python" -m venv .venv-3.9
-	.venv-3.9/bin/python $(PIP) --editable '.[test]'
+.PRECIOUS: .venv-3.%/pyvenv.cfg
+.venv-3.%/pyvenv.cfg:
+	python=$$(scripts/find-python $* $*) || { python="$(PEERS_DIR)/python3.$*/bin/python"; \
+	  micromamba create -qy -p "$(PEERS_DIR)/python3.$*" -c conda-forge python=3.$*; } && \
+	  "$$python" -m venv $(@D)
+
+.venv-3.%/has-lowest: pyproject.toml | .venv-3.%/pyvenv.cfg
+	sed -nE 's/^ *"([A-Za-z0-9._-]+)>=([0-9.]+).*/\1==\2/p' pyproject.toml > $(@D)/lowest.txt
+	$(@D)/bin/python $(PIP) --constraint $(@D)/lowest.txt \
+	  --editable '.[test$(if $(filter 9,$*),,$(COMMA)opensearch)]'
+	@touch $@
+
+.venv-3.%/has-newest: pyproject.toml | .venv-3.%/pyvenv.cfg
+	$(@D)/bin/python $(PIP) --editable '.[test,opensearch]'
 	@touch $@

@@ -21,7 +21,12 @@ def test_mandoc_accepts_a_man_page(page):
 
 
 @pytest.mark.parametrize(
-    "script", [".ci/run", "etc/slurm-epilog", "scripts/find-python", "scripts/install-peers"]
+    "script",
+    [
+        ".ci/run",
+        "etc/slurm-epilog",
+        *(f"scripts/{name}" for name in ("find-python", "install-debs", "install-peers")),
+    ],
 )
 def test_shellcheck_accepts_a_script(script):
     assert complaints("shellcheck", ROOT / script) == (0, "")

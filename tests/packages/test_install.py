@@ -1,0 +1,138 @@
+"""Install, use, upgrade and remove the packages, with the real dpkg and rpm.
+
+The RPMs are installed on this Debian host, with EL9's versions of Python in place of EL9.
+"""
+
+import json
+import re
+import shlex
+import shutil
+from collections import namedtuple
+
+import pytest
+
+from tests.packages.conftest import built
+from tests.support.commands import ROOT, write_arcconf
+
+COMMANDS = ("perflog", "systemdata", "perforator", "perfstore")
+NAMES = ("arc-perflog", "arc-perflog-store")
+Manager = namedtuple("Manager", "install remove")
+
+IMPORT_ALL = """
+import importlib, pkgutil, sys
+for name in sys.argv[1:]:
+    for module in pkgutil.walk_packages(importlib.import_module(name).__path__, name + "."):
+        try:
+            importlib.import_module(module.name)
+        except ModuleNotFoundError as error:
+            assert error.name == "opensearchpy", error
+"""
+
+# The store's user could not run a Python that lies in a private home directory.
+OPEN_UP = """
+mkdir -p /run/upper/home /run/work/home
+chmod 755 /run/upper/home
+mount -t overlay none "$1" -o lowerdir="$1",upperdir=/run/upper/home,workdir=/run/work/home
+"""
+
+
+@pytest.fixture(params=["debian12", "el9"])
+def manager(request, host):
+    packages = built(request.param)
+    if request.param == "debian12":
+        return Manager(["dpkg", "-i", *packages], ["dpkg", "--remove", *NAMES])
+    for version in ("3.9", "3.12"):
+        python = (ROOT / f".venv-{version}/bin/python").resolve(strict=True)
+        host.run("ln", "-s", python, f"/usr/bin/python{version}")
+    for directory in python.parents:
+        if not directory.stat().st_mode & 1:
+            host.run("bash", "-euc", OPEN_UP, "-", directory)
+    # EL9's python3-dateutil is the one library that the RPMs do not bring.
+    for library in ROOT.glob(".venv-3.9/lib/*/site-packages/[ds]*"):
+        if library.name in ("dateutil", "six.py"):
+            host.run("mkdir", "-p", "/usr/lib/python3.9/site-packages")
+            host.run("cp", "-r", library, "/usr/lib/python3.9/site-packages")
+    rpm = ["rpm", "--dbpath=/run/rpm", "--nodeps"]
+    return Manager([*rpm, "-U", "--replacepkgs", "--force-debian", *packages], [*rpm, "-e", *NAMES])
+
+
+def files(host, *places):
+    return set(host.run("find", *places, "!", "-type", "d").stdout.splitlines())
+
+
+def start_store(host, authority):
+    """Do what the manual says, and start the unit's own command as the unit's user."""
+    credential, reader = authority.host("localhost", "127.0.0.1"), authority.person("Reader")
+    host.run("install", "-m644", credential.cert, "/etc/perfstore/hostcert.pem")
+    host.run("install", "-m640", "-gperfstore", credential.key, "/etc/perfstore/hostkey.pem")
+    shutil.copytree(authority.ca_dir, host.path("/etc/grid-security/certificates"))
+    host.run("chmod", "-R", "a+rX", "/etc/grid-security")
+    with host.path("/etc/perfstore/readers").open("a") as readers:
+        print(reader.subject, file=readers)
+    unit = host.path("/usr/lib/systemd/system/perfstore.service").read_text().replace("\\\n", "")
+    user, command = (re.search(f"^{key}=(.*)", unit, re.M)[1] for key in ("User", "ExecStart"))
+    as_user = ["setpriv", "--reuid", user, "--regid", user, "--init-groups"]
+    host.start("perfstore", *as_user, *shlex.split(command), cwd="/")
+    host.wait_until("ss -ltn | grep -q :8443", "the store")
+    return ["--url", "https://localhost:8443", "--cert", reader.cert, "--key", reader.key]
+
+
+def test_from_installing_to_removing(host, manager, authority):
+    before = files(host, "/run/upper/usr")
+    settings = files(host, "/etc/", "/var/log", "/var/spool")
+    host.run(*manager.install)
+
+    # Nothing is switched on.
+    added = files(host, "/etc/", "/var/log", "/var/spool") - settings - {"/var/log/dpkg.log"}
+    lists = {f"/etc/perfstore/{name}" for name in ("readers", "bans", "robots")}
+    assert {path for path in added if not path.endswith("-")} == lists
+    host.shell("systemdata; perforator; test ! -e /var/log/arc/perfdata", cwd="/")
+
+    for command in COMMANDS:
+        assert "arc-perflog" in host.run(f"/usr/bin/{command}", "--version", cwd="/").stdout
+    host.run("/usr/lib/arc-perflog/bin/python", "-Ic", IMPORT_ALL, *COMMANDS[:3])
+    host.run("/usr/lib/arc-perflog-store/bin/python", "-Ic", IMPORT_ALL, "perfstore")
+    completing = (
+        ". /usr/share/bash-completion/completions/perforator; COMP_WORDS=(perforator ch);"
+        "COMP_CWORD=1; _perforator_completion perforator; echo ${COMPREPLY[@]}"
+    )
+    assert host.run("bash", "-c", completing, cwd="/").stdout == "check\n"
+    units = [path for path in files(host, "/run/upper/usr") - before if "/systemd/system/" in path]
+    assert len(units) == 6
+    assert host.run("systemd-analyze", "verify", "--man=no", *units).stderr == ""
+
+    # A record goes from a program on the system's Python to the store.
+    reading = start_store(host, authority)
+    element = authority.host("ce1.example.org")
+    host.run("install", "-m644", element.cert, "/etc/grid-security/hostcert.pem")
+    host.run("install", "-m600", element.key, "/etc/grid-security/hostkey.pem")
+    write_arcconf(host.path("/etc/arc.conf"), perflog_url="https://localhost:8443")
+    python = host.path("/usr/lib/arc-perflog/bin/python").readlink().name
+    logging = "import perflog; perflog.get_logger('app').timing('packaged', 0.25)"
+    modules = {"PYTHONPATH": "/usr/lib/python3.9/site-packages"} if python == "python3.9" else {}
+    host.shell("systemdata", cwd="/")
+    host.run(python, "-c", logging, env=modules, cwd="/")
+    host.shell("perforator", cwd="/")
+    asking = ["perfstore", "records", *reading, "--where", "metric = packaged", "--format", "json"]
+    assert json.loads(host.run(*asking, cwd="/").stdout)["value"] == 0.25
+
+    # Installing again, and removing, keep the configuration and the data.
+    readers = host.path("/etc/perfstore/readers").read_text()
+    host.run(*manager.install)
+    assert host.path("/etc/perfstore/readers").read_text() == readers
+    data = files(host, "/var/lib/perfstore/archive")
+    host.run(*manager.remove)
+    assert [path.read_text() for path in host.path("/etc/perfstore").glob("readers*")] == [readers]
+    assert data and files(host, "/var/lib/perfstore/archive") == data
+    left = files(host, "/run/upper/usr") - before
+    assert [path for path in left if "perf" in path or "systemdata" in path] == []
+
+
+def test_a_store_that_was_set_up_by_hand_keeps_its_lists_until_a_purge(host):
+    host.write("/etc/perfstore/readers", "/CN=Reader\n")
+    host.run("dpkg", "-i", built("debian12")[1])
+    assert host.path("/etc/perfstore/readers").read_text() == "/CN=Reader\n"
+    host.write("/var/lib/perfstore/archive/pack", "records")
+    host.run("dpkg", "--purge", NAMES[1])
+    assert not host.path("/etc/perfstore").exists()
+    assert host.path("/var/lib/perfstore/archive/pack").read_text() == "records"
