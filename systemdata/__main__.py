@@ -38,8 +38,9 @@ def main(print_only: bool, jobid: str | None, config_path: Path | None) -> None:
     """Take one sample of this host, and append it to sysinfo.perflog.
 
     The sample covers load, CPU, memory, network and disks, and on a compute element ARC's
-    processes, control directory, jobs and transfers, and the batch system's jobs. A probe that
-    fails or hangs is recorded as such in probetiming, and the others are still written.
+    processes, heartbeat, control directory, jobs and transfers, and the batch system's jobs. The
+    stages of each job that has ended go to arex.perflog, and its staged files to data.perflog. A
+    probe that fails or hangs is recorded as such in probetiming, and the others are still written.
 
     \b
     Example:
@@ -67,8 +68,7 @@ def main(print_only: bool, jobid: str | None, config_path: Path | None) -> None:
             lambda: take_sample(config) if jobid is None else finish_job(config, jobid),
             _DEADLINE_SECONDS,
         )
-        records = sum(len(result.values) + 1 for result in results)
-        say(f"wrote {records} records to {config.directory}")
+        say(f"wrote the records of {len(results)} probes to {config.directory}")
     # The failure is in the sample. Under cron it would also be a mail every five minutes.
     report = warn if print_only else say
     for result in results:

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 
+from perflog.internal.files.directory import open_regular
 from perflog.internal.records.metrics import JOB_STATES
 from systemdata.probe import Context, NoDataError
 
@@ -17,6 +21,15 @@ UNDEFINED, *STATES = JOB_STATES
 _STATUS_DIRECTORIES = ("restarting", "accepting", "processing", "finished")
 _ENTRIES_BETWEEN_CHECKS = 10_000
 _KNOWN = {state: state for state in STATES}  # One string for each state, not one for each job.
+
+# A-REX logs a failed delivery itself. These are its messages for the steps before and after one.
+_UNTIMED_FAILURE = re.compile(
+    rb"^Failed in data staging: (?:Failed checking source replica|Metadata of replica"
+    rb"|Could not (?:resolve|pre-register|post-register)|Failed to (?:pre-clean|prepare)"
+    rb"|Stage request for|Failed to link/copy cache file)",
+    re.M,
+)
+_MAX_FAILURE_TEXT = 2**20
 
 
 def count_files(context: Context) -> int:
@@ -59,6 +72,17 @@ def count_jobs(context: Context) -> Counter[str]:
                 if state := _read_state(entry.path):
                     states[entry.name] = state
     return Counter(states.values())
+
+
+def count_untimed_failures(controldir: Path, jobid: str) -> int:
+    """How many of a job's files failed outside delivery. It is 0 once the job has been cleaned."""
+    if not jobid.isalnum():
+        return 0
+    in_arc7 = Path("jobs", jobid[:3], jobid[3:6], jobid[6:9], jobid[9:], "failed")
+    for name in (in_arc7, Path(f"job.{jobid}.failed")):
+        with suppress(OSError), open(open_regular(controldir / name), "rb") as file:
+            return len(_UNTIMED_FAILURE.findall(file.read(_MAX_FAILURE_TEXT)))
+    return 0
 
 
 def _controldir(context: Context) -> str:

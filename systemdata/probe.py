@@ -5,13 +5,17 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from perflog.internal.config.load import Config
 
+#: A journaled probe sets this key of its state to be run again at once, for more of a backlog.
+MORE = "more"
+
 
 class Value(NamedTuple):
-    """One measurement. The sampler adds the time, the host and the version."""
+    """One measurement. The sampler adds the host and the version."""
 
     metric: str
     value: float
@@ -19,6 +23,10 @@ class Value(NamedTuple):
     params: dict[str, str]
     #: Names the file that the record goes to.
     system: str = "sysinfo"
+    #: When it happened, unless that is when the probe ran.
+    time: datetime | None = None
+    #: The program that measured it.
+    subsystem: str = "systemdata"
 
 
 class NoDataError(Exception):
@@ -64,6 +72,11 @@ class Probe:
     path: str | None = None
     #: Whether its state says what has been recorded. Its next run then waits for the writing.
     records_once: bool = False
+    #: Whether such a probe keeps its state in a journal, so that a kill or a reboot repeats no
+    #: record. The values of a run that does not end well are dropped, since the next yields them.
+    journaled: bool = False
+    #: Gives the values that a timeout itself amounts to, from the seconds waited.
+    on_timeout: Callable[[float], Iterable[Value]] | None = None
 
     @property
     def key(self) -> str:

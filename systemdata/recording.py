@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime, timezone
 
 from perflog.internal.config.load import Config
@@ -11,10 +12,11 @@ from perflog.internal.errors import PerflogError, describe
 from perflog.internal.files.append import write_records
 from perflog.internal.files.directory import prepare_directory, read_version, write_version
 from perflog.internal.records.record import Record
-from systemdata.probe import DeadlineError, Probe
+from systemdata.journal import journal_of
+from systemdata.probe import MORE, DeadlineError, Probe, ProbeError
 from systemdata.probes import all_probes
 from systemdata.sampler import ProbeResult, Sampler
-from systemdata.state import DirectoryState, state_in
+from systemdata.state import DirectoryState, HeldState, state_in
 
 
 def take_sample(
@@ -36,7 +38,9 @@ def take_sample(
             if others := [probe for probe in chosen if not probe.records_once]:
                 results += _record(config, Sampler(config, others, state).sample(), state)
             for probe in chosen:
-                if probe.records_once:
+                if probe.journaled:
+                    results += _record(config, [_record_in_journal(config, probe, state)], state)
+                elif probe.records_once:
                     results += _record_in_turn(config, probe, state, then)
     except OSError as error:
         raise PerflogError(f"cannot write {describe(error)}") from error
@@ -44,12 +48,12 @@ def take_sample(
 
 
 def records_of(config: Config, results: Sequence[ProbeResult]) -> list[Record]:
-    """Each probe's values, and then its `probetiming`, stamped with the time at which it ended."""
+    """Each probe's values, and then its `probetiming`, by default at the time when it ended."""
     version = _measured_version(results) or read_version(config.directory)
     return [
         Record(
-            *(result.time, config.hostname, version, value.system, "systemdata", None),
-            *(value.metric, value.params, value.value, value.unit),
+            *(value.time or result.time, config.hostname, version, value.system, value.subsystem),
+            *(None, value.metric, value.params, value.value, value.unit),
         )
         for result in results
         for value in (*result.values, result.timing)
@@ -74,9 +78,31 @@ def _record_in_turn(
             then(*results)
             return results
     except DeadlineError as error:
-        now = datetime.now(timezone.utc)
-        missed = ProbeResult(probe.name, probe.path, "timeout", str(error), (), probe.timeout, now)
-        return _record(config, [missed], state)
+        return _record(config, [_not_run(probe, "timeout", error, probe.timeout)], state)
+
+
+def _record_in_journal(config: Config, probe: Probe, locks: DirectoryState) -> ProbeResult:
+    """Run one probe, and again while it has a backlog and time. The result holds no values."""
+    started = time.monotonic()
+    try:
+        with journal_of(config, probe.name, started + probe.timeout) as journal:
+            while True:
+                state = HeldState(locks, journal.state)
+                (result,) = Sampler(config, [probe], state).sample()
+                if result.status == "ok":
+                    journal.commit(state.content, records_of(config, [result])[:-1])
+                seconds = time.monotonic() - started
+                if result.status != "ok" or not journal.state.get(MORE) or seconds > probe.timeout:
+                    return replace(result, values=(), seconds=seconds)
+    except DeadlineError as error:
+        return _not_run(probe, "timeout", error, probe.timeout)
+    except ProbeError as error:
+        return _not_run(probe, "failed", error, time.monotonic() - started)
+
+
+def _not_run(probe: Probe, status: str, error: Exception, seconds: float) -> ProbeResult:
+    now = datetime.now(timezone.utc)
+    return ProbeResult(probe.name, probe.path, status, str(error), (), seconds, now)
 
 
 def _measured_version(results: Sequence[ProbeResult]) -> str | None:

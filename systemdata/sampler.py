@@ -13,7 +13,7 @@ from perflog.internal.config.load import Config
 from perflog.internal.errors import describe
 from systemdata.probe import Context, DeadlineError, NoDataError, Probe, ProbeError, Value
 from systemdata.probes import all_probes
-from systemdata.state import DirectoryState, ProcessState
+from systemdata.state import ProcessState, State
 
 # Probes take turns, because threads that share the interpreter slow each other down and would
 # measure each other. A slow one keeps the next waiting for no longer than this.
@@ -55,7 +55,7 @@ class Sampler:
         self,
         config: Config,
         probes: Iterable[Probe] | None = None,
-        state: DirectoryState | None = None,
+        state: State | None = None,
     ) -> None:
         self._config = config
         self._probes = all_probes(config) if probes is None else list(probes)
@@ -77,7 +77,7 @@ class Sampler:
 class _Run:
     """One probe, running."""
 
-    def __init__(self, probe: Probe, config: Config, state: DirectoryState | ProcessState) -> None:
+    def __init__(self, probe: Probe, config: Config, state: State) -> None:
         self._probe, self._config, self._state = probe, config, state
         self._started = time.monotonic()
         self._deadline = self._started + probe.timeout
@@ -121,14 +121,17 @@ class _Run:
                 self._state.save(self._probe.key, context.state)
 
     def _conclude(self, status: str, reason: str = "") -> ProbeResult:
-        if status == "timeout" and not reason:
-            reason = f"no answer in {self._probe.timeout:g} s"
+        values, seconds = tuple(self._values), time.monotonic() - self._started
+        if status == "timeout":
+            reason = reason or f"no answer in {self._probe.timeout:g} s"
+            if self._probe.on_timeout and not values:
+                values = tuple(self._probe.on_timeout(seconds))
         return ProbeResult(
             self._probe.name,
             self._probe.path,
             status,
             reason[:_MAX_REASON] or None,
-            tuple(self._values),
-            time.monotonic() - self._started,
+            values,
+            seconds,
             datetime.now(timezone.utc),
         )

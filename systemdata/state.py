@@ -15,7 +15,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Union
 
 from perflog.internal.files.directory import UnsafePathError
 from perflog.internal.files.durable import write_durably
@@ -24,7 +24,7 @@ from systemdata.probe import DeadlineError
 
 _FORMAT = 1
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
-_STILL_RUNNING = "its previous run has not ended"
+STILL_RUNNING = "its previous run has not ended"
 
 
 class ProcessState:
@@ -38,7 +38,7 @@ class ProcessState:
     def claim(self, key: str, deadline: float) -> Iterator[dict[str, Any]]:
         lock = self._locks.setdefault(key, threading.Lock())
         if not lock.acquire(timeout=max(0, deadline - time.monotonic())):
-            raise DeadlineError(_STILL_RUNNING)
+            raise DeadlineError(STILL_RUNNING)
         try:
             yield self._contents.get(key, {})
         finally:
@@ -56,7 +56,7 @@ class DirectoryState:
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
-        self._boot = _BOOT_ID.read_text().strip()
+        self._boot = _BOOT_ID.read_text().strip() if _BOOT_ID.exists() else None
         self._unsaved: dict[str, dict[str, Any]] = {}
 
     @contextmanager
@@ -64,7 +64,7 @@ class DirectoryState:
         lock = os.open(self._path(key, "lock"), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
         try:
             if not lock_by(lock, deadline):
-                raise DeadlineError(_STILL_RUNNING)
+                raise DeadlineError(STILL_RUNNING)
             yield self._load(key)
         finally:
             os.close(lock)
@@ -90,6 +90,25 @@ class DirectoryState:
         if path:
             name += "-" + hashlib.sha256(os.fsencode(path)).hexdigest()[:12]
         return self._directory / f"{name}.{suffix}"
+
+
+class HeldState:
+    """One probe's state, which the caller stores, under the lock that `locks` has for the probe."""
+
+    def __init__(self, locks: DirectoryState, content: dict[str, Any]) -> None:
+        self._locks = locks
+        self.content = content
+
+    @contextmanager
+    def claim(self, key: str, deadline: float) -> Iterator[dict[str, Any]]:
+        with self._locks.claim(key, deadline):
+            yield self.content
+
+    def save(self, key: str, content: dict[str, Any]) -> None:
+        self.content = content
+
+
+State = Union[ProcessState, DirectoryState, HeldState]
 
 
 @contextmanager

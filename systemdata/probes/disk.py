@@ -1,9 +1,11 @@
-"""Space, inodes and file system type under each of ARC's directories."""
+"""Latency, space, inodes and file system type under each of ARC's directories."""
 
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import PurePath
 
@@ -12,7 +14,7 @@ import psutil
 from perflog.internal.config.load import Config
 from systemdata.probe import Context, NoDataError, Probe, Value
 
-_METRICS = ("diskfree", "diskused", "inodesfree", "inodesused", "filesystem")
+_METRICS = ("fslatency", "diskfree", "diskused", "inodesfree", "inodesused", "filesystem")
 
 
 def probes(config: Config) -> list[Probe]:
@@ -27,27 +29,47 @@ def probes(config: Config) -> list[Probe]:
         for directory in dict.fromkeys(directories):
             roles.setdefault(str(directory), []).append(role)
     return [
-        Probe("disk", _METRICS, partial(_measure, path, roles[path]), path=path) for path in roles
+        Probe(
+            "disk",
+            _METRICS,
+            partial(_measure, path, roles[path]),
+            path=path,
+            on_timeout=partial(_latency, path, roles[path]),
+        )
+        for path in roles
     ]
 
 
 def _measure(path: str, roles: list[str], context: Context) -> Iterator[Value]:
+    started = time.perf_counter()
     try:
         usage = os.statvfs(path)
     except FileNotFoundError:
         raise NoDataError(f"{path} does not exist") from None
+    # No cache knows a new name, so a network file system must ask its server. Nothing is written.
+    with suppress(FileNotFoundError, PermissionError):
+        os.lstat(f"{path}/.perflog-{os.urandom(8).hex()}")
+    yield from _latency(path, roles, time.perf_counter() - started)
     facts = _file_system(path)
     for role in roles:
         params = {"role": role, "path": path}
-        # A file system that sets no limit, as btrfs for inodes, reports a total of zero.
-        if usage.f_blocks:
+        if _is_measured(usage.f_blocks, usage.f_bfree, usage.f_bavail):
             yield Value("diskfree", usage.f_bavail * usage.f_frsize, "B", params)
             yield Value("diskused", (usage.f_blocks - usage.f_bfree) * usage.f_frsize, "B", params)
-        if usage.f_files:
+        if _is_measured(usage.f_files, usage.f_ffree, usage.f_favail):
             yield Value("inodesfree", usage.f_favail, "count", params)
             yield Value("inodesused", usage.f_files - usage.f_ffree, "count", params)
         if facts:
             yield Value("filesystem", 1, "count", {**params, **facts})
+
+
+def _latency(path: str, roles: list[str], seconds: float) -> list[Value]:
+    return [Value("fslatency", seconds, "s", {"role": role, "path": path}) for role in roles]
+
+
+def _is_measured(total: int, *free: int) -> bool:
+    """A file system without a limit gives a total of 0, and one that cannot tell gives -1."""
+    return total > 0 and all(0 <= count <= total for count in free)
 
 
 def _file_system(path: str) -> dict[str, str]:

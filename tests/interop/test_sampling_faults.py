@@ -32,7 +32,9 @@ def test_a_dead_mount_costs_its_own_values_and_runs_do_not_pile_up(sandbox, tmp_
         wait_for(lambda: stuck_threads() == "1\n", "one stuck thread")
     records = list(perflog.read(log))
     assert sum(record.metric == "memtotal" for record in records) == 2
-    assert {r.metric for r in records if r.params.get("path") == "/run/dead"} == {"probetiming"}
+    dead = [record for record in records if record.params.get("path") == "/run/dead"]
+    assert [record.metric for record in dead] == ["fslatency", "probetiming"] * 2
+    assert all(record.value >= 10 for record in dead)
 
     sandbox.shell("umount --lazy --force --no-canonicalize /run/dead")
     sandbox.run(*argv("systemdata", "--config", conf))

@@ -2,6 +2,9 @@
 
 import os
 import shutil
+import threading
+import time
+from dataclasses import replace
 from types import SimpleNamespace
 
 import psutil
@@ -9,7 +12,18 @@ import pytest
 
 from perflog.internal.config.load import Config
 from systemdata import counters
-from systemdata.probes import arcversion, cpu, cpuinfo, disk, load, memory, network, opsys
+from systemdata.probes import (
+    arcversion,
+    cpu,
+    cpuinfo,
+    disk,
+    heartbeat,
+    load,
+    memory,
+    network,
+    opsys,
+    pressure,
+)
 from systemdata.sampler import Sampler
 from tests.systemdata.sampling import configure, measure, script, values
 
@@ -127,10 +141,60 @@ def test_each_directory_is_a_probe_and_a_missing_one_gives_no_value(tmp_path):
         usage.used, abs=usage.total / 20
     )
     # /proc has no size, which is not the same as having no room.
-    assert [(value.metric, value.params["type"]) for value in proc.values] == [
-        ("filesystem", "proc")
-    ]
+    assert [value.metric for value in proc.values] == ["fslatency", "filesystem"]
+    assert values(proc, "filesystem", "type") == {"proc": 1}
+    assert 0 < values(shared, "fslatency", "role")["control"] < shared.seconds
     assert (missing.status, missing.path, missing.values) == ("nodata", str(config.directory), ())
+
+
+def test_a_hung_file_system_gives_the_time_waited_as_its_latency(tmp_path, monkeypatch):
+    release = threading.Event()
+    monkeypatch.setattr(os, "statvfs", lambda path: release.wait())
+    config = configure(tmp_path)
+    sampler = Sampler(config, [replace(probe, timeout=0.1) for probe in disk.probes(config)])
+    results = sampler.sample() + sampler.sample()
+    release.set()
+    for result in results:
+        ((metric, seconds, _, params, *_),) = result.values
+        assert (result.status, metric, params["role"]) == ("timeout", "fslatency", "perflog")
+        assert seconds >= 0.1
+
+
+@pytest.mark.parametrize(
+    ("age", "status", "expected"),
+    [(70, "ok", [70]), (-30, "ok", [0]), (-3600, "failed", []), (None, "nodata", [])],
+)
+def test_the_heartbeats_age(tmp_path, age, status, expected):
+    if age is not None:
+        (tmp_path / "gm-heartbeat").touch()
+        os.utime(tmp_path / "gm-heartbeat", (0, time.time() - age))
+    result = measure(Config(controldir=tmp_path), heartbeat.PROBE)
+    assert result.status == status
+    assert [value.value for value in result.values] == pytest.approx(expected, rel=0.3)
+
+
+def test_pressure_covers_the_time_since_the_previous_sample(proc, clock):
+    def set_stalls(**seconds):
+        for resource, stalled in seconds.items():
+            line = "avg10=9.00 avg60=9.00 avg300=9.00 total="
+            text = f"some {line}{stalled * 10**6}\nfull {line}7\n"
+            (proc / "pressure" / resource).write_text(text)
+
+    sampler = Sampler(Config(), [pressure.PROBE])
+    assert sampler.sample()[0].status == "nodata"
+    (proc / "pressure").mkdir()
+    set_stalls(cpu=50, io=50, memory=50)
+    sampler.sample()
+    clock.now += 100
+    set_stalls(cpu=75, io=50, memory=151)
+    assert values(sampler.sample()[0], "pressure", "resource") == {
+        "cpu": 0.25,
+        "io": 0,
+        "memory": 1,
+    }
+    clock.now += 100
+    set_stalls(cpu=76, io=10, memory=4000)  # One counter falls, and one leaps.
+    assert values(sampler.sample()[0], "pressure", "resource") == {"cpu": 0.01}
 
 
 def test_the_facts_of_this_host():

@@ -66,7 +66,8 @@ data | schedulertime | dtr deliveryhost | s | ARC | From scheduling a transfer u
 up finished
 data | filestransferred | deliveryhost | count | | Files that one server delivered
 data | bytestransferred | deliveryhost | B | | Bytes that one server delivered
-data | transferfailed | dtr deliveryhost jobid= | count | ARC | A transfer that did not complete
+data | transferfailed | dtr deliveryhost jobid= | count | ARC | A failed attempt to deliver a file \
+(dtr), or a job's files that failed outside delivery, as a missing one does (jobid)
 data | stagedfiles | jobid kind | count | | A job's files of one kind: download, cache or upload
 data | stagedbytes | jobid kind | B | | The size of those files
 backends | lrmscalltiming | lrms command jobid= exit= | s | ARC | One batch system (LRMS) \
@@ -92,7 +93,8 @@ directories
 sysinfo | diskused | role path | B | | Space used there
 sysinfo | inodesfree | role path | count | | Free inodes there
 sysinfo | inodesused | role path | count | | Inodes used there
-sysinfo | fslatency | role path | s | | A small metadata operation there
+sysinfo | fslatency | role path | s | | Looking up a name there and asking for the free space, \
+or how long the sampler waited for that in vain
 sysinfo | pressure | resource | ratio | | The share of time in which some task waited for cpu, io \
 or memory
 sysinfo | loadavg | period | count | ARC | Load average over 1m, 5m or 15m
@@ -136,7 +138,6 @@ CATALOGUE = tuple(map(_metric, _ROWS.strip().splitlines()))
 SAMPLED = frozenset(row.name for row in CATALOGUE if row.system == "sysinfo") - {
     "controldirentries",
     "probetiming",
-    *("arexheartbeat", "fslatency", "pressure"),
 }
 
 # Rows that share a name differ only in their system.
