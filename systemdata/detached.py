@@ -24,6 +24,8 @@ Result = TypeVar("Result")
 
 def run_detached(work: Callable[[], Result], seconds: float) -> Result:
     """Return or raise what `work` does in a child process. Call this before starting a thread."""
+    # If our parent ignored this signal, every command that a probe runs would seem to succeed.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     reading, writing = os.pipe()
     child = os.fork()
     if child == 0:

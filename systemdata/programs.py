@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import os
+import selectors
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from systemdata.probe import Context, DeadlineError, ProbeError
+
+# Half a million jobs fit, in the widest of the batch systems' listings.
+_MAX_OUTPUT = 64 * 2**20
+_MAX_MESSAGE = 1000
 
 _running: set[int] = set()
 
@@ -39,21 +44,38 @@ def output_of(
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        encoding="utf-8",
-        errors="replace",
         start_new_session=True,  # A site's wrapper script must be killed with its children.
     ) as process:
         _running.add(process.pid)
         try:
-            output, errors = process.communicate(timeout=seconds)
-        except subprocess.TimeoutExpired:
-            _kill(process.pid)
+            output, errors = _read_both(context, name, process)
+            process.wait(context.time_left())
+        except (DeadlineError, subprocess.TimeoutExpired):
             raise DeadlineError(f"{name} gave no answer in {seconds:.0f} s") from None
         finally:
+            if process.returncode is None:
+                _kill(process.pid)
             _running.discard(process.pid)
-    if nothing and (output or errors).strip() == nothing:
+    # A banner may stand above the message.
+    if nothing and any(text.rstrip().endswith(nothing) for text in (output, errors)):
         return ""
     if process.returncode != 0:
-        said = " ".join((errors or output).split()) or "no message"
+        said = " ".join((errors or output)[:_MAX_MESSAGE].split()) or "no message"
         raise ProbeError(f"{name} ended with status {process.returncode}: {said}")
     return output
+
+
+def _read_both(context: Context, name: str, process: subprocess.Popen[bytes]) -> list[str]:
+    """Its standard output and standard error. Unlike `communicate`, this limits their size."""
+    received = [bytearray(), bytearray()]
+    with selectors.DefaultSelector() as selector:
+        for pipe, content in zip(filter(None, (process.stdout, process.stderr)), received):
+            selector.register(pipe, selectors.EVENT_READ, content)
+        while selector.get_map():
+            for key, _ in selector.select(context.time_left()):
+                key.data.extend(chunk := os.read(key.fd, 2**16))
+                if not chunk:
+                    selector.unregister(key.fd)
+                if len(key.data) > _MAX_OUTPUT:
+                    raise ProbeError(f"{name} printed more than {_MAX_OUTPUT // 2**20} MiB")
+    return [content.decode(errors="replace") for content in received]

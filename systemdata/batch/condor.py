@@ -1,4 +1,4 @@
-"""HTCondor."""
+"""HTCondor: the jobs in the schedd that ARC submits to, less those a factory has yet to make."""
 
 from __future__ import annotations
 
@@ -19,4 +19,4 @@ def count_jobs(context: Context) -> Counter[str]:
     if configuration := context.config.lrms_option("condor_config"):
         environ["CONDOR_CONFIG"] = configuration
     output = output_of(context, command, environ, nothing="All queues are empty")
-    return name_states(count_rows(output, r"(\d+)"), _STATES, ended="3 4")
+    return name_states(count_rows(output, r"([0-9])", "-- Schedd: "), _STATES, ended="3 4")

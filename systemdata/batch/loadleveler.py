@@ -21,5 +21,5 @@ _NOTHING = "llq: There is currently no job status to report."
 
 def count_jobs(context: Context) -> Counter[str]:
     command = [locate(context, "llq", "ll_bin_path"), "-r", "%st", "%id"]
-    codes = count_rows(output_of(context, command, nothing=_NOTHING), r"([A-Z]+)!\S+")
+    codes = count_rows(output_of(context, command, nothing=_NOTHING), r"([A-Z]{1,2})!\S+")
     return name_states(codes, _STATES, ended="C CA NR RM TX X")

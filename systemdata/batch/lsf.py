@@ -14,7 +14,8 @@ _STATES = {"PENDING": "PEND WAIT", "RUNNING": "RUN", "HELD": "PSUSP", "SUSPENDED
 
 # Id, user, state. A parallel job's further hosts come on indented lines.
 _ROW = r"\d\S* +\S+ +([A-Z]+) .*"
-_OTHER = r"JOBID | "
+_OTHER = r" "
+_HEADER = r"JOBID +USER "
 _PROFILE = "/usr/share/lsf/conf/profile.lsf"  # The default of ARC 6 and 7.
 
 
@@ -24,4 +25,4 @@ def count_jobs(context: Context) -> Counter[str]:
     if os.path.exists(profile):  # LSF's commands find their cluster by what it exports.
         command = ["/bin/sh", "-c", '. "$0" >/dev/null; exec "$@"', profile, *command]
     output = output_of(context, command, nothing="No unfinished job found")
-    return name_states(count_rows(output, _ROW, _OTHER), _STATES, ended="DONE EXIT")
+    return name_states(count_rows(output, _ROW, _OTHER, _HEADER), _STATES, ended="DONE EXIT")

@@ -13,7 +13,8 @@ LRMS = ("sge",)
 
 # Id, priority, name, user, state, date. Grid Engine allows no space in a name.
 _ROW = r" *\d+ +\S+ +\S+ +\S+ +([A-Za-z]+) +\d.*"
-_OTHER = r"job-ID |-----"
+_OTHER = r"-----"
+_HEADER = r"job-ID +prior "
 
 # A state is a set of letters, such as `hqw`. The first of these that it holds decides.
 _LETTERS = (
@@ -35,7 +36,8 @@ def count_jobs(context: Context) -> Counter[str]:
         environ.setdefault("SGE_ROOT", "/gridware/sge")  # The default of ARC 6 and 7.
     # `-g d` gives each task of an array a line.
     command = [locate(context, "qstat", "sge_bin_path"), "-u", "*", "-g", "d"]
+    output = output_of(context, command, environ)
     states: Counter[str] = Counter()
-    for code, jobs in count_rows(output_of(context, command, environ), _ROW, _OTHER).items():
+    for code, jobs in count_rows(output, _ROW, _OTHER, _HEADER).items():
         states[next((name for letters, name in _LETTERS if set(letters) & set(code)), code)] += jobs
     return states

@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePath
 
 import psutil
 
-from systemdata.probe import Context, Probe, Value
+from systemdata.probe import Context, Probe, ProbeError, Value
 
 CGROUPS = Path("/sys/fs/cgroup")
+
+# A long number leaves no space after the colon. One of over 14 digits has wrapped round.
+_FIELD = re.compile(r"^(\w+):[ \t]*([0-9]{1,14}) kB$", re.M)
 
 
 def _cgroup_limits() -> Iterator[int]:
     """The memory limits of process 1. A limit on the sampler's own unit is not the host's."""
     try:
-        lines = Path(psutil.PROCFS_PATH, "1/cgroup").read_text().splitlines()
+        lines = Path(psutil.PROCFS_PATH, "1/cgroup").read_text(errors="replace").splitlines()
     except OSError:
         return
     for line in lines:
-        _, controllers, path = line.split(":", 2)
+        controllers, _, path = line.partition(":")[2].partition(":")
         if not controllers:
             root, name = CGROUPS, "memory.max"
         elif "memory" in controllers.split(","):
@@ -33,21 +37,22 @@ def _cgroup_limits() -> Iterator[int]:
                 yield int((root / level / name).read_text())
 
 
-def _swap_used() -> int:
-    # psutil.swap_memory() prints a warning where /proc/vmstat has no swap counters.
-    lines = Path(psutil.PROCFS_PATH, "meminfo").read_text().splitlines()
-    kibibytes = {words[0]: int(words[1]) for words in map(str.split, lines)}
-    return (kibibytes["SwapTotal:"] - kibibytes["SwapFree:"]) * 1024
-
-
 def _measure(context: Context) -> Iterator[Value]:
-    memory = psutil.virtual_memory()
-    yield Value("memtotal", memory.total, "B", {})
-    yield Value("memavailable", memory.available, "B", {})
-    yield Value("memfree", memory.free, "B", {})
-    yield Value("swapused", _swap_used(), "B", {})
-    limit = min(_cgroup_limits(), default=memory.total)
-    if limit < memory.total:
+    # psutil fails on any odd line, and estimates the fields that are missing.
+    meminfo = Path(psutil.PROCFS_PATH, "meminfo").read_text(errors="replace")
+    sizes = {name: int(kibibytes) * 1024 for name, kibibytes in _FIELD.findall(meminfo)}
+    total = sizes.get("MemTotal")
+    if not total:
+        raise ProbeError("/proc/meminfo gives no MemTotal")
+    yield Value("memtotal", total, "B", {})
+    # In a container, a part can exceed its whole, because the two are counted for different things.
+    for metric, name in (("memavailable", "MemAvailable"), ("memfree", "MemFree")):
+        if name in sizes and sizes[name] <= total:
+            yield Value(metric, sizes[name], "B", {})
+    if "SwapFree" in sizes and sizes["SwapFree"] <= sizes.get("SwapTotal", -1):
+        yield Value("swapused", sizes["SwapTotal"] - sizes["SwapFree"], "B", {})
+    limit = min(_cgroup_limits(), default=total)
+    if limit < total:
         yield Value("memlimit", limit, "B", {})
 
 

@@ -28,7 +28,8 @@ def _measure(context: Context) -> Iterator[Value]:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
             raise ProbeError(f"{path} is not a regular file")
-        if time.time() - status.st_mtime > _STALE_SECONDS:
+        # A time far ahead is as stale: the clock has been set back since the last write.
+        if abs(time.time() - status.st_mtime) > _STALE_SECONDS:
             raise NoDataError(f"{path} is stale: A-REX's data staging is not running")
         states = Counter(match[1].decode() for line in file if (match := _LINE.match(line)))
     # Some other lines are to be expected, because a user's file name can hold a newline.

@@ -86,12 +86,56 @@ def test_unfinished_jobs_are_counted_under_common_names(tmp_path, lrms, output, 
     assert counts(config) == Counter(expected.split())
 
 
+BANNER = "NOTICE\n*** Welcome ***\n12 January at 8 A M: downtime\n\n"
+
+
+@pytest.mark.parametrize(
+    ("lrms", "output", "running"),
+    [
+        ("slurm", "CLUSTER: a\nRUNNING\n\nCLUSTER: b\nRUNNING\n", 2),
+        ("condor", "-- Schedd: ce1 : <127.0.0.1:9618>\n2\n", 1),
+        ("pbs", TORQUE + "\nother.example.org:\n" + TORQUE, 2),
+        ("pbspro", "3 nodes are down in rack R today\n" + PBS_PRO, 1),
+        ("sge", SGE, 1),
+        ("lsf", LSF.replace("\n", "\r\n"), 1),
+        ("ll", "R!ce1.1.0\n", 1),
+    ],
+)
+def test_banners_are_neither_jobs_nor_errors(tmp_path, lrms, output, running):
+    plain = counts(with_program(tmp_path, lrms, f"cat <<'END'\n{output}END"))
+    body = f"echo Loading modules >&2; cat <<'END'\n{BANNER}{output}Have a nice day\nEND"
+    assert counts(with_program(tmp_path, lrms, body)) == plain
+    assert plain["RUNNING"] == running
+
+
+@pytest.mark.parametrize(
+    ("lrms", "output"),
+    [
+        ("slurm", "RUNNING\nsqueue: error: Socket timed out\n"),
+        ("condor", "2\n-- Failed to fetch ads from: <127.0.0.1:9618>\n"),
+        ("pbs", TORQUE + "104.pbs in another format\n"),
+        ("lsf", LSF.partition("\n")[0] + "\njob-11 in another format\n"),
+    ],
+)
+def test_an_error_or_an_odd_job_is_not_taken_for_a_banner(tmp_path, lrms, output):
+    result = measure(with_program(tmp_path, lrms, f"cat <<'END'\n{output}END"), batchjobs.PROBE)
+    assert (result.status, result.values) == ("failed", ())
+
+
+def test_endless_output_is_refused(tmp_path):
+    result = measure(with_program(tmp_path, "slurm", "yes RUNNING"), batchjobs.PROBE)
+    assert result.reason == "squeue printed more than 64 MiB"
+
+
 @pytest.mark.parametrize(
     ("lrms", "body"),
     [
         *((lrms, ":") for lrms in PROGRAMS),
         ("condor", "echo All queues are empty"),
         ("lsf", "echo No unfinished job found >&2; exit 255"),
+        ("lsf", "echo Welcome; echo Hello >&2; echo No unfinished job found >&2"),
+        ("slurm", "echo CLUSTER: alpha"),
+        ("pbspro", "echo Downtime; echo Job id Name User; echo ------ ----"),
         ("ll", "echo llq: There is currently no job status to report."),
     ],
 )

@@ -1,3 +1,5 @@
+import os
+import signal
 import subprocess
 
 import pytest
@@ -68,6 +70,27 @@ def test_print_ignores_the_switch_makes_nothing_and_names_failures(tmp_path):
     assert (found["load"], found["batchjobs"]) == ("ok", "failed")
     assert r"batchjobs: failed: squeue ended with status 1: no \x1b[2J controller" in result.stderr
     assert not config.directory.exists()
+
+
+def test_a_bare_environment_and_odd_paths_give_the_same_sample(tmp_path):
+    def make_bare():
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        os.umask(0o077)
+        for stream in (0, 1):
+            os.close(stream)
+
+    root = make_controldir(tmp_path / "é,;=[1]", [("processing", "INLRMS")])
+    (tmp_path / "link").symlink_to(root)
+    script(root / "squeue", "exit 1")
+    arc = f"[lrms]\nlrms = slurm\nslurm_bin_path = {root}\n"
+    arc += f"[arex]\ncontroldir = {tmp_path}/link\nsessiondir = {root}"
+    config = configure(tmp_path, arc, perflogdir=tmp_path / "perf [é] data")
+    command = argv("systemdata", "--config", config.path)
+    subprocess.run(command, env={}, preexec_fn=make_bare, check=True)
+    records = list(perflog.read(config.directory / "sysinfo.perflog"))
+    assert {p for p, status in statuses(records).items() if status == "failed"} == {"batchjobs"}
+    assert [r.value for r in records if r.params.get("state") == "INLRMS"] == [1]
+    assert str(root) in [r.params["path"] for r in records if r.metric == "fslatency"]
 
 
 def test_a_bad_switch_is_a_configuration_error(tmp_path):

@@ -81,6 +81,70 @@ def test_cpu_shares_cover_the_time_since_the_previous_sample(proc, clock):
     assert shares() == (1, 0, 0)
 
 
+@pytest.mark.parametrize(
+    "odd",
+    [
+        "cpu 2000 0 0 9000 0 0 0 1800000000000\n",
+        "cpu 900000000 0 0 9000 0 0 0 100\n",
+        "cpu 2000 0 0 4500 0 0 0 100\n",
+        "cpu 2000 0 0 9900 0 0 0 0\n",
+        "cpu 2000 0 0 9001 0 0 0 100\n" + "cpu0 0 0 0 0 0 0 0 0 0 0\n" * 4096,
+    ],
+    ids=["steal leaps", "user leaps", "idle falls", "steal falls", "CPUs are added"],
+)
+def test_cpu_counters_that_cannot_be_true_give_way_to_a_fresh_reading(proc, clock, odd):
+    def set_stat(text, user=0, idle=0):
+        first, _, rest = text.partition("\n")
+        ticks = [int(word) for word in first.split()[1:]] + [0, 0]
+        ticks[0], ticks[3] = ticks[0] + user, ticks[3] + idle
+        (proc / "stat").write_text(f"cpu {' '.join(map(str, ticks))}\n{rest}")
+
+    sampler, usual = Sampler(Config(), [cpu.PROBE]), "cpu 1000 0 0 9000 0 0 0 100"
+    set_stat(usual)
+    clock.meanwhile = lambda: set_stat(usual, idle=1)
+    assert sampler.sample()[0].status == "ok"
+    clock.now += 300
+    set_stat(odd)
+    clock.meanwhile = lambda: set_stat(odd, user=10, idle=30)
+    shares = values(sampler.sample()[0], "cpuusage", "mode")
+    assert {mode: share for mode, share in shares.items() if share} == {"user": 0.25, "idle": 0.75}
+
+
+def test_an_impossible_load_is_no_value(monkeypatch):
+    monkeypatch.setattr(psutil, "getloadavg", lambda: (4294967295.0,) * 3)
+    result = measure(Config(), load.PROBE)
+    assert (result.status, result.values) == ("failed", ())
+
+
+@pytest.mark.parametrize(
+    ("changes", "missing"),
+    [
+        ({"ShadowCallStack": 12345678, "Odd field": "\xff"}, set()),
+        ({"MemAvailable": None}, {"memavailable"}),
+        ({"MemAvailable": 9000, "MemFree": 2**64 - 5}, {"memavailable", "memfree"}),
+        ({"SwapFree": 60}, {"swapused"}),
+        ({"SwapTotal": None, "SwapFree": None}, {"swapused"}),
+    ],
+)
+def test_an_odd_meminfo_costs_only_the_values_that_it_spoils(proc, changes, missing):
+    sizes = {"MemTotal": 8000, "MemFree": 1000, "MemAvailable": 3000, "SwapTotal": 50}
+    sizes |= {"SwapFree": 20, **changes}
+    lines = (f"{name}:{size} kB\n" for name, size in sizes.items() if size is not None)
+    (proc / "meminfo").write_text("".join(lines), encoding="latin-1")
+    found = {value.metric: value.value / 1024 for value in measure(Config(), memory.PROBE).values}
+    right = {"memtotal": 8000, "memavailable": 3000, "memfree": 1000, "swapused": 30}
+    assert found == {metric: size for metric, size in right.items() if metric not in missing}
+
+
+@pytest.mark.parametrize("free", [2000, 2**64 - 1, -1])
+def test_a_file_system_with_more_free_than_it_has_gives_no_size(tmp_path, monkeypatch, free):
+    usage = os.statvfs_result((4096, 4096, 1000, free, free, 1000, free, free, 0, 255))
+    monkeypatch.setattr(os, "statvfs", lambda path: usage)
+    config = configure(tmp_path)
+    result = measure(config, *disk.probes(config))
+    assert [value.metric for value in result.values] == ["fslatency", "filesystem"]
+
+
 def test_traffic_and_link_speed(proc, clock, monkeypatch):
     def set_bytes(**interfaces):
         rows = [
@@ -88,20 +152,21 @@ def test_traffic_and_link_speed(proc, clock, monkeypatch):
         ]
         (proc / "net/dev").write_text("\n".join(["head", "head", *rows, ""]))
 
-    speeds = {"lo": 0, "eth0": 10_000, "eth1": 0, "eth2": 0, "veth12ab": 10_000}
+    speeds = {"lo": 0, "eth0": 10_000, "eth1": 0, "eth2": 65535, "eth3": 0, "br-ex": 1000}
+    speeds |= dict.fromkeys(["veth12ab", "br-0123456789ab", "docker0", "tap1a2b3c4d-5e"], 10_000)
     links = {name: SimpleNamespace(isup=True, speed=speed) for name, speed in speeds.items()}
     links["down0"] = SimpleNamespace(isup=False, speed=100)
     monkeypatch.setattr(psutil, "net_if_stats", lambda: links)
     sampler = Sampler(Config(), [network.PROBE])
-    set_bytes(lo=0, eth0=1000, eth1=5000, veth12ab=0, down0=0)
+    set_bytes(lo=0, eth0=1000, eth1=5000, eth3=0, veth12ab=0, down0=0)
     sampler.sample()
     clock.now += 100
-    # eth1's driver was reloaded, and eth2 is new: neither has a rate that can be known.
-    set_bytes(lo=900, eth0=3000, eth1=10, eth2=7000, veth12ab=900, down0=0)
+    # eth1's driver was reloaded, eth2 is new, and eth3's counter leaps: their rates are unknown.
+    set_bytes(lo=900, eth0=3000, eth1=10, eth2=7000, eth3=2**62, veth12ab=900, down0=0)
     (outcome,) = sampler.sample()
     by = ("interface", "direction")
     assert values(outcome, "netthroughput", *by) == {("eth0", "in"): 20, ("eth0", "out"): 40}
-    assert values(outcome, "netbandwidth", *by) == {("eth0", "in"): 1.25e9, ("eth0", "out"): 1.25e9}
+    assert values(outcome, "netbandwidth", "interface") == {"eth0": 1.25e9, "br-ex": 1.25e8}
 
 
 @pytest.mark.parametrize(
