@@ -11,7 +11,7 @@ PYTEST := pytest --numprocesses=auto --dist=loadfile
 USUAL := --ignore=tests/interop --ignore=tests/packages --ignore=tests/arc7
 PIP := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test coverage test-oldest test-newest test-packages interop soak lint bench man packages peers
+.PHONY: demo test coverage test-oldest test-newest test-packages interop arc7 soak lint bench man packages peers
 
 demo: .venv/has-store
 	@$(BIN)/perfstore demo
@@ -41,6 +41,11 @@ test-packages: .venv/has-dev .venv-3.9/has-lowest .venv-3.12/pyvenv.cfg packages
 
 interop: .venv/has-dev peers
 	$(BIN)/pytest tests/interop
+
+# ARC 7 with Slurm and with HTCondor, in a Debian 13 root that the first run builds.
+arc7: .venv/has-dev peers
+	$(BIN)/python -m tests.arc7.root
+	$(BIN)/pytest tests/arc7
 
 soak: .venv/has-dev peers
 	SOAK_KILLS=1000 $(BIN)/pytest --timeout=0 -s tests/interop/test_soak.py

@@ -1,12 +1,11 @@
-"""A-REX in its default places, started by ARC's own scripts."""
+"""A-REX 6 or 7 in its default places, started by ARC's own scripts."""
 
 import re
 import shlex
-import sys
 from pathlib import Path
 
 from tests.interop.rigs.sandbox import HOST
-from tests.support.commands import ROOT, argv
+from tests.support.commands import ROOT
 
 CONTROLDIR = "/var/spool/arc/jobstatus"
 PERFLOGDIR = "/var/log/arc/perfdata"
@@ -23,12 +22,11 @@ hostname = {HOST}
 subject = /DC=org/DC=nordugrid/DC=ARC/O=TestCA/CN=tester
 
 [mapping]
-map_to_user = testers nobody:nogroup
+map_to_user = testers {{user}}
 
 [lrms]
 lrms = {{lrms}}
-slurm_use_sacct = no
-slurm_wakeupperiod = 1
+{{options}}
 
 [arex]
 tmpdir = /var/spool/arc/tmp
@@ -58,23 +56,28 @@ allowaccess = testers
 {{extra}}
 """
 
+_LRMS_OPTIONS = {"slurm": "slurm_use_sacct = no\nslurm_wakeupperiod = 1"}
+
 _CLIENT = {
     "X509_USER_CERT": "/run/home/client-tester-cert.pem",
     "X509_USER_KEY": "/run/home/client-tester-key.pem",
+    "X509_CERT_DIR": "/etc/grid-security/certificates",
     "X509_USER_PROXY": "/run/home/proxy.pem",
 }
 
 
 class Arex:
-    """A compute element, configured but not yet started. Jobs run as `nobody:nogroup`.
+    """A compute element, configured but not yet started. Jobs run as `user`.
 
     `arex` adds lines to `[arex]`, and `extra` adds blocks. Stamps are in Oslo's time, so that
     ARC's unmarked local times differ from UTC.
     """
 
-    def __init__(self, sandbox, lrms="fork", arex="", extra=""):
-        self.sandbox = sandbox
-        sandbox.write("/etc/arc.conf", _ARC_CONF.format(lrms=lrms, arex=arex, extra=extra))
+    def __init__(self, sandbox, lrms="fork", arex="", extra="", user="nobody:nogroup"):
+        self.sandbox, self.lrms = sandbox, lrms
+        self.is_arc7 = " 7." in sandbox.run("arched", "--version").stdout
+        settings = {"lrms": lrms, "options": _LRMS_OPTIONS.get(lrms, ""), "user": user}
+        sandbox.write("/etc/arc.conf", _ARC_CONF.format(arex=arex, extra=extra, **settings))
         sandbox.shell(
             f"""
             ln -sf /usr/share/zoneinfo/Europe/Oslo /etc/localtime
@@ -107,10 +110,11 @@ class Arex:
         pid = self.sandbox.path("/run/arched-arex.pid").read_text().strip()
         self.sandbox.shell(f"kill {pid}")
         self.sandbox.wait_until(f"! test -e /proc/{pid}", "A-REX to end")
+        self.sandbox.wait_until("! pgrep -f 'scan-.*-jo[b]'", "the scanner to end")
 
     def accept_jobs(self):
         """Start the web service, make a user for it, and serve `FILES_URL`."""
-        self.sandbox.start("files", sys.executable, Path(__file__).with_name("input_files.py"))
+        self.sandbox.start("files", self.sandbox.python, Path(__file__).with_name("input_files.py"))
         self.sandbox.run("/usr/share/arc/arc-arex-ws-start")
         self.sandbox.shell(
             "arcctl test-ca usercert -n tester --no-auth; arcproxy", cwd="/run/home", env=_CLIENT
@@ -118,17 +122,44 @@ class Arex:
         self.sandbox.wait_until("ss -ltn | grep -q :8443", "A-REX's web service")
 
     def submit(self, *jobs):
-        """Each job is a shell command, followed by the URLs of its input files."""
-        for number, (command, *urls) in enumerate(jobs):
+        """Return the jobs' ids. A job is a shell command, followed by the URLs of its input files.
+
+        A job's standard output is kept, for `output`.
+        """
+        interface = "arcrest" if self.is_arc7 else "emies"
+        target = ["-C", f"https://{HOST}:8443/arex", "-T", interface, "-Q", "NONE", "-t", "120"]
+        jobids = []
+        for command, *urls in jobs:  # One at a time, since A-REX 7.0.0 refuses a bulk submission.
             inputs = "".join(f'("in{index}" "{url}")' for index, url in enumerate(urls))
             self.sandbox.write(
-                f"/run/home/{number}.xrsl",
-                f'&(executable="/bin/sh")(arguments="-c" "{command}")(queue="main")(wallTime="30")'
+                "/run/home/job.xrsl",
+                f'&(executable="/bin/sh")(arguments="-c" "{command}")(stdout="out")'
+                '(jobName="private-name")(queue="main")(wallTime="30")(memory="500")'
                 + (f"(inputFiles={inputs})" if urls else ""),
             )
-        files = [f"{number}.xrsl" for number in range(len(jobs))]
-        target = ["-C", f"https://{HOST}:8443/arex", "-T", "emies", "-Q", "NONE", "-t", "120"]
-        self.sandbox.run("arcsub", *target, *files, cwd="/run/home", env=_CLIENT)
+            said = self.sandbox.run("arcsub", *target, "job.xrsl", cwd="/run/home", env=_CLIENT)
+            jobids.append(re.search(r"jobid: \S*/(\w+)", said.stdout)[1])
+        return jobids
+
+    def cancel(self, jobid):
+        self.sandbox.run("/usr/lib/arc/gm-jobs", "-c", "/run/arched-arex.cfg", "-k", jobid)
+
+    def wait_for_state(self, state, *jobids, seconds=600):
+        """`state` may name several, as in `INLRMS|FINISHED`."""
+        for jobid in jobids:
+            reached = f"grep -Eqsx '{state}' {CONTROLDIR}/*/*{jobid}.status"
+            self.sandbox.wait_until(reached, f"job {jobid} to reach {state}", seconds)
+
+    def control_file(self, jobid, kind):
+        """The text of a job's file in the control directory, such as `errors`, or `None`."""
+        nested = f"jobs/{jobid[:3]}/{jobid[3:6]}/{jobid[6:9]}/{jobid[9:]}/"
+        path = self.sandbox.path(
+            f"{CONTROLDIR}/{nested if self.is_arc7 else f'job.{jobid}.'}{kind}"
+        )
+        return path.read_text() if path.exists() else None
+
+    def output(self, jobid):
+        return self.sandbox.path(f"/var/spool/arc/sessiondir/{jobid}/out").read_text()
 
     def jobs(self):
         """How many jobs are in each state, according to ARC's `gm-jobs`."""
@@ -137,4 +168,4 @@ class Arex:
 
     def run(self, program, *args, **options):
         """Run one of our commands on the compute element, where it finds /etc/arc.conf."""
-        return self.sandbox.run(*argv(program, *args), **options)
+        return self.sandbox.run(self.sandbox.python, "-m", program, *args, **options)

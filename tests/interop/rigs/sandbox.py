@@ -4,6 +4,7 @@ import ctypes
 import os
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 from tests.support.commands import ROOT
@@ -12,6 +13,26 @@ HOST = "ce1.example.org"
 
 # What the host's own settings would do to a peer inside is left out, as cron leaves it out.
 _ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/run/home", "LC_ALL": "C.UTF-8"}
+
+# $1 becomes the root directory, under a layer in memory that takes every change. $2 stays visible.
+_CHANGE_ROOT = """
+mount -t tmpfs -o mode=755 none /run
+mkdir /run/{lower,upper,work,root}
+mount --bind "$1" /run/lower
+mount -t overlay -o lowerdir=/run/lower,upperdir=/run/upper,workdir=/run/work none /run/root
+cd /run/root
+mount --rbind /dev dev
+mount --bind /tmp tmp
+mount -t proc none proc
+mount -t sysfs -o ro none sys
+mkdir -p ".$2"
+mount --bind -o ro "$2" ".$2"
+pivot_root . mnt
+cd /
+hash -r
+umount --lazy /mnt
+: > /etc/resolv.conf
+"""
 
 _SET_UP = f"""
 mount -t tmpfs -o mode=755 none /run
@@ -34,7 +55,15 @@ class Sandbox:
     """While it is open, this thread and what it starts are on the sandbox's network too.
 
     So a store started afterwards can be reached from both sides. Both sides also see /tmp.
+
+    With `root`, the sandbox runs that directory's system instead of this host's, and may change
+    all of it, as by installing packages. It then sees this checkout read-only. `python` is the
+    interpreter that runs our commands inside.
     """
+
+    def __init__(self, root=None, python=sys.executable):
+        self.python = python
+        self._set_up = [_CHANGE_ROOT + _SET_UP, "set-up", root, ROOT] if root else [_SET_UP]
 
     def __enter__(self):
         namespaces = [
@@ -47,7 +76,7 @@ class Sandbox:
             "--mount-proc",
         ]
         self._holder = subprocess.Popen(
-            ["unshare", *namespaces, "bash", "-euc", _SET_UP],
+            ["unshare", *namespaces, "bash", "-euc", *self._set_up],
             env=_ENVIRONMENT,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -80,10 +109,11 @@ class Sandbox:
 
     def run(self, *command, status=0, env=None, cwd=ROOT, **options):
         """Run a command inside. `status=None` accepts any exit status."""
+        options.setdefault("timeout", 240)
         if "input" not in options:
             options["stdin"] = subprocess.DEVNULL
         result = subprocess.run(
-            self._enter(command, env, cwd), capture_output=True, text=True, timeout=240, **options
+            self._enter(command, env, cwd), capture_output=True, text=True, **options
         )
         said = f"{command[0]}: exit {result.returncode}: {result.stdout}{result.stderr}"
         assert status in (None, result.returncode), said
@@ -105,8 +135,26 @@ class Sandbox:
     def wait_until(self, script, what, seconds=120, env=None):
         """Wait for a script to succeed."""
         loop = f"until {script}; do sleep 0.3; done"
-        result = self.run("timeout", seconds, "bash", "-c", loop, status=None, env=env)
+        command = ["timeout", seconds, "bash", "-c", loop]
+        result = self.run(*command, status=None, env=env, timeout=seconds + 60)
         assert result.returncode == 0, f"gave up waiting for {what}\n{self.logs()}"
+
+    def disturb(self, program, script):
+        """From now on, run a shell script before `program`, such as `sleep 3` or `exit 1`.
+
+        A later call replaces the script, and an empty one ends the disturbance.
+        """
+        folder = f"/run/disturbed/{program}"
+        is_new = not self.path(folder).exists()
+        self.write(f"{folder}/next", script)
+        self.shell(f"chmod 755 /run/disturbed {folder}; mv {folder}/next {folder}/script")
+        if is_new:
+            stand_in = f'#!/bin/sh\n. {folder}/script\nexec {folder}/{program} "$@"\n'
+            self.write(f"{folder}/stand-in", stand_in, 0o755)
+            self.shell(
+                f'real=$(command -v {program}); cp "$real" {folder}/{program};'
+                f' mount --bind {folder}/stand-in "$real"'
+            )
 
     def logs(self):
         """The end of each log, for a failure's message."""

@@ -29,6 +29,8 @@ PartitionName=main Nodes={NODE} Default=YES MaxTime=60 State=UP
 def start_slurm(sandbox, extra=""):
     """Return once `sbatch` can run a job. `extra` is added to slurm.conf, as for an `Epilog`."""
     sandbox.write("/etc/slurm/slurm.conf", f"{_CONFIGURATION}{extra}\n")
+    if " 22." not in sandbox.run("sinfo", "--version").stdout:  # Later ones look for systemd.
+        sandbox.write("/etc/slurm/cgroup.conf", "CgroupPlugin=disabled\n")
     sandbox.shell("""
         mkdir /run/munge /var/spool/slurmctld /var/spool/slurmd
         (umask 077; head -c 128 /dev/urandom > /run/munge/key)
