@@ -12,19 +12,19 @@ from typing import Any, TypeVar
 from perflog.internal.cli.output import record_lines, row_lines
 from perfstore.export import write_parquet
 from perfstore.http.streaming import Chunks
+from perfstore.http.view import View
 from perfstore.index import Selection
-from perfstore.store import Store
 
 _T = TypeVar("_T")
 
 _CHUNK = 2**17
 
 
-def record_chunks(store: Store, selection: Selection, format: str) -> Chunks:
+def record_chunks(view: View, selection: Selection, format: str) -> Chunks:
     """The selected records as `json`, `csv` or `parquet`."""
     if format == "parquet":
-        return _parquet(store, selection)
-    return _text(store.records(selection), partial(record_lines, format=format))
+        return _parquet(view, selection)
+    return _text(view.records(selection), partial(record_lines, format=format))
 
 
 def row_chunks(rows: Generator[dict[str, Any], None, None], format: str) -> Chunks:
@@ -45,10 +45,10 @@ def _text(
             yield bytes(chunk)
 
 
-def _parquet(store: Store, selection: Selection) -> Chunks:
+def _parquet(view: View, selection: Selection) -> Chunks:
     with (
-        tempfile.TemporaryDirectory(prefix=".export-", dir=store.data) as directory,
-        closing(store.records(selection)) as records,
+        tempfile.TemporaryDirectory(prefix=".export-", dir=view.scratch) as directory,
+        closing(view.records(selection)) as records,
     ):
         path = Path(directory, "records.parquet")
         write_parquet(records, path, Path(directory))

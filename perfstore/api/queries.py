@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Generator
-from dataclasses import replace
 from datetime import UTC
 from functools import partial
 from typing import Any, TypeVar
@@ -15,9 +14,7 @@ from perflog.internal.query.filter import parse_filter
 from perflog.internal.query.summary import DEFAULT_BY, parse_by
 from perflog.internal.times import parse_step, parse_when
 from perfstore.api.answers import record_chunks, row_chunks
-from perfstore.findings import explain as explanation
 from perfstore.http import access
-from perfstore.http.keys import STORE
 from perfstore.http.streaming import Chunks, Lane
 from perfstore.index import Selection
 
@@ -52,59 +49,50 @@ def selection(request: web.Request) -> Selection:
 
 
 async def records(request: web.Request) -> web.StreamResponse:
-    visible = _visible(request)
+    view = access.view(request)
     format = _format(request, _TEXT_FORMATS, others=_SELECTION)
-    return await _answer(request, record_chunks(request.app[STORE], visible, format), format)
+    return await _answer(request, record_chunks(view, selection(request), format), format)
 
 
 async def summary(request: web.Request) -> web.StreamResponse:
-    visible = _visible(request)
+    view = access.view(request)
     format = _format(request, _TEXT_FORMATS, others=(*_SELECTION, "by", "step"))
     by = (_parameter(request, "by", parse_by) or ()) if "by" in request.query else DEFAULT_BY
-    rows = request.app[STORE].summary(visible, by, _parameter(request, "step", parse_step))
+    rows = view.summary(selection(request), by, _parameter(request, "step", parse_step))
     return await _answer(request, row_chunks(rows, format), format)
 
 
 async def explain(request: web.Request) -> web.StreamResponse:
-    access.require_reader(request)
+    view = access.view(request)
     format = _format(request, _TEXT_FORMATS, others=(*_SELECTION, "host", "metric"))
     host, metric = (_parameter(request, name, str) for name in ("host", "metric"))
-    rows = explanation(request.app[STORE], selection(request), host, metric)
+    rows = view.explain(selection(request), host, metric)
     return await _answer(request, row_chunks(rows, format), format)
 
 
 async def export(request: web.Request) -> web.StreamResponse:
-    access.require_reader(request)
+    view = access.view(request)
     format = _format(request, ("parquet", *_TEXT_FORMATS), others=_SELECTION)
-    chunks = record_chunks(request.app[STORE], selection(request), format)
+    chunks = record_chunks(view, selection(request), format)
     return await _answer(request, chunks, format, f"records.{_EXTENSIONS[format]}")
 
 
 async def hosts(request: web.Request) -> web.StreamResponse:
-    access.require_reader(request)
+    view = access.view(request)
     format = _format(request, _TEXT_FORMATS, others=())
 
     def rows() -> Generator[dict[str, Any], None, None]:
-        yield from request.app[STORE].hosts()
+        yield from view.hosts()
 
     return await _answer(request, row_chunks(rows(), format), format)
 
 
 async def rejected(request: web.Request) -> web.StreamResponse:
-    access.require_reader(request)
+    view = access.view(request)
     format = _format(request, _TEXT_FORMATS, others=("host", "since", "until"))
     period = selection(request)
-    rows = request.app[STORE].rejected(_parameter(request, "host", str), period.since, period.until)
+    rows = view.rejected(_parameter(request, "host", str), period.since, period.until)
     return await _answer(request, row_chunks(rows, format), format)
-
-
-def _visible(request: web.Request) -> Selection:
-    """The selection, narrowed to its own records for a host that is no reader."""
-    caller = access.caller(request)
-    if not caller.is_reader and caller.name is not None:
-        return replace(selection(request), hosts=sorted({caller.name, *caller.names}))
-    access.require_reader(request)
-    return selection(request)
 
 
 def _format(request: web.Request, formats: tuple[str, ...], others: Collection[str]) -> str:

@@ -56,8 +56,9 @@ def command(
         if source.data:
             store = stack.enter_context(source.store())
             from perfstore.api.answers import record_chunks
+            from perfstore.http.view import View
 
-            chunks = record_chunks(store, selection(where, since, until), format)
+            chunks = record_chunks(View(store), selection(where, since, until), format)
         else:
             chunks = stack.enter_context(source.client())._exported(where, since, until, format)
         with closing(chunks), _output(file) as output, progress("exporting", "bytes") as advance:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from urllib.parse import urlencode
@@ -11,7 +11,7 @@ from perflog.internal.errors import UsageError
 from perflog.internal.query.filter import Filter, parse_filter
 from perflog.internal.times import parse_when
 from perfstore.findings.scope import Scope
-from perfstore.store import Store
+from perfstore.http.view import View
 
 _CARRIED = ("since", "until", "where")
 #: Names in links are cut to this length, since a host can send one far longer than any URL.
@@ -20,8 +20,9 @@ _MAX_NAME = 500
 
 @dataclass
 class Question:
-    store: Store
     query: dict[str, str]
+    #: Set once the caller is admitted. The page that refuses a caller has none.
+    store: View = field(init=False)
 
     def text(self, name: str) -> str:
         return self.query.get(name, "").strip()

@@ -17,7 +17,7 @@ from perfstore.dashboard.question import Question
 from perfstore.dashboard.rendering import render
 from perfstore.http import access
 from perfstore.http.errors import Refusal, as_refusal
-from perfstore.http.keys import SETTINGS, STORE
+from perfstore.http.keys import SETTINGS
 
 Page = Callable[[Question], dict[str, Any]]
 
@@ -54,10 +54,12 @@ async def _static(file: Path, request: web.Request) -> web.StreamResponse:
 
 
 async def _page(template: str, page: Page, request: web.Request) -> web.Response:
-    question = Question(request.app[STORE], dict(request.query))
+    question = Question(dict(request.query))
     shell = {"page": template, "question": question, "notice": request.app[SETTINGS].notice}
     try:
-        access.require_reader(request)
+        if page is live.page:
+            access.require_reader(request)
+        question.store = access.view(request)
         html = await asyncio.get_running_loop().run_in_executor(
             request.app[_THREADS], lambda: render(template, **shell, **page(question))
         )

@@ -7,14 +7,13 @@ from collections.abc import Generator
 from perflog.internal.errors import UsageError
 from perflog.internal.query.summary import Row
 from perfstore.findings.comparison import compare
-from perfstore.findings.scope import Scope, is_
+from perfstore.findings.scope import Queryable, Scope, is_
 from perfstore.findings.slowdowns import slowdowns
 from perfstore.index import Selection
-from perfstore.store import Store
 
 
 def explain(
-    store: Store, selection: Selection, host: str | None, metric: str | None
+    store: Queryable, selection: Selection, host: str | None, metric: str | None
 ) -> Generator[Row, None, None]:
     """What slowed on `host`, or with no host how `metric` compares across versions and hosts."""
     period = Scope.of(store, selection.since, selection.until)

@@ -8,19 +8,18 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from operator import itemgetter
-from typing import Any
+from typing import Any, Protocol
 
 from perflog.internal.errors import UsageError
 from perflog.internal.query.filter import And, Comparison, Filter, Not, Or, resolve_name
 from perflog.internal.query.summary import STATISTICS, Row
 from perflog.internal.records.record import Record
 from perfstore.index import Selection
-from perfstore.store import Store
 
 #: A group's labels, and then its unit.
 Key = tuple[Any, ...]
@@ -49,15 +48,27 @@ def key_of(row: Row, by: Collection[str]) -> Key:
 TIMINGS = And((is_("unit", "s"), Not(is_("system", "sysinfo", "jobmon"))))
 
 
+class Queryable(Protocol):
+    """A store, or a view of one that is narrowed to a caller."""
+
+    def records(
+        self, selection: Selection, *, slowest: bool = False, limit: int | None = None
+    ) -> Generator[Record, None, None]: ...
+
+    def summary(
+        self, selection: Selection, by: Sequence[str], step: timedelta | None = None
+    ) -> Generator[Row, None, None]: ...
+
+
 @dataclass(frozen=True)
 class Scope:
-    store: Store
+    store: Queryable
     since: datetime
     until: datetime
     terms: tuple[Filter, ...] = ()
 
     @classmethod
-    def of(cls, store: Store, since: datetime | None, until: datetime | None) -> Scope:
+    def of(cls, store: Queryable, since: datetime | None, until: datetime | None) -> Scope:
         """By default the period ends now, and is a day long."""
         until = until or datetime.now(UTC)
         if any(time.year not in _YEARS for time in (since or until, until)):

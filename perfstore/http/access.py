@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from perfstore.http.errors import Refusal
-from perfstore.http.keys import TRUST
+from perfstore.http.keys import STORE, TRUST
+from perfstore.http.view import View
 from perfstore.trust.policy import Caller, Peer, Untrusted
 
 _PEER: web.RequestKey[Peer | None] = web.RequestKey("peer")
@@ -64,6 +65,15 @@ def require_reader(request: web.Request) -> Caller:
         remedy = f"ask the store's operator to add this line to the readers file: {found.subject}"
         raise Refusal(403, f"not a reader; {remedy}")
     return found
+
+
+def view(request: web.Request) -> View:
+    """The store as the caller may see it: all for a reader, and its own names for a host."""
+    found = caller(request)
+    if found.is_reader or found.name is None:
+        require_reader(request)
+        return View(request.app[STORE])
+    return View(request.app[STORE], found.names)
 
 
 def require_host(request: web.Request) -> Host:

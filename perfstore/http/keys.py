@@ -11,6 +11,7 @@ from perfstore.store import Store
 from perfstore.trust.reload import Trust
 
 SETTINGS = web.AppKey("settings", ServeSettings)
+#: The whole store, for uploads and the watchers' feed. A route that reads uses `access.view`.
 STORE = web.AppKey("store", Store)
 TRUST = web.AppKey("trust", Trust)
 #: Since the start: `uploads`, `upload_bytes`, `records`, `rejected_lines` and `refusals`.

@@ -61,11 +61,12 @@ class Lane:
     ) -> web.StreamResponse:
         if request.version < HttpVersion11:
             raise Refusal(505, "a long answer needs HTTP/1.1, which can show that it is whole")
-        was_reader = access.caller(request).is_reader
+        names = access.view(request).names
         response = web.StreamResponse(headers=headers)
         await response.prepare(request)
         while chunk:
-            (access.require_reader if was_reader else access.require_host)(request)
+            if access.view(request).names not in (names, None):
+                raise Refusal(403, "the caller's rights changed during the answer")
             try:
                 await asyncio.wait_for(response.write(chunk), self._patience)
             except TimeoutError:

@@ -55,7 +55,7 @@ async def get_demand(request: web.Request) -> web.Response:
         names = require_host(request).names  # It may have been revoked while it waited.
         is_answered = poll.is_open()
         return web.json_response(
-            {**cluster.demand(node), "names": [*dict.fromkeys([name, *names])]}
+            {**cluster.demand(node, names), "names": [*dict.fromkeys([name, *names])]}
         )
     finally:
         timer.cancel()

@@ -17,6 +17,7 @@ from typing import Any
 
 from perflog.internal.records.metrics import CATALOGUE
 from perflog.internal.records.record import plain_number
+from perfstore.live.filters import for_host
 from perfstore.live.metric import LiveMetric, State
 from perfstore.live.node import Cached, Node, Poll, Pull
 from perfstore.live.push import Reading
@@ -167,13 +168,17 @@ class Cluster:
             if hung_up:
                 self._close_pulls(node, self.metrics)
 
-    def demand(self, node: Node) -> dict[str, Any]:
-        """A node's whole demand, and not only what changed, so that a lost reply does no harm."""
+    def demand(self, node: Node, names: Iterable[str] = ()) -> dict[str, Any]:
+        """A node's whole demand, and not only what changed, so that a lost reply does no harm.
+
+        `names` are all those that the node's records may carry.
+        """
+        filters = {for_host(text, name) for text in self.filters for name in {node.name, *names}}
         return {
             "version": self._version_for(node),
             "subscriptions": self.subscriptions,
             "pulls": {metric: pull.version for metric, pull in node.pulls.items()},
-            "filters": [""] if "" in self.filters else sorted(self.filters),
+            "filters": [""] if "" in filters else sorted(filter(None, filters)),
         }
 
     def push(self, name: str, readings: dict[str, Reading]) -> None:

@@ -96,11 +96,10 @@ def test_a_host_sees_only_the_records_of_its_own_names(store, where):
     assert get(store, "summary", store.ce1, where=where).json()["count"] == 2
 
 
-@pytest.mark.parametrize("route", ["hosts", "export", "rejected"])
-def test_the_other_routes_are_for_readers(store, route):
-    response = get(store, route, store.ce1)
-    assert response.status_code == 403
-    assert store.ce1.subject in response.json()["error"]
+def test_a_host_sees_its_own_row_and_rejected_lines(store):
+    assert get(store, "hosts", store.ce1).json()["host"] == "ce1.example.org"
+    assert get(store, "rejected", store.ce1, host="CE1.example.org").json()["line"] == 3
+    assert get(store, "rejected", store.ce2).content == b""
 
 
 @pytest.mark.parametrize("route", ["records", "summary"])
@@ -136,7 +135,7 @@ RECORD = Record(START, "ce1.example.org", None, "data", None, None, "n", {}, 1.0
 
 
 def test_a_stream_that_fails_midway_does_not_look_whole(store, monkeypatch, tmp_path):
-    def failing(*_):
+    def failing(*_, **__):
         yield from [RECORD] * 5000
         raise TryLaterError("the index has gone")
 
@@ -164,7 +163,7 @@ def endless(monkeypatch):
     """Make `records` endless. The event is set when a query is closed."""
     closed = threading.Event()
 
-    def records(*_):
+    def records(*_, **__):
         try:
             while True:
                 yield RECORD

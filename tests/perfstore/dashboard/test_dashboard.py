@@ -176,8 +176,8 @@ def test_a_mistake_gets_a_page_with_its_cause(filled, path, params, cause):
 
 
 @pytest.mark.parametrize("path", ["/", "/host", "/metric", "/job", "/live"])
-def test_only_readers_see_a_page_and_others_learn_their_dn(filled, path):
-    stranger = filled.authority.host(AURORA)
+def test_a_person_who_is_no_reader_sees_no_page_and_learns_their_dn(filled, path):
+    stranger = filled.authority.person("Stranger")
     for accept in ("text/html", "*/*"):
         response = filled.request(
             "GET", f"{path}?name={BIRCH}", stranger, headers={"Accept": accept}

@@ -175,13 +175,13 @@ def test_unversioned_lines_take_the_version_that_the_host_ran_at_the_time(local)
     ]
 
 
-def test_the_route_and_the_command_agree_and_are_for_readers(store):
+def test_the_route_and_the_command_agree(store):
     host = store.authority.host(HOST)
     store.put(host, "f", b"".join(map(format_record, simulated(0, surge))))
     period = {"since": PERIOD.since.isoformat(), "until": PERIOD.until.isoformat()}
     rows = store.query("explain", host=HOST, **period)
     assert rows[0]["metric"] == "timing0"
-    assert store.request("GET", f"/v1/explain?host={HOST}", host).status_code == 403
+    assert store.request("GET", f"/v1/explain?host={HOST}", host).status_code == 200
     assert "name a host" in store.request("GET", "/v1/explain", store.reader).json()["error"]
 
     words = ["perfstore", "explain", "--since", period["since"], "--until", period["until"]]

@@ -35,7 +35,7 @@ def test_a_host_reads_only_its_own_records_until_it_is_listed(store, authority):
         seen = store.request("GET", f"/v1/{route}", first).text
         assert "ce1.example.org" in seen
         assert "ce2.example.org" not in seen
-    assert store.request("GET", "/v1/hosts", first).status_code == 403
+    assert store.request("GET", "/metrics", first).status_code == 403
     store.readers_file.write_text(first.subject)
     assert "ce2.example.org" in store.request("GET", "/v1/records", first).text
 

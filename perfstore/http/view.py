@@ -1,0 +1,63 @@
+"""The store as one caller may see it. Every route that reads goes through a `View`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Generator, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from perflog.internal.query.summary import Row
+from perflog.internal.records.record import Record
+from perfstore.findings import explain
+from perfstore.index import Selection
+from perfstore.store import Store
+
+
+class View:
+    """Answers as a store would that held only the hosts in `names`. `None` is every host.
+
+    The store itself is private here, so that a route cannot forget to narrow its question. A new
+    kind of query gets a method that passes its selection through `_narrowed`.
+    """
+
+    def __init__(self, store: Store, names: Collection[str] | None = None) -> None:
+        self._store = store
+        self.names = None if names is None else tuple(sorted(names))
+        #: Where large temporary files go: /tmp is often memory.
+        self.scratch = store.data
+
+    def sees(self, host: str) -> bool:
+        return self.names is None or host.lower() in self.names
+
+    def records(
+        self, selection: Selection, *, slowest: bool = False, limit: int | None = None
+    ) -> Generator[Record, None, None]:
+        return self._store.records(self._narrowed(selection), slowest=slowest, limit=limit)
+
+    def summary(
+        self, selection: Selection, by: Sequence[str], step: timedelta | None = None
+    ) -> Generator[Row, None, None]:
+        return self._store.summary(self._narrowed(selection), by, step)
+
+    def explain(
+        self, selection: Selection, host: str | None, metric: str | None
+    ) -> Generator[Row, None, None]:
+        return explain(self, selection, host, metric)
+
+    def hosts(self) -> list[dict[str, Any]]:
+        return [row for row in self._store.hosts() if self.sees(row["host"])]
+
+    def rejected(
+        self, host: str | None = None, since: datetime | None = None, until: datetime | None = None
+    ) -> Generator[dict[str, Any], None, None]:
+        if self.names is None:
+            yield from self._store.rejected(host, since, until)
+        for name in self.names or ():
+            if host is None or host.lower() == name:
+                yield from self._store.rejected(name, since, until)
+
+    def _narrowed(self, selection: Selection) -> Selection:
+        if selection.hosts is None:
+            return replace(selection, hosts=self.names)
+        return replace(selection, hosts=tuple(filter(self.sees, selection.hosts)))
