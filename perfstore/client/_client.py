@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import threading
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -239,13 +240,16 @@ class Client:
 def _checked_url(url: str | None) -> str:
     if not url:
         raise UsageError("no store is named; give its URL, or set PERFSTORE_URL")
+    if "@" in url:  # The URL is left out of this message, since it may hold a password.
+        raise UsageError("a store takes no user name or password; give https://HOST[:PORT]")
     try:
         parts = urlsplit(url)
         is_store = parts.scheme == "https" and parts.hostname and parts.port != 0
     except ValueError:
         is_store = False
     if not is_store or parts.query or parts.fragment:
-        raise UsageError(f"{url} is not a store's address; give https://HOST[:PORT]")
+        shown = re.sub(r"(?s)([?#]).*", r"\1...", url)  # What follows may be a token.
+        raise UsageError(f"{shown} is not a store's address; give https://HOST[:PORT]")
     return url.rstrip("/")
 
 

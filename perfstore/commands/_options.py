@@ -18,6 +18,7 @@ from perflog.internal.errors import PerflogError, UsageError
 from perflog.internal.query.filter import parse_filter
 from perfstore.commands._extras import require_store
 from perfstore.commands._progress import progress
+from perfstore.commands._signals import cleaning_up_on_signals
 
 if TYPE_CHECKING:
     from perfstore.client import Client
@@ -128,7 +129,8 @@ def _with_source(command: _Command, options: Mapping[str, Callable[..., Any]]) -
         if not (source.url or source.data or os.environ.get("PERFSTORE_URL")):
             flags = "--url or --data" if "data" in options else "--url"
             raise UsageError(f"no store is named; give {flags}, or set PERFSTORE_URL")
-        command(source=source, **given)
+        with cleaning_up_on_signals():
+            command(source=source, **given)
 
     decorated: _Command = with_source
     for option in reversed(list(options.values())):

@@ -50,6 +50,8 @@ def command(
     format = format or _FORMATS.get(Path(file).suffix.lower(), "parquet")
     if file == "-" and format == "parquet" and os.isatty(1):
         raise UsageError("Parquet is not for a terminal; give a FILE, or --format csv or json")
+    if file.endswith("/") or not file:
+        raise UsageError(f"{file!r} is not a file's name")
     size = 0
     with ExitStack() as stack:
         chunks: Generator[bytes, None, None]

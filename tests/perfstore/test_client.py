@@ -88,3 +88,13 @@ def test_each_kind_of_failure_has_its_own_class(client, url, credentials, author
 def test_a_bad_address_is_refused_before_anything_is_read(address):
     with pytest.raises(UsageError, match=r"PERFSTORE_URL|https://HOST"):
         Client(address)
+
+
+@pytest.mark.parametrize(
+    "address",
+    ["https://me:hunter2@localhost", "me:hunter2@localhost", "https://localhost?t=hunter2"],
+)
+def test_a_secret_in_the_address_is_not_repeated(address):
+    with pytest.raises(UsageError, match="https://HOST") as raised:
+        Client(address)
+    assert "hunter2" not in str(raised.value)
