@@ -21,7 +21,7 @@ _file_option = partial(click.option, type=_PATH, metavar="FILE")
 def _address(text: str) -> tuple[str, int]:
     match = re.fullmatch(r"(?:\[([^\]]+)\]|([^:\[\]]+)):([0-9]{1,5})", text)
     if not match or int(match[3]) > 65535:
-        raise ValueError("must be HOST:PORT, such as 0.0.0.0:8443 or [::1]:8443")
+        raise ValueError("must be HOST:PORT, such as [::]:8443 or 127.0.0.1:8443")
     return match[1] or match[2], int(match[3])
 
 
@@ -38,7 +38,7 @@ def _days(text: str) -> float:
     type=_address,
     metavar="HOST:PORT",
     required=True,
-    help="Where to take HTTPS connections. Port 0 picks a free one.",
+    help="Where to take HTTPS. [::] is every IPv4 and IPv6 address, and port 0 is a free one.",
 )
 @_file_option(
     "--cert", help="The store's certificate, and any intermediates after it.", required=True
@@ -94,7 +94,7 @@ def command(listen: tuple[str, int], rate_limit: int, daily_quota: int, **option
 
     \b
     Example:
-      perfstore serve --data /var/lib/perfstore --listen 0.0.0.0:8443 \\
+      perfstore serve --data /var/lib/perfstore --listen [::]:8443 \\
           --cert hostcert.pem --key hostkey.pem \\
           --ca-dir /etc/grid-security/certificates --readers readers
     """

@@ -25,11 +25,12 @@ class Limits:
     headers: int = 40
     other_body: int = 2**20
     handshake_time: float = 60
+    burst_time: float = 10
     idle_time: float = 75
     body_silence: float = 60
     body_time: float = 1800
     stalled_time: float = 600
-    shutdown_time: float = 60
+    shutdown_time: float = 5
 
 
 @dataclass(frozen=True)

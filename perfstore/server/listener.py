@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 import logging
 import resource
+import socket
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from perfstore.http.settings import Limits
 from perfstore.server.tls import CHUNK, TlsConnection
@@ -16,9 +17,11 @@ from perfstore.trust.reload import Trust
 
 log = logging.getLogger(__name__)
 
+_PAUSE_SECONDS = 0.02
+
 
 class Listener:
-    """The protocol factory of the store's port. `handler` makes an HTTP protocol."""
+    """Accepts the connections of the store's port. `handler` makes an HTTP protocol."""
 
     def __init__(
         self,
@@ -33,30 +36,61 @@ class Listener:
         #: One read buffer serves all connections: each empties it before the next one reads.
         self.buffer = memoryview(bytearray(CHUNK))
         self._counters = counters
+        self._opening: set[asyncio.Task[object]] = set()  # Accepted, and with no transport yet.
         self._handshaking = _Groups()  # By address.
         self._peers = _Groups()  # Past their handshake, by subject.
+        self._crowded_since: float | None = None
+        self._verified_in_crowd = 0
         # Some descriptors must be left for the archive, the index and upload bodies.
         descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
         self._max_handshakes = min(limits.handshakes, descriptors // 4)
         self._max_peers = min(limits.connections, descriptors // 2)
 
-    def __call__(self) -> TlsConnection:
-        return TlsConnection(self)
+    async def accept(self, listening: socket.socket) -> None:
+        """Keep taking connections, until cancelled."""
+        loop = asyncio.get_running_loop()
+        while True:
+            await self._make_room()
+            try:
+                accepted, _ = await loop.sock_accept(listening)
+            except OSError as error:
+                log.warning("cannot accept a connection: %s", error.strerror)
+                await asyncio.sleep(_PAUSE_SECONDS)
+                continue
+            opening = loop.create_task(
+                loop.connect_accepted_socket(lambda: TlsConnection(self), accepted)
+            )
+            self._opening.add(opening)
+            opening.add_done_callback(self._opening.discard)
+
+    async def _make_room(self) -> None:
+        """A burst waits in the kernel's queue. If that hardly moves, it is a flood to be shed."""
+        if max(self._room(), self._verified_in_crowd) > self._max_handshakes // 2:
+            self._crowded_since, self._verified_in_crowd = None, 0
+        while self._room() <= 0:
+            now = time.monotonic()
+            self._crowded_since = self._crowded_since or now
+            if now - self._crowded_since < self.limits.burst_time:
+                await asyncio.sleep(_PAUSE_SECONDS)
+            elif self._opening:
+                await asyncio.sleep(0)
+            elif len(self._peers) > self._max_peers:
+                self._give_way(min(self._peers.largest(), key=_idle_since))
+            else:
+                self._drop(self._handshaking.largest()[0], "too many unfinished handshakes")
+
+    def _room(self) -> int:
+        surplus = max(0, len(self._peers) - self._max_peers)
+        return self._max_handshakes - len(self._opening) - len(self._handshaking) - surplus
 
     def opened(self, connection: TlsConnection) -> None:
         self._handshaking.add(connection.address, connection)
-        if len(self._handshaking) > self._max_handshakes:
-            self._drop(self._handshaking.largest()[0], "too many unfinished handshakes")
 
     def verified(self, connection: TlsConnection) -> None:
         self._handshaking.discard(connection)
+        self._verified_in_crowd += 1
         connection.idle_since = time.monotonic()
-        own = self._peers.add(connection.peer.subject, connection)
-        if len(own) > self.limits.connections_per_subject and not self._is_reader(connection):
-            self._drop(_longest_idle(own), f"{connection.peer.subject} has too many connections")
-        elif len(self._peers) > self._max_peers:
-            spare = _longest_idle([*self._peers.largest(), connection])
-            self._drop(spare, f"the store is full, and {spare.peer.subject} has to give way")
+        self._peers.add(connection.peer.subject, connection)
 
     def refused(self, connection: TlsConnection, cause: str) -> None:
         self._counters["refusals"] += 1
@@ -69,9 +103,11 @@ class Listener:
     async def sweep(self) -> None:
         """Keep closing the connections that are past a deadline, until cancelled."""
         limits = self.limits
+        pause = min(limits.handshake_time, limits.idle_time, limits.burst_time) / 10
         while True:
-            await asyncio.sleep(min(limits.handshake_time, limits.idle_time) / 10)
+            await asyncio.sleep(pause)
             now = time.monotonic()
+            self._close_surplus(idle_before=now - limits.burst_time / 2)
             for connection in self._handshaking.members():
                 if now - (connection.idle_since or now) > limits.handshake_time:
                     self._drop(connection, f"no handshake in {limits.handshake_time:g} s")
@@ -86,6 +122,23 @@ class Listener:
         for connection in (*self._handshaking.members(), *self._peers.members()):
             connection.abort()
 
+    def _close_surplus(self, idle_before: float) -> None:
+        """Close idle connections past a limit. One that has just opened first gets its answer."""
+        for own in self._peers.groups():
+            surplus = len(own) - self.limits.connections_per_subject
+            if surplus > 0 and not self._is_reader(own[0]):
+                for spare in sorted(own, key=_idle_since)[:surplus]:
+                    if _idle_since(spare) < idle_before:
+                        self._drop(spare, f"{spare.peer.subject} has too many connections")
+        while len(self._peers) > self._max_peers:
+            spare = min(self._peers.largest(), key=_idle_since)
+            if _idle_since(spare) >= idle_before:
+                break
+            self._give_way(spare)
+
+    def _give_way(self, connection: TlsConnection) -> None:
+        self._drop(connection, f"the store is full, and {connection.peer.subject} has to give way")
+
     def _is_reader(self, connection: TlsConnection) -> bool:
         try:
             return self.trust.judge(connection.peer).is_reader
@@ -98,8 +151,8 @@ class Listener:
         connection.abort()
 
 
-def _longest_idle(connections: Iterable[TlsConnection]) -> TlsConnection:
-    return min(connections, key=lambda connection: connection.idle_since or float("inf"))
+def _idle_since(connection: TlsConnection) -> float:
+    return connection.idle_since or float("inf")
 
 
 class _Groups:
@@ -115,14 +168,15 @@ class _Groups:
     def members(self) -> list[TlsConnection]:
         return list(self._keys)
 
+    def groups(self) -> list[list[TlsConnection]]:
+        return list(self._groups.values())
+
     def largest(self) -> list[TlsConnection]:
         return max(self._groups.values(), key=len)
 
-    def add(self, key: str, connection: TlsConnection) -> list[TlsConnection]:
+    def add(self, key: str, connection: TlsConnection) -> None:
         self._keys[connection] = key
-        group = self._groups.setdefault(key, [])
-        group.append(connection)
-        return group
+        self._groups.setdefault(key, []).append(connection)
 
     def discard(self, connection: TlsConnection) -> None:
         if (key := self._keys.pop(connection, None)) is not None:

@@ -5,16 +5,14 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
-import os
 import resource
 import signal
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 from aiohttp import web
 
-from perflog.internal.errors import PerflogError, UsageError
 from perfstore.api.upload import UPLOADS
 from perfstore.http.errors import Refusal
 from perfstore.http.keys import COUNTERS
@@ -22,6 +20,7 @@ from perfstore.http.settings import Limits, ServeSettings
 from perfstore.server.app import create_app
 from perfstore.server.listener import Listener
 from perfstore.server.memory import collect_seldom, keep_trimming
+from perfstore.server.sockets import listening, written
 from perfstore.server.tls import CHUNK, TlsConnection
 from perfstore.store import Store
 from perfstore.trust.reload import Trust
@@ -105,44 +104,35 @@ async def serving(settings: ServeSettings) -> AsyncIterator[Endpoints]:
         stack.callback(listener.abort)
         stack.push_async_callback(runner.cleanup)
         for task in (listener.sweep(), keep_trimming()):
-            stack.callback(asyncio.create_task(task).cancel)
+            await stack.enter_async_context(_running(task))
         # This runs before aiohttp's shutdown, which stops reading the bodies of open requests.
         stack.push_async_callback(app[UPLOADS].finish)
 
-        url = "https://" + await _listen(stack, listener, settings.host, settings.port)
+        sockets = stack.enter_context(listening(settings.host, settings.port))
+        for sock in sockets:
+            await stack.enter_async_context(_running(listener.accept(sock)))
+        url = f"https://{written(settings.host, sockets[0].getsockname()[1])}"
         local_url = None
         if settings.local_ui is not None:
-            local_url = "http://" + await _listen(
-                stack, lambda: _Handler(server, limits), "127.0.0.1", settings.local_ui
-            )
+            (sock,) = stack.enter_context(listening("127.0.0.1", settings.local_ui))
+            loop = asyncio.get_running_loop()
+            local = await loop.create_server(lambda: _Handler(server, limits), sock=sock)
+            stack.callback(local.close)
+            local_url = f"http://{written(*sock.getsockname())}"
             log.info("local UI on %s", local_url)
         log.info("listening on %s", url)
         yield Endpoints(url, local_url)
         log.info("stopping")
 
 
-async def _listen(
-    stack: contextlib.AsyncExitStack,
-    protocol: Callable[[], asyncio.BaseProtocol],
-    host: str,
-    port: int,
-) -> str:
-    shown = f"[{host}]" if ":" in host else host
+@contextlib.asynccontextmanager
+async def _running(work: Coroutine[None, None, None]) -> AsyncIterator[None]:
+    task = asyncio.create_task(work)
     try:
-        server = await asyncio.get_running_loop().create_server(protocol, host, port)
-    except OSError as error:
-        number = error.errno or 0  # A negative number is an error of the name look-up.
-        cause = os.strerror(number) if number > 0 else error.strerror or error
-        raise PerflogError(f"cannot listen on {shown}:{port}: {cause}") from error
-    except UnicodeError as error:
-        raise UsageError(f"cannot listen on {shown}:{port}: not a host name") from error
-    stack.callback(server.close)
-    for sock in server.sockets:
-        # asyncio's backlog is also how many it accepts at a time, which must stay small for
-        # the count of connections to keep up. The kernel's queue should hold a whole fleet.
-        with sock.dup() as same:
-            same.listen(4096)
-    return f"{shown}:{server.sockets[0].getsockname()[1]}"
+        yield
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
 
 
 class _Handler(web.RequestHandler):  # type: ignore[type-arg,unused-ignore]

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from OpenSSL import SSL
 
+from perfstore.server.sockets import plain_address
 from perfstore.trust.handshake import handshake_refusal, verified_peer
 from perfstore.trust.policy import Peer, Untrusted
 
@@ -62,7 +63,8 @@ class TlsConnection(asyncio.BufferedProtocol, asyncio.Transport):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._socket = cast(asyncio.Transport, transport)
-        self.address = (transport.get_extra_info("peername") or "?")[0]
+        if peer := transport.get_extra_info("peername"):
+            self.address = plain_address(peer[0])
         self._listener.opened(self)
 
     def get_buffer(self, sizehint: int) -> memoryview:
@@ -183,6 +185,8 @@ class TlsConnection(asyncio.BufferedProtocol, asyncio.Transport):
     def get_extra_info(self, name: str, default: Any = None) -> Any:
         if name == "sslcontext":  # How aiohttp tells https from http.
             return self._tls.get_context()
+        if name == "peername":
+            return self.address, 0
         return self._socket.get_extra_info(name, default)
 
     @property

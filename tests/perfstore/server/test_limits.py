@@ -1,5 +1,6 @@
 """One host's flood, silence or size costs the others nothing."""
 
+import asyncio
 import contextlib
 import gzip
 import itertools
@@ -13,7 +14,16 @@ import pytest
 from perflog.internal.compression import zstd
 from perfstore.http.limits import Allowance
 from tests.support.commands import wait_for
-from tests.support.serving import StoreThread, answer, connect, is_closed, line, put_on, send_head
+from tests.support.serving import (
+    StoreThread,
+    answer,
+    client_context,
+    connect,
+    is_closed,
+    line,
+    put_on,
+    send_head,
+)
 from tests.support.store import StoreProcess
 
 MIB = 2**20
@@ -146,7 +156,7 @@ def test_a_client_that_stops_reading_is_dropped(limited, stack, greedy, caplog):
 
 
 def test_silent_connections_give_way_by_address(limited, stack, other):
-    store = limited(handshakes=8)
+    store = limited(handshakes=8, burst_time=0.2)
     address = ("127.0.0.1", store.port)
     patient = stack.enter_context(socket.create_connection(address, 60))
     silent = [
@@ -160,9 +170,33 @@ def test_silent_connections_give_way_by_address(limited, stack, other):
         patient.recv(1)
 
 
+@pytest.mark.parametrize("hosts", [1, 20])
+def test_every_connection_of_a_burst_is_answered(limited, authority, hosts):
+    store = limited(handshakes=16, connections=32, burst_time=120)
+    contexts = [client_context(store, authority.host(f"ce{n}.example.org")) for n in range(hosts)]
+
+    async def upload(number):
+        reader, writer = await asyncio.open_connection(
+            "127.0.0.1", store.port, ssl=contexts[number % hosts], server_hostname="localhost"
+        )
+        body = line(value=number)
+        writer.write(b"PUT /v1/perflogs/f HTTP/1.1\r\nHost: localhost\r\n")
+        writer.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+        status = (await reader.readline())[9:12]
+        writer.close()
+        return status
+
+    async def burst():
+        return await asyncio.gather(*map(upload, range(200)))
+
+    statuses = asyncio.run(burst())
+    assert set(statuses) <= ({b"201", b"429"} if hosts == 1 else {b"201"})
+    assert len(store.query("records")) == statuses.count(b"201") > 0
+
+
 @pytest.mark.parametrize("limit", [{"connections_per_subject": 4}, {"connections": 5}])
 def test_a_hosts_idle_connections_give_way_first(limited, stack, greedy, other, limit):
-    store = limited(**limit)
+    store = limited(**limit, burst_time=0.2)
     bystander = stack.enter_context(connect(store, other))
     busy = begin_upload(stack, store, greedy)
     idle = [stack.enter_context(connect(store, greedy)) for _ in range(10)]
