@@ -159,8 +159,14 @@ def _from_posix(pattern: str) -> str:
 
 
 def _from_glob(glob: str) -> str:
-    wildcards = {"*": ".*", "?": ".", " ": " "}
-    return "".join(wildcards.get(char) or re.escape(char) for char in re.sub(r"\*+", "*", glob))
+    # Each piece between two stars takes its first match for good, so matching never backtracks.
+    wildcards = {"?": ".", " ": " "}
+    first, *pieces = (
+        "".join(wildcards.get(char) or re.escape(char) for char in piece)
+        for piece in glob.split("*")
+    )
+    middle = "".join(f"(?>.*?{piece})" for piece in pieces[:-1])
+    return f"{first}{middle}.*{pieces[-1]}" if pieces else first
 
 
 class _Words:

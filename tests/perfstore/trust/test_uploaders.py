@@ -6,6 +6,8 @@ import ssl
 import pytest
 import requests
 from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from perfstore.demo.authority import CLIENT_AUTH, SERVER_AUTH, Authority, _make, subject_name
@@ -225,6 +227,17 @@ class TestRevocation:
         authority.publish_crl(credential, valid_days=valid_days)
         assert f"{credential.subject} is revoked" in forbidden(store, credential)
         assert accepted(store, authority.host(CE))
+
+    @pytest.mark.parametrize("encoding", [Encoding.DER, Encoding.PEM])
+    def test_so_is_a_host_at_the_end_of_a_long_crl(self, store, authority, encoding):
+        credential, ca = authority.host(CE), authority.credential
+        start, end = ca.certificate.not_valid_before_utc, ca.certificate.not_valid_after_utc
+        serials = [*range(2**150, 2**150 + 5000), credential.certificate.serial_number]
+        entries = [x509.RevokedCertificateBuilder(serial, start).build() for serial in serials]
+        crl = x509.CertificateRevocationListBuilder(ca.certificate.subject, start, end, [], entries)
+        content = crl.sign(ca.private_key, hashes.SHA256()).public_bytes(encoding)
+        (authority.ca_dir / f"{authority.hash}.r0").write_bytes(content)
+        assert f"{credential.subject} is revoked" in forbidden(store, credential)
 
     @pytest.mark.parametrize("installed", [True, False])
     def test_so_is_a_host_of_a_revoked_intermediate(self, store, authority, tmp_path, installed):
