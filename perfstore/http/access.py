@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aiohttp import web
 
+from perflog.internal.protocol import HOST_HEADER
 from perfstore.http.errors import Refusal
 from perfstore.http.keys import STORE, TRUST
 from perfstore.http.view import View
@@ -25,7 +26,7 @@ _CANNOT_UPLOAD = {
 
 @dataclass(frozen=True)
 class Host(Caller):
-    """A caller who may upload."""
+    """A caller who may upload. `name` may be a service alias, and `names[0]` is the machine's."""
 
     name: str
 
@@ -82,7 +83,9 @@ def require_host(request: web.Request) -> Host:
         raise Refusal(403, "the local UI is read-only")
     if found.name is None:
         raise Refusal(403, f"{found.subject} {_CANNOT_UPLOAD[found.kind]}")
-    return Host(**vars(found))
+    machine = request.headers.get(HOST_HEADER, "").strip().lower()
+    names = tuple(sorted(found.names, key=lambda name: name != machine))
+    return Host(**vars(replace(found, names=names)))
 
 
 def _local_user(request: web.Request) -> Caller:

@@ -1,4 +1,4 @@
-"""The routes for agents: `/v1/demand` and `/v1/push`. A node is named by its certificate alone."""
+"""The routes for agents: `/v1/demand` and `/v1/push`. A node's name is in its certificate."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class _Poll:
 
 async def get_demand(request: web.Request) -> web.Response:
     """Answer once the demand is no longer the `version` that the agent has."""
-    cluster, name = request.app[CLUSTER], require_host(request).name
+    cluster, name = request.app[CLUSTER], require_host(request).names[0]
     connection, seen = request.query.get("connection", ""), request.query.get("version", "0")
     if len(connection) > 64 or not re.fullmatch(r"[0-9]{1,18}", seen):
         raise UsageError("connection must be at most 64 characters, and version a number")
@@ -54,15 +54,13 @@ async def get_demand(request: web.Request) -> web.Response:
             raise Refusal(409, f"another agent has connected as {name}; run one for each host")
         names = require_host(request).names  # It may have been revoked while it waited.
         is_answered = poll.is_open()
-        return web.json_response(
-            {**cluster.demand(node, names), "names": [*dict.fromkeys([name, *names])]}
-        )
+        return web.json_response({**cluster.demand(node, names), "names": names})
     finally:
         timer.cancel()
         cluster.end_poll(node, poll, hung_up=not is_answered)
 
 
 async def post_push(request: web.Request) -> web.Response:
-    name = require_host(request).name
+    name = require_host(request).names[0]
     request.app[CLUSTER].push(name, parse_push(await request.read()))
     return web.Response(status=204)

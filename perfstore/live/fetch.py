@@ -15,9 +15,10 @@ from perflog.internal.times import parse_duration
 from perfstore.http.access import require_reader
 from perfstore.http.errors import Refusal
 from perfstore.http.keys import COUNTERS
+from perfstore.http.prometheus import CONTENT_TYPE, scrape_time
 from perfstore.live.cluster import Cluster
 from perfstore.live.keys import CLUSTER
-from perfstore.live.prometheus import CONTENT_TYPE, exposition
+from perfstore.live.prometheus import exposition
 
 DEFAULT_WAIT = 5.0
 MAX_WAIT = 60.0
@@ -64,9 +65,8 @@ async def get_fetch(request: web.Request) -> web.Response:
 async def get_metrics(request: web.Request) -> web.Response:
     require_reader(request)
     cluster = request.app[CLUSTER]
-    answers = await fetch(
-        cluster, named_metrics(request) or sorted(cluster.metrics), _wait(request)
-    )
+    wait = min(_wait(request), scrape_time(request) or MAX_WAIT)
+    answers = await fetch(cluster, named_metrics(request) or sorted(cluster.metrics), wait)
     counts = request.app[COUNTERS] + cluster.counts
     own = {f"{name}_total": (meaning, counts[name]) for name, meaning in _COUNTED.items()}
     own["watchers"] = ("Open watches.", cluster.filters.total())

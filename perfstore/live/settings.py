@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import re
 from collections.abc import Mapping
@@ -97,7 +98,8 @@ class SettingsFile:
         if self._path is None:
             return LiveSettings()
         try:
-            return parse_settings(self._path.read_text(encoding="utf-8"))
+            content = self._path.read_bytes()
+            return parse_settings(content.decode(json.detect_encoding(content)))
         except OSError as error:
             raise UsageError(f"cannot read {describe(error)}") from error
         except (ValueError, RecursionError) as error:

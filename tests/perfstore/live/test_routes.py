@@ -88,6 +88,22 @@ def test_a_node_cannot_push_under_anothers_name(shared):
     wait_for(pushed)
 
 
+def test_a_scrape_stops_waiting_for_a_frozen_node_before_prometheus_gives_up(store):
+    assert store.request("GET", "/v1/demand", store.authority.host("frozen.example.org")).ok
+    headers = {"X-Prometheus-Scrape-Timeout-Seconds": "0.2"}
+    scrape = store.request("GET", "/metrics?metric=loadavg&wait=60", store.reader, headers=headers)
+    # By the end of the 60 s, the node would be down.
+    assert 'perflog_nodes{metric="loadavg",status="pending"} 1' in scrape.text
+
+
+@pytest.mark.parametrize(("claimed", "name"), [("Real.example.org", "real"), ("a.b", "service")])
+def test_a_node_has_its_machines_name_if_its_certificate_lists_that(shared, claimed, name):
+    host = shared.authority.host("service.example.org", "real.example.org")
+    demand = shared.request("GET", "/v1/demand", host, headers={"Perflog-Host": claimed}).json()
+    assert demand["names"][0] == f"{name}.example.org"
+    assert demand["names"][0] in fetch(shared, "opsys", wait=0).json()["nodes"]
+
+
 def test_a_second_agent_of_one_name_displaces_the_first(shared):
     host = shared.authority.host("twice.example.org")
 

@@ -59,6 +59,12 @@ def test_an_invalid_or_missing_file_leaves_the_old_one_in_force(tmp_path, caplog
     assert "no metric lodavg" in caplog.text
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_may_have_a_byte_order_mark(tmp_path, encoding):
+    (tmp_path / "live.toml").write_bytes('[refresh]\r\nloadavg = "5s"\r\n'.encode(encoding))
+    assert SettingsFile(tmp_path / "live.toml").current.refresh["loadavg"] == 5
+
+
 def test_the_shipped_example_is_valid(caplog):
     assert SettingsFile(ROOT / "etc/perfstore/live-metrics.toml").current.refresh["opsys"] is None
     assert not caplog.text
