@@ -12,6 +12,7 @@ import duckdb
 
 from perflog.internal.errors import PerflogError
 from perflog.internal.records.record import Record
+from perfstore import cancelling
 from perfstore.database import connect, spill_path
 from perfstore.decoding.rows import Series, to_micros
 
@@ -37,7 +38,10 @@ def write_parquet(records: Iterable[Record], path: Path, scratch: Path | None = 
     keys: Counter[str] = Counter()
     target = os.path.abspath(path)
     try:
-        with connect(None, spill_path(scratch), 128 << 20, threads=1, writes=target) as database:
+        with (
+            connect(None, spill_path(scratch), 128 << 20, threads=1, writes=target) as database,
+            cancelling.current().interrupting(database.interrupt),
+        ):
             database.execute(_SCHEMA)
             with database.appender("records") as table:
                 table.append_rows(_rows(records, keys))
@@ -60,7 +64,9 @@ def write_parquet(records: Iterable[Record], path: Path, scratch: Path | None = 
 
 def _rows(records: Iterable[Record], keys: Counter[str]) -> Iterator[tuple[object, ...]]:
     encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+    cancellation = cancelling.current()
     for record in records:
+        cancellation.check()
         for key in record.params:
             if key in keys or (len(keys) < _MAX_COUNTED and len(key) <= _MAX_KEY):
                 keys[key] += 1

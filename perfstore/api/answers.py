@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -27,14 +27,12 @@ def record_chunks(view: View, selection: Selection, format: str) -> Chunks:
     return _text(view.records(selection), partial(record_lines, format=format))
 
 
-def row_chunks(rows: Generator[dict[str, Any], None, None], format: str) -> Chunks:
+def row_chunks(rows: Iterable[dict[str, Any]], format: str) -> Chunks:
     return _text(rows, partial(row_lines, format=format))
 
 
-def _text(
-    items: Generator[_T, None, None], lines: Callable[[Iterator[_T]], Iterator[str]]
-) -> Chunks:
-    with closing(items):
+def _text(items: Iterable[_T], lines: Callable[[Iterable[_T]], Iterator[str]]) -> Chunks:
+    with closing(items) if isinstance(items, Generator) else nullcontext():
         chunk = bytearray()
         for line in lines(items):
             chunk += line.encode(errors="backslashreplace")

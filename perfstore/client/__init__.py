@@ -2,6 +2,16 @@
 
 from perflog.internal.errors import PerflogError, TryLaterError, UsageError
 from perfstore.client._client import Client
+from perfstore.client._warnings import IncompleteWarning, StoreWarning
 from perfstore.client._watch import Notice, Sample
 
-__all__ = ["Client", "Notice", "PerflogError", "Sample", "TryLaterError", "UsageError"]
+__all__ = [
+    "Client",
+    "IncompleteWarning",
+    "Notice",
+    "PerflogError",
+    "Sample",
+    "StoreWarning",
+    "TryLaterError",
+    "UsageError",
+]

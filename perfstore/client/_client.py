@@ -23,6 +23,7 @@ from perflog.internal.query.summary import DEFAULT_BY
 from perflog.internal.records.record import Record, format_time
 from perflog.internal.times import parse_when
 from perfstore.client._output_file import output_file
+from perfstore.client._warnings import pass_on
 from perfstore.client._watch import WATCH_TIMEOUT, Item, watch_items
 
 if TYPE_CHECKING:
@@ -211,6 +212,7 @@ class Client:
                 if if_503 and response.status_code == 503:
                     raise TryLaterError(f"{error}: {if_503}")
                 raise UsageError(str(error)) if response.status_code == 400 else error
+            pass_on(response.headers)
             yield response
 
     def _chunks(self, response: requests.Response) -> Iterator[bytes]:

@@ -19,6 +19,7 @@ from perflog.internal.query.filter import parse_filter
 from perfstore.commands._extras import require_store
 from perfstore.commands._progress import progress
 from perfstore.commands._signals import cleaning_up_on_signals
+from perfstore.commands._warnings import telling_warnings
 
 if TYPE_CHECKING:
     from perfstore.client import Client
@@ -129,7 +130,7 @@ def _with_source(command: _Command, options: Mapping[str, Callable[..., Any]]) -
         if not (source.url or source.data or os.environ.get("PERFSTORE_URL")):
             flags = "--url or --data" if "data" in options else "--url"
             raise UsageError(f"no store is named; give {flags}, or set PERFSTORE_URL")
-        with cleaning_up_on_signals():
+        with cleaning_up_on_signals(), telling_warnings():
             command(source=source, **given)
 
     decorated: _Command = with_source

@@ -12,9 +12,9 @@ from perflog.internal.cli.options import (
     format_option,
 )
 from perflog.internal.cli.output import print_lines, record_lines
-from perflog.internal.cli.program import say
 from perflog.internal.records.record import Record
 from perfstore.commands._options import Source, selection, selection_options, source_options
+from perfstore.commands._warnings import tell_of_no_match
 
 
 @click.command("records")
@@ -43,4 +43,4 @@ def command(
         else:
             records = stack.enter_context(source.client()).records(where, since=since, until=until)
         if not print_lines(record_lines(records, format)):
-            say("no records match")
+            tell_of_no_match(where)

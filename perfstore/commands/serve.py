@@ -90,7 +90,7 @@ def command(listen: tuple[str, int], rate_limit: int, daily_quota: int, **option
 
     Any host with a certificate from a CA in the CA directory may upload. The CA directory, the
     lists and the store's certificate are read again when they change. SIGTERM finishes the
-    uploads in flight. The log goes to standard error.
+    uploads in flight, and ends the store within 10 seconds. The log goes to standard error.
 
     \b
     Example:

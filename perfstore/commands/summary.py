@@ -12,8 +12,8 @@ from perflog.internal.cli.options import (
     step_option,
 )
 from perflog.internal.cli.output import print_lines, row_lines
-from perflog.internal.cli.program import say
 from perfstore.commands._options import Source, selection, selection_options, source_options
+from perfstore.commands._warnings import tell_of_no_match
 
 
 @click.command("summary")
@@ -46,4 +46,4 @@ def command(
         with source.client() as client:
             rows = client.summary(where, since=since, until=until, by=by, step=step)
     if not print_lines(row_lines(rows, format)):
-        say("no records match")
+        tell_of_no_match(where)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,7 +13,7 @@ from aiohttp import web
 from perfstore.dashboard import fleet, host, job, live, metric
 from perfstore.dashboard.question import Question
 from perfstore.dashboard.rendering import render
-from perfstore.http import access
+from perfstore.http import access, lanes
 from perfstore.http.errors import Refusal, as_refusal
 from perfstore.http.keys import SETTINGS
 
@@ -28,12 +26,9 @@ _PAGES: dict[str, tuple[str, Page]] = {
     "/job": ("job", job.page),
     "/live": ("live", live.page),
 }
-_THREADS = web.AppKey("dashboard_threads", ThreadPoolExecutor)
 
 
 def add_routes(app: web.Application) -> None:
-    app[_THREADS] = ThreadPoolExecutor(2, "dashboard")
-    app.on_cleanup.append(_stop_threads)
     for path, (template, page) in _PAGES.items():
         app.router.add_get(path, partial(_page, template, page))
     for file in _static_files():
@@ -60,9 +55,7 @@ async def _page(template: str, page: Page, request: web.Request) -> web.Response
         if page is live.page:
             access.require_reader(request)
         question.store = access.view(request)
-        html = await asyncio.get_running_loop().run_in_executor(
-            request.app[_THREADS], lambda: render(template, **shell, **page(question))
-        )
+        html = await lanes.run(request, lambda: render(template, **shell, **page(question)))
     except Refusal as refusal:
         if "text/html" not in request.headers.get("Accept", ""):
             raise
@@ -77,7 +70,3 @@ def _error_page(refusal: Refusal, shell: dict[str, Any]) -> web.Response:
     return web.Response(
         text=html, content_type="text/html", status=refusal.status, headers=refusal.headers
     )
-
-
-async def _stop_threads(app: web.Application) -> None:
-    app[_THREADS].shutdown(wait=False, cancel_futures=True)

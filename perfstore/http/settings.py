@@ -15,6 +15,8 @@ class Limits:
     daily_cpu: float = 3600
     free_cpu: float = 1  # Of each upload, not counted against `daily_cpu`.
     requests_per_route: int = 16
+    light_time: float = 2
+    queued_queries: int = 32
     uploads: int = 256
     connections: int = 4096
     connections_per_subject: int = 32

@@ -9,6 +9,7 @@ from aiohttp import web
 from perfstore import dashboard, live
 from perfstore.api import queries, upload, whoami
 from perfstore.http.keys import COUNTERS, SETTINGS, STORE, TRUST
+from perfstore.http.lanes import add_lanes
 from perfstore.http.settings import ServeSettings
 from perfstore.server.gate import add_gate
 from perfstore.store import Store
@@ -20,6 +21,7 @@ def create_app(settings: ServeSettings, store: Store, trust: Trust) -> web.Appli
     app[SETTINGS], app[STORE], app[TRUST] = settings, store, trust
     app[COUNTERS] = Counter(uploads=0, upload_bytes=0, records=0, rejected_lines=0, refusals=0)
     add_gate(app)
+    add_lanes(app)
     upload.add_routes(app)
     whoami.add_routes(app)
     queries.add_routes(app)

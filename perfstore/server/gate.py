@@ -60,8 +60,8 @@ async def _gate(request: web.Request, handler: Handler) -> web.StreamResponse:
         raise
     except Exception as error:
         gone = request.transport is None or request.transport.is_closing()
-        if isinstance(error, ConnectionError) and request.writer.output_size and gone:
-            return web.Response()  # A client ends a stream by hanging up, so this is no error.
+        if isinstance(error, ConnectionError) and gone and request.method == "GET":
+            return web.Response()  # A client ends a query by hanging up, so this is no error.
         return _refuse(request, as_refusal(error))
 
 

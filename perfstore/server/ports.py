@@ -5,8 +5,10 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
+import os
 import resource
 import signal
+import threading
 from collections.abc import AsyncIterator, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -27,7 +29,8 @@ from perfstore.trust.reload import Trust
 
 log = logging.getLogger(__name__)
 
-_LAST_REQUESTS_SECONDS = 2  # For queries and streams, once the uploads are done.
+_LAST_REQUESTS_SECONDS = 0.5  # For queries and streams, once the uploads are done.
+_MAX_STOP_SECONDS = 9
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ def run(settings: ServeSettings) -> None:
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, stop.set)
+            # asyncio still hears of the signal. This handler runs even while the loop is blocked.
+            signal.signal(number, _start_deadline)
         # Operators send this by habit after fetch-crl. It must not end the store.
         loop.add_signal_handler(signal.SIGHUP, log.info, "files are reloaded as they change")
         async with serving(settings):
@@ -52,6 +57,18 @@ def run(settings: ServeSettings) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
     collect_seldom()
     asyncio.run(main())
+
+
+def _start_deadline(*_: object) -> None:
+    """End the process in time, whatever is stuck. The store is built to survive being killed."""
+
+    def end() -> None:
+        log.warning("stopping now, without waiting for the work that is left")
+        os._exit(0)
+
+    timer = threading.Timer(_MAX_STOP_SECONDS, end)
+    timer.daemon = True
+    timer.start()
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import threading
 
 import duckdb
@@ -10,7 +11,7 @@ import pytest
 import requests
 
 from perflog.internal.records.record import Record
-from perfstore.client import Client, TryLaterError
+from perfstore.client import Client, StoreWarning, TryLaterError
 from perfstore.demo.authority import Authority
 from perfstore.store import Store
 from tests.support.commands import wait_for
@@ -195,3 +196,23 @@ def test_a_stream_ends_when_its_reader_is_removed(store, endless):
     finally:
         store.readers_file.write_text(readers)
         wait_for(lambda: get(store, "hosts").status_code == 200)
+
+
+@pytest.mark.parametrize(
+    ("params", "hint"),
+    [
+        ({"where": "Metric = step"}, "did you mean metric?"),
+        ({"where": "host = ce*"}, "write host ~ for a glob"),
+        ({"where": "value > 0 or value > 500Mb/s"}, "Mbit/s"),
+        ({"by": "Host"}, "did you mean host?"),
+        ({"since": "2999-01-01"}, "in the future"),
+    ],
+)
+def test_a_likely_slip_is_named_beside_the_answer(store, params, hint):
+    assert hint in json.loads(get(store, "summary", **params).headers["Perflog-Hints"])[0]
+    with client_of(store) as client, pytest.warns(StoreWarning, match=re.escape(hint)):
+        client.summary(**params)
+
+
+def test_a_filter_that_selects_something_gets_no_guess(store):
+    assert "Perflog-Hints" not in get(store, "summary", where="not host = ce*").headers

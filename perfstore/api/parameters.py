@@ -1,0 +1,55 @@
+"""Reading a query route's parameters. A mistake in one is a 400 that names it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from datetime import UTC
+from functools import partial
+from typing import TypeVar
+
+from aiohttp import web
+
+from perflog.internal.errors import UsageError
+from perflog.internal.query.filter import parse_filter
+from perflog.internal.times import parse_when
+from perfstore.index import Selection
+
+_T = TypeVar("_T")
+
+SELECTION = ("where", "since", "until")
+TEXT_FORMATS = ("json", "csv")
+
+
+def selection(request: web.Request) -> Selection:
+    """What `where`, `since` and `until` ask for. A time that names no zone is UTC."""
+    when = partial(parse_when, zone=UTC)
+    where = parameter(request, "where", parse_filter)
+    return Selection(where, parameter(request, "since", when), parameter(request, "until", when))
+
+
+def only(request: web.Request, known: Collection[str]) -> None:
+    """Refuse every other parameter, since a misspelt one must not select everything."""
+    for name in request.query:
+        if name not in known:
+            raise UsageError(f"no parameter is called {name[:40]!r}; use {', '.join(known)}")
+
+
+def format_of(
+    request: web.Request, others: Collection[str], formats: tuple[str, ...] = TEXT_FORMATS
+) -> str:
+    """The format asked for, by default the first. The route takes `others` beside it."""
+    only(request, (*others, "format"))
+    format = parameter(request, "format", str) or formats[0]
+    if format not in formats:
+        raise UsageError(f"format: must be {' or '.join(formats)}")
+    return format
+
+
+def parameter(request: web.Request, name: str, parse: Callable[[str], _T]) -> _T | None:
+    text, *more = request.query.getall(name, [""])
+    try:
+        if more:
+            raise UsageError("is given twice")
+        return parse(text) if text.strip() else None
+    except UsageError as error:
+        raise UsageError(f"{name}: {error}") from None

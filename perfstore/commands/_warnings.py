@@ -1,0 +1,43 @@
+"""Passing on what the store says about its answers."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from perflog.internal.cli.program import say, warn
+from perflog.internal.errors import PerflogError
+from perflog.internal.query.slips import why_empty
+
+
+@contextmanager
+def collecting_warnings() -> Iterator[list[Warning]]:
+    """Yield a list that holds the store's warnings, each once, when the block has ended."""
+    from perfstore.client._warnings import HintWarning, StoreWarning
+
+    found: list[Warning] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", StoreWarning)
+        warnings.simplefilter("ignore", HintWarning)  # The options have already told of slips.
+        yield found
+    found += {str(w.message): w.message for w in caught if isinstance(w.message, Warning)}.values()
+
+
+@contextmanager
+def telling_warnings() -> Iterator[None]:
+    """Print the store's warnings after the answer, and end with status 1 if it is incomplete."""
+    from perfstore.client._warnings import IncompleteWarning
+
+    with collecting_warnings() as found:
+        yield
+    for warning in found:
+        warn(str(warning))
+    if any(isinstance(warning, IncompleteWarning) for warning in found):
+        raise PerflogError("the answer may be incomplete")
+
+
+def tell_of_no_match(where: str | None) -> None:
+    for guess in why_empty(where) if where else ():
+        warn(guess)
+    say("no records match")
