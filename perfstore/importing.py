@@ -7,6 +7,7 @@ import io
 import os
 import shutil
 import stat
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import count
@@ -15,7 +16,7 @@ from typing import BinaryIO
 from perflog.internal.compression import CORRUPT, unpacked
 from perflog.internal.records.line import MAX_LINE
 from perflog.internal.records.record import Record
-from perfstore.archive import Archive, Origin, Unreadable
+from perfstore.archive import Archive, Origin, Receipt, TooMuchJunk, Unreadable
 from perfstore.archive.body import cut
 from perfstore.archive.upload import FileEnd
 from perfstore.decoding import stored_records
@@ -50,13 +51,23 @@ def import_file(
         origin, offset = _find_stored_file(store.archive, plain, _origin(host, timezone, modified))
         plain.seek(offset)
         for piece in cut(plain):
-            receipt = store.accept(origin, io.BytesIO(piece), offset)
-            offset = receipt.end
-            imported.records += receipt.records
-            imported.rejected += receipt.rejected
-            if progress:
-                progress(receipt.records)
+            for receipt in _accept(store, origin, piece, offset):
+                offset = receipt.end
+                imported.records += receipt.records
+                imported.rejected += receipt.rejected
+                if progress:
+                    progress(receipt.records)
     return imported
+
+
+def _accept(store: Store, origin: Origin, piece: bytes, offset: int) -> Iterator[Receipt]:
+    """Store `piece`, in halves if it has more junk than one upload may."""
+    try:
+        yield store.accept(origin, io.BytesIO(piece), offset)
+    except TooMuchJunk:
+        middle = piece.rfind(b"\n", 0, len(piece) // 2) + 1 or piece.index(b"\n") + 1
+        yield from _accept(store, origin, piece[:middle], offset)
+        yield from _accept(store, origin, piece[middle:], offset + middle)
 
 
 def _origin(host: str, timezone: str, modified: datetime | None) -> Origin:

@@ -44,7 +44,7 @@ class Reconciled(NamedTuple):
 def reading_of(origin: Origin, state: dict[str, Any] | None) -> decoding.DecodeContext:
     """How to read bytes from `origin` that follow on from the reader's `state`."""
     zone = find_zone(origin.timezone)
-    return decoding.DecodeContext(origin.uploader, origin.names, zone, origin.modified, state)
+    return decoding.DecodeContext(origin.host, origin.names, zone, origin.modified, state)
 
 
 def reconcile(

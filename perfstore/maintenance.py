@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import heapq
+import logging
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from perfstore.archive import Archive, Damaged, Expired
+from perfstore.archive import Archive, Damaged
 from perfstore.index import Index, IndexDamagedError
 from perfstore.index.engines import delete_embedded_index, open_index
 from perfstore.indexer import WINDOW, Progress, reconcile
 
+_log = logging.getLogger(__name__)
+
+_FETCH = "copy the missing packs from a backup, or give them up with `reindex --accept-loss`"
 _RESTORE = "restore the damaged packs from a backup"
 _REINDEX = "run `perfstore reindex`"
 
@@ -24,14 +28,29 @@ class Fault(NamedTuple):
     remedy: str
 
 
-def reindex(data: Path, opensearch: str | None, progress: Progress | None = None) -> int:
-    """Build the catalogue and the index from the packs alone. Returns the number of records."""
+def reindex(
+    data: Path,
+    opensearch: str | None,
+    progress: Progress | None = None,
+    *,
+    accept_loss: bool = False,
+) -> int:
+    """Build the catalogue and the index from the packs alone. Returns the number of records.
+
+    With `accept_loss`, the packs that are missing or cut short are no longer a fault.
+    """
     with closing(Archive(data, create=False, recatalogue=True)) as archive:
         with closing(open_index(data, opensearch, archive.identity, replace_damaged=True)) as index:
             index.clear()
             left_out = reconcile(archive, index, scratch=data, progress=progress).left_out
         if opensearch:
             delete_embedded_index(data)
+        for loss in archive.missing():
+            _log.warning("%s", loss)
+        if accept_loss:
+            archive.accept_loss()
+        if archive.missing():
+            raise Damaged(f"the index is built, but part of the archive is missing; {_FETCH}")
         if left_out or any(archive.pack_faults()):
             raise Damaged(
                 "the index is built, without the damaged parts of the archive or the segments "
@@ -58,20 +77,18 @@ def verify(data: Path, opensearch: str | None, progress: Progress | None = None)
 
 
 def _archive_faults(archive: Archive, progress: Progress | None) -> Iterator[Fault]:
-    for description in archive.pack_faults():
-        yield Fault(description, _RESTORE)
-    reported = None
-    for sequence, records in _counts(archive):
-        try:
-            if segment := archive.segment(sequence):
-                archive.read(segment)
-        except Expired:
-            continue
-        except Damaged as error:
-            if str(error) != reported:  # A missing pack is one fault, however much it held.
-                yield Fault(reported := str(error), _RESTORE)
-        if progress:
-            progress(records)
+    reported = set(archive.missing())  # A missing pack is one fault, however much it held.
+    yield from (Fault(loss, _FETCH) for loss in archive.missing())
+    yield from (Fault(description, _RESTORE) for description in archive.pack_faults())
+    for path in archive.uncatalogued():
+        yield Fault(f"{path} has uploads that the catalogue lacks", _REINDEX)
+    for counts in _windows(archive):
+        for sequence, found in archive.read_many(counts):
+            if isinstance(found, Damaged) and str(found) not in reported:
+                reported.add(str(found))
+                yield Fault(str(found), _RESTORE)
+            if progress:
+                progress(counts[sequence])
 
 
 def _index_faults(archive: Archive, index: Index) -> Iterator[Fault]:
@@ -109,7 +126,12 @@ def _disagreement(
 
 
 def _counts(archive: Archive) -> Iterator[tuple[int, int]]:
+    return chain.from_iterable(counts.items() for counts in _windows(archive))
+
+
+def _windows(archive: Archive) -> Iterator[dict[int, int]]:
+    """The number of records in each segment, for some segments at a time."""
     sequence = 0
     while counts := archive.counts(sequence, WINDOW):
-        yield from counts.items()
+        yield counts
         sequence = max(counts)

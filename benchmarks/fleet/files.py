@@ -53,7 +53,7 @@ def host_name(number: int) -> str:
 
 
 class Period:
-    """What host `number` logs in `seconds` from the Unix time `start`, at `rate` times real life."""
+    """What a host logs in `seconds` from the Unix time `start`, at `rate` times the real rate."""
 
     def __init__(self, number: int, start: int, seconds: int, rate: float) -> None:
         self._host, self._start, self._seconds, self._rate = host_name(number), start, seconds, rate

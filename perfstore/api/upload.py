@@ -21,8 +21,16 @@ from weakref import WeakValueDictionary
 
 from aiohttp import HttpVersion11, web
 
-from perflog.internal.protocol import MODIFIED_HEADER, OFFSET_HEADER, TIMEZONE_HEADER
-from perfstore.archive import MAX_UPLOAD, Conflict, Origin, Receipt, TooLarge, Unreadable
+from perflog.internal.protocol import HOST_HEADER, MODIFIED_HEADER, OFFSET_HEADER, TIMEZONE_HEADER
+from perfstore.archive import (
+    MAX_UPLOAD,
+    Conflict,
+    Origin,
+    Receipt,
+    TooLarge,
+    TooMuchJunk,
+    Unreadable,
+)
 from perfstore.http import access
 from perfstore.http.errors import Refusal
 from perfstore.http.keys import COUNTERS, SETTINGS, STORE
@@ -144,7 +152,7 @@ class Uploads:
         self, origin: Origin, body: BinaryIO, size: int, offset: int | None
     ) -> Receipt:
         threads = self._small if size <= _MAX_SMALL_BODY else self._large
-        cpu = 0.0
+        cpu = free_cpu = 0.0
 
         # Bytes alone do not bound the work: a few KiB can unpack to millions of bad lines.
         def timed() -> Receipt:
@@ -158,8 +166,12 @@ class Uploads:
         try:
             receipt = await asyncio.get_running_loop().run_in_executor(threads, timed)
             size = max(size, receipt.size)
+            if receipt.records > receipt.rejected:  # Junk is charged in full, however it is cut.
+                free_cpu = self._limits.free_cpu
         except Conflict as conflict:
             raise Refusal(409, **conflict.as_dict()) from None
+        except TooMuchJunk as error:
+            raise Refusal(413, str(error)) from None
         except TooLarge as error:
             size = MAX_UPLOAD  # The quota is charged for what was unpacked.
             raise Refusal(413, str(error)) from None
@@ -167,7 +179,7 @@ class Uploads:
             raise Refusal(400, str(error)) from None
         finally:
             self._quota.use(origin.uploader, size)
-            self._cpu.use(origin.uploader, max(0, cpu - self._limits.free_cpu))
+            self._cpu.use(origin.uploader, max(0, cpu - free_cpu))
         return receipt
 
     def _count_and_log(self, request: web.Request, origin: Origin, receipt: Receipt) -> None:
@@ -209,7 +221,14 @@ def _origin(request: web.Request, host: access.Host) -> Origin:
         raise Refusal(400, f"the URL must end in the file's name: {rule}")
     zone = _header(request, TIMEZONE_HEADER) or "UTC"
     modified = _modified(_header(request, MODIFIED_HEADER))
-    return Origin(host.name, host.names, host.subject, host.issuer, filename, zone, modified)
+    names = names_of(request, host)
+    return Origin(host.name, names, host.subject, host.issuer, filename, zone, modified)
+
+
+def names_of(request: web.Request, host: access.Host) -> tuple[str, ...]:
+    """The certificate's names. The one that the machine gives as its own comes first."""
+    own = (_header(request, HOST_HEADER) or "").lower()
+    return tuple(sorted(host.names, key=lambda name: name != own))
 
 
 def _offset(request: web.Request) -> int | None:

@@ -2,7 +2,7 @@
 
 from perflog.internal.protocol import MAX_SEGMENT
 from perfstore.archive.archive import Archive
-from perfstore.archive.body import MAX_UPLOAD, Body, TooLarge, Unreadable
+from perfstore.archive.body import MAX_UPLOAD, Body, TooLarge, TooMuchJunk, Unreadable
 from perfstore.archive.packs import Damaged
 from perfstore.archive.segment import Origin, Segment
 from perfstore.archive.upload import Conflict, Expired, Receipt, Upload
@@ -19,6 +19,7 @@ __all__ = [
     "Receipt",
     "Segment",
     "TooLarge",
+    "TooMuchJunk",
     "Unreadable",
     "Upload",
 ]

@@ -5,33 +5,34 @@ from __future__ import annotations
 import errno
 import logging
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import chain, pairwise
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, BinaryIO, Literal
 
 from perflog.internal.errors import PerflogError
-from perflog.internal.files.durable import TEMPORARY_SUFFIX
 from perfstore.archive.body import Body
 from perfstore.archive.catalogue import Catalogue, PackState, Place
 from perfstore.archive.directory import DataDirectory
+from perfstore.archive.ends import Ends
+from perfstore.archive.manifest import loss_of
 from perfstore.archive.packs import SET_ASIDE, Damaged, Entry, Pack
+from perfstore.archive.recovery import recover, update_manifest
+from perfstore.archive.retention import Retention
 from perfstore.archive.segment import Origin, Segment
 from perfstore.archive.upload import Conflict, Expired, FileEnd, Receipt, Upload, file_key
 
 _log = logging.getLogger(__name__)
 
 Clock = Callable[[], datetime]
-_T = TypeVar("_T")
 
 # A new pack begins at this size, and also each day, because retention removes whole packs.
 _MAX_PACK_SIZE = 2**28
-_DAY_MS = 86_400_000
-#: The catalogued size of a pack that retention has yet to rewrite.
-_UNFINISHED = -1
+_UNLISTED = "%s was not there, so nothing shows whether this copy of the archive has every pack"
 
 
 def system_clock() -> datetime:
@@ -65,9 +66,16 @@ class Archive:
                 known = self._delete_catalogue() if recatalogue else 0
                 self._catalogue = Catalogue(directory.catalogue, self.identity)
                 stack.callback(self._catalogue.close)
-                self._recover(Pack.numbers(directory.packs))
+                is_unlisted = not (known or self.newest() or directory.manifest.path.exists())
+                recover(directory, self._catalogue, Pack.numbers(directory.packs))
                 if self.newest() < known:
                     directory.begin_epoch()
+                if is_unlisted and self.newest():
+                    _log.warning(_UNLISTED, directory.manifest.path)
+                update_manifest(directory, self._catalogue)
+                self._losses = self._find_losses()
+            stack.callback(self._update_manifest)
+            self._retention = Retention(directory, self._catalogue)
             self.epoch = directory.epoch
             self.claim_index = directory.claim_index
             self.close = stack.pop_all().close
@@ -118,7 +126,7 @@ class Archive:
     def segment(self, sequence: int) -> Segment | None:
         place = self._catalogue.place(sequence)
         try:
-            return place and self._at(place, _describe)
+            return place and self._describe(place)
         except Expired:
             return None
 
@@ -127,10 +135,41 @@ class Archive:
         place = self._catalogue.place(segment.sequence)
         if place is None:
             raise Expired(f"retention has removed segment {segment.sequence}")
-        return self._at(place, Pack.read)
+        pack = self._directory.pack(place.pack)
+        with self._reading(pack, place), pack.open() as file:
+            return pack.read(file, *_find(pack, file, place))
+
+    def read_many(
+        self, sequences: Collection[int]
+    ) -> Iterator[tuple[int, tuple[Segment, bytes] | Damaged]]:
+        """These segments in order, each with its bytes or its damage. Skips the expired."""
+        for number, places in groupby(self._catalogue.places(sequences), attrgetter("pack")):
+            pack, file = self._directory.pack(number), None
+            with ExitStack() as stack:
+                for place in places:
+                    found: tuple[Segment, bytes] | Damaged
+                    try:
+                        with self._reading(pack, place):
+                            file = file or stack.enter_context(pack.open())
+                            entry, index = _find(pack, file, place)
+                            found = entry.upload.segments[index], pack.read(file, entry, index)
+                    except Expired:
+                        continue
+                    except Damaged as error:
+                        found = error
+                    yield place.sequence, found
+
+    def uploader(self, sequence: int) -> str | None:
+        """The host that a segment came from. Reads no pack."""
+        place = self._catalogue.place(sequence)
+        return place and place.host
+
+    def tally(self, through: int) -> int:
+        """The number of segments up to a sequence number. Quick if that is near the last."""
+        return self._catalogue.tally(through)
 
     def hosts(self) -> list[dict[str, Any]]:
-        return self._catalogue.hosts()
+        return self._catalogue.hosts(self.clock())
 
     def file_end(self, origin: Origin) -> FileEnd | None:
         return self._catalogue.file_end(file_key(origin))
@@ -180,99 +219,94 @@ class Archive:
     ) -> Upload | None:
         """Number an upload's segments and sync it. `None` means that its file grew meanwhile."""
         with self._directory.locked():
-            self._recover()
+            last_pack = recover(self._directory, self._catalogue)
             last = self._catalogue.file_end(upload.file)
             if upload.segments[0].offset != (last.end if last else 0):
                 return None
             now = self.clock()
-            first = max(self.newest() + 1, int(now.timestamp() * 1000))
+            first = _next_sequence(last_pack, now)
             segments = (
                 replace(segment, sequence=sequence, received=now)
                 for sequence, segment in enumerate(upload.segments, first)
             )
             upload = replace(upload, segments=tuple(segments))
-            pack, size = self._pack_for(first)
+            if last_pack and self._has_room(last_pack, now):
+                pack, size = self._directory.pack(last_pack.number), last_pack.size
+            else:
+                # A pack is catalogued before it exists, so that others find it after a crash.
+                self._catalogue.add_pack(first)
+                pack, size = self._directory.pack(first), 0
             try:
                 self._catalogue.add(pack.number, [pack.append(upload, lengths, bodies)])
             except OSError:
                 with suppress(OSError):
                     pack.truncate(size)
                 raise
+            if not size:
+                update_manifest(self._directory, self._catalogue)
         return upload
 
     def expire(self, before: datetime) -> None:
-        """Remove the packs whose segments were all received before this time."""
-        for number in self._catalogue.packs_to_expire(_UNFINISHED):
-            pack = self._pack(number)
-            with self._directory.locked():
-                self._recover()
-                state = self._catalogue.pack(number)
-                if state is None or (state.expired and state.size != _UNFINISHED):
-                    continue
-                if not state.expired and state.received >= before.timestamp() * 1e6:
-                    return
-                self._catalogue.expire(state, size=_UNFINISHED)
-                for leftover in pack.path.parent.glob(f".{pack.path.name}.*{TEMPORARY_SUFFIX}"):
-                    leftover.unlink()
-                if pack.size():
-                    pack.keep_ends()
-                self._catalogue.resize(number, pack.size())
-            _log.info("retention removed the segments of %s", pack.path)
+        """Remove the packs whose segments were all received before this time on `clock`."""
+        now = self.clock()
+        self._retention.expire(now, now - before)
+
+    def trusted_time(self) -> datetime:
+        """The time to go by for removing anything: a clock that jumps ahead does not move it."""
+        return self._retention.trusted_time(self.clock())
+
+    def missing(self) -> list[str]:
+        """Describe each pack that was missing or cut short when the archive was opened."""
+        return list(self._losses.values())
+
+    def accept_loss(self) -> None:
+        """Stop reporting what is `missing`."""
+        with self._directory.locked():
+            self._directory.manifest.replace(self._catalogue.pack_sizes())
+        self._losses = {}
 
     def pack_faults(self) -> Iterator[str]:
-        """Describe each stretch of a pack that belongs to no entry."""
-        for number in Pack.numbers(self._directory.packs):
-            yield from self._pack(number).faults()
+        """Describe each stretch of the archive's files that is damaged."""
+        for pack in map(self._directory.pack, Pack.numbers(self._directory.packs)):
+            if not pack.ends.exists():
+                yield from pack.faults()
+                continue
+            try:
+                Ends.read(pack.ends)
+            except Damaged as error:
+                yield str(error)
         for path in sorted(self._directory.packs.glob("*" + SET_ASIDE)):
             yield f"{path} holds the damaged end of a pack"
 
-    def _pack(self, number: int) -> Pack:
-        return Pack(self._directory.packs, number, self.identity)
+    def uncatalogued(self) -> Iterator[Path]:
+        """The packs that have been put back since the catalogue was built."""
+        for pack in map(self._directory.pack, Pack.numbers(self._directory.packs)):
+            state = self._catalogue.pack(pack.number)
+            if pack.size() and not (state and state.expired):
+                unknown = pack.entries(state.size if state else 0)
+                if any(pack.is_whole(entry) for entry in unknown):
+                    yield pack.path
 
-    def _pack_for(self, sequence: int) -> tuple[Pack, int]:
-        last = self._catalogue.last_pack()
-        if (
-            last
-            and not last.expired
-            and last.size < _MAX_PACK_SIZE
-            and last.number // _DAY_MS == sequence // _DAY_MS
-        ):
-            return self._pack(last.number), last.size
-        # The pack is catalogued before it exists, so that others find it if this process dies.
-        self._catalogue.add_pack(sequence)
-        return self._pack(sequence), 0
+    def _has_room(self, pack: PackState, now: datetime) -> bool:
+        # After a loss at the end a new pack begins, so that what is lost can still be put back.
+        return (
+            not pack.expired
+            and pack.size < _MAX_PACK_SIZE
+            and pack.day == now.astimezone(UTC).date()
+            and pack.number > max(self._losses, default=0)
+        )
 
-    def _recover(self, on_disk: Iterable[int] = ()) -> None:
-        """Catalogue what a process wrote before it died, and drop what it wrote only in part."""
-        last = self._catalogue.last_pack()
-        newer = [number for number in on_disk if not last or number > last.number]
-        if last and not last.expired:
-            self._catalogue_rest(last, is_last=not newer)
-        for number in newer:
-            self._catalogue.add_pack(number)
-            self._catalogue_rest(PackState(number, 0, 0, 0, False), is_last=number == newer[-1])
+    def _find_losses(self) -> dict[int, str]:
+        listed = self._directory.manifest.sizes()
+        return {
+            number: loss
+            for number, size in listed.items()
+            if (loss := loss_of(self._directory.pack(number), size))
+        }
 
-    def _catalogue_rest(self, state: PackState, *, is_last: bool) -> None:
-        pack = self._pack(state.number)
-        size, end = pack.size(), state.size
-        if size < end:
-            raise Damaged(
-                f"{pack.path} is shorter than it was; restore it from a backup, "
-                "or run `perfstore reindex` to go on with what is left"
-            )
-        if size > end:
-            # Each entry is synced before the next is begun, so only the very last can be torn.
-            entries = pack.entries(end)
-            if is_last:
-                pack.truncate(size)
-                entries = _without_torn(pack, entries)
-            self._catalogue.add(pack.number, entries)
-            end = (self._catalogue.pack(pack.number) or state).size
-        if is_last and size > end:
-            pack.drop_tail(end)
-        if is_last and not end:
-            pack.path.unlink(missing_ok=True)
-            self._catalogue.remove_pack(pack.number)
+    def _update_manifest(self) -> None:
+        with suppress(PerflogError, OSError), self._directory.locked():
+            update_manifest(self._directory, self._catalogue)
 
     def _delete_catalogue(self) -> int:
         """Delete the catalogue, and return its last sequence number, or 0 if it is damaged."""
@@ -280,6 +314,7 @@ class Archive:
         with suppress(PerflogError, OSError), ExitStack() as stack:
             old = Catalogue(self._directory.catalogue, self.identity)
             stack.callback(old.close)
+            update_manifest(self._directory, old)
             newest = old.newest()
         Catalogue.delete(self._directory.catalogue)
         return newest
@@ -287,20 +322,23 @@ class Archive:
     def _readable(self, places: Iterable[Place]) -> Iterator[Segment]:
         for place in places:
             try:
-                yield self._at(place, _describe)
+                yield self._describe(place)
             except Expired:
                 continue
             except Damaged as error:
                 _log.error("%s", error)
 
-    def _at(self, place: Place, get: Callable[[Pack, Entry, int], _T]) -> _T:
-        pack = self._pack(place.pack)
+    def _describe(self, place: Place) -> Segment:
+        pack = self._directory.pack(place.pack)
+        with self._reading(pack, place), pack.open() as file:
+            entry, index = _find(pack, file, place)
+        return entry.upload.segments[index]
+
+    @contextmanager
+    def _reading(self, pack: Pack, place: Place) -> Iterator[None]:
+        """Tell a segment that retention has just removed from one that is damaged."""
         try:
-            entry = pack.entry(place.position)
-            index = place.sequence - entry.upload.segments[0].sequence
-            if not 0 <= index < len(entry.lengths):
-                raise Damaged(f"{pack.path} has lost segment {place.sequence}")
-            return get(pack, entry, index)
+            yield
         except Damaged:
             if place.sequence <= self.horizon():
                 raise Expired(f"retention has removed segment {place.sequence}") from None
@@ -311,11 +349,18 @@ class Archive:
             raise Damaged(f"{pack.path} cannot be read: {error.strerror}") from error
 
 
-def _describe(pack: Pack, entry: Entry, index: int) -> Segment:
-    return entry.upload.segments[index]
+def _find(pack: Pack, file: BinaryIO, place: Place) -> tuple[Entry, int]:
+    """A segment's entry, and which of its segments it is."""
+    entry = pack.entry(file, place.position)
+    index = place.sequence - entry.upload.segments[0].sequence
+    if not 0 <= index < len(entry.lengths):
+        raise Damaged(f"{pack.path} has lost segment {place.sequence}")
+    return entry, index
 
 
-def _without_torn(pack: Pack, entries: Iterator[Entry]) -> Iterator[Entry]:
-    for entry, following in pairwise(chain(entries, [None])):
-        if entry and (following or pack.is_whole(entry)):
-            yield entry
+def _next_sequence(last: PackState | None, now: datetime) -> int:
+    clock = int(now.timestamp() * 1000)
+    if last is None:
+        return clock
+    # After a clock that was ahead, the numbers still move on as time does.
+    return max(clock, last.newest + max(1, clock - last.received // 1000))

@@ -11,6 +11,7 @@ from typing import BinaryIO
 from perflog.internal.compression import CORRUPT, decompressed, zstd
 from perflog.internal.errors import PerflogError
 from perflog.internal.protocol import MAX_SEGMENT
+from perfstore.archive.junk import MAX_JUNK_LINES, estimate_junk_lines
 
 MAX_UPLOAD = 256 * 2**20
 
@@ -23,6 +24,10 @@ class TooLarge(PerflogError):
     """A body of more than `MAX_UPLOAD` bytes, uncompressed."""
 
 
+class TooMuchJunk(TooLarge):
+    """A body with more than about `MAX_JUNK_LINES` lines that give no record."""
+
+
 class Unreadable(PerflogError):
     """A compressed body that is cut off or damaged."""
 
@@ -33,7 +38,7 @@ class Body:
     def __init__(self, source: BinaryIO) -> None:
         self._source = source
         self.size = 0
-        digest, start = hashlib.sha256(), io.BytesIO()
+        digest, start, junk = hashlib.sha256(), io.BytesIO(), 0.0
         source.seek(0)
         try:
             plain = decompressed(source)
@@ -43,6 +48,13 @@ class Body:
                     raise TooLarge(
                         f"the body is over {MAX_UPLOAD >> 20} MiB uncompressed; "
                         "send it as segments, with Perflog-Offset"
+                    )
+                if self.size > MAX_JUNK_LINES:  # A smaller body has too few lines.
+                    junk += estimate_junk_lines(chunk)
+                if junk > MAX_JUNK_LINES:
+                    raise TooMuchJunk(
+                        f"over {MAX_JUNK_LINES:,} lines of the body are not records; "
+                        "if it is the right file, send it as smaller segments, with Perflog-Offset"
                     )
                 digest.update(chunk)
                 if self.size <= MAX_SEGMENT:

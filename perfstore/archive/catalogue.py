@@ -7,17 +7,18 @@ import json
 import os
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import datetime, timedelta
+from datetime import date, datetime
 from pathlib import Path
+from statistics import median_low
 from typing import Any, NamedTuple
 
 from perflog.internal.errors import PerflogError
-from perflog.internal.records.record import format_time
-from perflog.internal.times import EPOCH
+from perfstore.archive import hosts
+from perfstore.archive.ends import Ends
 from perfstore.archive.packs import Entry
-from perfstore.archive.segment import Segment
+from perfstore.archive.segment import Segment, number_of, time_of
 from perfstore.archive.upload import FileEnd
 
 _VERSION = 1
@@ -41,43 +42,23 @@ CREATE TABLE hosts (
 )
 """
 
-# A host's `last_record` only moves forward, unless it is later than the upload. Then the host's
-# clock was wrong, and the next upload replaces it.
-_COUNT_FOR_HOST = """
-INSERT INTO hosts VALUES (?, ?, ?, ?, ?, 1, ?, ?, ?) ON CONFLICT (host) DO UPDATE SET
-    subject = excluded.subject,
-    version = iif(
-        excluded.last_record >= last_record OR last_record > excluded.last_upload,
-        coalesce(excluded.version, version),
-        coalesce(version, excluded.version)
-    ),
-    last_upload = excluded.last_upload,
-    last_record = iif(
-        last_record >= excluded.last_record AND last_record <= excluded.last_upload,
-        last_record,
-        coalesce(excluded.last_record, last_record)
-    ),
-    segments = segments + 1,
-    bytes = bytes + excluded.bytes,
-    records = records + excluded.records,
-    rejected = rejected + excluded.rejected
+# A file's end only moves forward. See `Catalogue.add`.
+_MOVE_END = """
+INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (file) DO UPDATE SET
+    start = excluded.start, stop = excluded.stop, sha256 = excluded.sha256,
+    records = excluded.records, rejected = excluded.rejected, state = excluded.state
+WHERE excluded.stop > stop
+RETURNING 1
 """
 
-_UNCOUNT_FOR_HOSTS = """
-UPDATE hosts SET
-    segments = segments - gone.n, bytes = bytes - gone.size,
-    records = records - gone.good, rejected = rejected - gone.bad
-FROM (
-    SELECT host AS name, count(*) AS n, sum(stop - start) AS size, sum(records) AS good,
-        sum(rejected) AS bad
-    FROM segments WHERE sequence <= ? GROUP BY host
-) AS gone
-WHERE host = gone.name
+# The latest record in each host's last upload, among the last uploads of a pack.
+_HOSTS_TIMES = """
+SELECT last, max(sequence) FROM (
+    SELECT * FROM segments WHERE sequence BETWEEN ? AND ? ORDER BY sequence DESC LIMIT 200
+) WHERE last IS NOT NULL GROUP BY host
 """
 
-_HOST_COLUMNS = ("host", "subject", "version", "last_upload", "last_record")
-_HOST_COUNTS = ("segments", "bytes", "records", "rejected")
-_PLACES = "SELECT sequence, pack, position, records FROM segments"
+_PLACES = "SELECT sequence, pack, position, records, host FROM segments"
 
 
 class PackState(NamedTuple):
@@ -89,6 +70,11 @@ class PackState(NamedTuple):
     received: int
     expired: bool
 
+    @property
+    def day(self) -> date:
+        """The day in UTC on which it was written."""
+        return time_of(self.received).date()
+
 
 class Place(NamedTuple):
     """Where a segment's entry is."""
@@ -97,6 +83,7 @@ class Place(NamedTuple):
     pack: int
     position: int
     records: int
+    host: str
 
 
 class Catalogue:
@@ -143,55 +130,87 @@ class Catalogue:
     def remove_pack(self, number: int) -> None:
         self._run("DELETE FROM packs WHERE number = ?", number)
 
-    def add(self, pack: int, entries: Iterable[Entry]) -> None:
+    def add(self, pack: int, entries: Iterable[Entry]) -> int:
+        """Returns where in the pack the last of `entries` ends, or 0 if there are none.
+
+        An entry that adds nothing to its file gives no segments. A host has then sent the file
+        again while an earlier pack was missing.
+        """
+        end = 0
         with self._transaction():
             for entry in entries:
-                self._add(pack, entry)
+                upload, end = entry.upload, entry.end
+                file, newest = upload.file, upload.segments[-1]
+                self._run(
+                    "UPDATE packs SET size = ?, newest = ?, received = max(received, ?),"
+                    " expired = ? WHERE number = ?",
+                    *(end, newest.sequence, number_of(newest.received), not entry.lengths, pack),
+                )
+                if self._move_end(file, upload.file_end) and entry.lengths:
+                    for segment in upload.segments:
+                        self._add_segment(segment, file, pack, entry.position)
+        return end
 
-    def _add(self, pack: int, entry: Entry) -> None:
-        file, last, newest = entry.upload.file, entry.upload.file_end, entry.upload.segments[-1]
-        self._run(
-            "REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?)",
-            *(file, last.offset, last.end, bytes.fromhex(last.sha256)),
-            *(last.records, last.rejected, json.dumps(last.state)),
-        )
-        self._run(
-            "UPDATE packs SET size = ?, newest = ?, received = max(received, ?), expired = ?"
-            " WHERE number = ?",
-            *(entry.end, newest.sequence, _number(newest.received), not entry.lengths, pack),
-        )
-        for segment in entry.upload.segments if entry.lengths else ():
-            self._add_segment(segment, file, pack, entry.position)
+    def add_ends(self, pack: int, ends: Ends) -> None:
+        with self._transaction():
+            self._run("REPLACE INTO packs VALUES (?, 0, ?, ?, 1)", pack, ends.newest, ends.received)
+            for file, end in ends.files.items():
+                self._move_end(file, end)
+
+    def _move_end(self, file: bytes, end: FileEnd) -> bool:
+        state = json.dumps(end.state, separators=(",", ":"))
+        facts = (end.offset, end.end, bytes.fromhex(end.sha256), end.records, end.rejected, state)
+        return bool(self._run(_MOVE_END, file, *facts))
 
     def _add_segment(self, segment: Segment, file: bytes, pack: int, position: int) -> None:
-        times = (_number(segment.received), _number(segment.last))
+        times = (number_of(segment.received), number_of(segment.last))
         counts = (segment.records, segment.rejected)
+        if segment.host != segment.uploader:
+            self._rename_host(segment.uploader, segment.host)
         self._run(
             "INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            *(segment.sequence, pack, position, segment.uploader, file),
+            *(segment.sequence, pack, position, segment.host, file),
             *(segment.offset, segment.end, *times, *counts),
         )
         self._run(
-            _COUNT_FOR_HOST,
-            *(segment.uploader, json.dumps(segment.subject)),
+            hosts.COUNT,
+            *(segment.host, json.dumps(segment.subject)),
             *(segment.version and json.dumps(segment.version), *times),
             *(segment.end - segment.offset, *counts),
         )
 
-    def expire(self, pack: PackState, size: int) -> None:
+    def _rename_host(self, alias: str, host: str) -> None:
+        """When a machine first gives its name, it takes over what it uploaded under its alias."""
+        if self._run("UPDATE OR IGNORE hosts SET host = ? WHERE host = ? RETURNING 1", host, alias):
+            self._run("UPDATE segments SET host = ? WHERE host = ?", host, alias)
+
+    def expire(self, pack: PackState) -> None:
         """Forget the segments of `pack`, which is the oldest that has any."""
         with self._synced(), self._transaction():
-            self._run(_UNCOUNT_FOR_HOSTS, pack.newest)
+            self._run(hosts.UNCOUNT, pack.newest)
             self._run("DELETE FROM hosts WHERE segments = 0")
             self._run("DELETE FROM segments WHERE sequence <= ?", pack.newest)
-            self._run("UPDATE packs SET expired = 1, size = ? WHERE number = ?", size, pack.number)
+            self._run("UPDATE packs SET expired = 1, size = 0 WHERE number = ?", pack.number)
 
-    def resize(self, pack: int, size: int) -> None:
-        self._run("UPDATE packs SET size = ? WHERE number = ?", size, pack)
+    def forget(self, pack: int, files: Mapping[bytes, FileEnd]) -> None:
+        """Forget an expired pack, and those of its files that have not grown since."""
+        with self._transaction():
+            for file, last in files.items():
+                self._run("DELETE FROM files WHERE file = ? AND stop = ?", file, last.end)
+            self.remove_pack(pack)
 
-    def packs_to_expire(self, unfinished: int) -> list[int]:
-        query = "SELECT number FROM packs WHERE NOT expired OR size = ? ORDER BY number"
-        return [number for (number,) in self._run(query, unfinished)]
+    def packs(self, *, expired: bool) -> list[PackState]:
+        rows = self._run("SELECT * FROM packs WHERE expired = ? ORDER BY number", expired)
+        return [PackState(*row) for row in rows]
+
+    def pack_sizes(self) -> dict[int, int]:
+        """The size of each pack that has had an entry, or 0 if it has expired."""
+        return dict(self._run("SELECT number, iif(expired, 0, size) FROM packs WHERE newest"))
+
+    def hosts_time(self, pack: PackState) -> datetime | None:
+        """When a pack ended by its uploaders' clocks: the median, since any one can be wrong."""
+        times = [last for last, _ in self._run(_HOSTS_TIMES, pack.number, pack.newest)]
+        return time_of(median_low(times)) if times else None
 
     def pack(self, number: int) -> PackState | None:
         rows = self._run("SELECT * FROM packs WHERE number = ?", number)
@@ -219,6 +238,14 @@ class Catalogue:
     def place(self, sequence: int) -> Place | None:
         return next(iter(self._places("sequence = ?", sequence)), None)
 
+    def places(self, sequences: Collection[int]) -> list[Place]:
+        where = "sequence IN (SELECT value FROM json_each(?)) ORDER BY sequence"
+        return self._places(where, json.dumps(list(sequences)))
+
+    def tally(self, through: int) -> int:
+        later = "SELECT count(*) FROM segments WHERE sequence > ?"
+        return int(self._run(f"SELECT total(segments) - ({later}) FROM hosts", through)[0][0])
+
     def holding(self, file: bytes, offset: int) -> Place | None:
         """The last segment of `file` that starts at or before `offset`."""
         where = "file = ? AND start <= ? ORDER BY start DESC LIMIT 1"
@@ -226,7 +253,7 @@ class Catalogue:
 
     def after(self, sequence: int, limit: int, since: datetime | None = None) -> list[Place]:
         where = "sequence > ?1 AND (?2 IS NULL OR last >= ?2) ORDER BY sequence LIMIT ?3"
-        return self._places(where, sequence, _number(since), limit)
+        return self._places(where, sequence, number_of(since), limit)
 
     def with_rejected(
         self, sequence: int, host: str | None, since: datetime | None, until: datetime | None
@@ -237,17 +264,10 @@ class Catalogue:
             AND (?3 IS NULL OR received >= ?3) AND (?4 IS NULL OR received < ?4)
             ORDER BY sequence LIMIT 100
         """
-        return self._places(where, sequence, host, _number(since), _number(until))
+        return self._places(where, sequence, host, number_of(since), number_of(until))
 
-    def hosts(self) -> list[dict[str, Any]]:
-        hosts = []
-        for host, subject, version, last_upload, last_record, *counts in self._run(
-            "SELECT * FROM hosts ORDER BY host"
-        ):
-            facts = (json.loads(subject), version and json.loads(version))
-            values = (host, *facts, _time(last_upload), _time(last_record), *counts)
-            hosts.append(dict(zip(_HOST_COLUMNS + _HOST_COUNTS, values, strict=True)))
-        return hosts
+    def hosts(self, now: datetime) -> list[dict[str, Any]]:
+        return [hosts.describe(row, now) for row in self._run("SELECT * FROM hosts ORDER BY host")]
 
     def _places(self, where: str, *values: object) -> list[Place]:
         return [Place(*row) for row in self._run(f"{_PLACES} WHERE {where}", *values)]
@@ -286,11 +306,3 @@ class Catalogue:
             if isinstance(error, sqlite3.OperationalError):
                 raise OSError(errno.EIO, str(error), str(self._path)) from error
             raise
-
-
-def _number(time: datetime | None) -> int | None:
-    return None if time is None else (time - EPOCH) // timedelta(microseconds=1)
-
-
-def _time(number: int | None) -> str | None:
-    return None if number is None else format_time(EPOCH + timedelta(microseconds=number))

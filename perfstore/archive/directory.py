@@ -2,6 +2,8 @@
 
 archive/format.json    the version, and the archive's identity
 archive/*.pack         the segments
+archive/*.ends         what retention has left of a pack
+archive/manifest.json  which packs there should be
 catalogue.sqlite       derived from the packs
 """
 
@@ -20,6 +22,7 @@ from pathlib import Path
 from perflog.internal.errors import PerflogError, TryLaterError, UsageError
 from perflog.internal.files.durable import sync_directory, write_durably
 from perflog.internal.files.locks import lock_by
+from perfstore.archive.manifest import Manifest
 from perfstore.archive.packs import Pack
 
 #: The names of the working directories that queries and uploads make.
@@ -35,6 +38,7 @@ class DataDirectory:
         self.path = path
         self.packs = path / "archive"
         self.catalogue = path / "catalogue.sqlite"
+        self.manifest = Manifest(self.packs)
         self._format = self.packs / "format.json"
         self._thread_lock = threading.Lock()
         if not self._format.exists():
@@ -51,6 +55,9 @@ class DataDirectory:
 
     def close(self) -> None:
         self._stack.close()
+
+    def pack(self, number: int) -> Pack:
+        return Pack(self.packs, number, self.identity)
 
     @property
     def epoch(self) -> str:

@@ -6,8 +6,7 @@ A pack is a run of entries, one for each upload:
     a header, in JSON
     each segment's bytes, in zstd
 
-The first two make a frame that zstd skips, so `zstd -dc` prints a pack's lines. Retention leaves
-only the headers that say where files end.
+The first two make a frame that zstd skips, so `zstd -dc` prints a pack's lines.
 """
 
 from __future__ import annotations
@@ -48,7 +47,7 @@ class Damaged(PerflogError):
 @dataclass(frozen=True)
 class Entry:
     upload: Upload
-    #: Each segment's compressed size. Empty after retention.
+    #: Each segment's compressed size. Empty where release ab12fc9's retention left only headers.
     lengths: tuple[int, ...]
     #: Where in the pack its header begins, and where its segments do.
     position: int
@@ -71,7 +70,14 @@ class Pack:
 
     @staticmethod
     def numbers(directory: Path) -> list[int]:
-        return sorted(int(path.stem) for path in directory.glob("[0-9]" * 15 + ".pack"))
+        """The packs in `directory`, with those of which retention has left only the ends."""
+        paths = directory.glob("[0-9]" * 15 + ".????")
+        return sorted({int(path.stem) for path in paths if path.suffix in (".pack", ".ends")})
+
+    @property
+    def ends(self) -> Path:
+        """The file that retention puts in this pack's place."""
+        return self.path.with_suffix(".ends")
 
     def size(self) -> int:
         try:
@@ -112,14 +118,6 @@ class Pack:
                 _log.error("the end of %s is damaged, and is now in %s", self.path, aside)
         self.truncate(position)
 
-    def keep_ends(self) -> None:
-        """Replace the pack with the header of each file's last upload."""
-        positions = set({entry.upload.file: entry.position for entry in self.entries()}.values())
-        with replacing(self.path) as file:
-            for entry in self.entries():
-                if entry.position in positions:
-                    file.write(self._header(entry.upload, ()))
-
     def entries(self, position: int = 0) -> Iterator[Entry]:
         """The entries from `position` on, passing over any whose header is damaged."""
         with self.path.open("rb") as file:
@@ -141,41 +139,37 @@ class Pack:
         if end < size:
             yield f"{self.path}: bytes {end} to {size} are damaged"
 
-    def entry(self, position: int) -> Entry:
-        with self._open() as file:
-            if entry := self._entry(file, position):
-                return entry
-        raise Damaged(f"{self.path}: the header at byte {position} is damaged")
-
-    def read(self, entry: Entry, place: int) -> bytes:
-        """The bytes of an entry's segment at `place`, checked against their digest."""
-        segment = entry.upload.segments[place]
-        with self._open() as file:
-            file.seek(entry.body + sum(entry.lengths[:place]))
-            stored = file.read(entry.lengths[place])
-        try:
-            content = zstd.decompress(stored)
-        except CORRUPT:
-            content = b""
-        if hashlib.sha256(content).hexdigest() != segment.sha256:
-            raise Damaged(
-                f"{self.path}: segment {segment.sequence} from {segment.uploader} is damaged"
-            )
-        return content
-
-    def is_whole(self, entry: Entry) -> bool:
-        try:
-            for place in range(len(entry.lengths)):
-                self.read(entry, place)
-        except Damaged:
-            return False
-        return True
-
-    def _open(self) -> BinaryIO:
+    def open(self) -> BinaryIO:
         try:
             return self.path.open("rb")
         except FileNotFoundError as error:
             raise Damaged(f"{self.path} is missing") from error
+
+    def entry(self, file: BinaryIO, position: int) -> Entry:
+        if entry := self._entry(file, position):
+            return entry
+        raise Damaged(f"{self.path}: the header at byte {position} is damaged")
+
+    def read(self, file: BinaryIO, entry: Entry, place: int) -> bytes:
+        """The bytes of an entry's segment at `place`, checked against their digest."""
+        segment = entry.upload.segments[place]
+        file.seek(entry.body + sum(entry.lengths[:place]))
+        try:
+            content = zstd.decompress(file.read(entry.lengths[place]))
+        except CORRUPT:
+            content = b""
+        if hashlib.sha256(content).hexdigest() != segment.sha256:
+            raise Damaged(f"{self.path}: segment {segment.sequence} from {segment.host} is damaged")
+        return content
+
+    def is_whole(self, entry: Entry) -> bool:
+        try:
+            with self.open() as file:
+                for place in range(len(entry.lengths)):
+                    self.read(file, entry, place)
+        except Damaged:
+            return False
+        return True
 
     def _is_cut_short(self, file: BinaryIO, position: int) -> bool:
         if entry := self._entry(file, position):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Self
 
 from perflog.internal.records.record import format_time, parse_time
+from perflog.internal.times import EPOCH
 
 _TIMES = ("modified", "received", "first", "last")
 
@@ -16,14 +17,20 @@ _TIMES = ("modified", "received", "first", "last")
 class Origin:
     """Who sent some bytes, and what the headers said about them."""
 
+    #: The certificate's first name. Files and quotas go by it.
     uploader: str
-    #: The host names that the certificate lists.
+    #: The host names that the certificate lists, with the machine's own first.
     names: tuple[str, ...]
     subject: str
     issuer: str
     filename: str
     timezone: str = "UTC"
     modified: datetime | None = None
+
+    @property
+    def host(self) -> str:
+        """The machine's name. It differs from `uploader` where that is a service's alias."""
+        return self.names[0] if self.names else self.uploader
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,3 +63,12 @@ class Segment(Origin):
         fields = {**stored, "names": tuple(stored["names"])}
         fields.update({name: stored[name] and parse_time(stored[name]) for name in _TIMES})
         return cls(**fields)
+
+
+def number_of(time: datetime | None) -> int | None:
+    """A time as the catalogue keeps it: in microseconds since 1970."""
+    return None if time is None else (time - EPOCH) // timedelta(microseconds=1)
+
+
+def time_of(number: int) -> datetime:
+    return EPOCH + timedelta(microseconds=number)

@@ -15,11 +15,15 @@ from perfstore.commands._progress import progress
 @click.command("reindex")
 @data_option
 @opensearch_option
-def command(data: Path, opensearch: str | None) -> None:
+@click.option(
+    "--accept-loss", is_flag=True, help="Stop reporting the packs that are missing or cut short."
+)
+def command(data: Path, opensearch: str | None, accept_loss: bool) -> None:
     """Build a stopped store's index again from its archive.
 
     The new index is in OpenSearch with --opensearch, and in DuckDB without, wherever the old one
-    was.
+    was. If part of the archive is missing or damaged, that is named, the rest is indexed, and the
+    exit status is 1.
 
     \b
     Example:
@@ -29,5 +33,5 @@ def command(data: Path, opensearch: str | None) -> None:
     from perfstore.maintenance import reindex
 
     with progress("indexing") as advance:
-        records = reindex(data, opensearch, advance)
+        records = reindex(data, opensearch, advance, accept_loss=accept_loss)
     say(f"indexed {records:,} records")

@@ -169,3 +169,29 @@ def test_sigterm_finishes_the_upload_in_flight_and_takes_no_other(tmp_path, auth
             assert store.process.wait(60) == 0
         assert "Traceback" not in store.log
         assert len(store.start().query("records")) == 20_000
+
+
+def test_a_machine_behind_an_alias_is_one_host(store, authority):
+    aliased = authority.host("arc.example.org", "ce1.example.org")
+    unnamed = b"2026-12-25T08:53:40Z\tSCAN-JOBS\t*\t14201 ns\n"
+    assert store.put(aliased, "before", line(), offset=0).status_code == 201
+    for name, body in (("arex", unnamed), ("before", line())):
+        receipt = store.put(aliased, name, body, offset=0, host="CE1.example.org").json()
+        assert receipt["duplicate"] is (name == "before")
+    assert [row["host"] for row in store.query("records")] == ["ce1.example.org"] * 2
+    assert [(row["host"], row["records"]) for row in store.query("hosts")] == [
+        ("ce1.example.org", 2)
+    ]
+
+
+def test_a_host_cannot_name_itself_outside_its_certificate(store, host):
+    store.put(host, "a", line("ce2.example.org"), host="ce2.example.org")
+    assert [row["host"] for row in store.query("records") + store.query("hosts")] == [
+        "ce1.example.org"
+    ] * 2
+
+
+def test_a_flood_of_junk_is_asked_for_in_smaller_segments(store, host):
+    refused = store.put(host, "a", zstd.compress(b"x\n" * 2**24), offset=0)
+    assert (refused.status_code, "are not records" in refused.json()["error"]) == (413, True)
+    assert store.put(host, "a", b"x\n" * 100, offset=0).json()["rejected"] == 100

@@ -170,10 +170,10 @@ def test_a_rebuild_that_could_not_begin_is_tried_again(opened, data, monkeypatch
 def test_a_segment_that_can_no_longer_be_read_costs_only_itself(data, monkeypatch, caplog, lost):
     read, find_zone = Pack.read, indexer.find_zone
 
-    def bad_sector(pack, entry, place):
+    def bad_sector(pack, file, entry, place):
         if entry.position == 0:
             raise OSError(errno.EIO, "Input/output error")
-        return read(pack, entry, place)
+        return read(pack, file, entry, place)
 
     def fewer_zones(name):
         if name != "UTC":

@@ -38,7 +38,9 @@ def faults(data):
 def test_an_entry_torn_anywhere_is_dropped(data, tmp_path):
     (whole,) = fill(data, [1])
     shutil.copy(data / "catalogue.sqlite", tmp_path / "before")
+    manifest = (data / "archive/manifest.json").read_bytes()
     fill(data, [2])
+    (data / "archive/manifest.json").write_bytes(manifest)
     (pack,) = packs(data)
     content = pack.read_bytes()
     for size in [*range(whole, len(content), 23), len(content) - 1]:
@@ -83,7 +85,7 @@ def test_a_pack_that_has_shrunk_stops_the_store_until_someone_decides(data):
     with pytest.raises(Damaged, match="is shorter than it was"):
         Store(data)
     assert "is shorter than it was" in faults(data)[0]
-    reindex(data, None)
+    reindex(data, None, accept_loss=True)
     with Store(data) as store:
         assert values(store) == [1]
         assert store.archive.epoch != epoch
@@ -110,7 +112,9 @@ def test_damage_to_the_very_last_entry_is_set_aside_rather_than_dropped(data, pl
         reindex(data, None)
     (aside,) = data.glob("archive/*.damaged")
     assert (aside.read_bytes(), reopened(data)) == (tail, [1])
-    assert faults(data) == [f"{aside} holds the damaged end of a pack"]
+    cut_short, set_aside = faults(data)
+    assert "is cut short" in cut_short
+    assert set_aside == f"{aside} holds the damaged end of a pack"
 
 
 def test_verify_names_a_missing_pack_once(opened, data, clock):

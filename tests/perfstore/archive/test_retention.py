@@ -6,13 +6,16 @@ from datetime import timedelta
 
 import pytest
 
-from perfstore.archive import Archive, Conflict, Expired
-from perfstore.archive.packs import Pack
+from perfstore.archive import Archive, Conflict, Expired, retention
+from perfstore.archive.ends import Ends
 from perfstore.maintenance import reindex, verify
 from perfstore.store import Store
-from tests.support.uploads import START, lines, packs, put, segments, values
+from tests.support.commands import SAMPLES
+from tests.support.uploads import START, lines, origin, packs, put, segments, values
 
 OLD, OLDER = lines(range(100, 1000)), lines([0])
+#: The number of a record that is ten days younger than the others.
+NEW = 10 * 86400
 
 
 @pytest.fixture
@@ -22,16 +25,16 @@ def aged(opened, clock):
     put(opened, OLD, len(OLDER))
     put(opened, lines([1]), None, host="gone.example.org")
     clock.advance(days=10)
-    put(opened, lines([2]), filename="new.perflog")
+    put(opened, lines([NEW]), filename="new.perflog")
     return opened
 
 
 def test_old_uploads_leave_the_archive_the_index_and_the_disk(aged, data):
-    old, size = segments(aged.archive)[0], packs(data)[0].stat().st_size
+    old, (_, new) = segments(aged.archive)[0], packs(data)
     aged.start(keep_days=7)
-    assert values(aged) == [2]
+    assert values(aged) == [NEW]
     assert [(host["host"], host["records"]) for host in aged.hosts()] == [("ce1.example.org", 1)]
-    assert packs(data)[0].stat().st_size < size / 2
+    assert packs(data) == [new]
     with pytest.raises(Expired):
         aged.archive.read(old)
     aged.close()
@@ -57,7 +60,7 @@ def test_where_files_end_is_remembered(aged, data, clock, rebuilt):
         with pytest.raises(Conflict) as raised:
             put(store, OLDER)
         put(store, lines([3]), raised.value.end)
-        assert values(store) == [2, 3]
+        assert values(store) == [3, NEW]
 
 
 def test_an_idle_store_empties_and_goes_on(aged, clock):
@@ -69,13 +72,45 @@ def test_an_idle_store_empties_and_goes_on(aged, clock):
 
 
 def test_retention_that_was_interrupted_is_finished(aged, data, clock, monkeypatch):
-    size = packs(data)[0].stat().st_size
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Pack, "keep_ends", lambda _: 1 / 0)
+        patch.setattr(Ends, "write", lambda *_: 1 / 0)
         aged.archive.expire(START + timedelta(days=1))
-    assert values(aged) == [2]
+    assert (values(aged), len(packs(data))) == ([NEW], 2)
     aged.archive.expire(START)
-    assert packs(data)[0].stat().st_size < size / 2
+    assert len(packs(data)) == 1
+    assert put(aged, OLD, len(OLDER)).duplicate
+
+
+def test_a_removed_file_leaves_few_bytes_and_in_the_end_none(opened, data, clock, monkeypatch):
+    def next_day(day):
+        clock.advance(days=1)
+        put(opened, lines([day * 86400]), filename=f"day{day}")
+        opened.archive.expire(clock() - timedelta(hours=12))
+
+    monkeypatch.setattr(retention, "REMEMBERED_DAYS", 2)
+    for n in range(100):
+        put(opened, lines([n]), filename=f"{n}.perflog")
+    next_day(1)
+    (ends,) = data.glob("archive/*.ends")
+    assert ends.stat().st_size < 100 * 70
+    next_day(2)
+    assert opened.archive.file_end(origin("7.perflog"))
+    next_day(3)
+    assert not opened.archive.file_end(origin("7.perflog")) and not ends.exists()
+    assert opened.archive.file_end(origin("day1"))
+    assert values(opened) == [3 * 86400]
+    opened.close()
+    assert list(verify(data, None)) == []
+
+
+def test_the_headers_that_the_last_release_left_are_compacted(data):
+    shutil.copytree(SAMPLES / "store-1", data)
+    with Store(data) as store:
+        store.start(keep_days=36500)
+    assert len(packs(data)) == len(packs(SAMPLES / "store-1")) - 1
+    reindex(data, None)
+    with Store(data) as store:
+        assert put(store, lines([1]), filename="expired.perflog").duplicate
 
 
 def test_a_cursor_can_tell_retention(aged):
@@ -123,5 +158,5 @@ def test_sequence_numbers_rise_when_the_clock_falls(aged, clock):
 
 
 def test_since_passes_over_segments_with_only_earlier_records(aged):
-    (segment,) = segments(aged.archive, since=START + timedelta(seconds=999))
-    assert segment.records == 900
+    found = segments(aged.archive, since=START + timedelta(seconds=999))
+    assert [segment.records for segment in found] == [900, 1]

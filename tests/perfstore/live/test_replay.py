@@ -131,7 +131,7 @@ def test_retention_past_a_cursor_is_told_once(tmp_path):
         first = list(parsed(lagging.read()))
         finished = first_cursor(store.archive, None)
         now += timedelta(days=2)
-        upload(store, lines(2000))
+        upload(store, lines(2000, day=27))
         store.archive.expire(now - timedelta(days=1))
 
         assert brief(drain(lagging))[-2:] == ["retention", 2000]
