@@ -1,0 +1,57 @@
+"""A seeded simulator of one compute element, healthy or with a known fault.
+
+It serves the demo, and scores the detector. None of its figures was ever measured.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from operator import attrgetter
+
+from perflog.internal.records.record import Record
+from perfstore.simulator.element import Element
+from perfstore.simulator.scenarios import SCENARIOS, Truth
+from perfstore.simulator.streams import Stream, streams
+
+__all__ = ["SCENARIOS", "Simulation", "Truth", "simulate"]
+
+
+@dataclass(frozen=True)
+class Simulation:
+    host: str
+    end: datetime
+    truth: Truth
+    streams: list[Stream]
+
+    def records(self) -> Iterator[Record]:
+        """Every record, in order of time."""
+        every = (record for stream in self.streams for record in stream.records(self.host))
+        return iter(sorted(every, key=attrgetter("time")))
+
+    def lines(self) -> bytes:
+        """The same as a perflog file, one series after another."""
+        return "".join(stream.lines(self.host) for stream in self.streams).encode()
+
+
+def simulate(
+    scenario: str,
+    seed: int,
+    *,
+    host: str = "ce.simulated.example",
+    end: datetime | None = None,
+    days: float = 14,
+    size: float | None = None,
+    hours_ago: float | None = None,
+    version: str = "6.21.0",
+) -> Simulation:
+    """`days` of one of the `SCENARIOS`, up to `end`, which is by default now.
+
+    The seed chooses the host's rhythm, noise and rates. It also chooses how many times slower the
+    fault makes it and when it begins, unless `size` and `hours_ago` say so.
+    """
+    end = end or datetime.now(UTC)
+    element = Element([seed, *scenario.encode()], end, days, size, hours_ago, version)
+    truth = SCENARIOS[scenario](element)
+    return Simulation(host, end, truth, list(streams(element)))
