@@ -7,9 +7,12 @@ from collections.abc import Generator
 from perflog.internal.errors import UsageError
 from perflog.internal.query.summary import Row
 from perfstore.findings.comparison import compare
+from perfstore.findings.model import Finding, Incident, Lead, Report, Verdict, incidents
 from perfstore.findings.scope import Queryable, Scope, is_
 from perfstore.findings.slowdowns import slowdowns
 from perfstore.index import Selection
+
+__all__ = ["Finding", "Incident", "Lead", "Report", "Verdict", "explain", "incidents"]
 
 
 def explain(

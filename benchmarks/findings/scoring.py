@@ -1,0 +1,69 @@
+"""Scores any detector's rows against what a simulation says is true."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+
+from perflog.internal.query.summary import Row
+from perflog.internal.records.record import parse_time
+from perfstore.simulator import SCENARIOS, Simulation, Truth, simulate
+
+PERIOD = timedelta(days=1)
+_NEAR = timedelta(minutes=30)
+_FIRST_END = datetime(2026, 3, 2, tzinfo=UTC)
+
+
+def simulations(seeds: range, only: Sequence[str] = ()) -> Iterator[tuple[str, Simulation]]:
+    """Every scenario with every seed. They end at all hours of all days of the week."""
+    for seed in seeds:
+        for number, name in enumerate(SCENARIOS):
+            if not only or name in only:
+                end = _FIRST_END + timedelta(minutes=5 * ((seed * 577 + number * 311) % 2016))
+                yield name, simulate(name, seed, host=f"{name}-{seed}.example", end=end)
+
+
+def marks(truth: Truth, rows: Sequence[Row]) -> dict[str, bool]:
+    """Whether the rows, worst first, got each thing right that the truth lets us ask.
+
+    A fault that was not found has neither its cause nor its onset right.
+    """
+    if truth.group != "fault":
+        return {truth.group: not rows}
+    right = [row for row in rows if _reports(row, truth)]
+    found = {"found": bool(right)}
+    if truth.cause or truth.params:
+        found["cause"] = bool(right) and _names_cause(right[0], truth)
+    if truth.onset:
+        onset = right and right[0].get("onset")
+        found["onset"] = bool(onset) and abs(parse_time(onset) - truth.onset) <= _NEAR
+    return found
+
+
+def _reports(row: Row, truth: Truth) -> bool:
+    """A row with no kind counts as whichever of `slower` and `drift` is right."""
+    kinds = [row["kind"]] if "kind" in row else ["slower", "drift"]
+    return truth.kind in kinds and (not truth.metrics or row["metric"] in truth.metrics)
+
+
+def _names_cause(row: Row, truth: Truth) -> bool:
+    if truth.params:
+        return row.get("params") == truth.params
+    return any(
+        name in truth.cause
+        for lead in row["moved_with"][:1]
+        for name in (lead["metric"], *(f"{lead['metric']}:{v}" for v in lead["params"].values()))
+    )
+
+
+class Tally:
+    """For each thing that is scored, how often it was asked and how often it was wrong."""
+
+    def __init__(self) -> None:
+        self.asked: Counter[str] = Counter()
+        self.wrong: Counter[str] = Counter()
+
+    def add(self, found: dict[str, bool]) -> None:
+        self.asked.update(found.keys())
+        self.wrong.update(name for name, right in found.items() if not right)

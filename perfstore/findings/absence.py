@@ -1,0 +1,75 @@
+"""Finds a timing that has stopped while its host goes on, and a host that has gone silent."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from perfstore.findings.arrays import Floats, Ints, Mask
+from perfstore.findings.episode import Episode
+from perfstore.findings.history import DAY, HOUR, WEEK, History
+from perfstore.findings.timings import MIN_STEPS, Timing
+
+#: A host's files arrive one by one and a quarter of an hour late, so a shorter pause is nothing.
+MIN_PAUSE = HOUR
+#: A pause that is over must have been this long to be worth a finding.
+_MIN_PAST_PAUSE = 6 * HOUR
+#: A stopped timing must have missed this many of the steps in which it usually has records.
+_MIN_MISSED = 10
+
+
+def stops(timing: Timing, first: int) -> Iterator[Episode]:
+    """The pauses that reach past step `first`, and are far longer than any that is usual.
+
+    Only the steps in which the host wrote something else count towards a pause.
+    """
+    history = timing.history
+    alive = history.alive
+    present = timing.counts[alive] > 0
+    seen = np.flatnonzero(present)
+    ends = np.append(seen[1:], len(alive))
+    pauses = ends - seen - 1
+    for number in np.flatnonzero(pauses >= _MIN_MISSED):
+        start, end = int(seen[number]) + 1, int(ends[number])
+        lasted = (alive[end - 1] - alive[start] + 1) * history.step
+        earlier = (alive[start] - alive[seen[0]]) * history.step
+        least = MIN_PAUSE if end == len(alive) else _MIN_PAST_PAUSE
+        if number < MIN_STEPS or alive[end - 1] < first or lasted < least:
+            continue
+        if earlier < DAY and present[seen[0] : start].mean() < 0.9:
+            continue  # It may be work that pauses every night.
+        share = _usual_share(history, alive[seen[0] : start], present[seen[0] : start])
+        expected = share[alive]
+        total = np.concatenate(([0], np.cumsum(expected)))
+        missed = total[ends] - total[seen + 1]
+        usual = np.sort(missed[:number])[-2 if earlier > WEEK else -1]
+        if missed[number] >= max(_MIN_MISSED, 2.5 * usual):
+            gains = np.where(present, -20, -np.log1p(-0.95 * expected))
+            score = missed[number] / _MIN_MISSED
+            yield Episode.of("stopped", timing, alive, gains, start, end, score)
+
+
+def _usual_share(history: History, at: Ints, present: Mask) -> Floats:
+    """For every step, the share of such steps that have records: by hour and kind of day."""
+    hour = (history.time_of_day * 24).astype(np.int64)
+    share = np.full(history.size, present.mean())
+    for slot in (hour, hour + 24 * history.weekend):
+        hits, steps = (np.bincount(slot[at], each, minlength=48)[slot] for each in (present, None))
+        share = (hits + share) / (steps + 1)
+    return share
+
+
+def patience(history: History) -> float:
+    """How many seconds without a record make this host silent. One with many gaps gets longer."""
+    pauses = np.sort(np.diff(history.alive)) * history.step
+    return max(MIN_PAUSE, 1.5 * float(pauses[-3])) if len(pauses) >= 3 else MIN_PAUSE
+
+
+def past_silences(history: History, first: int) -> Iterator[tuple[int, int]]:
+    """The first step and the end of each silence that is over, and reached past step `first`."""
+    alive = history.alive
+    least = max(_MIN_PAST_PAUSE, 2 * patience(history))
+    for number in np.flatnonzero(np.diff(alive) * history.step > least):
+        if alive[number + 1] > first and number >= MIN_STEPS:
+            yield int(alive[number]) + 1, int(alive[number + 1])

@@ -1,0 +1,105 @@
+"""Finds batch calls, probes and transfers that have begun to fail."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from perfstore.findings.arrays import Floats, best_stretch, quantile
+from perfstore.findings.episode import Episode
+from perfstore.findings.fit import MIN_EARLIER
+from perfstore.findings.history import History, Series
+from perfstore.findings.timings import Timing, whole
+
+#: Calls of one step fail together, so a step counts as at most this many.
+_MAX_CALLS_IN_STEP = 6
+#: The log odds that a stretch needs against the usual share of failures.
+_MIN_ODDS = 15.0
+_MIN_SHARE = 0.1
+_MIN_FAILED_STEPS = 3
+_MAX_EPISODES = 4
+
+
+def has_failed(series: Series) -> bool:
+    return (
+        series.metric == "transferfailed"
+        or series.params.get("exit", "0") != "0"
+        or series.params.get("status") in ("failed", "timeout")
+    )
+
+
+def attempts(history: History, timings: list[Timing]) -> Iterator[Timing]:
+    """The timings that have failures. Failed transfers are joined to those that completed."""
+    yield from (timing for timing in timings if any(map(has_failed, timing.parts)))
+    if failed := [each for each in history.selected if each.metric == "transferfailed"]:
+        parts = [*failed, *history.named("transfertime")]
+        yield whole(history, failed[0].system, "transferfailed", parts)
+
+
+def failed_counts(timing: Timing) -> Floats:
+    return timing.history.counts([part for part in timing.parts if has_failed(part)])
+
+
+def without_habitual(timing: Timing) -> Timing:
+    """Leave out commands that mostly fail from the start, as some do on a healthy host."""
+    parts = timing.parts
+    for split in timing.splits():
+        for one in split if "command" in split[0].params else ():
+            early = np.flatnonzero(one.counts)[: 2 * MIN_EARLIER]
+            if failed_counts(one)[early].sum() > one.counts[early].sum() / 2:
+                parts = [part for part in parts if not any(part is each for each in one.parts)]
+    return replace(timing, parts=parts)
+
+
+def failures(timing: Timing, first: int) -> Iterator[Episode]:
+    """The stretches that reach past step `first`, in which far more failed than is usual."""
+    at = np.flatnonzero(timing.counts)
+    shares = failed_counts(timing)[at] / timing.counts[at]
+    calls = np.minimum(timing.counts[at], _MAX_CALLS_IN_STEP)
+    if len(at) < MIN_EARLIER + _MIN_FAILED_STEPS or (shares > 0).sum() < _MIN_FAILED_STEPS:
+        return
+    free = np.arange(len(at)) >= MIN_EARLIER
+    for _ in range(_MAX_EPISODES):
+        # The two shares and the stretch depend on each other, so each is worked out in turn.
+        usual = _share(shares[: max(MIN_EARLIER, len(at) // 3)], calls)
+        raised = min(max(4 * usual, 2 * _MIN_SHARE), (1 + usual) / 2)
+        for _ in range(3):
+            gains = _gains(shares, calls, usual, raised)
+            start, end, odds = best_stretch(np.where(free, gains, -1e6))
+            if odds < _MIN_ODDS / 3:
+                return
+            usual, raised = _share(shares[:start], calls), _share(shares[start:end], calls[start:])
+        free[start:end] = False
+        score = odds / max(_MIN_ODDS, 2 * _usual_peak(timing, at[:start], gains[:start]))
+        if gains[end:].sum() > -6:
+            end = len(at)
+        if (
+            score >= 1
+            and raised >= max(min(3 * usual, (1 + usual) / 2), usual + _MIN_SHARE)
+            and (shares[start:end] > 0).sum() >= _MIN_FAILED_STEPS
+            and at[end - 1] >= first
+        ):
+            yield Episode.of("failing", timing, at, gains, start, end, score)
+
+
+def _share(shares: Floats, calls: Floats) -> float:
+    """The share that failed, kept off 0 and 1 by half a call each way."""
+    calls = calls[: len(shares)]
+    return float((shares @ calls + 0.5) / (calls.sum() + 1))
+
+
+def _gains(shares: Floats, calls: Floats, usual: float, raised: float) -> Floats:
+    """For each step, the log odds that calls fail at the share `raised` and not `usual`."""
+    usual = max(usual, 0.002)
+    raised = max(raised, usual)
+    failed, passed = math.log(raised / usual), math.log((1 - raised) / (1 - usual))
+    return calls * (shares * failed + (1 - shares) * passed)
+
+
+def _usual_peak(timing: Timing, at: np.ndarray, gains: Floats) -> float:
+    """The log odds that the worst stretch of many an earlier day reaches."""
+    days = np.split(gains, np.flatnonzero(np.diff(timing.history.day[at])) + 1)
+    return quantile(np.array([best_stretch(day)[2] for day in days]), 0.85)

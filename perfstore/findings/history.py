@@ -1,0 +1,94 @@
+"""One host's recent past as arrays: what the detector works on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from perfstore.findings.arrays import Floats, Ints
+
+MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 7 * 86400
+
+
+@dataclass(frozen=True)
+class Series:
+    """One metric with one set of parameters, in the steps in which it has records."""
+
+    system: str
+    metric: str
+    unit: str
+    params: dict[str, str]
+    #: The numbers of those steps, rising.
+    at: Ints
+    count: Floats
+    p50: Floats
+    p95: Floats
+
+
+class Upgrade(NamedTuple):
+    step: int
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class History:
+    host: str
+    #: The start of step 0 and the length of a step, in seconds, and the number of steps.
+    start: int
+    step: int
+    size: int
+    #: Timings and failures, with the samples that tell how busy the host was.
+    series: Sequence[Series]
+    #: What is to be judged: all of those, or what a filter leaves of them.
+    selected: Sequence[Series]
+    #: Reads all the host's samples. They are needed only once something is found.
+    samples: Callable[[], Sequence[Series]]
+    upgrades: Sequence[Upgrade] = ()
+
+    def named(self, metric: str) -> list[Series]:
+        return [series for series in self.series if series.metric == metric]
+
+    def time(self, step: float) -> datetime:
+        return datetime.fromtimestamp(self.start + int(step) * self.step, UTC)
+
+    def steps(self, seconds: float) -> int:
+        """How many steps last about that long, and at least one."""
+        return max(1, round(seconds / self.step))
+
+    def counts(self, series: Sequence[Series]) -> Floats:
+        """How many records the series have between them, in every step."""
+        total = np.zeros(self.size)
+        for each in series:
+            total[each.at] += each.count
+        return total
+
+    @cached_property
+    def alive(self) -> Ints:
+        """The steps in which the host wrote anything."""
+        return np.flatnonzero(self.counts(self.series))
+
+    @cached_property
+    def time_of_day(self) -> Floats:
+        """Each step's time in UTC, from 0 up to 1."""
+        return self._seconds % DAY / DAY
+
+    @cached_property
+    def weekend(self) -> Ints:
+        """1 for each step on a Saturday or Sunday. 1970 began on a Thursday."""
+        return ((self._seconds // DAY + 3) % 7 >= 5).astype(np.int64)
+
+    @cached_property
+    def day(self) -> Ints:
+        """Each step's day, from 0. Days are counted back from the end, so the last is whole."""
+        days_ago = np.arange(self.size)[::-1] * self.step // DAY
+        return np.asarray(days_ago[0] - days_ago)
+
+    @property
+    def _seconds(self) -> Ints:
+        return self.start + self.step * np.arange(self.size)

@@ -1,0 +1,83 @@
+"""What the detector made of a host's history, and the verdict that follows for any period."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from perfstore.findings.absence import MIN_PAUSE
+from perfstore.findings.model import Finding, Verdict, severity
+from perfstore.findings.sentences import duration, moment
+from perfstore.findings.timings import MIN_STEPS
+
+#: An all-clear needs records from this long before the period, or half its length if that is less.
+_MIN_HISTORY = timedelta(hours=6)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """It does not depend on when the period starts, so one serves many questions."""
+
+    findings: Sequence[Finding] = ()
+    #: The timings that had enough records and those that had not, each with its last time.
+    judged: Mapping[str, float] = field(default_factory=dict)
+    unjudged: Mapping[str, float] = field(default_factory=dict)
+    first_record: datetime | None = None
+    last_record: datetime | None = None
+    #: The host is silent once it has no record for this many seconds.
+    patience: float = MIN_PAUSE
+    upgrades: Sequence[tuple[datetime, str]] = ()
+    #: Why the detector gave up, if it did.
+    fault: str | None = None
+
+    def verdict(self, host: str, since: datetime, until: datetime, filtered: bool) -> Verdict:
+        """`filtered` says that a filter has narrowed the timings."""
+        last = self.last_record and min(self.last_record, until)
+        silent = last and (until - last).total_seconds() > self.patience
+        findings = [
+            finding
+            for finding in self.findings
+            if (finding.ended or (last if last and silent else until)) > since
+        ]
+        if last and silent:
+            findings.append(Finding(host, "silent", last))
+        judged, unjudged = (
+            sorted(name for name, time in timings.items() if time > since.timestamp())
+            for timings in (self.judged, self.unjudged)
+        )
+        return Verdict(
+            host,
+            tuple(sorted(findings, key=severity)),
+            None if findings else self._doubt(since, until, judged, unjudged, filtered),
+            len(judged),
+            tuple(unjudged),
+            last,
+            tuple(upgrade for upgrade in self.upgrades if upgrade[0] >= since),
+        )
+
+    def _doubt(
+        self,
+        since: datetime,
+        until: datetime,
+        judged: Sequence[str],
+        unjudged: Sequence[str],
+        filtered: bool,
+    ) -> str | None:
+        """Why the lack of findings is no all-clear."""
+        if self.fault:
+            return self.fault
+        if not self.first_record or not self.last_record or self.last_record <= since:
+            return "it has no records in the period"
+        if not judged and not unjudged:
+            matching = "no timing in the period matches the filter"
+            return matching if filtered else "it has no timings in the period"
+        if not judged:
+            return f"it has too few records: a timing needs them at {MIN_STEPS} different times"
+        if since - self.first_record < min(_MIN_HISTORY, (until - since) / 2):
+            return (
+                f"it has too little history: its timings begin at {moment(self.first_record)}, "
+                "so there is little or nothing before the period to compare with. Nothing stands "
+                f"out in the {duration(min(self.last_record, until) - self.first_record)} since"
+            )
+        return None

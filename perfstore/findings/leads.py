@@ -1,0 +1,212 @@
+"""Ranks the host's samples by how well their own change matches a finding's."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from perfstore.findings.arrays import (
+    Floats,
+    despiked,
+    median,
+    medians,
+    rank_correlation,
+    running_total,
+    spread,
+)
+from perfstore.findings.episode import Episode
+from perfstore.findings.history import HOUR, MINUTE, History, Series, Upgrade
+from perfstore.findings.model import MAX_LEADS, Lead
+from perfstore.findings.usual import rhythm
+
+#: These describe the host or the sampler, or only say again what another sample says.
+_NO_LEADS = (
+    *("probetiming", "arcversion", "opsys", "filesystem", "cpuinfo", "recordslost"),
+    *("dtrsize", "dtrthroughput", "filestransferred", "bytestransferred", "transferfailed"),
+    *("stagedfiles", "stagedbytes"),
+)
+#: These mostly echo another cause, so they rank lower.
+_ECHOES = ("loadavg", "arexheartbeat", "memfree", "arcjobs", "arcdtrs", "numberofdtr")
+#: Samples that can well slow the timings whose names hold one of these words.
+_BEARS_ON = {
+    "batchjobs": ("lrms", "submi", "probe", "jobhandling"),
+    "controldirfiles": ("scan", "controldir", "infosys"),
+    "controldirentries": ("scan", "controldir", "infosys"),
+    "deliveryload": ("transfer", "scheduler"),
+    "netthroughput": ("transfer", "scheduler"),
+}
+#: A sample must move by this share of its level, and by this many standard deviations.
+_MIN_CHANGE = 0.08
+_MIN_SCORE = 3.5
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A sample's claim to be a lead."""
+
+    sample: Sample
+    #: The step at which it changed, how clearly, and the rank that this earns it.
+    step: int
+    score: float
+    rank: float
+
+
+class Sample:
+    """One sampled series, filled in for every step."""
+
+    def __init__(self, history: History, series: Series) -> None:
+        self._history, self.series = history, series
+
+    @cached_property
+    def logs(self) -> Floats:
+        """Logarithms, padded so that a change from nothing to almost nothing is small."""
+        values = np.abs(self.series.p50)
+        whole = self.series.unit == "count" and bool((values == np.round(values)).all())
+        least = 2 if whole else 0.005 if self.series.unit == "ratio" else 1e-9
+        return np.log(values + max(0.05 * values.mean(), least))
+
+    @cached_property
+    def unusual(self) -> Floats:
+        """In every step, how far the sample is from its rhythm."""
+        at, logs = self.series.at, self.logs
+        left = logs - rhythm(self._history, at, logs, np.ones(len(at), bool))
+        # A level that changed for days leaves a false rhythm, which adds jumps and removes none.
+        if np.abs(np.diff(left)).mean() > 1.2 * np.abs(np.diff(logs)).mean():
+            left = logs
+        return np.interp(np.arange(self._history.size), at, despiked(left, 0))
+
+    def jump(self, onset: int, odds: Floats, width: int) -> Suspect | None:
+        """The change between the `width` steps before and after a step near the onset."""
+        total, size = running_total(self.unusual), self._history.size
+        steps = np.arange(1, size)
+        after, before = np.minimum(size - steps, width), np.minimum(steps, width)
+        jumps = (total[steps + after] - total[steps]) / after
+        jumps -= (total[steps] - total[steps - before]) / before
+        earlier = jumps[: max(onset - width, onset // 2, 1)]
+        jumps -= median(earlier)  # A sample that always grows has not jumped.
+        scatter = spread(earlier) + 0.015
+        near = np.flatnonzero((np.abs(steps - onset) <= width) | (odds[1:] > -4))
+        sizes = np.abs(jumps[near]) * np.sqrt(after[near] / width)
+        best = near[np.argmax(sizes)]
+        score = abs(jumps[best]) / scatter
+        if score < _MIN_SCORE or abs(jumps[best]) < _MIN_CHANGE:
+            return None
+        # A sample that rose slowly fits many onsets, and one that jumped fits only its own.
+        fitting = steps[near[sizes >= sizes.max() - max(scatter, 0.08 * sizes.max())]]
+        slack = self._history.steps(5 * MINUTE)
+        mismatch = -odds[max(0, fitting.min() - slack) : fitting.max() + slack + 1].max()
+        rank = math.log(min(score, 30)) + 0.3 * math.log(min(abs(jumps[best]), 3))
+        return Suspect(self, int(steps[best]), score, rank - min(mismatch / 4, 3))
+
+    def trend(self, episode: Episode) -> Suspect | None:
+        """How closely the sample's days follow those of a drifting timing."""
+        signal, day = episode.timing.signal, self._history.day
+        days = np.intersect1d(day[signal.at], day[self.series.at])
+        if len(days) < 5:
+            return None
+        own = medians(day[self.series.at], self.logs, day[-1] + 1)[days]
+        timing = medians(day[signal.at], signal.values, day[-1] + 1)[days]
+        change = abs(median(own[-3:]) - median(own[:3]))
+        if change < _MIN_CHANGE or not np.ptp(timing):
+            return None
+        closeness = abs(float(np.corrcoef(own, timing)[0, 1]))
+        rank = math.log(min(change, 1)) / 2 - math.log(1.02 - closeness) / 2
+        return Suspect(self, episode.onset, 0, rank) if closeness > 0.75 else None
+
+
+class Leads:
+    """Finds the leads for one host's findings."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+
+    @cached_property
+    def _samples(self) -> list[Sample]:
+        return [
+            Sample(self._history, series) for series in self._history.samples() if _may_lead(series)
+        ]
+
+    def upgrade_near(self, episode: Episode, odds: Floats) -> Upgrade | None:
+        """The upgrade at the onset. The sampler may see it late, and A-REX may restart late."""
+        slack = self._history.steps(12 * HOUR if episode.kind == "drift" else 30 * MINUTE)
+        for upgrade in reversed(self._history.upgrades):
+            step = upgrade.step
+            likely = episode.kind != "drift" and odds[max(0, step - 2) : step + 3].max() > -4
+            if likely or abs(step - episode.onset) <= slack:
+                return upgrade
+        return None
+
+    def suspects(self, episode: Episode, odds: Floats) -> list[Suspect]:
+        """The samples that changed at the episode's onset. `odds` says when that may have been."""
+        history, lasted = self._history, episode.end - episode.onset
+        width = max(min(lasted, history.steps(2 * HOUR), episode.onset // 4), 1)
+        found = (
+            sample.trend(episode)
+            if episode.kind == "drift"
+            else sample.jump(episode.onset, odds, width)
+            for sample in self._samples
+            if sample.series.at[-1] >= episode.onset
+        )
+        return [suspect for suspect in found if suspect]
+
+
+def ranked(suspects: Sequence[Suspect], episode: Episode) -> list[Suspect]:
+    """The few likeliest for this timing, with one series at most of each metric."""
+    ranks = sorted(((each.rank + _prior(each, episode), each) for each in suspects), key=_falling)
+    best: dict[str, Suspect] = {}
+    for rank, suspect in ranks:
+        if rank > max(ranks[0][0] - 2.5, -0.5):
+            best.setdefault(suspect.sample.series.metric, suspect)
+    return list(best.values())[:MAX_LEADS]
+
+
+def _falling(pair: tuple[float, Suspect]) -> float:
+    return -pair[0]
+
+
+def _prior(suspect: Suspect, episode: Episode) -> float:
+    series, timing = suspect.sample.series, episode.timing
+    if any(series.params.get(name, value) != value for name, value in timing.params.items()):
+        return -math.inf  # It is the load on another delivery host, for instance.
+    bears = any(word in timing.metric.lower() for word in _BEARS_ON.get(series.metric, ()))
+    return 0.6 * bears - 1.2 * (series.metric in _ECHOES)
+
+
+def _may_lead(series: Series) -> bool:
+    return (
+        series.metric not in _NO_LEADS
+        and series.params.get("mode") != "idle"
+        and not (series.metric == "loadavg" and series.params.get("period") == "15m")
+        and len(series.at) >= 6
+        and bool(np.ptp(series.p50))
+    )
+
+
+def as_lead(series: Series, episode: Episode, at: np.ndarray, values: Floats) -> Lead:
+    """The figures of a lead. `values` is what went wrong, in the steps `at`."""
+    history = episode.timing.history
+    onset, end = episode.onset, episode.end
+    first = onset - max(end - onset, history.steps(4 * HOUR))
+    split = max(1, int(np.searchsorted(series.at, onset)))
+    earliest, last = np.searchsorted(series.at, (first, end))
+    before = series.p50[min(earliest, split - 1) : split]
+    after = series.p50[min(split, len(series.at) - 1) : max(last, split + 1)]
+    shown = (at >= first) & (at < end)
+    at, values = at[shown], values[shown]
+    levels = np.interp(at, series.at, series.p50)
+    overall = rank_correlation(values, levels)
+    sides = list(_sides(at, onset))
+    within = sum(rank_correlation(values[side], levels[side]) * side.mean() for side in sides)
+    in_step = bool(within * math.copysign(1, overall) * math.sqrt(len(at)) > 3)
+    figures = float(np.median(before)), float(np.median(after))
+    return Lead(
+        series.metric, series.params, series.unit, *figures, round(overall, 3), in_step, len(at)
+    )
+
+
+def _sides(at: np.ndarray, onset: int) -> Iterator[np.ndarray]:
+    yield from (side for side in (at < onset, at >= onset) if side.any())

@@ -1,0 +1,142 @@
+"""Findings in plain sentences. The text holds names that hosts chose, so callers must escape it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta, timezone, tzinfo
+
+from perflog.internal.records.units import readable
+from perfstore.findings.model import Finding, Incident, Lead, Verdict, incidents
+
+_MAX_OTHER_FINDINGS = 6
+_MAX_NAME = 80
+
+#: Plain words for the samples that are often leads. A name in braces is one of their parameters.
+_SAMPLES = {
+    "arccpuusage": "the CPU use of {process}",
+    "arcdtrs": "the number of transfers in state {state}",
+    "arcjobs": "the number of ARC jobs in state {state}",
+    "arcmemory": "the memory of {process}",
+    "arexheartbeat": "the age of A-REX's heartbeat",
+    "batchjobs": "the number of batch jobs in state {state}",
+    "controldirfiles": "the number of files in the control directory",
+    "cpuusage": "the CPU's {mode} share",
+    "deliveryload": "the load on {deliveryhost}",
+    "diskfree": "free space under {path}",
+    "diskused": "used space under {path}",
+    "fslatency": "file system latency under {path}",
+    "inodesfree": "the number of free inodes under {path}",
+    "loadavg": "the load average",
+    "memavailable": "available memory",
+    "memfree": "free memory",
+    "numberofdtr": "the number of transfer requests",
+    "pressure": "{resource} pressure",
+    "swapused": "swap in use",
+}
+
+
+def headline(incident: Incident, zone: tzinfo = timezone.utc) -> str:
+    """One line: the host, and the worst of the incident's findings."""
+    return f"{incident.host}: {describe(incident.worst, zone)}"
+
+
+def details(incident: Incident, zone: tzinfo = timezone.utc) -> list[str]:
+    """The sentences that follow the headline: the other findings, and then the leads."""
+    others = incident.findings[1:]
+    lines = [f"Also, {describe(finding, zone)}" for finding in others[:_MAX_OTHER_FINDINGS]]
+    if rest := others[_MAX_OTHER_FINDINGS:]:
+        lines.append(f"The incident has {len(rest)} more, which are smaller.")
+    labels = ["Likeliest lead"] + ["Other lead"] * len(incident.leads)
+    lines += [f"{label}: {describe_lead(lead)}." for label, lead in zip(labels, incident.leads)]
+    if not incident.leads and incident.worst.kind != "silent":
+        lines.append("No host sample moved with it.")
+    return lines
+
+
+def paragraphs(findings: Iterable[Finding], zone: tzinfo = timezone.utc) -> Iterator[str]:
+    """Lines for a terminal, one incident at a time."""
+    found = incidents(findings)
+    for number, incident in enumerate(found):
+        if number:
+            yield ""
+        yield headline(incident, zone)
+        yield from (f"    {line}" for line in details(incident, zone))
+    if any(incident.leads for incident in found):
+        yield from ("", "A lead moved at the same time. That shows correlation, not cause.")
+
+
+def subject(finding: Finding) -> str:
+    """`lrmscalltiming (squeue)`, or the host's name for a silent host."""
+    return _named(finding.metric or finding.host, finding.params)
+
+
+def describe(finding: Finding, zone: tzinfo = timezone.utc) -> str:
+    """One finding as a sentence that follows its host's name."""
+    name, onset = subject(finding), moment(finding.onset, zone)
+    before, after = finding.before or {}, finding.after or {}
+    when = f"since {onset}"
+    if finding.ended:
+        when = f"for {duration(finding.ended - finding.onset)} from {onset}"
+    if finding.kind == "silent":
+        return f"the host {'was' if finding.ended else 'has been'} silent {when}."
+    if finding.kind == "stopped":
+        had = "had" if finding.ended else "has had"
+        return f"{name} {had} no records {when}, though the host's other records went on."
+    if finding.kind == "failing":
+        name = _named("transfers", finding.params) if finding.metric == "transferfailed" else name
+        share, usual = (readable(round(side["failed"], 3), "ratio") for side in (after, before))
+        whole = name if finding.metric == "transferfailed" else f"the runs of {name}"
+        failed = "failed" if finding.ended else "have failed"
+        return f"{share} of {whole} {failed} {when} (usually {usual})."
+    ratio, statistic = finding.ratio or 1, finding.statistic or "p50"
+    times = f"{ratio:,.0f} times" if ratio >= 10 else f"{ratio:.1f} times"
+    levels = f"{readable(after[statistic], 's')}, usually {readable(before[statistic], 's')}"
+    if statistic == "p95":
+        name = f"the slow tail (p95) of {name}"
+    if finding.kind == "drift":
+        day = f"{finding.onset.astimezone(zone):%-d %b}"
+        return f"{name} has grown slower day by day since about {day}: {times} so far ({levels})."
+    return f"{name} {'was' if finding.ended else 'has been'} {times} slower {when} ({levels})."
+
+
+def describe_lead(lead: Lead) -> str:
+    """`the CPU's iowait share rose from 1.2 % to 31 %`."""
+    if lead.metric == "arcversion":
+        old, new = (lead.params.get(name, "?")[:_MAX_NAME] for name in ("previous", "version"))
+        return f"ARC went from version {old} to {new}"
+    try:
+        name = _SAMPLES[lead.metric].format_map(lead.params)
+    except KeyError:
+        name = _named(lead.metric, lead.params)
+    before, after = readable(lead.before, lead.unit), readable(lead.after, lead.unit)
+    return f"{name} {'rose' if lead.after > lead.before else 'fell'} from {before} to {after}"
+
+
+def describe_verdict(verdict: Verdict, zone: tzinfo = timezone.utc) -> str:
+    """One line for a host, whatever its state."""
+    if verdict.findings:
+        return headline(verdict.incidents[0], zone)
+    if verdict.reason:
+        return f"{verdict.host}: could not tell, because {verdict.reason}."
+    timings = f"{verdict.judged} timing{'s' * (verdict.judged != 1)}"
+    rest = f" {len(verdict.unjudged)} more had too few records." if verdict.unjudged else ""
+    return f"{verdict.host}: nothing slowed, stopped or began to fail, in {timings}.{rest}"
+
+
+def moment(time: datetime, zone: tzinfo = timezone.utc) -> str:
+    return f"{time.astimezone(zone):%-d %b %H:%M %Z}"
+
+
+def duration(length: timedelta) -> str:
+    """`45 min`, `3.5 h` or `12 days`."""
+    seconds = length.total_seconds()
+    if seconds < 90 * 60:
+        return f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min"
+    return (
+        f"{round(seconds / 3600, 1):g} h" if seconds < 48 * 3600 else f"{seconds / 86400:.0f} days"
+    )
+
+
+def _named(name: str, params: dict[str, str]) -> str:
+    values = ", ".join(value[:_MAX_NAME] for value in params.values())
+    return f"{name[:_MAX_NAME]} ({values})" if values else name[:_MAX_NAME]

@@ -1,0 +1,149 @@
+"""Which series are timings, and how each becomes one signal that a change of mix leaves alone."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from perfstore.findings.arrays import Floats, Ints, median
+from perfstore.findings.history import History, Series
+
+#: A timing needs records in this many steps to be judged.
+MIN_STEPS = 12
+#: These parameters say how a call ended, and not what it was.
+_OUTCOMES = ("exit", "status")
+#: These parameters name the work itself, so a finding gives them even if they have one value.
+_NAMING = ("command", "probe", "stage", "phase")
+#: These stages are the job's own work, or hold it.
+_USERS_STAGES = ("queue", "run", "batch")
+_MIN_STEPS_OF_PART = 6
+_MAX_VALUES = 50
+#: With fewer records in a step, its p95 says more about their number than about the tail.
+_MIN_RECORDS_FOR_TAIL = 20
+
+
+def is_timing(series: Series) -> bool:
+    """Whether the series says how long the host's own work took."""
+    if series.system == "sysinfo":
+        return series.metric == "probetiming"
+    return (
+        series.unit == "s"
+        and series.system != "jobmon"
+        and series.metric != "jobturnaround"
+        and not (series.metric == "jobstage" and series.params.get("stage") in _USERS_STAGES)
+    )
+
+
+@dataclass(frozen=True)
+class Signal:
+    """The logarithm of a timing over its own level, in the steps in which it has records."""
+
+    at: Ints
+    values: Floats
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class Timing:
+    """One metric, or as much of it as has the parameters `params`."""
+
+    history: History
+    system: str
+    metric: str
+    parts: Sequence[Series]
+    params: dict[str, str]
+    statistic: str = "p50"
+
+    def splits(self) -> Iterator[list[Timing]]:
+        """For each parameter that has several values, the timing of each value."""
+        for name in sorted({name for part in self.parts for name in part.params}):
+            by_value = defaultdict(list)
+            for part in self.parts:
+                by_value[part.params.get(name)].append(part)
+            if len(by_value) > 1 and name not in _OUTCOMES:
+                split = [
+                    replace(self, parts=parts, params={**self.params, name: value})
+                    for value, parts in by_value.items()
+                    if value is not None
+                ]
+                yield sorted(split, key=lambda timing: -timing.counts.sum())[:_MAX_VALUES]
+
+    def tail(self) -> Timing | None:
+        """The same timing judged by its p95, if its steps have enough records for that."""
+        parts = [part for part in self.parts if median(part.count) >= _MIN_RECORDS_FOR_TAIL]
+        return replace(self, parts=parts, statistic="p95") if parts else None
+
+    @cached_property
+    def counts(self) -> Floats:
+        return self.history.counts(self.parts)
+
+    @cached_property
+    def signal(self) -> Signal:
+        """What is judged: seconds, or for transfers seconds for each unit of work."""
+        if self.metric == "transfertime" and (speeds := self._beside("dtrthroughput")):
+            return self._pooled([replace(each, p50=1 / _positive(each.p50)) for each in speeds])
+        if self.metric == "schedulertime" and (transfers := self._beside("transfertime")):
+            return self._pooled(list(_quotients(self.parts, transfers)))
+        return self.seconds
+
+    @cached_property
+    def seconds(self) -> Signal:
+        return self._pooled(self.parts)
+
+    def _beside(self, metric: str) -> list[Series]:
+        """Another metric's series for the same delivery hosts, if it has most of the records."""
+        own = [part.params for part in self.parts]
+        found = [series for series in self.history.named(metric) if series.params in own]
+        enough = self.history.counts(found).sum() >= self.counts.sum() / 2
+        return found if enough and self.statistic == "p50" else []
+
+    def _pooled(self, parts: Sequence[Series]) -> Signal:
+        """Each part is held against its own level, so more of a slow part is no slowdown."""
+        sums, weights = np.zeros((2, self.history.size))
+        known = [part for part in parts if len(part.at) >= _MIN_STEPS_OF_PART]
+        # If a parameter hardly ever repeats, its values have no level of their own.
+        split = 2 * sum(len(part.at) for part in known) >= sum(len(part.at) for part in parts)
+        for part in known if split else parts:
+            logs = np.log(_positive(getattr(part, self.statistic)))
+            level = median(logs[: max(len(logs) // 2, _MIN_STEPS_OF_PART)]) if split else 0
+            sums[part.at] += part.count * (logs - level)
+            weights[part.at] += part.count
+        at = np.flatnonzero(weights)
+        # Records of one step are slow together, so many of them count for little more than a few.
+        return Signal(at, sums[at] / weights[at], weights[at] / (weights[at] + 3))
+
+
+def timings(history: History) -> list[Timing]:
+    by_name = defaultdict(list)
+    for series in filter(is_timing, history.selected):
+        by_name[series.system, series.metric].append(series)
+    return [whole(history, *name, parts) for name, parts in sorted(by_name.items())]
+
+
+def whole(history: History, system: str, metric: str, parts: Sequence[Series]) -> Timing:
+    params = {
+        name: value
+        for name, value in parts[0].params.items()
+        if name in _NAMING and all(part.params.get(name) == value for part in parts)
+    }
+    return Timing(history, system, metric, parts, params)
+
+
+def _positive(values: Floats) -> Floats:
+    """ARC's scripts round to the millisecond, so a step can take 0 s. It counts as half of that."""
+    above = values[values > 0]
+    least = min(0.0005, above.min() / 2) if len(above) else 0.0005
+    return np.where(values > 0, np.clip(values, 1e-30, 1e30), least)
+
+
+def _quotients(parts: Sequence[Series], divisors: Sequence[Series]) -> Iterator[Series]:
+    for part in parts:
+        for divisor in (each for each in divisors if each.params == part.params):
+            at, own, other = np.intersect1d(part.at, divisor.at, True, return_indices=True)
+            if len(at):
+                p50 = _positive(part.p50[own]) / _positive(divisor.p50[other])
+                yield replace(part, at=at, count=part.count[own], p50=p50, p95=p50)
