@@ -44,6 +44,7 @@ interop: .venv/has-dev peers
 
 # ARC 7 with Slurm and with HTCondor, in a Debian 13 root that the first run builds.
 arc7: .venv/has-dev peers
+	$(MAKE) packages ONLY=debian13
 	$(BIN)/python -m tests.arc7.root
 	$(BIN)/pytest tests/arc7
 
