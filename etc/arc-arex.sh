@@ -1,21 +1,22 @@
 # shellcheck shell=bash
-# Switches on the perflog writers of ARC 6 and 7 when [custom:perflog] in arc.conf says
-# enable_perflog_reporting = yes. Put this line in /etc/default/arc-arex (Debian) or
-# /etc/sysconfig/arc-arex (EL), which A-REX's start script reads, and restart A-REX:
+# Times ARC 6 and 7 when [custom:perflog] in arc.conf says enable_perflog_reporting = yes.
+# `perforator enable` makes A-REX's start script read this file, through a line in
+# /etc/default/arc-arex (Debian) or /etc/sysconfig/arc-arex (EL). Then restart A-REX.
 #
-#   . /opt/arc-perflog/share/arc-perflog/etc/arc-arex.sh
+# Each of these, on a line above that one, leaves a part of ARC alone:
 #
-# With PERFLOG_BATCH_SCRIPTS=no on a line above it, ARC's batch system scripts record nothing.
+#   PERFLOG_BATCH_SCRIPTS=no    the submit, cancel and scan scripts
+#   PERFLOG_INFOSYS=no          the information provider
 #
-# ARC's validator rejects those writers' own settings in arc.conf. But A-REX runs on an expanded
-# copy of arc.conf, so this file adds them to the copy and to the environment, after validation.
+# ARC's validator rejects the settings of ARC's own writers in arc.conf. But A-REX runs on an
+# expanded copy of arc.conf, so this file adds them to the copy, after validation.
 
 # Print the last value of option $1 in [custom:perflog], from arc.conf and then arc.conf.d.
 # shellcheck disable=SC2016
 _perflog_option() {
     find -L "$ARC_CONFIG.d" -name '*.conf' -type f -print0 2>/dev/null | LC_ALL=C sort -z |
         LC_ALL=C xargs -0 awk -v option="$1" '
-            FNR == 1 { ours = 0 }
+            FNR == 1 { ours = 0; sub(/^\357\273\277/, "") }
             { gsub(/^[ \t]+|[ \t\r]+$/, "") }
             /^\[/ { ours = /^\[custom[ \t]*:[ \t]*perflog[ \t]*\]$/ }
             ours && sub("^" option "[ \t]*=[ \t]*", "") {
@@ -27,6 +28,11 @@ _perflog_option() {
 
 _perflog_switch_on() {
     local switch directory
+    local -l scripts=${PERFLOG_BATCH_SCRIPTS:-yes} provider=${PERFLOG_INFOSYS:-yes}
+    # A-REX's helpers are given the copy, and follow `path` to the file that holds the switch.
+    # `perforator check` reads the other two.
+    printf '%s\n' '[custom:perflog-origin]' "path=$ARC_CONFIG" \
+        "perflog_batch_scripts=$scripts" "perflog_infosys=$provider" >> "$ARC_RUNTIME_CONFIG"
     switch=$(_perflog_option enable_perflog_reporting)
     case ${switch,,} in
         yes | expert-debug-on) ;;
@@ -34,21 +40,45 @@ _perflog_switch_on() {
     esac
     directory=$(_perflog_option perflogdir)
     directory=${directory:-/var/log/arc/perfdata}
+    if [[ $directory != /* ]]; then
+        echo "arc-perflog: perflogdir = $directory is not an absolute path; nothing is timed" >&2
+        return
+    fi
 
     # ARC does not make the directory, and drops its records in silence without one.
     if [ ! -e "$directory" ]; then
         install -d -m 0750 ${USERNAME:+-o "$USERNAME"} "$directory" || return
     fi
     printf '[common/perflog]\nperflogdir=%s\n' "$directory" >> "$ARC_RUNTIME_CONFIG"
-    if [ "${PERFLOG_BATCH_SCRIPTS:-yes}" != no ]; then
-        export CONFIG_enable_perflog_reporting=expert-debug-on CONFIG_perflogdir="$directory"
+    [[ $scripts == no && $provider == no ]] || _perflog_hook "$directory" "$scripts" "$provider"
+}
+
+# PERFLOGDIR SCRIPTS PROVIDER: give A-REX the mirror of ARC that arex-hooks/install.pl describes.
+# shellcheck disable=SC2154
+_perflog_hook() {
+    local name mirror channel holder
+    name=$(basename "$ARC_RUNTIME_CONFIG" .cfg)
+    mirror=/var/spool/arc-perflog/$name channel=/run/arc-perflog/$name
+    if ! /usr/bin/perl "$_perflog_etc/arex-hooks/install.pl" --arc "$ARC_LOCATION" \
+        --config "$ARC_RUNTIME_CONFIG" --user "${USERNAME:-root}" --perflogdir "$1" \
+        --mirror "$mirror" --channel "$channel" --scripts "$2" --provider "$3" --trial-uid 65534
+    then
+        echo "arc-perflog: A-REX starts without the hooks for its scripts and its provider" >&2
+        return
+    fi
+    export ARC_LOCATION=$mirror
+    if [ -p "$channel/pipe" ]; then
+        # A pipe keeps its content only while it is open, so A-REX inherits this descriptor.
+        # shellcheck disable=SC2034
+        command exec {holder}<> "$channel/pipe" && "$channel/record" collect
     fi
 }
 
 # The start script ends with "exec arched ...", so a function named exec runs just before A-REX,
 # and starts it whatever went wrong. The init script reads this file too, but has no expanded copy.
 if [ -n "${BASH_VERSION:-}" ] && [ ! -o posix ]; then
-    eval 'exec() {
+    eval '_perflog_etc=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+    exec() {
         [ ! -f "${ARC_RUNTIME_CONFIG:-}" ] || _perflog_switch_on
         builtin exec "$@"
     }'

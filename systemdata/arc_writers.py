@@ -1,38 +1,46 @@
-"""Which of ARC's own perflog writers are silent on this host, and why."""
+"""Which parts of ARC are not being timed on this host, and why."""
 
 from __future__ import annotations
 
+import grp
 import os
+import pwd
 import re
 from pathlib import Path
 from typing import NamedTuple
 
-import psutil
-
-from perflog.internal.config.arcconf import ArcConf, read_arcconf
 from perflog.internal.config.fields import DEFAULT_DIRECTORY
 from perflog.internal.config.load import Config
 from perflog.internal.errors import describe
-from systemdata.probes import arcversion
+from systemdata.probes import arcversion, jobusers
+from systemdata.running_arex import (
+    STALL_SECONDS,
+    RunningArex,
+    find_arex,
+    heartbeat_age,
+    staging_writes,
+)
 from systemdata.sampler import Sampler
 
+_NAMES = ("A-REX", "data staging", "batch system scanner", "job submission", "information system")
 _UNTIMED_BACK_ENDS = ("boinc", "fork", "slurmpy")
-_SOURCE_HOOK = (
-    "source share/arc-perflog/etc/arc-arex.sh from /etc/default/arc-arex or"
-    " /etc/sysconfig/arc-arex, and restart A-REX"
-)
+# Where `etc/arc-arex.sh` notes, in A-REX's copy of arc.conf, what it was told to do.
+_HOOK_BLOCK = "custom:perflog-origin"
+_READ_THE_LOG = "read A-REX's log, and restart A-REX if it hangs"
 
 
 class Silence(NamedTuple):
     """Why a writer writes nothing."""
 
     cause: str
-    #: What the administrator can do, or `None` if this version of ARC cannot be made to write.
+    #: What the administrator can do, or `None` if it cannot be timed or was switched off by choice.
     remedy: str | None = None
+    #: Whether A-REX runs with older settings than the host's, so that a restart is the remedy.
+    needs_restart: bool = False
 
 
 class ArcWriter(NamedTuple):
-    """One part of ARC that can write records by itself."""
+    """One part of ARC that writes records, by itself or through a hook."""
 
     name: str
     #: `None` while it is writing.
@@ -43,30 +51,104 @@ def arc_writers(config: Config) -> list[ArcWriter]:
     """Each writer of the running A-REX, whose settings may be older than arc.conf's, if any."""
     if config.controldir is None:
         return []
-    version = _version(config)
-    if "arex" in config.arc.blocks:
-        service, scripts = _silences_since_arc6(config)
-        staging = service
-    else:
-        service, staging, scripts = _silences_in_arc5(config, version)
+    silences = _since_arc6(config) if "arex" in config.arc.blocks else _in_arc5(config)
     if config.lrms in _UNTIMED_BACK_ENDS:
-        scripts = Silence(f"ARC's {config.lrms} back end has no timers")
-    scanner = scripts
-    if config.lrms == "condor" and version >= (7,):
-        scanner = Silence("ARC 7 has no timers in its HTCondor scanner")
-    if scripts is None and config.group is None:
-        scripts = Silence(
-            "submit scripts run as the job's user, who may not write to the perflog directory",
-            "set perflog_group to a group that holds the job users",
-        )
-    infosys = Silence("ARC's converter from profiles to records has done nothing since ARC 6.4")
-    return [
-        ArcWriter("A-REX", service),
-        ArcWriter("data staging", staging),
-        ArcWriter("batch system scanner", scanner),
-        ArcWriter("job submission", scripts),
-        ArcWriter("information system", infosys),
-    ]
+        silences[2:4] = [Silence(f"ARC's {config.lrms} back end has no timers")] * 2
+    return list(map(ArcWriter, _NAMES, silences))
+
+
+def _since_arc6(config: Config) -> list[Silence | None]:
+    try:
+        arex = find_arex(config)
+        if arex is not None:
+            return _of_running(config, arex)
+        silence = Silence("A-REX is not running", "start A-REX")
+    except PermissionError:
+        silence = Silence("cannot tell how A-REX was started", "run this as root")
+    except OSError as error:
+        silence = Silence(f"cannot tell how A-REX was started: {describe(error)}", "restart A-REX")
+    return [silence] * len(_NAMES)
+
+
+def _of_running(config: Config, arex: RunningArex) -> list[Silence | None]:
+    if shared := _shared_silence(config, arex):
+        return [shared] * len(_NAMES)
+    service, staging = _stalls(config, arex)
+    is_hooked = re.search(r"(?m)^_perflog_lrms='\w", arex.hook("scan_common.sh"))
+    scripts = None if is_hooked else _unhooked(arex, "PERFLOG_BATCH_SCRIPTS")
+    provider = None if arex.hook("CEinfo.pl") else _unhooked(arex, "PERFLOG_INFOSYS")
+    # A-REX starts the scripts and the provider, so they stop when it does.
+    submission = scripts or service or _closed_channel(config)
+    return [service, staging, scripts or service, submission, provider or service]
+
+
+def _shared_silence(config: Config, arex: RunningArex) -> Silence | None:
+    if not arex.settings.blocks.get("common/perflog"):
+        if not config.enabled:
+            return Silence("reporting is switched off", "set enable_perflog_reporting = yes")
+        remedy = "run `perforator enable`, which adds arc-arex.sh to its start, and restart A-REX"
+        return Silence("A-REX was started without this writer", remedy, needs_restart=True)
+    if arex.is_suspended:
+        return Silence("A-REX's process is suspended", "send it SIGCONT, or restart A-REX")
+    directory = arex.settings.value("perflogdir", "common/perflog")
+    return _other_directory(config, directory) or _not_writable(config.directory, arex.uid)
+
+
+def _stalls(config: Config, arex: RunningArex) -> tuple[Silence | None, Silence | None]:
+    """Whether A-REX's main loop and its data staging, which are two threads, have stopped."""
+    staging = None
+    if not staging_writes(config.directory):
+        cause = f"{config.directory}/data.perflog has had no line from it for {STALL_SECONDS} s"
+        staging = Silence(cause, f"check that the disk has room, {_READ_THE_LOG}")
+    # An idle main loop sleeps for its wakeupperiod, unless the whole process is in doubt.
+    period = arex.settings.value("wakeupperiod", "arex") or ""
+    limit = STALL_SECONDS + (0 if staging else 2 * int(period if period.isdecimal() else 180))
+    age = heartbeat_age(config)
+    if age is None:
+        return staging, staging
+    if age > limit:
+        return Silence(f"A-REX's last heartbeat was {age:.0f} s ago", _READ_THE_LOG), staging
+    return None, staging
+
+
+def _unhooked(arex: RunningArex, switch: str) -> Silence:
+    setting = arex.settings.value(switch.lower(), _HOOK_BLOCK)
+    if setting == "no":
+        return Silence(f"A-REX was started with {switch}=no")
+    if setting is None:
+        cause = "A-REX was started with an earlier release's hook, which has none for this"
+        return Silence(cause, "restart A-REX", needs_restart=True)
+    remedy = "mend what A-REX's start script printed after `arc-perflog:`, and restart A-REX"
+    return Silence("its hook could not be installed when A-REX started", remedy)
+
+
+def _closed_channel(config: Config) -> Silence | None:
+    try:
+        # This fails unless some process holds the pipe open for reading.
+        os.close(os.open(jobusers.channel_of(config) / "pipe", os.O_WRONLY | os.O_NONBLOCK))
+    except OSError as error:
+        return Silence(f"the job users' channel is closed: {describe(error)}", "restart A-REX")
+    return None
+
+
+def _in_arc5(config: Config) -> list[Silence | None]:
+    service, staging, scripts = _switches_in_arc5(config, _version(config))
+    provider = Silence("the information provider is timed only in ARC 6 and 7")
+    return [service, staging, scripts, scripts or _shut_out_users(config), provider]
+
+
+def _shut_out_users(config: Config) -> Silence | None:
+    """A-REX runs a submit script as the job's user, without that user's supplementary groups."""
+    try:
+        group = grp.getgrnam(config.group or "")
+        if all(pwd.getpwnam(name).pw_gid == group.gr_gid for name in group.gr_mem):
+            return None
+    except KeyError:
+        pass
+    return Silence(
+        "submit scripts run as the job's user, who may not write to the perflog directory",
+        "set perflog_group to the job users' primary group",
+    )
 
 
 def _version(config: Config) -> tuple[int, ...]:
@@ -76,7 +158,7 @@ def _version(config: Config) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", text)[:3]))
 
 
-def _silences_in_arc5(
+def _switches_in_arc5(
     config: Config, version: tuple[int, ...]
 ) -> tuple[Silence | None, Silence | None, Silence | None]:
     switch = config.arc.value("enable_perflog_reporting", "common")
@@ -95,66 +177,6 @@ def _silences_in_arc5(
     return service, staging, Silence(unsafe)
 
 
-class _RunningArex(NamedTuple):
-    """The settings, environment and user that A-REX was started with."""
-
-    settings: ArcConf
-    environ: dict[str, str]
-    uid: int
-
-
-def _silences_since_arc6(config: Config) -> tuple[Silence | None, Silence | None]:
-    arex = _find_arex(config)
-    if isinstance(arex, Silence):
-        return arex, arex
-
-    def script_setting(name: str) -> str | None:
-        return arex.settings.value(name, "common") or arex.environ.get(f"CONFIG_{name}")
-
-    def silence(switched_on: bool, directory: str | None) -> Silence | None:
-        if switched_on:
-            return _other_directory(config, directory) or _not_writable(config.directory, arex.uid)
-        if not config.enabled:
-            return Silence("reporting is switched off", "set enable_perflog_reporting = yes")
-        return Silence("A-REX was started without this writer", _SOURCE_HOOK)
-
-    block = "common/perflog"
-    return (
-        silence(bool(arex.settings.blocks.get(block)), arex.settings.value("perflogdir", block)),
-        silence(
-            script_setting("enable_perflog_reporting") == "expert-debug-on",
-            script_setting("perflogdir"),
-        ),
-    )
-
-
-def _find_arex(config: Config) -> _RunningArex | Silence:
-    pidfile = Path(config.arc.value("pidfile", "arex") or "/run/arched-arex.pid")
-    try:
-        process = _arex_process(config, pidfile)
-        # The start script expands arc.conf into this file, and A-REX reads only that.
-        settings = read_arcconf(pidfile.with_suffix(".cfg"))
-        return _RunningArex(settings, process.environ(), process.uids().effective)
-    except (PermissionError, psutil.AccessDenied):
-        return Silence("cannot tell how A-REX was started", "run this as root")
-    except (FileNotFoundError, ValueError, psutil.Error):
-        return Silence("A-REX is not running", "start A-REX")
-    except OSError as error:
-        return Silence(f"cannot tell how A-REX was started: {describe(error)}", "restart A-REX")
-
-
-def _arex_process(config: Config, pidfile: Path) -> psutil.Process:
-    user = (config.arc.value("user", "arex") or "root").partition(":")[0]
-    if user == "root" or pidfile.exists():
-        candidates = [psutil.Process(int(pidfile.read_text()))]
-    else:  # A-REX gives up root first, and then may not write its pid file in /run.
-        everyone = psutil.process_iter(["username"])
-        candidates = [process for process in everyone if process.info["username"] == user]
-    # ARC 6's web service is an arched too, but never has the batch scripts' settings.
-    archeds = (process for process in candidates if process.name() == "arched")
-    return max(archeds, key=lambda process: "CONFIG_perflogdir" in process.environ())
-
-
 def _other_directory(config: Config, directory: str | None) -> Silence | None:
     directory = directory or str(DEFAULT_DIRECTORY)
     if os.path.realpath(directory) == os.path.realpath(config.directory):
@@ -162,6 +184,7 @@ def _other_directory(config: Config, directory: str | None) -> Silence | None:
     return Silence(
         f"it writes to {directory}, and {config.directory} is what is published",
         "give perflogdir one value, and restart A-REX",
+        needs_restart=True,
     )
 
 

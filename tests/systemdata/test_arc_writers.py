@@ -1,13 +1,23 @@
+import grp
+import os
 import shutil
+import signal
 import subprocess
+import time
+from contextlib import closing
 
+import psutil
 import pytest
 
 from systemdata.arc_writers import arc_writers
+from tests.support.commands import ROOT, wait_for
+from tests.support.hooks import Hooks
 from tests.systemdata.sampling import configure, script
 
 SERVICE = {"A-REX", "data staging"}
 SCRIPTS = {"batch system scanner", "job submission"}
+PROVIDER = {"information system"}
+ALL = SERVICE | SCRIPTS | PROVIDER
 
 
 @pytest.fixture
@@ -16,82 +26,147 @@ def install(tmp_path, monkeypatch):
     return lambda version: script(tmp_path / "sbin/arched", f"echo arched version {version}")
 
 
-@pytest.fixture
-def start_arex(tmp_path, install):
-    """Stands in for a running A-REX: a process of that name, its pid file and its settings."""
-    started = []
+class StandIn:
+    """Stands in for a running A-REX: a process of that name, its files and its hooks."""
 
-    def start(service=None, scripts=None):
-        environ = {"CONFIG_enable_perflog_reporting": "expert-debug-on"} if scripts else {}
-        command = [shutil.copy("/bin/sh", tmp_path / "arched"), "-c", "echo; read x"]
+    def __init__(self, hooks):
+        self.hooks, self.home, self.process = hooks, hooks.home, None
+        script(hooks.real_bin / "sbatch", "")
+        (self.home / "control").mkdir()
+
+    def start(self, directory="perf", scripts="yes", provider="yes", release="this"):
+        environ, settings = {}, f"[common/perflog]\nperflogdir={self.home / directory}\n"
+        if release == "this":
+            package = shutil.copytree(ROOT / "etc", self.home / "etc")
+            (package / "perl").mkdir(exist_ok=True)
+            self.hooks.install(package, scripts=scripts, provider=provider)
+            environ["ARC_LOCATION"] = self.hooks.mirror
+            settings += "[custom:perflog-origin]\n"
+            settings += f"perflog_batch_scripts={scripts}\nperflog_infosys={provider}\n"
+        command = [shutil.copy("/bin/sh", self.home / "arched"), "-c", "echo; read x"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        environ["CONFIG_perflogdir"] = str(scripts)
-        started.append(subprocess.Popen(command, env=environ, **pipes))
-        started[0].stdout.readline()
-        (tmp_path / "arex.pid").write_text(f"{started[0].pid}\n")
-        block = f"[common/perflog]\nperflogdir={service}\n" if service else ""
-        (tmp_path / "arex.cfg").write_text(f"[arex]\n{block}")
+        self.process = subprocess.Popen(command, env=environ, **pipes)
+        self.process.stdout.readline()
+        (self.home / "channel.pid").write_text(f"{self.process.pid}\n")
+        (self.home / "channel.cfg").write_text(f"[arex]\n{settings if release else ''}")
+        self.last_seen(heartbeat=0, staging=0)
 
-    install("6.17.0")
-    (tmp_path / "perfdata").mkdir()
-    yield start
-    for process in started:
-        process.communicate()
+    def last_seen(self, heartbeat, staging):
+        """Make its last heartbeat and its last line so many seconds old."""
+        (self.home / "control/gm-heartbeat").touch()
+        os.utime(self.home / "control/gm-heartbeat", (time.time() - heartbeat,) * 2)
+        stamp = time.strftime("%FT%TZ", time.gmtime(time.time() - staging))
+        sampled = time.strftime(
+            "%FT%T.000000Z, ce1, -, data, systemdata, -, m, -, 1 B", time.gmtime()
+        )
+        (self.hooks.perf / "data.perflog").write_text(f"{stamp}\tDTR_total\t0\t0 ns\n{sampled}\n")
+
+    def silent(self, lrms="slurm", **options):
+        arex = f"pidfile = {self.home}/channel.pid\ncontroldir = {self.home}/control"
+        arc = f"[lrms]\nlrms = {lrms}\n[arex]\n{arex}"
+        return silent(configure(self.home, arc, perflogdir=self.hooks.perf, **options))
 
 
-def arc6(tmp_path, lrms="slurm", **options):
-    arc = f"[lrms]\nlrms = {lrms}\n[arex]\npidfile = {tmp_path}/arex.pid"
-    return configure(tmp_path, arc, **options)
+@pytest.fixture
+def arex(tmp_path, monkeypatch):
+    monkeypatch.setattr("systemdata.probes.jobusers.channel_of", lambda _: tmp_path / "channel")
+    with closing(Hooks(tmp_path)) as hooks:
+        stand_in = StandIn(hooks)
+        yield stand_in
+        if stand_in.process:
+            stand_in.process.kill()
+            stand_in.process.communicate()
 
 
 def silent(config):
-    silences = {name: silence for name, silence in arc_writers(config) if silence}
-    assert silences.pop("information system").remedy is None
-    return silences
+    return {name: silence for name, silence in arc_writers(config) if silence}
 
 
 def test_a_host_without_arex_has_no_writers(tmp_path):
     assert arc_writers(configure(tmp_path)) == []
 
 
-def test_a_stopped_arex_and_a_stale_pid_file(tmp_path, install):
-    assert "not running" in silent(arc6(tmp_path))["A-REX"].cause
-    (tmp_path / "arex.pid").write_text("1\n")
-    assert "not running" in silent(arc6(tmp_path))["A-REX"].cause
+def test_a_stopped_arex_and_a_stale_pid_file(arex):
+    assert "not running" in arex.silent()["A-REX"].cause
+    (arex.home / "channel.pid").write_text("1\n")
+    assert "not running" in arex.silent()["A-REX"].cause
 
 
-def test_an_arex_started_without_the_hook(tmp_path, start_arex):
-    start_arex()
-    silences = silent(arc6(tmp_path))
-    assert silences.keys() == SERVICE | SCRIPTS
-    assert all("arc-arex.sh" in silence.remedy for silence in silences.values())
-    assert "switched off" in silent(arc6(tmp_path, enable_perflog_reporting="no"))["A-REX"].cause
+def test_an_arex_started_without_the_hook(arex):
+    arex.start(release=None)
+    silences = arex.silent()
+    assert silences.keys() == ALL
+    assert all("arc-arex.sh" in one.remedy and one.needs_restart for one in silences.values())
+    assert "switched off" in arex.silent(enable_perflog_reporting="no")["A-REX"].cause
 
 
-def test_submit_scripts_also_need_a_group(tmp_path, start_arex):
-    start_arex(tmp_path / "perfdata", tmp_path / "perfdata")
-    assert silent(arc6(tmp_path, perflog_group="users")) == {}
-    ((name, silence),) = silent(arc6(tmp_path)).items()
-    assert (name, "perflog_group" in silence.remedy) == ("job submission", True)
+def test_job_submission_needs_the_channel_and_no_group(arex):
+    arex.start()
+    assert arex.silent() == {}
+    arex.hooks.close()
+    ((name, silence),) = arex.silent().items()
+    assert (name, "channel is closed" in silence.cause) == ("job submission", True)
 
 
-def test_some_back_ends_leave_no_way(tmp_path, start_arex, install):
-    start_arex(tmp_path / "perfdata", tmp_path / "perfdata")
-    remedies = {name: silence.remedy for name, silence in silent(arc6(tmp_path, "fork")).items()}
-    assert remedies == dict.fromkeys(SCRIPTS)
-    assert silent(arc6(tmp_path, "condor", perflog_group="users")) == {}
-    install("7.0.0")
-    assert silent(arc6(tmp_path, "condor", perflog_group="users")).keys() == {
-        "batch system scanner"
-    }
+def test_a_group_does_not_make_the_last_releases_hook_write(arex):
+    arex.start(release="ab12fc9")
+    silences = arex.silent(perflog_group="users")
+    assert silences.keys() == SCRIPTS | PROVIDER
+    assert all(silence.needs_restart for silence in silences.values())
 
 
-def test_a_directory_that_is_another_or_is_missing(tmp_path, start_arex):
-    start_arex(tmp_path / "old", tmp_path / "perfdata")
-    (tmp_path / "perfdata").rmdir()
-    silences = silent(arc6(tmp_path))
-    assert f"it writes to {tmp_path}/old" in silences["A-REX"].cause
-    assert "No such file" in silences["batch system scanner"].cause
+@pytest.mark.parametrize(("part", "names"), [("scripts", SCRIPTS), ("provider", PROVIDER)])
+def test_a_part_that_was_switched_off_needs_no_remedy(arex, part, names):
+    arex.start(**{part: "no"})
+    assert {name: one.remedy for name, one in arex.silent().items()} == dict.fromkeys(names)
+
+
+def test_hooks_that_could_not_be_installed(arex):
+    (arex.hooks.real_bin / "sbatch").unlink()
+    arex.start()
+    assert arex.silent().keys() == SCRIPTS
+    assert "could not be installed" in arex.silent()["job submission"].cause
+    assert {name: one.remedy for name, one in arex.silent("fork").items()} == dict.fromkeys(SCRIPTS)
+
+
+def test_a_suspended_arex_is_not_writing(arex):
+    arex.start()
+    arex.process.send_signal(signal.SIGSTOP)
+    wait_for(lambda: psutil.Process(arex.process.pid).status() == psutil.STATUS_STOPPED)
+    assert arex.silent().keys() == ALL
+
+
+@pytest.mark.parametrize(
+    ("heartbeat", "staging", "expected"),
+    [(70, 70, ALL), (0, 70, {"data staging"}), (200, 0, set()), (900, 0, ALL - {"data staging"})],
+)
+def test_a_frozen_arex_is_not_writing_but_an_idle_one_is(arex, heartbeat, staging, expected):
+    arex.start()
+    arex.last_seen(heartbeat, staging)
+    assert arex.silent().keys() == expected
+
+
+def test_a_directory_that_is_another(arex):
+    arex.start(directory="old")
+    assert f"it writes to {arex.home}/old" in arex.silent()["A-REX"].cause
+
+
+def test_a_directory_that_is_missing(arex):
+    arex.start()
+    shutil.rmtree(arex.hooks.perf)
+    assert "No such file" in arex.silent()["batch system scanner"].cause
+
+
+def arc5(tmp_path, switch):
+    common = f'lrms="pbs"\nenable_perflog_reporting="{switch}"\nperflogdir="{tmp_path}/perfdata"'
+    arc = f'[common]\n{common}\n[grid-manager]\ncontroldir="/c"'
+    return silent(configure(tmp_path, arc, perflog_group="root")).keys() - PROVIDER
+
+
+def test_a_supplementary_group_does_not_let_arc5s_scripts_write(tmp_path, install, monkeypatch):
+    install("5.2.1")
+    monkeypatch.setattr(grp, "getgrnam", lambda name: grp.struct_group((name, "", 4711, ["root"])))
+    assert arc5(tmp_path, "yes") == {"job submission"}
 
 
 @pytest.mark.parametrize(
@@ -105,6 +180,4 @@ def test_a_directory_that_is_another_or_is_missing(tmp_path, start_arex):
 )
 def test_arc5_obeys_common(tmp_path, install, version, switch, expected):
     install(version)
-    common = f'lrms="pbs"\nenable_perflog_reporting="{switch}"\nperflogdir="{tmp_path}/perfdata"'
-    arc = f'[common]\n{common}\n[grid-manager]\ncontroldir="/c"'
-    assert silent(configure(tmp_path, arc, perflog_group="users")).keys() == expected
+    assert arc5(tmp_path, switch) == expected

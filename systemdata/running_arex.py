@@ -1,0 +1,95 @@
+"""The running A-REX of ARC 6 and 7: how it was started, and whether it still works."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from perflog.internal.config.arcconf import ArcConf, read_arcconf
+from perflog.internal.config.load import Config
+from perflog.internal.files.directory import open_regular
+from perflog.internal.records.record import parse_time
+
+#: Data staging writes a line each second, even when it is idle. This many without one is a stall.
+STALL_SECONDS = 30
+_WAIT_SECONDS = 3
+_TAIL_BYTES = 2**18
+_STAGING_LINE = re.compile(rb"^(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)\t", re.MULTILINE)
+
+
+class RunningArex(NamedTuple):
+    """What A-REX was started with, which may be older than arc.conf."""
+
+    settings: ArcConf
+    environ: dict[str, str]
+    uid: int
+    #: Whether a signal or a debugger has stopped it.
+    is_suspended: bool
+
+    def hook(self, name: str) -> str:
+        """The text of the file of ours that A-REX runs for ARC's file `name`, or none."""
+        location = Path(self.environ.get("ARC_LOCATION", "/usr"))
+        path = location / "share/arc" / name
+        is_ours = (location / "perflog").is_dir() and path.is_file() and not path.is_symlink()
+        return path.read_text(errors="replace") if is_ours else ""
+
+
+def find_arex(config: Config) -> RunningArex | None:
+    """Raises `OSError` if that cannot be told, as `PermissionError` for a user who is not root."""
+    pidfile = Path(config.arc.value("pidfile", "arex") or "/run/arched-arex.pid")
+    try:
+        process = _arex_process(config, pidfile)
+        # The start script expands arc.conf into this file, and A-REX reads only that.
+        settings = read_arcconf(pidfile.with_suffix(".cfg"))
+        is_suspended = process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+        return RunningArex(settings, process.environ(), process.uids().effective, is_suspended)
+    except psutil.AccessDenied as error:
+        raise PermissionError from error
+    except (FileNotFoundError, ValueError, psutil.Error):
+        return None
+
+
+def _arex_process(config: Config, pidfile: Path) -> psutil.Process:
+    user = (config.arc.value("user", "arex") or "root").partition(":")[0]
+    if user == "root" or pidfile.exists():
+        candidates = [psutil.Process(int(pidfile.read_text()))]
+    else:  # A-REX gives up root first, and then may not write its pid file in /run.
+        everyone = psutil.process_iter(["username"])
+        candidates = [process for process in everyone if process.info["username"] == user]
+    # ARC's web service is an arched too, but it never runs from the hooks' mirror.
+    archeds = (process for process in candidates if process.name() == "arched")
+    return max(archeds, key=lambda one: "arc-perflog" in one.environ().get("ARC_LOCATION", ""))
+
+
+def heartbeat_age(config: Config) -> float | None:
+    """Seconds since A-REX's main loop last went round, or `None` before its first round."""
+    try:
+        return time.time() - Path(config.controldir or "", "gm-heartbeat").stat().st_mtime
+    except FileNotFoundError:
+        return None
+
+
+def staging_writes(directory: Path) -> bool:
+    """Whether data staging has just written a line. After a rotation, this waits for the next."""
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while time.time() - _last_staging_time(directory / "data.perflog") > STALL_SECONDS:
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.2)
+    return True
+
+
+def _last_staging_time(path: Path) -> float:
+    # `systemdata` appends to this file too, so the file's own time says nothing.
+    try:
+        with open(open_regular(path), "rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
+            stamps = _STAGING_LINE.findall(file.read(_TAIL_BYTES))
+    except FileNotFoundError:
+        return 0
+    return parse_time(stamps[-1].decode()).timestamp() if stamps else 0

@@ -1,0 +1,96 @@
+import os
+import subprocess
+import time
+from contextlib import closing, suppress
+
+import pytest
+
+from perflog.internal.config.load import load_config
+from systemdata.probe import Context
+from systemdata.probes import all_probes
+from systemdata.probes.jobusers import probe_for
+from tests.support.hooks import Hooks
+from tests.systemdata.sampling import configure, measure, script
+
+LINE = (
+    b"2026-12-25T08:53:47.123456Z, -, -, backends, submit-slurm-job, -, jobcreationtiming,"
+    b" lrms=slurm;jobid=11e341249869, 0.384000000 s\n"
+)
+
+
+@pytest.fixture
+def hooks(tmp_path):
+    with closing(Hooks(tmp_path)) as installed:
+        script(installed.real_bin / "sbatch", "")
+        installed.install()
+        yield installed
+
+
+def submit(hooks, job):
+    command = [hooks.record, "value", "jobcreationtiming", "0,384"]
+    subprocess.run(command, env={"_PERFLOG_CALLER": f"submit {job}"}, check=True)
+
+
+def write(hooks, content):
+    """Returns how many bytes the pipe took."""
+    pipe = os.open(hooks.channel / "pipe", os.O_WRONLY | os.O_NONBLOCK)
+    with open(pipe, "wb"), suppress(BlockingIOError):
+        return os.write(pipe, content)
+    return 0
+
+
+def jobs(records):
+    return [record.params.get("jobid") or record.params["reason"] for record in records]
+
+
+def test_each_record_arrives_once_whoever_looks_in_between(hooks):
+    submit(hooks, "a")
+    hooks.collect()
+    submit(hooks, "b")
+    printed = measure(load_config(), probe_for(hooks.channel))
+    assert [value.value for value in printed.values] == [0.384, 0.384]
+    assert jobs(hooks.drain()) == ["a", "b"]
+    submit(hooks, "c")
+    assert jobs(hooks.drain()) == jobs(hooks.drain()) == ["a", "b", "c"]
+    assert list((hooks.channel / "collected").iterdir()) == []
+
+
+def test_what_was_collected_outlives_arex_and_its_restart(hooks):
+    submit(hooks, "a")
+    hooks.collect()
+    hooks.close()
+    hooks.install()
+    assert jobs(hooks.drain()) == ["a"]
+
+
+def test_an_unfinished_line_does_not_spoil_the_next_users(hooks):
+    write(hooks, LINE[:50])
+    submit(hooks, "a")
+    assert jobs(hooks.drain()) == ["a", "channelrefused"]
+
+
+def test_a_flood_is_bounded_and_reported_and_blocks_nobody(hooks):
+    taken = 0
+    for _ in range(8):
+        taken += write(hooks, b"x" * 2**21)
+        hooks.collect()
+    assert 2**20 < taken <= 4 * 2**20
+    submit(hooks, "lost")
+    hooks.drain()
+    hooks.drain()
+    submit(hooks, "a")
+    assert set(jobs(hooks.drain())) == {"channelrefused", "channelfull", "a"}
+
+
+def test_the_saved_state_cannot_make_root_remove_another_file(hooks):
+    other = script(hooks.home / "other", "")
+    state = {"recorded": [str(other), "../../other"]}
+    probe_for(hooks.channel).measure(Context(load_config(), time.monotonic() + 60, state))
+    assert other.exists()
+
+
+def test_there_is_nothing_to_drain_without_the_hooks(tmp_path):
+    assert "jobusers" not in [probe.name for probe in all_probes(configure(tmp_path))]
+    config = configure(tmp_path, f"[arex]\npidfile = /run/{tmp_path.name}.pid")
+    (probe,) = [probe for probe in all_probes(config) if probe.name == "jobusers"]
+    assert measure(config, probe).status == "nodata"
