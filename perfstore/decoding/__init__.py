@@ -15,6 +15,7 @@ from perflog.internal.records.record import Record
 from perfstore.decoding.batch import Batch
 from perfstore.decoding.context import DecodeContext
 from perfstore.decoding.rows import PLACES_IN_LINE
+from perfstore.decoding.small import take_small
 
 __all__ = ["Batch", "DecodeContext", "decode", "stored_records"]
 
@@ -45,11 +46,13 @@ def decode(data: BinaryIO, context: DecodeContext, scratch: Path | None = None) 
 def _lines_to_read(
     data: BinaryIO, context: DecodeContext, batch: Batch, scratch: Path | None
 ) -> Generator[tuple[int, bytes], None, None]:
-    """Add a large segment's common lines to `batch`, and yield all other lines, numbered."""
+    """Add a segment's common lines to `batch`, and yield all other lines, numbered."""
     pieces = iter(lambda: data.read(PIECE_SIZE) + data.readline(), b"")
     first = next(pieces, b"")
-    if len(first) < VECTORISE_FROM or _clocks_change(context):
+    if _clocks_change(context):
         yield from enumerate(chain(io.BytesIO(first), data), 1)
+    elif len(first) < VECTORISE_FROM:
+        yield from take_small(first + data.read(), context, batch)
     else:
         from perfstore.decoding.vectorised import take_common_lines
 

@@ -91,10 +91,10 @@ class Batch:
             rows.append((place, number, to_micros(record.time), packed, float(record.value)))
             size += len(packed) + _ROW_OVERHEAD
             if size > _MAX_PART_SIZE:
-                self._add_rows([Series(*fields) for fields in numbers], rows)
+                self.add_rows([Series(*fields) for fields in numbers], rows)
                 numbers, rows, size = {}, [], 0
         if rows:
-            self._add_rows([Series(*fields) for fields in numbers], rows)
+            self.add_rows([Series(*fields) for fields in numbers], rows)
 
     def add_table(
         self, series: Sequence[Series], spans: Iterable[tuple[int, int]], table: Table, count: int
@@ -102,7 +102,8 @@ class Batch:
         """Add `count` records that are in DuckDB, with the first and last time of each series."""
         self._keep(Part(series, table), spans, count)
 
-    def _add_rows(self, series: Sequence[Series], rows: list[PackedRow]) -> None:
+    def add_rows(self, series: Sequence[Series], rows: list[PackedRow]) -> None:
+        """Add rows, among which each of `series` has at least one."""
         times: list[list[int]] = [[] for _ in series]
         for row in rows:
             times[row[1]].append(row[2])

@@ -1,4 +1,4 @@
-"""The vectorised path against the Python reader."""
+"""The quick paths for large and small segments against the Python reader."""
 
 import io
 from contextlib import ExitStack, closing
@@ -16,7 +16,7 @@ from perflog.internal.records.line import MAX_LINE, format_record
 from perflog.internal.records.record import Record
 from perflog.internal.records.units import UNITS
 from perfstore import decoding
-from perfstore.decoding import DecodeContext, decode, staging, stored_records, vectorised
+from perfstore.decoding import DecodeContext, decode, small, staging, stored_records, vectorised
 from perfstore.decoding.rows import from_micros, pack, unpack
 from perfstore.index import Selection
 from perfstore.index.embedded import DuckDBIndex
@@ -32,6 +32,7 @@ ARC_LINES = {
 }
 COMMON = [
     OWN % b"-",
+    OWN % b"a=x y;b=",
     OWN % b"lrms=slurm;command=squeue -o %25i%2C%3B x=y;empty=",
     AREX,
     b"2016-02-29T16:04:27Z\tSCAN-JOBS-NEW\t*\t22045244 nS\n",
@@ -98,19 +99,22 @@ def summary(batch):
 
 
 def compare(data, piece_size=4 << 20, origin=ORIGIN):
-    """Assert that all three ways read `data` alike, and return how many records DuckDB read."""
+    """Assert that all four ways read `data` alike, and return how many records DuckDB read."""
     parser = Parser(origin.timezone, origin.modified)
     items = [*parser.feed(data), *parser.finish()]
     expected = [origin.stored(item) for item in items if isinstance(item, Record)]
     with mock.patch.multiple(decoding, VECTORISE_FROM=0, PIECE_SIZE=piece_size):
         fast = decode(io.BytesIO(data), origin)
     with fast, mock.patch.object(decoding, "VECTORISE_FROM", 2**30):
-        slow = decode(io.BytesIO(data), origin)
+        quick = decode(io.BytesIO(data), origin)
+        with mock.patch.object(decoding, "_clocks_change", return_value=True):
+            slow = decode(io.BytesIO(data), origin)
         placed = contents(fast)
         assert [each for _, each in placed] == expected
-        assert (placed, summary(fast)) == (contents(slow), summary(slow))
+        for other in (quick, slow):
+            with other:
+                assert (placed, summary(fast)) == (contents(other), summary(other))
         assert (fast.rejected, fast.state) == (len(items) - len(expected), parser.state)
-        slow.close()
         tables = [part.rows for part in fast.parts() if not isinstance(part.rows, list)]
         return sum(len(list(table)) for table in tables)
 
@@ -138,6 +142,19 @@ def test_the_common_lines_do_take_the_vectorised_path(ending):
     common = [*COMMON, *ARC_LINES["arex.perflog"], *ARC_LINES["data.perflog"]]
     data = b"".join([b"caf\xe9\n", *common, b"no record\n"]).replace(b"\n", ending)
     assert compare(data) == len(common)
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
+def test_a_small_segment_leaves_few_lines_to_the_reader(ending):
+    rare = [line for line in COMMON if b"%" in line or b"\t0\t0 ns" in line]
+    data = b"".join([*COMMON, *ARC_LINES["arex.perflog"]])
+    with decoding.Batch() as batch:
+        left = small.take_small(data.replace(b"\n", ending), ORIGIN, batch)
+    assert [line.replace(ending, b"\n") for _, line in left] == rare
+
+
+def test_a_name_that_comes_only_on_an_impossible_day():
+    assert compare(AREX.replace(b"12-25", b"02-30") + OWN % b"-") == 1
 
 
 def test_lines_around_the_longest():
