@@ -6,6 +6,7 @@ import json
 import os
 import re
 import threading
+import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime, timedelta
@@ -22,8 +23,9 @@ from perflog.internal.net.https import open_session, refusal
 from perflog.internal.query.summary import DEFAULT_BY
 from perflog.internal.records.record import Record, format_time
 from perflog.internal.times import parse_when
+from perfstore.client._judged import Judged
 from perfstore.client._output_file import output_file
-from perfstore.client._warnings import pass_on
+from perfstore.client._warnings import UnjudgedWarning, pass_on
 from perfstore.client._watch import WATCH_TIMEOUT, Item, watch_items
 
 if TYPE_CHECKING:
@@ -103,6 +105,20 @@ class Client:
         }
         return list(self._rows("/v1/summary", params))
 
+    def findings(
+        self,
+        host: str | None = None,
+        *,
+        where: str | None = None,
+        since: When = None,
+        until: When = None,
+    ) -> Judged:
+        """A list with a row for each finding in the period, by default the last day, worst first.
+
+        A host that could not be judged gives a `StoreWarning`, and is in the list's `reasons`.
+        """
+        return self._judged("/v1/findings", {**_selection(where, since, until), "host": host})
+
     def explain(
         self,
         host: str | None = None,
@@ -111,10 +127,10 @@ class Client:
         where: str | None = None,
         since: When = None,
         until: When = None,
-    ) -> list[dict[str, Any]]:
+    ) -> Judged:
         """What slowed on `host`, worst first; or with none, `metric` by version and by host."""
         params = {**_selection(where, since, until), "host": host, "metric": metric}
-        return list(self._rows("/v1/explain", params))
+        return self._judged("/v1/explain", params)
 
     def hosts(self) -> list[dict[str, Any]]:
         """A row for each host that has published."""
@@ -152,7 +168,8 @@ class Client:
         Raises `TryLaterError` if no node answers within `wait` seconds, by default 5.
         """
         remedy = f"no node has sent {metric} yet; is `perforator agent` running on the nodes?"
-        with self._get("/v1/fetch", {"metric": metric, "wait": wait}, if_503=remedy) as response:
+        params = {"metric": metric, "wait": wait}
+        with self._get("/v1/fetch", params, meanings={503: remedy}) as response:
             return self._row(b"".join(self._chunks(response)))
 
     def watch(
@@ -201,16 +218,16 @@ class Client:
         params: Mapping[str, Any],
         headers: Mapping[str, str] | None = None,
         timeout: float = _TIMEOUT,
-        if_503: str | None = None,
+        meanings: Mapping[int, str] | None = None,
     ) -> Iterator[requests.Response]:
-        """Yield a 200 with its body unread. `if_503` explains what a 503 from this route means."""
+        """Yield a 200 with its body unread. `meanings` explains this route's other statuses."""
         with self._session.get(
             self.url + path, params=params, headers=headers, timeout=timeout, stream=True
         ) as response:
             if response.status_code != 200:
                 error = refusal(response)
-                if if_503 and response.status_code == 503:
-                    raise TryLaterError(f"{error}: {if_503}")
+                if meaning := (meanings or {}).get(response.status_code):
+                    raise type(error)(f"{error}: {meaning}")
                 raise UsageError(str(error)) if response.status_code == 400 else error
             pass_on(response.headers)
             yield response
@@ -225,12 +242,23 @@ class Client:
 
     def _rows(self, path: str, params: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         with self._get(path, params) as response:
-            rest = b""
-            for chunk in self._chunks(response):
-                *lines, rest = (rest + chunk).split(b"\n")
-                yield from map(self._row, lines)
-            if rest:
-                yield self._row(rest)
+            yield from self._rows_of(response)
+
+    def _judged(self, path: str, params: Mapping[str, Any]) -> Judged:
+        too_old = f"its release has no {path}, so its operator must upgrade it"
+        with self._get(path, params, meanings={404: too_old}) as response:
+            rows = Judged.from_headers(self._rows_of(response), response.headers)
+        for doubt in rows.doubts():
+            warnings.warn(doubt, UnjudgedWarning, stacklevel=3)
+        return rows
+
+    def _rows_of(self, response: requests.Response) -> Iterator[dict[str, Any]]:
+        rest = b""
+        for chunk in self._chunks(response):
+            *lines, rest = (rest + chunk).split(b"\n")
+            yield from map(self._row, lines)
+        if rest:
+            yield self._row(rest)
 
     def _row(self, line: bytes) -> dict[str, Any]:
         try:

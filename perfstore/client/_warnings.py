@@ -32,6 +32,10 @@ class HintWarning(StoreWarning):
     """A likely slip in the query. Commands find those by themselves."""
 
 
+class UnjudgedWarning(StoreWarning):
+    """A host could not be judged, so its having no finding means nothing."""
+
+
 def sentences_header(name: str, sentences: Iterable[str]) -> dict[str, str]:
     """A header with a JSON list of as many sentences as fit, or no header if there are none."""
     kept = fitting(sentence[:_MAX_SENTENCE] for sentence in sentences)

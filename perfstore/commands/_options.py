@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from perflog.internal.cli.options import since_option, timezone_option, until_option, where_option
+from perflog.internal.cli.program import config_option
 from perflog.internal.errors import PerflogError, UsageError
 from perflog.internal.query.filter import parse_filter
 from perfstore.commands._extras import require_store
@@ -58,17 +59,22 @@ _CLIENT_OPTIONS = {
     ),
 }
 
-_LOCAL_OPTIONS = {
+_DATA_OPTIONS = {
     "data": click.option(
         "--data", type=_DIRECTORY, metavar="DIR", help="A stopped store's data, instead of --url."
     ),
     "opensearch": opensearch_option,
 }
 
+_LOCAL_OPTIONS = {
+    "local": click.option("--local", is_flag=True, help="This host's own files, instead of --url."),
+    "config_path": config_option,
+}
+
 
 @dataclass(frozen=True)
 class Source:
-    """A running store, unless `data` names a stopped one."""
+    """A running store, unless `data` names a stopped one or `local` asks for none."""
 
     url: str | None
     cert: Path | None
@@ -76,10 +82,16 @@ class Source:
     ca_dir: Path | None
     data: Path | None = None
     opensearch: str | None = None
+    local: bool = False
+    config_path: Path | None = None
 
     def __post_init__(self) -> None:
         if self.url and self.data:
             raise UsageError("give --url or --data, not both")
+        if self.local and (self.url or self.data):
+            raise UsageError(f"give --local or {'--url' if self.url else '--data'}, not both")
+        if self.config_path and not self.local:
+            raise UsageError("--config goes with --local")
         if self.opensearch and not self.data:
             raise UsageError("--opensearch goes with --data")
 
@@ -104,7 +116,12 @@ class Source:
 
 def source_options(command: _Command) -> _Command:
     """Give a command `source: Source`, from `--url` with its credentials or from `--data`."""
-    return _with_source(command, {**_CLIENT_OPTIONS, **_LOCAL_OPTIONS})
+    return _with_source(command, {**_CLIENT_OPTIONS, **_DATA_OPTIONS})
+
+
+def any_source_options(command: _Command) -> _Command:
+    """As `source_options`, for a command that can also answer from this host's own files."""
+    return _with_source(command, {**_CLIENT_OPTIONS, **_DATA_OPTIONS, **_LOCAL_OPTIONS})
 
 
 def client_options(command: _Command) -> _Command:
@@ -127,8 +144,8 @@ def _with_source(command: _Command, options: Mapping[str, Callable[..., Any]]) -
     @functools.wraps(command)
     def with_source(**given: Any) -> None:
         source = Source(**{name: given.pop(name) for name in options})
-        if not (source.url or source.data or os.environ.get("PERFSTORE_URL")):
-            flags = "--url or --data" if "data" in options else "--url"
+        if not (source.url or source.data or source.local or os.environ.get("PERFSTORE_URL")):
+            flags = " or ".join(f"--{name}" for name in ("url", "data", "local") if name in options)
             raise UsageError(f"no store is named; give {flags}, or set PERFSTORE_URL")
         with cleaning_up_on_signals(), telling_warnings():
             command(source=source, **given)

@@ -14,12 +14,13 @@ from perflog.internal.query.slips import why_empty
 @contextmanager
 def collecting_warnings() -> Iterator[list[Warning]]:
     """Yield a list that holds the store's warnings, each once, when the block has ended."""
-    from perfstore.client._warnings import HintWarning, StoreWarning
+    from perfstore.client._warnings import HintWarning, StoreWarning, UnjudgedWarning
 
     found: list[Warning] = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", StoreWarning)
         warnings.simplefilter("ignore", HintWarning)  # The options have already told of slips.
+        warnings.simplefilter("ignore", UnjudgedWarning)  # It is a part of the answer.
         yield found
     found += {str(w.message): w.message for w in caught if isinstance(w.message, Warning)}.values()
 

@@ -55,3 +55,12 @@ class ServeSettings:
     #: Shown above every page of the dashboard.
     notice: str | None = None
     limits: Limits = Limits()
+
+
+@dataclass(frozen=True)
+class LocalSettings:
+    """What the routes need under `perfstore local`, which has no certificates."""
+
+    notice: str
+    live_metrics: None = None
+    limits: Limits = Limits()

@@ -10,15 +10,19 @@ from perfstore import dashboard, live
 from perfstore.api import queries, upload, whoami
 from perfstore.http.keys import COUNTERS, SETTINGS, STORE, TRUST
 from perfstore.http.lanes import add_lanes
-from perfstore.http.settings import ServeSettings
+from perfstore.http.settings import LocalSettings, ServeSettings
 from perfstore.server.gate import add_gate
 from perfstore.store import Store
 from perfstore.trust.reload import Trust
 
 
-def create_app(settings: ServeSettings, store: Store, trust: Trust) -> web.Application:
+def create_app(
+    settings: ServeSettings | LocalSettings, store: Store, trust: Trust | None = None
+) -> web.Application:
     app = web.Application(client_max_size=settings.limits.other_body)
-    app[SETTINGS], app[STORE], app[TRUST] = settings, store, trust
+    app[SETTINGS], app[STORE] = settings, store
+    if trust:
+        app[TRUST] = trust
     app[COUNTERS] = Counter(uploads=0, upload_bytes=0, records=0, rejected_lines=0, refusals=0)
     add_gate(app)
     add_lanes(app)

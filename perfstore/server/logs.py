@@ -13,10 +13,10 @@ _MAX_REPEATS = 10
 _PERIOD_SECONDS = 60
 
 
-def log_to_stderr() -> None:
+def log_to_stderr(level: int = logging.INFO) -> None:
     root = logging.getLogger()
     root.addHandler(LineHandler())
-    logging.getLogger("perfstore").setLevel(logging.INFO)
+    logging.getLogger("perfstore").setLevel(level)
     logging.captureWarnings(True)
 
 

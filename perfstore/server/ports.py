@@ -9,15 +9,16 @@ import os
 import resource
 import signal
 import threading
-from collections.abc import AsyncIterator, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 from aiohttp import web
 
 from perfstore.api.upload import UPLOADS
 from perfstore.http.errors import Refusal
-from perfstore.http.keys import COUNTERS
+from perfstore.http.keys import COUNTERS, SETTINGS
 from perfstore.http.settings import Limits, ServeSettings
 from perfstore.server.app import create_app
 from perfstore.server.listener import Listener
@@ -43,11 +44,7 @@ def run(settings: ServeSettings) -> None:
     """Serve until SIGTERM or SIGINT, and then finish the uploads in flight."""
 
     async def main() -> None:
-        stop, loop = asyncio.Event(), asyncio.get_running_loop()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, stop.set)
-            # asyncio still hears of the signal. This handler runs even while the loop is blocked.
-            signal.signal(number, _start_deadline)
+        stop, loop = stop_event(signal.SIGTERM, signal.SIGINT), asyncio.get_running_loop()
         # Operators send this by habit after fetch-crl. It must not end the store.
         loop.add_signal_handler(signal.SIGHUP, log.info, "files are reloaded as they change")
         async with serving(settings):
@@ -57,6 +54,16 @@ def run(settings: ServeSettings) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
     collect_seldom()
     asyncio.run(main())
+
+
+def stop_event(*signals: int) -> asyncio.Event:
+    """An event that any of `signals` sets. The process then ends within 10 seconds."""
+    stop = asyncio.Event()
+    for number in signals:
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        # asyncio still hears of the signal. This handler runs even while the loop is blocked.
+        signal.signal(number, _start_deadline)
+    return stop
 
 
 def _start_deadline(*_: object) -> None:
@@ -112,30 +119,22 @@ async def serving(settings: ServeSettings) -> AsyncIterator[Endpoints]:
         store = stack.enter_context(Store(settings.data, settings.opensearch))
         store.start(settings.keep_days)
         app = create_app(settings, store, trust)
-        runner = web.AppRunner(app, shutdown_timeout=_LAST_REQUESTS_SECONDS)
-        await runner.setup()
-        server = runner.server
-        assert server is not None
-        limits = settings.limits
-        listener = Listener(trust, limits, app[COUNTERS], lambda: _Handler(server, limits))
-        stack.callback(listener.abort)
-        stack.push_async_callback(runner.cleanup)
-        for task in (listener.sweep(), keep_trimming()):
-            await stack.enter_async_context(_running(task))
+        # The connections outlive the application, which sends its last answers through them.
+        connections = stack.enter_context(contextlib.ExitStack())
+        handler = await stack.enter_async_context(started(app))
+        listener = Listener(trust, settings.limits, app[COUNTERS], handler)
+        connections.callback(listener.abort)
+        await stack.enter_async_context(running(listener.sweep()))
         # This runs before aiohttp's shutdown, which stops reading the bodies of open requests.
         stack.push_async_callback(app[UPLOADS].finish)
 
         sockets = stack.enter_context(listening(settings.host, settings.port))
         for sock in sockets:
-            await stack.enter_async_context(_running(listener.accept(sock)))
+            await stack.enter_async_context(running(listener.accept(sock)))
         url = f"https://{written(settings.host, sockets[0].getsockname()[1])}"
         local_url = None
         if settings.local_ui is not None:
-            (sock,) = stack.enter_context(listening("127.0.0.1", settings.local_ui))
-            loop = asyncio.get_running_loop()
-            local = await loop.create_server(lambda: _Handler(server, limits), sock=sock)
-            stack.callback(local.close)
-            local_url = f"http://{written(*sock.getsockname())}"
+            local_url = await stack.enter_async_context(on_loopback(handler, settings.local_ui))
             log.info("local UI on %s", local_url)
         log.info("listening on %s", url)
         yield Endpoints(url, local_url)
@@ -143,7 +142,30 @@ async def serving(settings: ServeSettings) -> AsyncIterator[Endpoints]:
 
 
 @contextlib.asynccontextmanager
-async def _running(work: Coroutine[None, None, None]) -> AsyncIterator[None]:
+async def started(app: web.Application) -> AsyncIterator[Callable[[], asyncio.Protocol]]:
+    """Run the application, and yield a function that makes the handler of one connection."""
+    runner = web.AppRunner(app, shutdown_timeout=_LAST_REQUESTS_SECONDS)
+    await runner.setup()
+    try:
+        assert runner.server is not None
+        async with running(keep_trimming()):
+            yield partial(_Handler, runner.server, app[SETTINGS].limits)
+    finally:
+        await runner.cleanup()
+
+
+@contextlib.asynccontextmanager
+async def on_loopback(handler: Callable[[], asyncio.Protocol], port: int) -> AsyncIterator[str]:
+    """Take plain HTTP on 127.0.0.1, and yield its URL."""
+    with listening("127.0.0.1", port) as (sock,):
+        server = await asyncio.get_running_loop().create_server(handler, sock=sock)
+        with contextlib.closing(server):
+            yield f"http://{written(*sock.getsockname())}"
+
+
+@contextlib.asynccontextmanager
+async def running(work: Coroutine[None, None, None]) -> AsyncIterator[None]:
+    """Run `work` as a task, and cancel it when the block ends."""
     task = asyncio.create_task(work)
     try:
         yield
