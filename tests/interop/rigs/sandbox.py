@@ -24,6 +24,7 @@ cd /run/root
 mount --rbind /dev dev
 mount --bind /tmp tmp
 mount -t proc none proc
+mount --bind -o ro proc/sys proc/sys  # Many of these settings are the whole machine's.
 mount -t sysfs -o ro none sys
 mkdir -p ".$2"
 mount --bind -o ro "$2" ".$2"
