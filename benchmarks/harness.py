@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
 import subprocess
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,6 +64,15 @@ def released_tree(scratch: Path) -> Path:
         tree.mkdir()
         subprocess.run(["tar", "-x", "-C", tree], input=archive, check=True)
     return tree
+
+
+def command_cpu(tree: Path | None, program: str, *args: object) -> tuple[float, str]:
+    """The CPU seconds and the output of one of our commands, from `tree` or the working tree."""
+    before = os.times()
+    command = [sys.executable, "-m", program, *map(str, args)]
+    output = subprocess.check_output(command, cwd=tree or ROOT, text=True)
+    after = os.times()
+    return sum(after[2:4]) - sum(before[2:4]), output
 
 
 def peak_bytes(pid: int) -> int:

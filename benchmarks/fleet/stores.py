@@ -1,4 +1,8 @@
-"""Stores that hold a fleet's records, in the last release and in the working tree."""
+"""Stores that hold a fleet's records, in the last release and in the working tree.
+
+`FLEET_SCALE=0.1` takes a tenth of the hosts, for a quick turn. `FLEET_CACHE=DIR` keeps the stores,
+and what the last release spends on their pages, for later runs. Delete one to have it made again.
+"""
 
 from __future__ import annotations
 
@@ -6,24 +10,31 @@ import http.client
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import NamedTuple
-
-import psutil
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 from benchmarks.fleet.files import DAY, Period, host_name
 from benchmarks.harness import delivered
 from perflog.internal.compression import zstd
 from perflog.internal.protocol import OFFSET_HEADER
+from perflog.internal.records.record import format_time
 from perfstore.demo.authority import Authority
 from tests.support.serving import client_context
 from tests.support.store import StoreProcess
 
 #: How often `perforator` runs.
 ROUND = 900
+SCALE = float(os.environ.get("FLEET_SCALE", 1))
+
+#: Longer than the pause between the store's rounds of background work.
+_SETTLE_SECONDS = 6
+_IDLE_SHARE = 0.01
 
 
 class File(NamedTuple):
@@ -45,13 +56,21 @@ class Fleet:
     rate: float
     #: The seconds that one file covers.
     period: int = DAY
+    #: So many more hours follow, at the real rate and in uploads of the real size.
+    hours: int = 0
 
     @property
     def name(self) -> str:
-        return f"{self.hosts}-hosts-{self.days}-days-at-{self.rate:g}-by-{self.period}"
+        return f"{self.hosts}-hosts-{self.days}d{self.hours}h-at-{self.rate:g}-by-{self.period}"
 
-    def history(self, end: int) -> Iterator[Visit]:
-        return visits(self.hosts, end - self.days * DAY, end, self.period, self.rate)
+    def visits(self, end: int) -> Iterator[Visit]:
+        recent = end - 3600 * self.hours
+        yield from visits(self.hosts, recent - self.days * DAY, recent, self.period, self.rate)
+        yield from visits(self.hosts, recent, end, ROUND, 1)
+
+
+def scaled(hosts: int) -> int:
+    return max(1, round(hosts * SCALE))
 
 
 def visits(hosts: int, since: int, until: int, period: int, rate: float) -> Iterator[Visit]:
@@ -80,7 +99,30 @@ class MeasuredStore(StoreProcess):
 
     def cpu(self) -> float:
         """The store's CPU seconds so far, on all its threads."""
-        return sum(psutil.Process(self.process.pid).cpu_times()[:4])
+        return time.clock_gettime(~self.process.pid << 3 | 2)  # What clock_getcpuclockid gives.
+
+    def settle(self) -> float:
+        """Wait until the store has done its background work, and return `cpu`."""
+        before = -1.0
+        while (now := self.cpu()) - before > _IDLE_SHARE * _SETTLE_SECONDS:
+            before = now
+            time.sleep(_SETTLE_SECONDS)
+        return now
+
+    def get(self, path: str, **params: str) -> tuple[float, str]:
+        """What the store's CPU spends on a reader's request, and the answer."""
+        with self.connection() as connection:
+            before = self.cpu()
+            connection.request("GET", f"{path}?{urlencode(params)}")
+            reply = connection.getresponse()
+            text = reply.read().decode(errors="replace")
+            if reply.status != 200:
+                raise SystemExit(f"{path} got {reply.status}: {text[-2000:]}")
+            return self.cpu() - before, text
+
+    def rows(self, path: str, **params: str) -> tuple[float, list[dict[str, Any]]]:
+        cpu, text = self.get(path, **params)
+        return cpu, [json.loads(line) for line in text.splitlines()]
 
     def upload(self, visits: Iterable[Visit]) -> int:
         """Send the files as `perforator` does. Returns how many records they hold."""
@@ -111,24 +153,59 @@ class MeasuredStore(StoreProcess):
 
 
 class History(NamedTuple):
-    """A stopped store that holds a fleet's history, which ends at the Unix time `end`."""
+    """A stopped store that holds a fleet's records up to the Unix time `end`."""
 
     data: Path
     end: int
     records: int
-    #: The store's CPU seconds for taking it in.
+    #: The store's CPU seconds for getting there.
     cpu: float
 
+    def period(self, days: float, hours_earlier: int = 0) -> dict[str, str]:
+        """`since` and `until` for its last `days`."""
+        until = datetime.fromtimestamp(self.end - 3600 * hours_earlier, UTC)
+        return {"since": format_time(until - timedelta(days)), "until": format_time(until)}
 
-def history(fleet: Fleet, end: int, cache: Path, scratch: Path, tree: Path | None) -> History:
-    """Build the store, unless `cache` has it from an earlier run. That run's `end` then holds."""
-    home = cache / f"{fleet.name}-{tree.name if tree else 'ours'}"
-    facts = home / "built.json"
-    if not facts.exists():
-        shutil.rmtree(home, ignore_errors=True)
-        with MeasuredStore(home / "data", scratch, tree=tree) as store:
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self.data.rglob("*") if path.is_file())
+
+
+def uploaded(fleet: Fleet, scratch: Path, tree: Path | None = None) -> History:
+    """A store to which the fleet has uploaded everything."""
+
+    def build(data: Path) -> History:
+        end = (int(time.time()) // DAY - 1) * DAY + 3600 * fleet.hours
+        with MeasuredStore(data, scratch, tree=tree) as store:
             before = store.cpu()
-            records = store.upload(fleet.history(end))
-            cpu = store.cpu() - before
-        facts.write_text(json.dumps({"end": end, "records": records, "cpu": cpu}))
-    return History(home / "data", **json.loads(facts.read_text()))
+            records = store.upload(fleet.visits(end))
+            return History(data, end, records, store.settle() - before)
+
+    return _cached(f"{fleet.name}-{tree.name if tree else 'ours'}", scratch, build)
+
+
+def upgraded(released: History, scratch: Path) -> History:
+    """A copy of the last release's store, once the working tree has brought it up to date."""
+
+    def build(data: Path) -> History:
+        shutil.copytree(released.data, data)
+        with MeasuredStore(data, scratch) as store:
+            return released._replace(data=data, cpu=store.settle())
+
+    return _cached(f"{released.data.parent.name}-upgraded", scratch, build)
+
+
+def _cached(name: str, scratch: Path, build: Callable[[Path], History]) -> History:
+    home = Path(os.environ.get("FLEET_CACHE", scratch), name)
+
+    def build_afresh() -> object:
+        shutil.rmtree(home, ignore_errors=True)
+        return build(home / "data")[1:]
+
+    return History(home / "data", *remembered(home / "built.json", build_afresh))
+
+
+def remembered(path: Path, work: Callable[[], object]) -> Any:
+    """The result of `work`, which is done only if `path` does not have it from an earlier run."""
+    if not path.exists():
+        path.write_text(json.dumps(work()))
+    return json.loads(path.read_text())

@@ -21,7 +21,7 @@ from weakref import WeakValueDictionary
 
 from aiohttp import HttpVersion11, web
 
-from perflog.internal.protocol import HOST_HEADER, MODIFIED_HEADER, OFFSET_HEADER, TIMEZONE_HEADER
+from perflog.internal.protocol import MODIFIED_HEADER, OFFSET_HEADER, TIMEZONE_HEADER
 from perfstore.archive import (
     MAX_UPLOAD,
     Conflict,
@@ -221,14 +221,7 @@ def _origin(request: web.Request, host: access.Host) -> Origin:
         raise Refusal(400, f"the URL must end in the file's name: {rule}")
     zone = _header(request, TIMEZONE_HEADER) or "UTC"
     modified = _modified(_header(request, MODIFIED_HEADER))
-    names = names_of(request, host)
-    return Origin(host.name, names, host.subject, host.issuer, filename, zone, modified)
-
-
-def names_of(request: web.Request, host: access.Host) -> tuple[str, ...]:
-    """The certificate's names. The one that the machine gives as its own comes first."""
-    own = (_header(request, HOST_HEADER) or "").lower()
-    return tuple(sorted(host.names, key=lambda name: name != own))
+    return Origin(host.name, host.names, host.subject, host.issuer, filename, zone, modified)
 
 
 def _offset(request: web.Request) -> int | None:

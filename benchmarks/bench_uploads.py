@@ -1,0 +1,106 @@
+"""Small uploads, bulk ingest and `reindex`, against the last release, in CPU time."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from benchmarks.fleet.files import DAY, host_name
+from benchmarks.fleet.stores import ROUND, File, MeasuredStore, Visit, scaled, visits
+from benchmarks.harness import RELEASE, Result, command_cpu, delivered, interleave, released_tree
+from perflog.internal.compression import zstd
+
+HOSTS = scaled(100)
+ROUNDS = 4
+TINY_SEGMENTS = scaled(6000)
+
+
+def run(scratch: Path) -> Iterator[Result]:
+    trees = {"ours": None, "theirs": released_tree(scratch)}
+    start = (int(time.time()) // DAY - 1) * DAY
+    rounds = [
+        list(visits(HOSTS, since, since + ROUND, ROUND, 1))
+        for since in range(start, start + (1 + ROUNDS) * ROUND, ROUND)
+    ]
+    files = sum(len(files) for _, files in rounds[0])
+    seconds = _ingest(trees, scratch / "real", rounds)
+    costs = (1000 * seconds[name] / files for name in trees)
+    yield Result("One upload of the real size, until it is indexed", RELEASE, *costs, "ms", 3)
+    yield _reindex(trees, scratch / "real", "of the real size", files * len(rounds), target=None)
+
+    tiny = list(_tiny_uploads(start))
+    seconds = _ingest(trees, scratch / "tiny", [tiny[:1], tiny[1:]])
+    costs = (1000 * seconds[name] / TINY_SEGMENTS for name in trees)
+    yield Result("One upload of three lines", RELEASE, *costs, "ms", 3)
+    yield _reindex(trees, scratch / "tiny", "of three lines", TINY_SEGMENTS, target=20)
+
+    days = [
+        list(visits(10, since, since + DAY, DAY, 1)) for since in range(start - 3 * DAY, start, DAY)
+    ]
+    millions = sum(file.lines for _, files in days[0] for file in files) / 1e6
+    seconds = _ingest(trees, scratch / "bulk", days)
+    costs = (seconds[name] / millions for name in trees)
+    yield Result("Bulk ingest of a day's files, for 1M records", RELEASE, *costs, "s", 1)
+
+
+def _ingest(
+    trees: dict[str, Path | None], home: Path, rounds: list[list[Visit]]
+) -> dict[str, float]:
+    """Each store's mean CPU seconds for a round, with all its background work.
+
+    The first round warms the stores up, and is not counted.
+    """
+    with ExitStack() as stack:
+        stores = {
+            name: stack.enter_context(MeasuredStore(home / name, home, tree=tree))
+            for name, tree in trees.items()
+        }
+        records = {name: store.upload(rounds[0]) for name, store in stores.items()}
+        before = {name: store.settle() for name, store in stores.items()}
+        for uploads in rounds[1:]:
+            for name, store in stores.items():
+                records[name] += store.upload(uploads)
+        spent = {name: store.settle() - before[name] for name, store in stores.items()}
+        for name, store in stores.items():
+            counted = sum(row["count"] for row in store.query("summary", by="system"))
+            delivered(name, counted, records[name])
+    return {name: seconds / (len(rounds) - 1) for name, seconds in spent.items()}
+
+
+def _reindex(
+    trees: dict[str, Path | None], home: Path, kind: str, segments: int, target: float | None
+) -> Result:
+    """Both read the last release's archive. What `reindex` takes on an empty one is taken off."""
+
+    def reindex(name: str) -> float:
+        data, empty = home / "reindexed", home / "empty"
+        shutil.rmtree(data, ignore_errors=True)
+        shutil.copytree(home / "theirs/archive", data / "archive")
+        shutil.rmtree(empty, ignore_errors=True)
+        shutil.copytree(data, empty, ignore=shutil.ignore_patterns("*.pack"))
+        (whole, _), (fixed, _) = (
+            command_cpu(trees[name], "perfstore", "reindex", "--data", each)
+            for each in (data, empty)
+        )
+        return 1000 * (whole - fixed) / segments
+
+    costs = interleave({name: partial(reindex, name) for name in trees}, rounds=1)
+    return Result(f"`reindex`, for a segment {kind}", RELEASE, *costs.values(), "ms", target)
+
+
+def _tiny_uploads(start: int) -> Iterator[Visit]:
+    """What an idle host's A-REX writes: six files of three lines, from each host in turn."""
+    for visit in range(1 + TINY_SEGMENTS // 6):
+        files = []
+        for number in range(6):
+            at = time.gmtime(start + visit // HOSTS * ROUND + 120 * number)
+            lines = "".join(
+                f"{time.strftime('%FT%TZ', at)}\t{scan}\t*\t{14_201 + visit} ns\n"
+                for scan in ("SCAN-JOBS", "SCAN-JOBS-NEW", "SCAN-MARKS")
+            )
+            files.append(File(f"arex.perflog.{visit}.{number}", zstd.compress(lines.encode()), 3))
+        yield host_name(visit % HOSTS), files
