@@ -19,7 +19,8 @@ PYTHON = "/opt/test-venv/bin/python"
 
 PACKAGES = (
     *("nordugrid-arc-arcctl", "nordugrid-arc-arex", "nordugrid-arc-client"),
-    *("nordugrid-arc-plugins-needed", "condor", "munge", "slurm-wlm"),
+    *("nordugrid-arc-arex-lrms-contrib", "nordugrid-arc-plugins-needed"),
+    *("condor", "munge", "slurm-wlm"),
     *("ca-certificates", "cron", "curl", "iproute2", "logrotate", "openssl", "procps"),
     *("adduser", "perl", "python3", "python3-venv", "time", "tzdata"),
     # What our Debian packages depend on.
@@ -39,21 +40,21 @@ def debian_root():
     """The root's directory. A new package or a new dependency of ours is added to it."""
     root, stamp = PEERS / "arc7", PEERS / "arc7.contents"
     dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    wanted = {*PACKAGES, *dependencies}
     PEERS.mkdir(exist_ok=True)
     with (PEERS / "arc7.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         installed = set(stamp.read_text().splitlines()) if stamp.exists() else set()
         if not installed:
             _bootstrap(root)
-        if wanted - installed:
+        if set(PACKAGES) - installed:
             _run("chroot", root, "apt-get", "update", "-q")
             _run("chroot", root, "apt-get", "install", "-qy", "--no-install-recommends", *PACKAGES)
             _run("chroot", root, "apt-get", "clean")
+        if set(dependencies) - installed:
             _run("chroot", root, "python3", "-m", "venv", Path(PYTHON).parents[1])
             # This host's pip knows its package index, and installs for the root's Python.
             _pip_install(root, dependencies)
-            stamp.write_text("\n".join(sorted(installed | wanted)))
+        stamp.write_text("\n".join(sorted({*installed, *PACKAGES, *dependencies})))
     return root
 
 
