@@ -40,15 +40,13 @@ _HOMES = {
     "read": "internal.reading.stream",
 }
 
-if not TYPE_CHECKING:  # Or a type checker would take any misspelt name for one of ours.
+if not TYPE_CHECKING:  # A type checker would accept any misspelt name if it saw this.
 
     def __getattr__(name: str) -> object:
         """Load each name on first use, so that a program pays only for the parts that it uses."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from importlib import import_module
-
-        module = import_module(f"{__name__}.{_HOMES.get(name, name)}")
+        module = __import__(f"{__name__}.{_HOMES.get(name, name)}", fromlist=["__name__"])
         found = globals()[name] = getattr(module, name) if name in _HOMES else module
         return found
 

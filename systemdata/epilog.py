@@ -16,10 +16,7 @@ def finish_job(config: Config, jobid: str) -> list[ProbeResult]:
     """Sample one job and remove its files. Those that were not recorded stay for a later sample."""
     if not jobid:
         raise UsageError("--finish-job needs a job id")
-    try:
-        stem = stem_of(jobid)
-    except ValueError as error:
-        raise UsageError(str(error)) from error
+    stem = stem_of(jobid)
 
     def remove(result: ProbeResult) -> None:
         if result.status == "ok" and result.path:

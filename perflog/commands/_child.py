@@ -1,4 +1,4 @@
-"""Running a command so that neither it nor our caller can tell that we stand between them."""
+"""Running a command so that neither it nor our caller notices that it is being timed."""
 
 from __future__ import annotations
 
@@ -59,14 +59,11 @@ def _spawn(argv: Sequence[str], mask: Iterable[int]) -> int:
 
 
 def _given_environment() -> dict[bytes, bytes]:
-    """Our caller's. In the C locale, as under cron, Python has since set `LC_CTYPE` to UTF-8."""
-    environment = dict(os.environb)
+    """The caller's environment, without the `LC_CTYPE` that Python adds in the C locale."""
     with suppress(OSError), open("/proc/self/environ", "rb") as file:
-        given = dict(entry.partition(b"=")[::2] for entry in file.read().split(b"\0"))
-        environment.pop(b"LC_CTYPE", None)
-        if b"LC_CTYPE" in given:
-            environment[b"LC_CTYPE"] = given[b"LC_CTYPE"]
-    return environment
+        entries = (entry.partition(b"=") for entry in file.read().split(b"\0"))
+        return {name: value for name, _, value in entries if name}
+    return dict(os.environb)
 
 
 def exit_as(status: int) -> NoReturn:

@@ -129,10 +129,7 @@ def show(jobid: str | None, directory: str | None) -> None:
     if jobid is None:
         raise UsageError("not inside a job: give --jobid")
     home = _environment.find_directory(directory)
-    try:
-        paths = {kind: home / f"{files.stem_of(jobid)}.{kind}" for kind in files.KINDS}
-    except ValueError as error:
-        raise UsageError(str(error)) from error
+    paths = {kind: home / f"{files.stem_of(jobid)}.{kind}" for kind in files.KINDS}
     present = {kind: path for kind, path in paths.items() if path.exists()}
     if not present:
         raise PerflogError(f"job {jobid} has no files in {home}; see --jobid and --directory")

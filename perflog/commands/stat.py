@@ -73,11 +73,10 @@ def _send(address: str, message: str) -> None:
     problems: list[str] = []
     try:
         server = Server(address, problems.append)
-    except ValueError as error:
-        problems.append(str(error))
-    else:
         server.send([message])
         server.finish()
+    except UsageError as error:
+        problems.append(str(error))
     if problems:
         warn(problems[0])
     else:

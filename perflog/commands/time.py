@@ -12,7 +12,6 @@ import click
 from perflog.commands._arguments import check_name, parse_params, say_written, subsystem_option
 from perflog.commands._child import exit_as, run_child, shell_status
 from perflog.internal.cli.program import config_option, configuration, warn
-from perflog.internal.config.load import Config
 from perflog.internal.errors import PerflogError, UsageError, describe
 from perflog.internal.files.append import new_record, write_records
 from perflog.internal.records.line import check_system
@@ -61,12 +60,16 @@ def command(
     check_system(system)
     check_name(metric, "METRIC")
     params = parse_params(words)
-    config = _usable_configuration(config_path)
+    config = None
+    try:
+        config = configuration(config_path)
+    except (PerflogError, OSError) as error:  # COMMAND is somebody's real work, and must still run.
+        warn(f"nothing is logged: {describe(error) if isinstance(error, OSError) else error}")
     started = perf_counter()
     try:
         status = run_child(argv)
     except OSError as error:
-        # The error will not do: one closed directory in $PATH makes it "Permission denied".
+        # One closed directory in $PATH turns "not found" into "Permission denied", so look.
         found = os.path.exists(argv[0]) if "/" in argv[0] else which(argv[0], os.F_OK)
         warn(f"cannot run {argv[0]}: {error.strerror if found else 'not found'}")
         status = 126 if found else 127
@@ -82,12 +85,3 @@ def command(
         warn(str(error))
     finally:
         exit_as(status)
-
-
-def _usable_configuration(path: Path | None) -> Config | None:
-    """A fault in monitoring must not stop the command, which is somebody's real work."""
-    try:
-        return configuration(path)
-    except (PerflogError, OSError) as error:
-        warn(f"nothing is logged: {describe(error) if isinstance(error, OSError) else error}")
-        return None

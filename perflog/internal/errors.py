@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
 
 class PerflogError(Exception):
     """Something that needs a person."""
@@ -19,6 +24,41 @@ class TryLaterError(PerflogError):
     """A failure that is likely to pass by itself, such as a store that is down."""
 
     exit_status = 75  # EX_TEMPFAIL
+
+
+class InvalidValueError(ValueError):
+    """A caller's value that cannot be recorded. Loggers catch this, and no other `ValueError`."""
+
+
+def require_errno(error: OSError) -> None:
+    """Raise `error` unless a system call did. A signal handler's `TimeoutError` has no errno."""
+    if error.errno is None:
+        raise error
+
+
+def checked(convert: Callable[..., T], *values: object) -> T:
+    """Call `convert` on a caller's values, and raise `InvalidValueError` if they make it fail.
+
+    A bad value fails in the same way each time. An exception that does not come again is from the
+    program's signal handler, and is passed on.
+    """
+    errors: list[Exception] = []
+    while len(errors) < 3:
+        try:
+            result = convert(*values)
+        except TimeoutError:  # Trying again could take as long again.
+            raise
+        except Exception as error:
+            errors.append(error)
+        else:
+            if errors:
+                raise errors[0]
+            return result
+        if len(errors) == 2 and type(errors[0]) is type(errors[1]):
+            # Not `str(error)`, which may be the caller's code and fail in its turn.
+            texts = (text for text in errors[0].args[-1:] if type(text) is str)
+            raise InvalidValueError(next(texts, type(errors[0]).__name__))
+    raise errors[1] if type(errors[0]) is type(errors[2]) else errors[0]
 
 
 def describe(error: OSError) -> str:

@@ -11,15 +11,14 @@ import weakref
 from contextlib import suppress
 from pathlib import Path
 
-from perflog.internal.errors import describe
+from perflog.internal.errors import InvalidValueError, checked, describe, require_errno
 from perflog.internal.jobfiles import files, toml
 from perflog.internal.jobfiles.merge import Update
 from perflog.internal.jobfiles.toml import Value
-from perflog.internal.writing.guest import reraise_if_hosts
 from perflog.jobmon import _environment
 
 _COMMIT_DELAY = 0.5
-_LOCK_PATIENCE = 5.0
+_LOCK_TIMEOUT = 5.0
 
 _log = logging.getLogger("perflog.jobmon")
 _log.addHandler(logging.NullHandler())
@@ -94,20 +93,19 @@ class Job:
         if self.jobid is None:
             return True
         try:
-            update = Update(_accept(kind, value, is_delta), is_delta)
+            update = Update(checked(_accept, kind, value, is_delta), is_delta)
             with self._updating:
                 self._queue(kind, key, update)
-        except (OverflowError, TypeError, ValueError) as error:
-            reraise_if_hosts(error)
+        except InvalidValueError as error:
             return self._fail(f"{key}: {error}")
         return self._timer is not None or self._schedule()
 
     def _queue(self, kind: str, key: str, update: Update) -> None:
         pending = self._pending[kind]
-        if key not in pending:
-            toml.check_key(key)
+        if not isinstance(key, str) or key not in pending:
+            checked(toml.check_key, key)
             if len(pending) >= toml.MAX_KEYS:
-                raise ValueError(f"a file has at most {toml.MAX_KEYS} keys")
+                raise InvalidValueError(f"a file has at most {toml.MAX_KEYS} keys")
         pending[key] = update.after(pending.get(key))
 
     def _schedule(self) -> bool:
@@ -136,29 +134,30 @@ class Job:
             updates, self._pending[kind] = self._pending[kind], {}
         if not updates or self.jobid is None:
             return True
+        failure = f"cannot update the {kind} file in {self._directory}"
         try:
-            stem = files.stem_of(self.jobid)
-            refusals = files.commit(self._directory, stem, kind, updates, _LOCK_PATIENCE)
-        except (OSError, ValueError) as error:
-            reraise_if_hosts(error)
-            cause = describe(error) if isinstance(error, OSError) else error
-            return self._fail(f"cannot update the {kind} file in {self._directory}: {cause}")
+            stem = checked(files.stem_of, self.jobid)
+            refusals = files.commit(self._directory, stem, kind, updates, _LOCK_TIMEOUT)
+        except OSError as error:
+            require_errno(error)
+            return self._fail(f"{failure}: {describe(error)}")
+        except InvalidValueError as error:
+            return self._fail(f"{failure}: {error}")
         finally:
-            self._put_back(kind, updates)
+            if updates:
+                self._put_back(kind, updates)
         for refusal in refusals:
             self._refused = True
             self._fail(refusal)
         return True
 
     def _put_back(self, kind: str, updates: dict[str, Update]) -> None:
-        if not updates:
-            return
         with self._updating:
             newer, self._pending[kind] = self._pending[kind], updates
             for key, update in newer.items():
                 try:
                     self._queue(kind, key, update)
-                except ValueError as error:
+                except InvalidValueError as error:
                     self._fail(f"{key}: {error}")
 
     def _fail(self, cause: str) -> bool:

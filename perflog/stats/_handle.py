@@ -1,4 +1,4 @@
-"""A handle: gathers a period's stats, and hands them to the sinks."""
+"""The handle, which gathers a period's stats and sends them to statsd and the perflog file."""
 
 from __future__ import annotations
 
@@ -10,19 +10,13 @@ from typing import Any
 
 from perflog.internal.records.line import as_text
 from perflog.internal.writing.appender import appender_for
-from perflog.internal.writing.guest import (
-    Pacer,
-    deliver_reports,
-    drain,
-    exclusive,
-    reraise_if_hosts,
-)
+from perflog.internal.writing.guest import EXHAUSTED, FlushThread, deliver_reports, drain, exclusive
 from perflog.internal.writing.logger import get_logger
 from perflog.internal.writing.switch import switch
 from perflog.internal.writing.timer import Timer
 from perflog.stats import _wire
-from perflog.stats._series import Tally, finite
 from perflog.stats._server import current_server
+from perflog.stats._tally import Tally, finite
 
 MAX_NAMES = 10_000
 
@@ -39,7 +33,7 @@ _ASK_AGAIN_AFTER = 1.0
 class Stats:
     """Counters, gauges and timings of one system; `get` makes one. No call raises or waits."""
 
-    #: The amounts of the counters that the pacer is sure to flush.
+    #: The amounts of the counters that the flush thread is sure to flush.
     _counters: dict[str, deque[Any]]
 
     def __init__(self, system: str) -> None:
@@ -53,19 +47,19 @@ class Stats:
     def count(self, name: str, amount: float = 1) -> None:
         """Add to a counter, of which each period's sum is sent."""
         try:
-            amounts = self._counters.get(name)
+            amounts = self._counters.get(name) if type(name) is str else None
             if amounts is not None:
                 amounts.append(amount)
-                if len(amounts) > _MAX_WAITING:
-                    self._add_up(name)
-            elif self._has_sink() and (series := self._find(name)):
-                series.amounts.append(amount)
-                if self._deferred(series) and name in self._spellings:
-                    self._counters[name] = series.amounts
-                    if not self._pacer.running:  # It stopped just now.
+                if len(amounts) > _MAX_WAITING and (tally := self._find(name)):
+                    self._add_up(tally)
+            elif self._has_sink() and (tally := self._find(name)):
+                tally.amounts.append(amount)
+                if self._deferred(tally) and len(self._counters) < 2 * MAX_NAMES:
+                    self._counters[name] = tally.amounts
+                    if not self._flush_thread.running:  # It stopped just now.
                         self._counters = {}
-        except Exception as error:
-            self._absorb(error)
+        except EXHAUSTED:
+            return
 
     def gauge(self, name: str, level: float) -> None:
         """Set a gauge, of which each period's last level is sent."""
@@ -95,27 +89,24 @@ class Stats:
         appender_for(self._system)  # Notices a change to the environment.
         self._off_until = 0.0
         if prefix not in (None, self._prefix):
-            if self._series:
+            if self._tallies:
                 self.flush()
                 self._resend_at = 0.0  # The server has no gauge under the new names.
             self._prefix = prefix
         if period is not None and period != self._period:
             self._period, self._counters = period, {}
             self._log = get_logger(self._system, buffered=period > 0)
-            self._pacer.set_interval(period or RESEND_AFTER)
-            if self._series:
+            self._flush_thread.set_interval(period or RESEND_AFTER)
+            if self._tallies:
                 self.flush()
 
     def _start_afresh(self) -> None:
-        self._series: dict[str, Tally] = {}
-        #: The same, by the names that callers use.
-        self._spellings: dict[str, Tally] = {}
+        self._tallies: dict[str, Tally] = {}
         self._counters = {}
         self._dropped: deque[int] = deque()
         self._off_until = 0.0
         self._resend_at = monotonic() + RESEND_AFTER
-        self._pacer = Pacer(self._tick, self._finish)
-        self._pacer.interval = self._period or RESEND_AFTER
+        self._flush_thread = FlushThread(self._tick, self._finish, self._period or RESEND_AFTER)
 
     def _move(self, name: str, amount: float, sign: int) -> None:
         try:
@@ -123,13 +114,13 @@ class Stats:
             if number is None:
                 self._drop("invalid", "a gauge's value is not a finite number")
             # Followed with no sink too, so that the level is right when reporting is switched on.
-            elif series := self._find(name):
+            elif tally := self._find(name):
                 with exclusive():
-                    series.move(number * (sign or 1), relative=bool(sign))
+                    tally.move(number * (sign or 1), relative=bool(sign))
                 if self._has_sink():
-                    self._deferred(series)
-        except Exception as error:
-            self._absorb(error)
+                    self._deferred(tally)
+        except EXHAUSTED:
+            return
 
     def _timed(self, name: str, seconds: float, params: dict[str, object]) -> None:
         try:
@@ -138,18 +129,18 @@ class Stats:
             number = finite(seconds)
             if number is None or not 0 <= number < 1e300:
                 self._drop("invalid", "a timing is negative, or not a finite number")
-            elif series := self._find(name):
+            elif tally := self._find(name):
                 # At once, so that the record has the time at which the work ended.
-                self._log.timing(series.name, number, params=params or None, type="timing")
-                series.timings.append(number)
-                if self._deferred(series) and len(series.timings) >= _MAX_WAITING:
+                self._log.timing(tally.name, number, params=params or None, type="timing")
+                tally.timings.append(number)
+                if self._deferred(tally) and len(tally.timings) >= _MAX_WAITING:
                     with exclusive():
-                        self._send(self._timings(series))
-        except Exception as error:
-            self._absorb(error)
+                        self._send(self._timings(tally))
+        except EXHAUSTED:
+            return
 
     def _has_sink(self) -> bool:
-        if self._pacer.running:
+        if self._flush_thread.running:
             return True
         if monotonic() < self._off_until:
             return False
@@ -159,43 +150,36 @@ class Stats:
         return False
 
     def _find(self, name: str) -> Tally | None:
-        series = self._spellings.get(name)
-        if series:
-            return series
         if not isinstance(name, str) or not name:
             self._drop("invalid", "a name is empty, or not a string")
             return None
-        clean = _wire.clean_name(as_text(name))
-        with exclusive():
-            if clean in self._series or len(self._series) < MAX_NAMES:
-                series = self._series.get(clean) or self._series.setdefault(clean, Tally(clean))
-        if not series:
+        clean = _wire.clean_name(name if type(name) is str else as_text(name))
+        tally = self._tallies.get(clean)
+        if not tally and len(self._tallies) < MAX_NAMES:
+            tally = self._tallies.setdefault(clean, Tally(clean))
+        elif not tally:
             self._drop("toomanynames", f"more than {MAX_NAMES} names, such as {clean}")
-        elif len(self._spellings) < 2 * MAX_NAMES:
-            self._spellings[name] = series
-        return series
+        return tally
 
-    def _deferred(self, series: Tally) -> bool:
-        """Leave `series` to the pacer if that may be done, and otherwise send it now."""
+    def _deferred(self, tally: Tally) -> bool:
+        """Leave `tally` to the flush thread if that may be done, and otherwise send it now."""
         # With no period, only a gauge needs the thread, to be sent again.
-        paced = (self._period or series.level is not None) and self._pacer.start()
-        if paced and self._period:
+        flushing = (self._period or tally.level is not None) and self._flush_thread.start()
+        if flushing and self._period:
             return True
-        self._pacer.call_at_exit()
-        self._flush([series])
+        self._flush_thread.call_at_exit()
+        self._flush([tally])
         return False
 
-    def _add_up(self, name: str) -> None:
-        series = self._spellings[name]
+    def _add_up(self, tally: Tally) -> None:
         with exclusive():
-            total = self._take_count(series)
-            if total is not None:
-                series.amounts.append(total)
+            if (total := self._take_count(tally)) is not None:
+                tally.amounts.append(total)
 
-    def _take_count(self, series: Tally) -> float | None:
-        total, invalid = series.take_count()
+    def _take_count(self, tally: Tally) -> float | None:
+        total, invalid = tally.take_count()
         if invalid:
-            self._drop("invalid", f"an amount for {series.name} is not a finite number", invalid)
+            self._drop("invalid", f"an amount for {tally.name} is not a finite number", invalid)
         return total
 
     def _tick(self) -> bool:
@@ -208,9 +192,8 @@ class Stats:
             resend = monotonic() >= self._resend_at - 0.1
             if resend and has_sink:
                 self._resend_at = monotonic() + RESEND_AFTER
-            self._flush(list(self._series.values()), gauges=has_sink, resend=resend)
-        except Exception as error:
-            self._absorb(error)
+            self._flush(list(self._tallies.values()), gauges=has_sink, resend=resend)
+        except EXHAUSTED:
             return True
         return has_sink
 
@@ -220,30 +203,32 @@ class Stats:
         if server := current_server():
             server.finish()
 
-    def _flush(self, some: Iterable[Tally], *, gauges: bool = True, resend: bool = False) -> None:
+    def _flush(
+        self, tallies: Iterable[Tally], *, gauges: bool = True, resend: bool = False
+    ) -> None:
         messages: list[str] = []
         with exclusive():
-            for series in some:
-                if series.amounts and (total := self._take_count(series)) is not None:
-                    self._log.value(series.name, total, type="count")
-                    messages.append(_wire.counter(self._wire_name(series.name), total))
-                if gauges and series.level is not None and (series.changed or resend):
-                    series.changed = False
-                    self._log.value(series.name, series.level, type="gauge")
-                    messages.append(_wire.gauge(self._wire_name(series.name), series.level))
-                if series.timings:
-                    messages += self._timings(series)
+            for tally in tallies:
+                if tally.amounts and (total := self._take_count(tally)) is not None:
+                    self._log.value(tally.name, total, type="count")
+                    messages.append(_wire.counter(self._wire_name(tally.name), total))
+                if gauges and tally.level is not None and (tally.changed or resend):
+                    tally.changed = False
+                    self._log.value(tally.name, tally.level, type="gauge")
+                    messages.append(_wire.gauge(self._wire_name(tally.name), tally.level))
+                if tally.timings:
+                    messages += self._timings(tally)
             if dropped := sum(drain(self._dropped, [])):
                 messages.append(_wire.counter(self._wire_name("recordslost"), dropped))
             self._send(messages)
             self._log.flush()
         deliver_reports()
 
-    def _timings(self, series: Tally) -> list[str]:
-        timings = drain(series.timings, [])
+    def _timings(self, tally: Tally) -> list[str]:
+        timings = drain(tally.timings, [])
         if not current_server():
             return []
-        name = self._wire_name(series.name)
+        name = self._wire_name(tally.name)
         return [_wire.timing(name, seconds) for seconds in timings]
 
     def _send(self, messages: list[str]) -> None:
@@ -251,19 +236,11 @@ class Stats:
             server.send(messages)
 
     def _wire_name(self, name: str) -> str:
-        if self._prefix is None:
-            return _wire.wire_name(_wire.default_prefix(switch.settings().host, self._system), name)
-        return _wire.wire_name(self._prefix, name)
+        default = _wire.default_prefix(switch.settings().host, self._system)
+        return _wire.wire_name(default if self._prefix is None else self._prefix, name)
 
     def _drop(self, reason: str, detail: str, count: int = 1) -> None:
         if self._has_sink():
             self._dropped.append(count + sum(drain(self._dropped, [])))
-            self._pacer.call_at_exit()
+            self._flush_thread.call_at_exit()
             self._appender.lose(reason, detail, count)
-
-    def _absorb(self, error: Exception) -> None:
-        reraise_if_hosts(error)
-        try:
-            self._drop("invalid", type(error).__name__)
-        except Exception as failure:  # Out of memory or of stack.
-            reraise_if_hosts(failure)

@@ -8,10 +8,12 @@ import socket
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
+from functools import partial
 from time import monotonic
 from typing import Any
 
-from perflog.internal.writing.guest import drain, report_once, reraise_if_hosts, start_thread
+from perflog.internal.errors import UsageError, require_errno
+from perflog.internal.writing.guest import drain, report_once, start_thread
 from perflog.stats._wire import datagrams
 
 VARIABLE = "PERFLOG_STATSD"
@@ -29,7 +31,7 @@ class Server:
     def __init__(self, address: str, warn: Callable[[str], object]) -> None:
         match = _ADDRESS.fullmatch(address.strip())
         if not match or not 0 < int(match["port"]) < 2**16:
-            raise ValueError(f"{VARIABLE}={address}: must be HOST:PORT or [IPv6 address]:PORT")
+            raise UsageError(f"{VARIABLE}={address}: must be HOST:PORT or [IPv6 address]:PORT")
         host = match["v6"] or match["host"]
         # As bytes, which spares importing the IDNA codec in a thread.
         self._host = b"127.0.0.1" if host == "localhost" else host.encode()
@@ -42,18 +44,16 @@ class Server:
             self._target, self._stale_at = self._find(socket.AI_NUMERICHOST), float("inf")
         except socket.gaierror:
             if match["v6"]:
-                raise ValueError(f"{VARIABLE}={address}: not an IPv6 address") from None
+                raise UsageError(f"{VARIABLE}={address}: not an IPv6 address") from None
             self._stale_at = float("-inf")
 
     def send(self, messages: Iterable[str]) -> None:
         """Send what the network takes at once. What it does not take is lost, as UDP may be."""
         if monotonic() >= self._stale_at:
             self._stale_at = monotonic() + _LOOK_UP_EVERY
-            try:
-                self._look_up = start_thread(self._resolve)
-            except RuntimeError as error:
-                reraise_if_hosts(error)
-                self._warn(f"cannot look up the name: {error}")
+            self._look_up = start_thread(self._resolve)
+            if not self._look_up:
+                self._warn("cannot start a thread to look up the name")
         if self._target and not self._waiting:
             self._transmit(self._target, datagrams(messages))
         else:
@@ -61,7 +61,7 @@ class Server:
             self._send_waiting()
 
     def finish(self) -> None:
-        """Before the process ends, give a first look-up a moment to do so."""
+        """Before the process ends, wait a moment for the first look-up of the name."""
         look_up, self._look_up = self._look_up, None
         if look_up and not self._target:
             look_up.join(_LAST_WAIT)
@@ -98,7 +98,7 @@ class Server:
                 for datagram in packed:
                     sender.sendto(datagram, address)
         except OSError as error:
-            reraise_if_hosts(error)
+            require_errno(error)
             self._warn(f"cannot send: {error.strerror}")
 
 
@@ -106,17 +106,16 @@ _servers: dict[str, Server | None] = {}
 
 
 def current_server() -> Server | None:
-    """The server that the environment names now, if it names one well."""
+    """The server that the environment names now, if the address is valid."""
     address = os.environ.get(VARIABLE)
     if not address:
         return None
     if address not in _servers:
         try:
-            server = Server(address, lambda message: report_once(address, message))
-        except ValueError as error:
-            server = None
+            _servers.setdefault(address, Server(address, partial(report_once, address)))
+        except UsageError as error:
+            _servers[address] = None
             report_once(address, str(error))
-        _servers.setdefault(address, server)
     return _servers[address]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial
 from hashlib import sha256
 
 from perflog.internal.records.line import format_number
@@ -15,8 +16,10 @@ MAX_DATAGRAM = 1432
 MAX_NAME = 120
 
 _FOREIGN = re.compile(r"[^A-Za-z0-9_.-]")
+_number = partial(format_number, unit="count")
 
 
+@lru_cache(maxsize=16384)
 def clean_name(name: str) -> str:
     """`name` in the characters and the length that servers take. Long names stay distinct."""
     name = _FOREIGN.sub("_", name)
@@ -62,7 +65,3 @@ def datagrams(messages: Iterable[str]) -> Iterator[bytes]:
         packed = f"{packed}\n{message}" if packed else message
     if packed:
         yield packed.encode()
-
-
-def _number(value: float) -> str:
-    return format_number(value, "count")

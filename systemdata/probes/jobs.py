@@ -192,7 +192,7 @@ class _Reader:
     def _read(self, name: str, listed: os.stat_result) -> bytes:
         if not stat.S_ISREG(listed.st_mode):
             raise OSError("not a regular file")
-        with open(files.open_regular(name, os.O_RDONLY, self._directory), "rb") as file:
+        with open(files.open_job_file(name, os.O_RDONLY, self._directory), "rb") as file:
             if os.fstat(file.fileno()).st_uid != listed.st_uid:
                 raise OSError("its owner changed while it was read")
             content = file.read(toml.MAX_FILE + 1)

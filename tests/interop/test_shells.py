@@ -28,6 +28,6 @@ def shell(request, tmp_path, monkeypatch):
 
 
 def test_shellcheck_finds_nothing(perf):
-    subprocess.run(["shellcheck", *(ROOT / "perflog" / "_shell").glob("*.sh")], check=True)
+    subprocess.run(["shellcheck", *(ROOT / "perflog/internal/hooks").glob("*.sh")], check=True)
     printed = run("perflog", "shell").stdout
     subprocess.run(["shellcheck", "-"], input=printed, text=True, check=True)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import codecs
 import errno
 import os
+import re
 import stat
-from collections.abc import Iterator
 from pathlib import Path
 
 OWN_BLOCK = "custom:perflog"
@@ -36,10 +35,15 @@ class ArcConf:
         return values[-1] if values else None
 
 
+def files_of(path: Path) -> list[Path]:
+    """`path` and its drop-ins, in the order in which they are read."""
+    return [path, *_drop_ins(Path(f"{path}.d"))]
+
+
 def read_arcconf(path: Path) -> ArcConf:
     """Read `path`, and then the `*.conf` files under `PATH.d`, which add to its blocks."""
     conf = ArcConf()
-    for file in (path, *_drop_ins(Path(f"{path}.d"))):
+    for file in files_of(path):
         part = parse_arcconf(_read_regular(file), str(file))
         conf.unreadable += part.unreadable
         for name, options in part.blocks.items():
@@ -50,12 +54,18 @@ def read_arcconf(path: Path) -> ArcConf:
 
 
 def parse_arcconf(content: bytes, source: str) -> ArcConf:
-    """Parse one file. Any bytes will do: what cannot be read is listed in `unreadable`."""
+    """Parse one file. A line that cannot be read is listed in `unreadable`."""
+    import json  # A program with no arc.conf need not pay for the import.
+
+    try:  # A byte that is not UTF-8 is kept, so that a path means the same to us as to ARC.
+        text = content.decode(json.detect_encoding(content), "surrogateescape")
+    except UnicodeDecodeError as error:
+        raise OSError(errno.EILSEQ, f"Not {error.encoding}; save it as UTF-8", source) from None
     conf = ArcConf()
     block: dict[str, list[str]] | None = None
-    for number, line in meaningful_lines(content):
+    for number, line in enumerate(map(str.strip, re.split("\r\n?|\n", text)), 1):
         cause = None
-        if line.startswith(";"):  # A comment to ARC 5's Perl parser.
+        if not line or line[0] in "#;":  # ARC 5's Perl parser takes `;` for a comment.
             continue
         if line.startswith("[") and line.endswith("]"):
             block = _open_block(conf, line[1:-1])
@@ -74,19 +84,6 @@ def parse_arcconf(content: bytes, source: str) -> ArcConf:
     return conf
 
 
-def meaningful_lines(content: bytes) -> Iterator[tuple[int, str]]:
-    """Number and strip the lines of a file that a person saved, less blanks and `#` comments."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        content = content.decode("utf-16", "replace").encode()
-    for number, raw in enumerate(content.splitlines(), 1):
-        try:
-            line = raw.decode("utf-8-sig").strip()
-        except UnicodeDecodeError:
-            line = raw.decode("latin-1").strip()
-        if line and not line.startswith("#"):
-            yield number, line
-
-
 def _open_block(conf: ArcConf, header: str) -> dict[str, list[str]]:
     name = ":".join(part.strip() for part in header.split(":", 1))
     # In ARC's parser a repeated block replaces the earlier one. Ours adds up instead, so that
@@ -101,10 +98,15 @@ def _unquote(value: str) -> str:
     return value[1:-1].strip() if quoted else value
 
 
-def _drop_ins(directory: Path) -> Iterator[Path]:
-    for parent, subdirectories, names in os.walk(directory):
-        subdirectories.sort()
-        yield from (Path(parent, name) for name in sorted(names) if name.endswith(".conf"))
+def _drop_ins(directory: Path) -> list[Path]:
+    """The `*.conf` files of a directory, and then of those under it. Links are followed."""
+    try:
+        with os.scandir(directory) as listing:
+            entries = sorted((entry.is_dir(), Path(entry)) for entry in listing)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
+    files = [path for is_dir, path in entries if not is_dir and path.name.endswith(".conf")]
+    return files + [file for is_dir, path in entries if is_dir for file in _drop_ins(path)]
 
 
 def _read_regular(path: Path) -> bytes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -13,10 +14,11 @@ from perflog.internal.errors import PerflogError, UsageError, describe
 from perflog.internal.files.directory import (
     SUFFIX,
     open_for_append,
+    open_regular,
     prepare_directory,
     read_version,
 )
-from perflog.internal.records.line import as_text, check_system, format_record
+from perflog.internal.records.line import TORN_MARK, as_text, check_system, format_record
 from perflog.internal.records.record import Record
 
 
@@ -57,6 +59,11 @@ def write_records(config: Config, records: Iterable[Record]) -> None:
 def _append(path: Path, lines: bytes) -> None:
     descriptor = open_for_append(path)
     try:
+        # A command ends at once after a short write, so the next command marks the torn line.
+        with suppress(OSError), open(open_regular(path), "rb") as file:
+            file.seek(-1, os.SEEK_END)  # This fails for an empty file.
+            if file.read(1) != b"\n":
+                lines = TORN_MARK + b"\n" + lines
         # The rest of a short write is never sent after it: another writer may have come between.
         if os.write(descriptor, lines) < len(lines):
             raise OSError(errno.ENOSPC, "No room for all of it; free some space or raise the limit")

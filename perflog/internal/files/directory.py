@@ -13,8 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from perflog.internal.errors import UsageError
-from perflog.internal.files.durable import write_durably
+from perflog.internal.errors import UsageError, require_errno
 
 if TYPE_CHECKING:
     from perflog.internal.config.load import Config
@@ -29,12 +28,12 @@ _DIRECTORY_MODE = 0o750
 _FILE_MODE = 0o640
 _GROUP_FILE_MODE = 0o660
 
-# Neither through a link, nor waiting for a FIFO's other end, nor taking a terminal.
+# Do not follow a link, wait for a FIFO's other end, or take a terminal.
 _CAUTIOUS = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 
 class UnsafePathError(OSError):
-    """Something that could have been planted. `strerror` has the cause and the remedy."""
+    """A path that another user may control. `strerror` has the cause and the remedy."""
 
     def __init__(self, path: Path, reason: str) -> None:
         super().__init__(errno.EPERM, reason, str(path))
@@ -43,7 +42,7 @@ class UnsafePathError(OSError):
 @contextmanager
 def opened_directory(path: Path, *, create: bool = False) -> Iterator[int]:
     """Yield a descriptor for `dir_fd=`, once sure that only the owner can write to `path`."""
-    if create and not os.path.lexists(path):
+    if create and not _exists(path):
         _create_directory(path, _DIRECTORY_MODE)
     link = os.lstat(path)
     is_link = stat.S_ISLNK(link.st_mode)
@@ -69,6 +68,7 @@ def open_regular(path: Path, flags: int = os.O_RDONLY, *, dir_fd: int | None = N
         check_regular(path, os.lstat(name, dir_fd=dir_fd))
         descriptor = os.open(name, flags | _CAUTIOUS, dir_fd=dir_fd)
     except OSError as error:
+        require_errno(error)
         error.filename = str(path)
         raise
     try:
@@ -113,11 +113,12 @@ def prepare_directory(config: Config) -> None:
             return
         group = group_id(config)
         if group is not None:
-            _give_to_group(directory, group, config)
+            if status.st_gid != group:
+                _give_to_group(directory, group, config)
             if stat.S_IMODE(status.st_mode) & _DIRECTORY_MODE != _DIRECTORY_MODE:
                 os.fchmod(directory, stat.S_IMODE(status.st_mode) | _DIRECTORY_MODE)
         for name in GROUP_FILES:
-            # Whoever goes on to write or to publish such a file reports it.
+            # The next program to write or publish the file reports these errors.
             with suppress(UnsafePathError, FileNotFoundError, PermissionError):
                 _share(config.directory / name, directory, group)
 
@@ -147,19 +148,27 @@ def read_version(directory: Path) -> str | None:
     try:
         with open(open_regular(directory / VERSION_FILE), "rb") as file:
             return file.readline(100).decode(errors="replace").strip() or None
-    except OSError:
+    except OSError as error:
+        require_errno(error)
         return None
 
 
 def write_version(directory: Path, version: str) -> None:
     """Leave the `version` field for the writers, unless it is there already."""
+    from perflog.internal.files.durable import write_durably  # Loggers need not load it.
+
     if read_version(directory) != version:
         with opened_directory(directory, create=True):
             write_durably(directory / VERSION_FILE, f"{version}\n".encode(), 0o644)
 
 
+def _exists(path: Path) -> bool:
+    # Not `os.path.lexists`, which would swallow a signal handler's `TimeoutError`.
+    return os.access(path, os.F_OK, effective_ids=True, follow_symlinks=False)
+
+
 def _create_directory(path: Path, mode: int) -> None:
-    if not os.path.lexists(path.parent):
+    if not _exists(path.parent):
         _create_directory(path.parent, 0o755)
     try:
         os.mkdir(path, mode)
@@ -177,6 +186,7 @@ def _create_file(path: Path, directory: int, mode: int, group: int = -1) -> int:
     try:
         descriptor = os.open(path.name, flags, 0o600, dir_fd=directory)
     except OSError as error:
+        require_errno(error)
         error.filename = str(path)
         raise
     try:
@@ -192,8 +202,6 @@ def _create_file(path: Path, directory: int, mode: int, group: int = -1) -> int:
 
 
 def _give_to_group(directory: int, group: int, config: Config) -> None:
-    if os.fstat(directory).st_gid == group:
-        return
     try:
         os.fchown(directory, -1, group)
     except PermissionError:

@@ -1,9 +1,9 @@
 # shellcheck shell=bash
-# For bash 5: what posix.sh does with programs, done with builtins, and a short way for spans.
+# For bash 5: builtins in place of the programs that posix.sh runs, and a fast path for spans.
 # shellcheck disable=SC2034,SC2053,SC2154
 
 # Whole seconds of the last record, with a `*` after them; that second as text; each span's start;
-# and the middle of a line, for each SYSTEM,METRIC that may go the short way.
+# and the middle of a line, for each SYSTEM,METRIC that may take the fast path.
 _perflog_second='' _perflog_date=''
 declare -gA _perflog_starts _perflog_heads=()
 
@@ -18,7 +18,7 @@ perflog_start() {
 
 # An expansion costs bash about as much as a system call, and a call copies the function's text.
 # So this writes only the usual record: a span under a second, of a metric written before, with up
-# to three parameters that need no escaping. All else takes the general way.
+# to three parameters that need no escaping. _perflog_stop writes any other.
 perflog_stop() {
     _perflog_kept=$? _perflog_now=${EPOCHREALTIME/[.,]} _perflog_text=${4--}${5+;$5}${6+;$6} \
         _perflog_head=${_perflog_heads[${2-},${3-}]-} _perflog_file=$_perflog_dir/${2-}.perflog \
@@ -89,6 +89,11 @@ _perflog_is_function() {
 _perflog_encode_byte() {
     printf -v _perflog_byte %d "'$_perflog_byte"
     printf -v _perflog_byte %%%02X $((_perflog_byte & 255))
+}
+
+_perflog_print_number() {
+    local LC_ALL=C
+    printf -v _perflog_number "%$1" "$2"
 }
 
 _perflog_read_file() {

@@ -31,7 +31,7 @@ perflog_time() {
     fi
     if [ -n "$_perflog_began" ]; then
         _perflog_clock
-        # Turn the arguments round once, keeping those before `--`.
+        # Keep only the arguments before `--`.
         for _perflog_word; do
             shift
             if [ $((_perflog_words -= 1)) -ge 0 ]; then set -- "$@" "$_perflog_word"; fi
@@ -133,8 +133,20 @@ _perflog_log() {
         '' | .* | *. | *.*.* | *-*)
             _perflog_delegate "$_perflog_value" "$_perflog_system" "$_perflog_metric" "$@"
             ;;
-        *) _perflog_record "$_perflog_number$_perflog_unit" "$_perflog_system" "$_perflog_metric" "$@" ;;
+        *)
+            case $_perflog_unit in
+                *' s') _perflog_print_number .9f "$_perflog_number${_perflog_unit% s}" ;;
+                # A double holds 15 digits. A longer number is written as it was given.
+                *) [ ${#_perflog_number} -gt 15 ] || _perflog_print_number .15g "$_perflog_number" ;;
+            esac
+            _perflog_record "$_perflog_number ${_perflog_unit#* }" "$_perflog_system" "$_perflog_metric" "$@"
+            ;;
     esac
+}
+
+# CONVERSION NUMBER. Sets _perflog_number.
+_perflog_print_number() {
+    _perflog_number=$(LC_ALL=C printf "%$1" "$2")
 }
 
 # 'NUMBER UNIT' SYSTEM METRIC [KEY=VALUE]...
@@ -225,7 +237,12 @@ _perflog_append() {
     [ ! -L "$_perflog_path" ] || return
     [ -e "$_perflog_path" ] ||
         (umask 027 && { [ -d "$_perflog_dir" ] || mkdir "$_perflog_dir"; } && true >>"$_perflog_path")
-    [ -f "$_perflog_path" ] && printf '%s\n' "$2" >>"$_perflog_path"
+    [ -f "$_perflog_path" ] || return
+    # A failed write may have left part of a line, which gets the torn mark.
+    if [ "$_perflog_lost" != 0 ] && [ -n "$(command -p tail -c 1 "$_perflog_path")" ]; then
+        printf '%%torn\n' >>"$_perflog_path" || return
+    fi
+    printf '%s\n' "$2" >>"$_perflog_path"
 } 2>/dev/null
 
 # VALUE SYSTEM METRIC [KEY=VALUE]...
@@ -244,7 +261,7 @@ _perflog_lose() {
     _perflog_lost=$((_perflog_lost + 1))
 }
 
-# Fails, so that it can end its caller.
+# Prints a message and returns 1, so that the caller can return that status.
 _perflog_complain() {
     printf '%s\n' "$1" >&2 || :
     return 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import resource
 import sys
+from contextlib import suppress
 from pathlib import Path
 from shlex import join, quote
 
@@ -55,11 +56,9 @@ def _hard_linked(directory: Path) -> list[str]:
     """Systems whose file has a second name, for which a shell has no test."""
     systems = []
     for path in directory.glob(f"*{SUFFIX}"):
-        try:
+        with suppress(FileNotFoundError):  # Rotated just now.
             if path.lstat().st_nlink > 1:
                 systems.append(path.stem)
-        except FileNotFoundError:  # Rotated just now.
-            continue
     return systems
 
 

@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from perflog.internal.errors import UsageError, checked
 from perflog.internal.files.locks import lock_by
 from perflog.internal.jobfiles import toml
 from perflog.internal.jobfiles.merge import Update, merge
 
 DEFAULT_DIRECTORY = Path("/dev/shm/jobmon")
 KINDS = ("config", "progress", "env")
-#: What writers keep beside them.
+#: The other files that writers keep for a job.
 SCRATCH = ("lock", "tmp")
 
 _MAX_STEM = 240
@@ -30,17 +31,17 @@ def stem_of(jobid: str) -> str:
     stem = quote(os.fsencode(jobid), safe="[]")
     stem = f"%2E{stem[1:]}" if stem.startswith(".") else stem
     if len(stem) > _MAX_STEM:
-        raise ValueError(f"a job id is at most {_MAX_STEM} bytes")
+        raise UsageError(f"a job id is at most {_MAX_STEM} bytes")
     return stem
 
 
 def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The values in a job file, by dotted key. Raises `OSError` or `ValueError`."""
-    with open(open_regular(os.fspath(path), os.O_RDONLY), "rb") as file:
+    with open(open_job_file(os.fspath(path), os.O_RDONLY), "rb") as file:
         return toml.parse(file.read(toml.MAX_FILE + 1))
 
 
-def open_regular(name: str, flags: int, directory: int | None = None) -> int:
+def open_job_file(name: str, flags: int, directory: int | None = None) -> int:
     """Open a file that another user may have swapped for a link or a FIFO."""
     flags |= os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
     descriptor = os.open(name, flags, 0o600, dir_fd=directory)
@@ -52,10 +53,12 @@ def open_regular(name: str, flags: int, directory: int | None = None) -> int:
 
 
 @contextmanager
-def opened_directory(path: Path, *, shared: bool) -> Iterator[int]:
+def opened_job_directory(path: Path, *, shared: bool) -> Iterator[int]:
     """Open a job directory, making it if need be: for every user if `shared`, else for this one."""
+    if "\0" in str(path):
+        raise OSError(errno.EINVAL, "A path cannot hold a NUL")
     try:
-        path.mkdir(0o700)
+        os.mkdir(path, 0o700)
         made = True
     except FileExistsError:
         made = False
@@ -69,18 +72,16 @@ def opened_directory(path: Path, *, shared: bool) -> Iterator[int]:
 
 
 def commit(
-    path: Path, stem: str, kind: str, updates: dict[str, Update], patience: float
+    path: Path, stem: str, kind: str, updates: dict[str, Update], timeout: float
 ) -> list[str]:
     """Lock, read, merge and rename, and empty `updates`. Returns why any were refused."""
     name, temporary = f"{stem}.{kind}", f"{stem}.tmp"
     shared = path == DEFAULT_DIRECTORY
-    with opened_directory(path, shared=shared) as directory, _locked(directory, stem, patience):
-        try:
-            with open(_open_own(name, os.O_RDONLY, directory), "rb") as file:
-                before = file.read(toml.MAX_FILE + 1)
-        except FileNotFoundError:
-            before = b""
-        values = toml.parse(before)
+    with opened_job_directory(path, shared=shared) as directory, _locked(directory, stem, timeout):
+        before = b""
+        with suppress(FileNotFoundError), open(_open_own(name, os.O_RDONLY, directory), "rb") as it:
+            before = it.read(toml.MAX_FILE + 1)
+        values = checked(toml.parse, before)
         for key, value in values.items():
             toml.check_key(key)
             toml.check_value(value)
@@ -91,7 +92,7 @@ def commit(
                 os.unlink(temporary, dir_fd=directory)
             # No sync: the files are meant for memory, and do not outlive their job.
             flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-            with open(open_regular(temporary, flags, directory), "wb") as output:
+            with open(open_job_file(temporary, flags, directory), "wb") as output:
                 output.write(after)
             os.rename(temporary, name, src_dir_fd=directory, dst_dir_fd=directory)
         updates.clear()
@@ -99,14 +100,14 @@ def commit(
 
 
 @contextmanager
-def _locked(directory: int, stem: str, patience: float) -> Iterator[None]:
+def _locked(directory: int, stem: str, timeout: float) -> Iterator[None]:
     name = f"{stem}.lock"
     descriptor = _open_own(name, os.O_RDWR | os.O_CREAT, directory)
     try:
-        if not lock_by(descriptor, time.monotonic() + patience, pause=0.002):
+        if not lock_by(descriptor, time.monotonic() + timeout, pause=0.002):
             raise BlockingIOError(errno.EAGAIN, "Held by another process", name)
         try:
-            os.utime(descriptor)  # The sampler removes files that lie still.
+            os.utime(descriptor)  # The sampler removes files that have not changed for long.
             yield
         finally:
             fcntl.flock(descriptor, fcntl.LOCK_UN)  # Closing is not enough if a child was forked.
@@ -115,7 +116,7 @@ def _locked(directory: int, stem: str, patience: float) -> Iterator[None]:
 
 
 def _open_own(name: str, flags: int, directory: int) -> int:
-    descriptor = open_regular(name, flags, directory)
+    descriptor = open_job_file(name, flags, directory)
     if os.fstat(descriptor).st_uid != os.geteuid():
         os.close(descriptor)
         raise OSError(errno.EPERM, "Belongs to another user", name)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from perflog.internal.errors import InvalidValueError
 from perflog.internal.jobfiles import toml
 from perflog.internal.jobfiles.toml import Value
 
@@ -20,7 +21,7 @@ class Update(NamedTuple):
         if earlier is None or not self.is_delta:
             return self
         if isinstance(earlier.value, (bool, str)) or isinstance(self.value, str):
-            raise ValueError("only a number can be added to")
+            raise InvalidValueError("only a number can be added to")
         total = earlier.value + self.value
         toml.check_value(total)
         return Update(total, earlier.is_delta)
@@ -40,8 +41,8 @@ def merge(values: dict[str, Value], updates: Mapping[str, Update]) -> list[str]:
                 value = update.value
                 growth = len(toml.line(key, value))
             if size + growth > toml.MAX_FILE:
-                raise ValueError(f"a file is at most {toml.MAX_FILE} bytes")
-        except ValueError as error:
+                raise InvalidValueError(f"a file is at most {toml.MAX_FILE} bytes")
+        except InvalidValueError as error:
             refusals.append(f"{key}: {error}")
         else:
             values[key] = value
@@ -51,7 +52,7 @@ def merge(values: dict[str, Value], updates: Mapping[str, Update]) -> list[str]:
 
 def _check_new_key(key: str, values: Mapping[str, Value]) -> None:
     if len(values) >= toml.MAX_KEYS:
-        raise ValueError(f"a file has at most {toml.MAX_KEYS} keys")
+        raise InvalidValueError(f"a file has at most {toml.MAX_KEYS} keys")
     for other in values:
         if other.startswith(f"{key}.") or key.startswith(f"{other}."):
-            raise ValueError(f"{other} exists, and no key can be both a value and a table")
+            raise InvalidValueError(f"{other} exists, and no key can be both a value and a table")

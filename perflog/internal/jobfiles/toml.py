@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any, Union
 
+from perflog.internal.errors import InvalidValueError
+
 Value = Union[bool, int, float, str]
 
 MAX_FILE = 64 * 1024
@@ -30,7 +32,7 @@ _OWN_LINE = re.compile(rf"(?:{_PART}(?:\.{_PART}){{0,{MAX_KEY // 2}}} = {_VALUE}
 def check_key(key: str) -> None:
     """Raise `ValueError` unless `key` can be written."""
     if not _KEY.fullmatch(key) or len(key.encode()) > MAX_KEY:
-        raise ValueError(
+        raise InvalidValueError(
             f"a key is at most {MAX_KEY} bytes, with no control character and no empty part"
         )
 
@@ -38,11 +40,11 @@ def check_key(key: str) -> None:
 def check_value(value: object) -> None:
     """Raise `ValueError` unless `value` can be written."""
     if not isinstance(value, (int, float, str)):
-        raise ValueError(f"a value is a bool, int, float or str, not {type(value).__name__}")
+        raise InvalidValueError(f"a value is a bool, int, float or str, not {type(value).__name__}")
     if isinstance(value, int) and int(value) not in INT64:
-        raise ValueError("an integer must fit 64 bits")
+        raise InvalidValueError("an integer must fit 64 bits")
     if isinstance(value, str) and len(value.encode()) > MAX_STRING:
-        raise ValueError(f"a string is at most {MAX_STRING} bytes")
+        raise InvalidValueError(f"a string is at most {MAX_STRING} bytes")
 
 
 def dump(values: Mapping[str, Value]) -> bytes:
@@ -77,7 +79,7 @@ def parse(content: bytes) -> dict[str, Any]:
         import tomli as tomllib
 
     if len(content) > MAX_FILE:
-        raise ValueError(f"larger than {MAX_FILE} bytes")
+        raise InvalidValueError(f"larger than {MAX_FILE} bytes")
     text = content.decode("utf-8-sig")
     # tomllib needs quadratic time and memory for a key of many parts: gigabytes, from 64 KiB.
     # Dots in strings are harmless, but only in a file of our own lines is it plain which those are.
@@ -85,23 +87,23 @@ def parse(content: bytes) -> dict[str, Any]:
     if any(each.count(".") > MAX_KEY for each in lines) and not all(
         map(_OWN_LINE.fullmatch, lines)
     ):
-        raise ValueError("nested too deeply")
+        raise InvalidValueError("nested too deeply")
     try:
         pairs = list(_flatten(tomllib.loads(text), ""))
     except RecursionError:
-        raise ValueError("nested too deeply") from None
+        raise InvalidValueError("nested too deeply") from None
     values = dict(pairs)
     if len(values) < len(pairs):
-        raise ValueError("two keys differ only in their quotes")
+        raise InvalidValueError("two keys differ only in their quotes")
     if len(values) > MAX_KEYS:
-        raise ValueError(f"more than {MAX_KEYS} keys")
+        raise InvalidValueError(f"more than {MAX_KEYS} keys")
     return values
 
 
 def _flatten(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     for name, value in table.items():
         if len(prefix + name) > MAX_KEY:
-            raise ValueError(f"a key is longer than {MAX_KEY} bytes")
+            raise InvalidValueError(f"a key is longer than {MAX_KEY} bytes")
         if isinstance(value, dict):
             yield from _flatten(value, f"{prefix}{name}.")
         else:

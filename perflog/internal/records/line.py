@@ -8,18 +8,19 @@ from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 from perflog.internal.errors import UsageError
-from perflog.internal.records.units import UNITS
 
 if TYPE_CHECKING:
     from perflog.internal.records.record import Record
+
+UNITS = ("s", "B", "B/s", "count", "ratio")
 
 #: In bytes, with the newline.
 MAX_LINE = 256 * 1024
 
 SYSTEM_NAME = re.compile(r"[a-z][a-z0-9_-]*")
 
-#: What a writer puts after its own short write, and before a newline. A bare newline would make
-#: `1000 B` of `1000 B/s`. A line that ends in the mark is torn; the mark alone means nothing.
+#: A writer ends a line that was cut short with this mark and a newline. A bare newline could turn
+#: `1000 B/s` into `1000 B`. Readers reject a line that ends in the mark, and skip the mark alone.
 TORN_MARK = b"%torn"
 
 _STAMP_SIZE = len("2026-12-25T08:53:47.123456Z")
@@ -27,8 +28,9 @@ _STAMP_SIZE = len("2026-12-25T08:53:47.123456Z")
 _MAX_NAME = 4096
 _TRUNCATED = "truncated=yes"
 
-_SPECIAL = re.compile("[%,;\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
-_ESCAPES = re.compile("(?:%[0-9A-Fa-f]{2})+")
+# Compiled on first use, which most programs never reach.
+_SPECIAL = "[%,;\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]"
+_ESCAPES = "(?:%[0-9A-Fa-f]{2})+"
 
 
 def check_system(system: str) -> str:
@@ -45,7 +47,7 @@ def check_system(system: str) -> str:
 def escape(text: str) -> str:
     """Encode a parameter's value. A lone surrogate, which UTF-8 cannot hold, becomes U+FFFD."""
     if "%" in text or "," in text or ";" in text or not text.isprintable():
-        text = _SPECIAL.sub(_encoded, text)
+        text = re.sub(_SPECIAL, _encoded, text)
     if text.strip(" ") != text:
         if text[0] == " ":
             text = "%20" + text[1:]
@@ -66,7 +68,7 @@ def escape_field(text: str | None) -> str:
 
 def unescape(text: str) -> str:
     """The reverse of each `escape`. A `%` that starts no escape stands for itself."""
-    return _ESCAPES.sub(_decoded, text) if "%" in text else text
+    return re.sub(_ESCAPES, _decoded, text) if "%" in text else text
 
 
 def as_text(value: object) -> str:

@@ -7,8 +7,7 @@ import re
 from typing import NamedTuple
 
 from perflog.internal.errors import UsageError
-
-UNITS = ("s", "B", "B/s", "count", "ratio")
+from perflog.internal.records.line import UNITS as UNITS
 
 #: A number, in a form that Python, RE2 and Java all read alike.
 NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,4})?"

@@ -1,31 +1,30 @@
-"""One system's file, kept open for a program's loggers across rotations, faults and forks.
+"""Appending to one system's file, across rotations, faults and forks.
 
-Writing a record takes no lock. All that it needs is in one tuple, the window, which is good for a
-millisecond and is replaced whole. A file closes when the last window that holds it has gone.
+Writing a record takes no lock. All that it needs is in one tuple, the window, which is valid for a
+millisecond and is replaced whole.
 """
 
 from __future__ import annotations
 
 import errno
-import fcntl
 import os
 from collections import defaultdict, deque
-from pathlib import Path
+from functools import partial
 from time import gmtime, monotonic, strftime, time_ns
-from typing import Optional
 
 from perflog.internal.errors import describe
-from perflog.internal.files.directory import SUFFIX, open_for_append
+from perflog.internal.files.directory import SUFFIX
 from perflog.internal.records.line import TORN_MARK, format_fields, format_rest
 from perflog.internal.writing.guest import (
-    Pacer,
+    EXHAUSTED,
+    FlushThread,
     deliver_reports,
     drain,
     exclusive,
     may_end_abruptly,
     report_once,
-    reraise_if_hosts,
 )
+from perflog.internal.writing.open_file import File, close_unused
 from perflog.internal.writing.switch import REREAD_AFTER, LoggerSettings, switch
 
 #: A buffer is written when it holds this many lines, and twice a second.
@@ -37,56 +36,9 @@ MICROSECONDS = [f"{count:03}Z" for count in range(1000)]
 
 _MILLISECOND = 1_000_000
 
-# A program that closes every descriptor gets the low numbers again, for files of its own.
-_LOWEST_DESCRIPTOR = 100
-
-
-class File:
-    """An open file, or the reason that there is none."""
-
-    descriptor = -1
-    error: OSError | None = None
-    #: Whether our last write to it stopped inside a line.
-    torn = False
-
-    def __init__(self, path: str) -> None:
-        self.path = path
-        try:
-            descriptor = open_for_append(Path(path))
-        except OSError as error:
-            reraise_if_hosts(error)
-            self.error = error.with_traceback(None)
-            return
-        status = os.fstat(descriptor)
-        self._identity = (status.st_ino, status.st_dev)
-        try:
-            self.descriptor = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, _LOWEST_DESCRIPTOR)
-        except OSError:  # The limit on open files is lower.
-            self.descriptor = descriptor
-        else:
-            os.close(descriptor)
-
-    def is_at(self, path: str) -> bool:
-        """Whether `path` names this file, and the descriptor is still ours."""
-        try:
-            named, held = os.lstat(path), os.fstat(self.descriptor)
-        except OSError as error:
-            reraise_if_hosts(error)
-            return False
-        return (named.st_ino, named.st_dev) == self._identity == (held.st_ino, held.st_dev)
-
-    def __del__(self) -> None:
-        try:
-            held = os.fstat(self.descriptor)
-            if (held.st_ino, held.st_dev) == self._identity:
-                os.close(self.descriptor)
-        except Exception:  # Never opened, closed by the program, or `os` is gone at shutdown.
-            pass
-
-
-#: A millisecond of the wall clock, so that a step in either direction ends it, as nanoseconds and
-#: as text; the fields from host to system; and the file, if switched on.
-Window = tuple[int, str, str, Optional[File]]
+#: The start of a millisecond, in nanoseconds and as text; the fields from host to system; and the
+#: file, if reporting is on. It is by the wall clock, so that a step either way ends the window.
+Window = tuple[int, str, str, "File | None"]
 
 _EXPIRED: Window = (0, "", "", None)
 
@@ -100,7 +52,7 @@ class Appender:
         #: While switched off, the monotonic time up to which a logger need not ask again; else 0.
         self.off_until = 0.0
         self.buffer: deque[str] = deque()
-        #: Lines that may wait in the buffer: none while nothing is sure to write them.
+        #: How many lines may wait in the buffer: none unless the flush thread is running.
         self.room = 0
         self._file: File | None = None
         self._place: tuple[LoggerSettings | None, str, str] = (None, "", "")
@@ -109,6 +61,7 @@ class Appender:
 
     def renew(self, now: int) -> Window:
         """Look at the switch and the path again, and open the window that holds `now`."""
+        close_unused()
         settings = switch.settings()
         known, path, origin = self._place
         if settings is not known:
@@ -138,15 +91,12 @@ class Appender:
         self.window = _EXPIRED if file.torn or file.error else opened
         return opened
 
-    def settle(self, file: File, lines: bytes, outcome: int | OSError) -> None:
+    def failed_write(self, file: File, lines: bytes, outcome: int | OSError) -> None:
         """Account for a write that failed, or that took only `outcome` bytes of `lines`."""
-        if isinstance(outcome, OSError):
-            reraise_if_hosts(outcome)
-            if outcome.errno == errno.EBADF and not file.error:
-                # The program closed our descriptor, as daemons do. Nothing was written.
-                file.descriptor = -1
-                file = self._file = File(file.path)
-                outcome = _attempt(file, lines)
+        if isinstance(outcome, OSError) and outcome.errno == errno.EBADF and not file.error:
+            # The program closed our descriptor, as daemons do. Nothing was written.
+            file = self._file = File(file.path)
+            outcome = file.write(lines)
         self.window = _EXPIRED
         if isinstance(outcome, OSError):
             cause = file.error or OSError(outcome.errno, outcome.strerror, file.path)
@@ -161,20 +111,20 @@ class Appender:
         with exclusive():
             self._lost[reason] += count
         self.window = _EXPIRED
-        _pacer.call_at_exit()
+        _flush_thread.call_at_exit()
         report_once(f"{self.system} {reason}", f"{self.system} records are being lost: {detail}")
 
     def overflow(self) -> None:
         """Deal with a buffer that holds more than `room` lines."""
-        if not self.room and not may_end_abruptly() and _pacer.start():
+        if not self.room and not may_end_abruptly() and _flush_thread.start():
             self.room = BATCH
-            if _pacer.running:  # Else it stopped just now, and may have missed this line.
+            if _flush_thread.running:  # Else it stopped just now, and may have missed this line.
                 return
             self.room = 0
         self.flush()
 
     def flush(self) -> None:
-        """Write the buffer, and the count of lost records. Never raises."""
+        """Write the buffer, and the count of lost records."""
         try:
             with exclusive():  # Another thread's flush has to end before this one may.
                 if self.buffer or self._lost:
@@ -184,8 +134,8 @@ class Appender:
                     else:
                         self.buffer.clear()
             deliver_reports()
-        except Exception as error:
-            reraise_if_hosts(error)
+        except EXHAUSTED:
+            return
 
     def start_afresh(self) -> None:
         """In a forked child, drop all that is the parent's to write."""
@@ -200,37 +150,26 @@ class Appender:
         except BaseException:  # From a signal handler. The flush at exit will want these.
             self.buffer.extendleft(reversed(taken))
             raise
-        try:
-            outcome: int | OSError = os.write(file.descriptor, lines)
-        except OSError as error:
-            outcome = error
+        outcome = file.write(lines)
         if lines and outcome != len(lines):
-            self.settle(file, lines, outcome)
+            self.failed_write(file, lines, outcome)
 
     def _recover(self, file: File, time: str, settings: LoggerSettings) -> None:
-        """Close our torn line, and say what was lost, as far as the file now takes it."""
+        """End our torn line with the mark, and write `recordslost`, if the file has room now."""
         with exclusive():
             if file.torn:
-                if _attempt(file, TORN_MARK + b"\n") != len(TORN_MARK) + 1:
+                if file.write(TORN_MARK + b"\n") != len(TORN_MARK) + 1:
                     return
                 file.torn = False
             names = (settings.host, settings.version, self.system, None, None, "recordslost")
             while self._lost and not file.error:
                 reason, count = self._lost.popitem()
                 line = (time + format_rest(names, {"reason": reason}, count, "count")).encode()
-                outcome = _attempt(file, line)
+                outcome = file.write(line)
                 if outcome != len(line):
                     self._lost[reason] += count
                     file.torn = isinstance(outcome, int)
                     return
-
-
-def _attempt(file: File, lines: bytes) -> int | OSError:
-    try:
-        return os.write(file.descriptor, lines)
-    except OSError as error:
-        reraise_if_hosts(error)
-        return error
 
 
 _appenders: dict[str, Appender] = {}
@@ -249,31 +188,20 @@ def _flush_all(*, last: bool = False) -> bool:
     appenders = list(_appenders.values())
     busy = any(appender.buffer for appender in appenders)
     for appender in appenders:
-        if last or not _pacer.running:
+        if last or not _flush_thread.running:
             appender.room = 0
         appender.flush()
     return busy
 
 
-def _new_pacer() -> Pacer:
-    pacer = Pacer(_flush_all, lambda: _flush_all(last=True))
-    pacer.interval = _FLUSH_INTERVAL
-    return pacer
-
-
-def _before_fork() -> None:
-    # A daemon's parent leaves by `os._exit`, with no other chance to write.
-    for appender in list(_appenders.values()):
-        if appender.buffer:
-            appender.flush()
-
-
 def _after_fork() -> None:
-    global _pacer
-    _pacer = _new_pacer()
+    global _flush_thread
+    _flush_thread = _new_flush_thread()
     for appender in _appenders.values():
         appender.start_afresh()
 
 
-_pacer = _new_pacer()
-os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
+_new_flush_thread = partial(FlushThread, _flush_all, lambda: _flush_all(last=True), _FLUSH_INTERVAL)
+_flush_thread = _new_flush_thread()
+# The parent of a daemon leaves by `os._exit`, and has no later chance to write.
+os.register_at_fork(before=_flush_all, after_in_child=_after_fork)

@@ -1,20 +1,28 @@
-"""Being a guest in another's program: its signals, its `logging`, its threads and its exit."""
+"""Living inside the host program: its signals, its `logging`, its threads and its exit.
+
+The host's signal handler may raise any exception between any two steps, and the host must get it.
+So the logging path catches only `InvalidValueError`, an `OSError` with an errno, and `EXHAUSTED`.
+"""
 
 from __future__ import annotations
 
 import atexit
 import os
-import signal
 import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import repeat, starmap
 from typing import TypeVar
 
+from perflog.internal.errors import InvalidValueError, checked
+
 T = TypeVar("T")
+
+#: The program is out of memory or of stack. The record is dropped, and the program goes on.
+EXHAUSTED = (MemoryError, RecursionError)
 
 _lock = threading.RLock()
 _reported: set[str] = set()
@@ -22,27 +30,13 @@ _reports: deque[str] = deque()
 _forked = False
 
 
-def reraise_if_hosts(error: BaseException) -> None:
-    """Raise `error` again if a signal handler raised it while our code happened to be running.
-
-    Swallowing it would cancel the program's own `alarm` timeout. A handler's frame is told by its
-    argument, which is the frame that it interrupted.
-    """
-    trace = error.__traceback__
-    while trace and trace.tb_next:
-        caller, trace = trace.tb_frame, trace.tb_next
-        for local in list(trace.tb_frame.f_locals.values()):
-            if any(item is caller for item in (local if type(local) is tuple else (local,))):
-                raise error
-
-
 def exclusive() -> AbstractContextManager[object]:
     """The one lock, for everything but writing a record.
 
-    With two, a signal handler could take them in the other order. No handler of the program's
-    `logging` runs under it, as that handler's own lock would be a second.
+    With two locks, a signal handler could take them in the wrong order and deadlock. Handlers of
+    `logging` have locks too, so none is called while this one is held.
     """
-    # By then the other threads are frozen where they stand, perhaps holding it.
+    # At shutdown Python freezes the other threads, and one of them may hold the lock.
     return nullcontext() if sys.is_finalizing() else _lock
 
 
@@ -60,14 +54,16 @@ def deliver_reports() -> None:
     if not _reports or _lock._is_owned():  # type: ignore[attr-defined]
         return
     for message in drain(_reports, []):
-        try:
-            logging = sys.modules["logging"]
-            logger = logging.getLogger("perflog")
-            if not logger.handlers:
-                logger.addHandler(logging.NullHandler())
-            logger.warning("%s", message)
-        except Exception as error:
-            reraise_if_hosts(error)
+        with suppress(InvalidValueError):  # The program's handler is broken.
+            checked(_warn, message)
+
+
+def _warn(message: str) -> None:
+    logging = sys.modules["logging"]
+    logger = logging.getLogger("perflog")
+    if not logger.handlers:
+        logger.addHandler(logging.NullHandler())
+    logger.warning("%s", message)
 
 
 def may_end_abruptly() -> bool:
@@ -85,30 +81,34 @@ def drain(queue: deque[T], into: list[T]) -> list[T]:
     return into
 
 
-def start_thread(work: Callable[[], object]) -> threading.Thread:
-    """Start a thread that neither delays the program's exit nor takes its signals."""
-    if sys.is_finalizing():  # It would never run, and `start` would wait for it.
-        raise RuntimeError("Python is shutting down")
+def start_thread(work: Callable[[], object]) -> threading.Thread | None:
+    """Start a thread, if Python can, that neither delays the exit nor takes the host's signals."""
+    if sys.is_finalizing():  # The thread would never run, and `start` would wait for it.
+        return None
+    import signal  # Slow to import, and most programs need no thread.
+
     thread = threading.Thread(target=work, name="perflog", daemon=True)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
     try:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         thread.start()
+    except RuntimeError:  # No threads left.
+        return None
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     return thread
 
 
-class Pacer:
+class FlushThread:
     """Calls `flush` at intervals, from a thread that starts when first needed, and at exit.
 
-    `flush` never raises, and returns whether to go on. Its owner makes a new pacer after a fork.
+    `flush` never raises, and returns whether to go on. Its owner makes a new one after a fork.
     """
 
-    def __init__(self, flush: Callable[[], bool], at_exit: Callable[[], object]) -> None:
+    def __init__(self, flush: Callable[[], bool], at_exit: Callable[[], object], interval: float):
         #: Whether the thread will call `flush` again.
         self.running = False
-        self.interval = 1.0
+        self._interval = interval
         self._flush = flush
         self._at_exit = at_exit
         self._pid = os.getpid()
@@ -122,19 +122,18 @@ class Pacer:
         if self.running or self._exiting or not threading.main_thread().is_alive():
             return self.running
         self.call_at_exit()
+        thread = None
         try:
             self.running = True
-            start_thread(self._run)
-        except BaseException as error:
-            self.running = False
-            reraise_if_hosts(error)
-            if not isinstance(error, RuntimeError):  # No threads left, or Python is shutting down.
-                raise
+            thread = start_thread(self._run)
+        finally:
+            if not thread:
+                self.running = False
         return self.running
 
     def set_interval(self, seconds: float) -> None:
         """Change the interval, cutting short the wait in progress."""
-        self.interval = seconds
+        self._interval = seconds
         if self.running and self._wake.locked():
             self._wake.release()
 
@@ -153,11 +152,11 @@ class Pacer:
         due = time.monotonic()
         while self.running:
             now = time.monotonic()
-            due = min(max(due + self.interval, now), now + self.interval)
+            due = min(max(due + self._interval, now), now + self._interval)
             self._wake.acquire(timeout=due - now)
             if not self._flush():
                 self.running = False
-                # Whoever saw `running` a moment ago is counting on one more call.
+                # A caller that saw `running` a moment ago may have left a record waiting.
                 self._flush()
                 return
 

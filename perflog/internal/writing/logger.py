@@ -1,16 +1,16 @@
-"""The logger: from a call to a line in as few steps as can be, and never an exception."""
+"""The logger. It turns a call into a line in few steps, and raises no exception of its own."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import partial
-from math import isfinite
+from contextlib import suppress
 from os import write
 from time import monotonic, time_ns
-from typing import Any
+from typing import Any, Optional
 
-from perflog.internal.errors import UsageError
+from perflog.internal.errors import InvalidValueError, UsageError, checked, require_errno
 from perflog.internal.records.line import (
+    UNITS,
     as_text,
     check_system,
     escape,
@@ -19,16 +19,19 @@ from perflog.internal.records.line import (
     format_number,
     format_rest,
 )
-from perflog.internal.records.units import UNITS, parse_quantity
 from perflog.internal.writing.appender import MICROSECONDS, appender_for
-from perflog.internal.writing.guest import reraise_if_hosts
+from perflog.internal.writing.guest import EXHAUSTED
 from perflog.internal.writing.switch import switch
 from perflog.internal.writing.timer import Timer
+
+Params = Optional[Mapping[str, object]]
 
 # A line up to this long, in characters, is sure to need no cutting.
 _SHORT_LINE = 4096
 
-# What is remembered of earlier records is bounded, in entries and in the size of each.
+_SECONDS, _COUNT = "s", "count"
+
+# The caches below are bounded, in entries and in the size of each.
 _MAX_REMEMBERED = 2048
 _MAX_REMEMBERED_SIZE = 256
 
@@ -77,18 +80,11 @@ class Logger:
         self._heads: dict[str, str] = {}
 
     def timing(
-        self,
-        metric: str,
-        seconds: float,
-        /,
-        *,
-        params: Mapping[str, object] | None = None,
-        **named: object,
+        self, metric: str, seconds: float, /, *, params: Params = None, **named: object
     ) -> None:
         """Record a duration."""
-        off_until = self._appender.off_until
-        if not off_until or monotonic() >= off_until:
-            self._log(metric, seconds, "s", params, named)
+        if not (off_until := self._appender.off_until) or monotonic() >= off_until:
+            self._log(metric, seconds, _SECONDS, params, named)
 
     def value(
         self,
@@ -97,35 +93,26 @@ class Logger:
         /,
         unit: str = "count",
         *,
-        params: Mapping[str, object] | None = None,
+        params: Params = None,
         **named: object,
     ) -> None:
         """Record a number in `s`, `B`, `B/s`, `count` or `ratio`. `ms`, `kB` and such convert."""
-        off_until = self._appender.off_until
-        if not off_until or monotonic() >= off_until:
+        if not (off_until := self._appender.off_until) or monotonic() >= off_until:
             self._log(metric, value, unit, params, named)
 
-    def timer(
-        self, metric: str, /, *, params: Mapping[str, object] | None = None, **named: object
-    ) -> Timer:
+    def timer(self, metric: str, /, *, params: Params = None, **named: object) -> Timer:
         """Time a `with` block, or each call of a decorated function."""
-        try:
-            if params is not None:
-                named = {**params, **named}
-        except Exception as error:
-            reraise_if_hosts(error)
-            return Timer(partial(self._timed, metric, params), named)  # Lost, and counted, then.
-        return Timer(partial(self._timed, metric, None), named)
+        if params is not None:
+            with suppress(InvalidValueError):  # Then `_log` fails too, and counts the loss.
+                params, named = None, {**checked(dict, params), **named}
+        return Timer(lambda took, final: self._log(metric, took, _SECONDS, params, final), named)
 
     def flush(self) -> None:
         """Write all that this system's buffered loggers hold."""
         self._appender.flush()
 
-    def _timed(self, metric: str, params: Any, seconds: float, named: dict[str, object]) -> None:
-        self._log(metric, seconds, "s", params, named)
-
     def _log(self, metric: str, value: float, unit: str, params: Any, named: Any) -> None:
-        # One function, and a long one, as each call would add a twentieth to a record's cost.
+        # This is one long function because each call would add 5 % to a record's cost.
         appender = self._appender
         try:
             start, stamp, origin, file = appender.window
@@ -137,32 +124,31 @@ class Logger:
             if file is None:
                 return
             if params is not None:
-                named = {**params, **named}
+                named = {**checked(dict, params), **named}
             micro = MICROSECONDS[offset // 1000]
-
-            if unit == "s" and type(value) is float and isfinite(value):
-                number = value.__format__(".9f")  # A third faster than the same in an f-string.
+            if unit is _SECONDS and type(value) is float and 0.0 <= value < 1e300:
+                number, end = value.__format__(".9f"), " s\n"  # A third faster than an f-string.
+            elif unit is _COUNT and type(value) is int and -(2**53) < value < 2**53:
+                number, end = str(value), " count\n"
             else:
-                if unit not in UNITS:
-                    value, unit = _converted(value, unit)
-                number = format_number(value, unit)
-            try:
-                pairs = ""
-                for key in named:
-                    text = named[key]
-                    if type(text) is not str or not (text.isalnum() or text in _plain):
-                        if text is None:
-                            continue
-                        text = _escaped(text)
-                    pairs = f"{pairs};{_keys[key]}{text}" if pairs else _keys[key] + text
-                line = (
-                    f"{stamp}{micro}{origin}{self._heads[metric]}{pairs or '-'}, {number} {unit}\n"
-                )
-            except KeyError as error:
-                reraise_if_hosts(error)
-                line = ""
+                number, value, unit = checked(_quantity, value, unit)
+                end = f" {unit}\n"
+            # The fast path, for a metric and keys that `_format_and_cache` has seen.
+            line = pairs = ""
+            for key in named:
+                text = named[key]
+                if type(text) is not str or not (text.isalnum() or text in _plain):
+                    if text is None:
+                        continue
+                    text = _escaped(text)
+                if (prefix := _keys.get(key)) is None:
+                    break
+                pairs = f"{pairs};{prefix}{text}" if pairs else prefix + text
+            else:
+                if type(metric) is str and (head := self._heads.get(metric)):
+                    line = f"{stamp}{micro}{origin}{head}{pairs or '-'}, {number}{end}"
             if not line or len(line) > _SHORT_LINE:
-                line = stamp + micro + self._spell_out(metric, value, unit, named)
+                line = stamp + micro + self._format_and_cache(metric, value, unit, named)
 
             if self._buffered:
                 buffer = appender.buffer
@@ -174,46 +160,47 @@ class Logger:
             try:
                 written = write(file.descriptor, encoded)
             except OSError as error:
-                appender.settle(file, encoded, error)
+                require_errno(error)
+                appender.failed_write(file, encoded, error)
             else:
                 if written != len(encoded):
-                    appender.settle(file, encoded, written)
-        except Exception as error:
-            reraise_if_hosts(error)
-            self._lose(metric, error)
+                    appender.failed_write(file, encoded, written)
+        except (InvalidValueError, *EXHAUSTED) as error:
+            try:
+                name = metric[:100] if type(metric) is str else "a record"
+                appender.lose("invalid", f"{name}: {error}")
+            except EXHAUSTED:
+                return
 
-    def _spell_out(self, metric: str, value: float, unit: str, params: Mapping[Any, object]) -> str:
-        """The general way to a line, which remembers enough for the next to go the short way."""
+    def _format_and_cache(self, metric: str, value: float, unit: str, params: Any) -> str:
+        """Format all of any line but its time, and cache its names for the fast path."""
         if not isinstance(metric, str):
-            raise TypeError("the metric's name is not a string")
+            raise InvalidValueError("the metric's name is not a string")
         _, host, version = switch.settings()
         names = (*self._subsystems, as_text(metric))
-        rest = format_rest((host, version, self._appender.system, *names), params, value, unit)
-        _remember(self._heads, metric, f"{format_fields(*names)}, ")
+        origin = (host, version, self._appender.system)
+        rest = checked(format_rest, (*origin, *names), params, value, unit)
+        _remember(self._heads, as_text(metric), f"{format_fields(*names)}, ")
         for key in params:
             if type(key) is str:
                 _remember(_keys, key, f"{escape_key(key)}=")
         return rest
 
-    def _lose(self, metric: object, error: Exception) -> None:
-        try:
-            name = metric[:100] if type(metric) is str else "a record"
-            # The text of another's exception is another's code, which may raise in its turn.
-            ours = type(error) in (TypeError, ValueError, OverflowError, UsageError)
-            self._appender.lose("invalid", f"{name}: {error if ours else type(error).__name__}")
-        except Exception as failure:  # Out of memory or of stack.
-            reraise_if_hosts(failure)
 
+def _quantity(value: float, unit: str) -> tuple[str, float, str]:
+    """The number as it is written, and the value and unit, converted to one of `UNITS`."""
+    if unit not in UNITS:
+        from perflog.internal.records.units import parse_quantity  # Slow to import.
 
-def _converted(value: float, unit: str) -> tuple[float, str]:
-    quantity = parse_quantity(f"{format_number(value, 'count')} {unit}")
-    return quantity.value, quantity.unit or "count"
+        value, known = parse_quantity(f"{format_number(value, 'count')} {unit}")
+        unit = known or "count"
+    return format_number(value, unit), value, as_text(unit)
 
 
 def _escaped(value: object) -> str:
-    if type(value) is int:
+    if type(value) is int and -(2**64) < value < 2**64:  # `str` refuses a huge integer.
         return str(value)
-    text = as_text(value)
+    text = value if type(value) is str else checked(as_text, value)
     escaped = escape(text)
     if escaped == text:
         _remember(_plain, text, text)

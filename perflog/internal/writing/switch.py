@@ -1,10 +1,8 @@
 """The configuration as a running program sees it: read again every few seconds, never an error."""
 
-from __future__ import annotations
-
 import os
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import NamedTuple, Optional
 
 from perflog.internal.config.fields import read_fields
 from perflog.internal.files.directory import read_version
@@ -14,15 +12,16 @@ from perflog.internal.writing.guest import deliver_reports, exclusive, report_on
 REREAD_AFTER = 4.0
 
 _VARIABLES = ("PERFLOG_DIR", "ARC_CONFIG", "ARC_LOCATION")
+_OPTIONS = ("enable_perflog_reporting", "perflogdir")
 
 
 class LoggerSettings(NamedTuple):
     """What a logger needs of the configuration."""
 
-    #: `None` when switched off.
-    directory: str | None
-    host: str | None
-    version: str | None
+    # Not `str | None`: compiling such an annotation adds a millisecond to the first record.
+    directory: Optional[str]  #: `None` when switched off.
+    host: Optional[str]
+    version: Optional[str]
 
 
 class _Switch:
@@ -52,8 +51,10 @@ class _Switch:
 
     def _reread(self) -> None:
         self.notice_environment()
-        fields = read_fields(None, local=True, environ=self._absolute)
-        if not (self._settings.directory and _failed_in_passing(fields)):
+        fields = read_fields(None, local=True, environ=self._absolute, options=_OPTIONS)
+        unread = fields["problems"] and not fields["enabled"] and not fields["arc"].blocks
+        # A program that is out of descriptors cannot read a good file, and keeps its settings.
+        if not (self._settings.directory and unread and os.access(fields["path"], os.R_OK)):
             directory = str(fields["directory"]) if fields["enabled"] else None
             version = read_version(fields["directory"]) if directory else None
             self._settings = LoggerSettings(directory, fields["hostname"], version)
@@ -67,13 +68,6 @@ def _absolute(path: str) -> str:
         return os.path.abspath(path)
     except FileNotFoundError:  # The working directory is gone, and so is all that was under it.
         return os.path.join("/proc/self/cwd", path)
-
-
-def _failed_in_passing(fields: dict[str, Any]) -> bool:
-    """Whether a good file could not be read, as when the program is out of descriptors."""
-    if fields["enabled"] or fields["arc"].blocks or not fields["problems"]:
-        return False
-    return os.path.isfile(fields["path"]) and os.access(fields["path"], os.R_OK)
 
 
 switch = _Switch()

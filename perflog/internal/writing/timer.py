@@ -6,7 +6,6 @@ import functools
 import sys
 from collections.abc import Callable
 from time import perf_counter
-from types import TracebackType
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -26,44 +25,31 @@ class Timer:
         #: The record's parameters. The block may add what it learns.
         self.params = params
         self._record = record
-        #: Of each open block, its frame's id and its start: threads and tasks may share a timer.
-        self._starts: list[tuple[int, float]] = []
+        #: The frame's id and start time of each open block. Threads and tasks may share a timer.
+        self._starts: dict[tuple[int, float], None] = {}
 
     def __enter__(self) -> Timer:
-        self._starts.append((id(sys._getframe(1)), perf_counter()))
+        self._starts[id(sys._getframe(1)), perf_counter()] = None
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._end(perf_counter(), id(sys._getframe(1)), kind)
 
     async def __aenter__(self) -> Timer:
-        self._starts.append((id(sys._getframe(1)), perf_counter()))
+        self._starts[id(sys._getframe(1)), perf_counter()] = None
         return self
 
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._end(perf_counter(), id(sys._getframe(1)), kind)
 
     def _end(self, now: float, frame: int, kind: type[BaseException] | None) -> None:
-        starts = self._starts[::-1]
+        starts = [*self._starts][::-1]
         if not starts:
             return
         start = starts[0]  # An `ExitStack` leaves a block from another frame than it entered it.
         if len(starts) > 1:
             start = next((each for each in starts if each[0] == frame), start)
-        try:  # noqa: SIM105 (`suppress` would cost more than the rest of this)
-            self._starts.remove(start)
-        except ValueError:  # Another thread's `ExitStack` took it.
-            pass
+        self._starts.pop(start, None)
         params = self.params
         # A generator that its caller stops reading has not failed.
         if kind is not None and kind is not GeneratorExit:

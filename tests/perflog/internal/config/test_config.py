@@ -101,7 +101,7 @@ def test_drop_ins_add_to_blocks_in_order(load, tmp_path):
         lambda text: text.replace("\n", "\r").encode(),
         lambda text: codecs.BOM_UTF8 + text.lstrip().encode(),
         lambda text: text.encode("utf-16"),
-        lambda text: text.encode("latin-1"),
+        lambda text: text.encode() + "# Tromsø".encode("latin-1"),
         lambda text: text.replace("\n", " \t\n\n  # note\n\t").replace("=", "\t= ").encode(),
     ],
 )
@@ -109,6 +109,17 @@ def test_a_file_as_people_save_it_means_the_same(load, save):
     text = ARC5.replace("/control", "/kontrollmåppe")
     config = load(save(text))
     assert config == load(text) and config.arc.unreadable == []
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-8"])
+def test_a_path_keeps_the_bytes_that_arc_reads(load, encoding):
+    path = "/tromsø".encode(encoding)
+    assert bytes(load(b"[custom:perflog]\nperflogdir = " + path).directory) == path
+
+
+def test_damaged_utf_16_is_refused(load):
+    with pytest.raises(UsageError, match="save it as UTF-8"):
+        load(ON.encode("utf-16") + b"#")
 
 
 def test_an_unreadable_line_is_named_and_the_rest_is_read(load):
@@ -186,6 +197,7 @@ lines = (
 
 @given(st.lists(lines, max_size=12).map(b"\n".join))
 def test_no_content_raises(content):
+    content = b"##\n" + content
     config = Config(**_interpret(parse_arcconf(content, "f"), Path("f"), {}))
     assert all(problem.startswith("f: ") for problem in config.problems)
 

@@ -135,7 +135,7 @@ def test_a_handler_that_logs_to_us_and_then_fails_harms_nothing(perf):
         logging.getLogger().addHandler(Handler())
         log.value("m", None)
     """)
-    assert lost(records(perf)) == {"invalid": 2}
+    assert lost(records(perf)) == {"invalid": 3}  # A handler that fails is tried twice.
 
 
 @pytest.mark.parametrize("system", ["", "Arex", "../x", "a/b", "1a", "a.b", "a\n", "a" * 201, None])

@@ -7,19 +7,21 @@ later, under the lock.
 from __future__ import annotations
 
 from collections import deque
+from contextlib import suppress
 from math import isfinite
 from typing import Any
 
-from perflog.internal.writing.guest import drain, reraise_if_hosts
+from perflog.internal.errors import InvalidValueError, checked
+from perflog.internal.writing.guest import drain
 
 
 def finite(value: Any) -> float | None:
     """`value` as a plain number, or `None` if it is not a finite one."""
-    try:
-        if isfinite(value):
-            return value if type(value) is int else float(value)
-    except Exception as error:
-        reraise_if_hosts(error)
+    if type(value) is float or (type(value) is int and -(2**64) < value < 2**64):
+        return value if isfinite(value) else None
+    with suppress(InvalidValueError):
+        if checked(isfinite, value):
+            return value if type(value) is int else checked(float, value)
     return None
 
 
@@ -41,13 +43,9 @@ class Tally:
     def take_count(self) -> tuple[float | None, int]:
         """The sum of the amounts, if there are any, and how many were not finite numbers."""
         amounts = drain(self.amounts, [])
-        try:
-            total = finite(sum(amounts)) if amounts else None
-        except Exception as error:
-            reraise_if_hosts(error)
-            total = None
-        if total is not None:
-            return total, 0
+        with suppress(InvalidValueError):
+            if amounts and (total := finite(checked(sum, amounts))) is not None:
+                return total, 0
         good = [number for number in map(finite, amounts) if number is not None]
         total = finite(sum(map(float, good))) if good else None
         return total, len(amounts) - (0 if total is None else len(good))
@@ -59,11 +57,10 @@ class Tally:
         while self._moves and not self._moving:
             self._moving = True
             try:
-                amount, relative = self._moves.pop(0)
-                level = finite(amount + (self.level or 0) if relative else amount)
-                if level is not None:
-                    self.level, self.changed = level, True
-            except IndexError:
-                pass
+                while self._moves:
+                    amount, relative = self._moves.pop(0)
+                    level = finite(amount + (self.level or 0) if relative else amount)
+                    if level is not None:
+                        self.level, self.changed = level, True
             finally:
                 self._moving = False
