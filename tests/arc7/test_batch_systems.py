@@ -31,8 +31,9 @@ def test_the_count_is_of_one_schedd_and_of_the_jobs_that_exist(sandbox, tmp_path
     submit("hold = true\nqueue 2")
     submit("requirements = false\nmax_materialize = 3\nqueue 10")
     submit("hold = true\nqueue 20", "-name", f"other@{HOST}")
-    sandbox.wait_until("test $(condor_q -global -af JobStatus | wc -l) = 26", "the factory")
-    sandbox.wait_until("condor_q -af JobStatus | grep -qx 2", "a running job")
+    states = "condor_q -global -allusers -af JobStatus"
+    sandbox.wait_until(f"test $({states} | wc -l) = 26", "the factory's first jobs")
+    sandbox.wait_until(f"{states} | grep -qx 2", "a running job")
 
     printed = tmp_path / "printed"
     printed.write_text(sandbox.run(sandbox.python, "-m", "systemdata", "--print").stdout)
