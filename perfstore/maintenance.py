@@ -6,7 +6,7 @@ import heapq
 import logging
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import chain, groupby
+from itertools import chain, groupby, takewhile
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ _log = logging.getLogger(__name__)
 _FETCH = "copy the missing packs from a backup, or give them up with `reindex --accept-loss`"
 _RESTORE = "restore the damaged packs from a backup"
 _REINDEX = "run `perfstore reindex`"
+_CATCH_UP = "start the store, or run `perfstore reindex`"
 
 
 class Fault(NamedTuple):
@@ -92,8 +93,11 @@ def _archive_faults(archive: Archive, progress: Progress | None) -> Iterator[Fau
 
 
 def _index_faults(archive: Archive, index: Index) -> Iterator[Fault]:
+    """The segments past the index's last are one fault: a kill or a restore leaves many."""
+    last = max((known.sequence for known in index.segments()), default=0)
+    compared = takewhile(lambda count: count[0] <= last, _counts(archive))
     merged: Iterator[tuple[int, str, Any]] = heapq.merge(
-        ((sequence, "archived", records) for sequence, records in _counts(archive)),
+        ((sequence, "archived", records) for sequence, records in compared),
         ((known.sequence, "digest", known.digest) for known in index.segments()),
         ((sequence, "present", records) for sequence, records in index.recount()),
         key=itemgetter(0),
@@ -101,6 +105,9 @@ def _index_faults(archive: Archive, index: Index) -> Iterator[Fault]:
     for sequence, facts in groupby(merged, itemgetter(0)):
         if fault := _disagreement(archive, sequence, **{name: fact for _, name, fact in facts}):
             yield Fault(f"segment {sequence} {fault}", _REINDEX)
+    if behind := archive.tally(archive.newest()) - archive.tally(last):
+        first = archive.after(last, 1)[0]
+        yield Fault(f"the index lacks the segments from {first} on, {behind:,} in all", _CATCH_UP)
 
 
 def _disagreement(

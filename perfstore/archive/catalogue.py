@@ -136,20 +136,22 @@ class Catalogue:
         An entry that adds nothing to its file gives no segments. A host has then sent the file
         again while an earlier pack was missing.
         """
-        end = 0
+        entry, received = None, 0
         with self._transaction():
             for entry in entries:
-                upload, end = entry.upload, entry.end
-                file, newest = upload.file, upload.segments[-1]
-                self._run(
-                    "UPDATE packs SET size = ?, newest = ?, received = max(received, ?),"
-                    " expired = ? WHERE number = ?",
-                    *(end, newest.sequence, number_of(newest.received), not entry.lengths, pack),
-                )
+                upload, file = entry.upload, entry.upload.file
+                received = max(received, number_of(upload.segments[-1].received) or 0)
                 if self._move_end(file, upload.file_end) and entry.lengths:
                     for segment in upload.segments:
                         self._add_segment(segment, file, pack, entry.position)
-        return end
+            if entry is None:
+                return 0
+            self._run(
+                "UPDATE packs SET size = ?, newest = ?, received = max(received, ?), expired = ?"
+                " WHERE number = ?",
+                *(entry.end, upload.segments[-1].sequence, received, not entry.lengths, pack),
+            )
+        return entry.end
 
     def add_ends(self, pack: int, ends: Ends) -> None:
         with self._transaction():

@@ -4,7 +4,7 @@ archive/format.json    the version, and the archive's identity
 archive/*.pack         the segments
 archive/*.ends         what retention has left of a pack
 archive/manifest.json  which packs there should be
-catalogue.sqlite       derived from the packs
+catalogue.sqlite       derived from the packs, as are index/ and rollups/
 """
 
 from __future__ import annotations
@@ -29,6 +29,9 @@ from perfstore.archive.packs import Pack
 SCRATCH = re.compile(r"(\.export|derived)-[a-z0-9_]{8}|spill-[0-9a-f]{32}")
 
 _FORMAT = 1
+_DERIVED = ("index", "rollups")
+# DuckDB takes a question mark for the start of a URL's query, and wants a path in UTF-8.
+_UNUSABLE = re.compile("[?\ud800-\udfff]")
 
 
 class DataDirectory:
@@ -94,6 +97,10 @@ class DataDirectory:
             raise PerflogError(f"{self._format} is missing; restore the archive from a backup")
         if not wanted:
             raise UsageError(f"{self.path} holds no store; give the --data of `serve` or `import`")
+        if _UNUSABLE.search(str(self.path.absolute())):
+            raise UsageError(
+                f"{self.path.absolute()} cannot hold a store: give a path in UTF-8, with no '?'"
+            )
         # The store deletes directories that are named like its index or its scratch directories.
         if (taken := self._foreign()) and not self._format.exists():
             raise UsageError(
@@ -107,7 +114,9 @@ class DataDirectory:
     def _foreign(self) -> Path | None:
         """An entry of the directory whose name a store would use for itself."""
         for path in self.path.glob("*"):
-            if path.name == "index" or SCRATCH.fullmatch(path.name):
+            # An empty one may be a mount point, or a link to another disk.
+            is_taken = path.name in _DERIVED and not (path.is_dir() and not os.listdir(path))
+            if is_taken or SCRATCH.fullmatch(path.name):
                 return path
         return None
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from contextlib import closing
 
@@ -148,6 +149,14 @@ def test_verify_finds_each_way_in_which_the_index_can_differ(data):
     assert (faults(data), reopened(data)) == ([], [1, 2, 3, 4, 5])
 
 
+def test_an_index_that_is_behind_is_one_fault(data):
+    fill(data, [1], [2], [3])
+    shutil.rmtree(data / "index")
+    [fault] = faults(data)
+    assert re.fullmatch(r"the index lacks the segments from \d+ on, 3 in all", fault)
+    assert (reopened(data), faults(data)) == ([1, 2, 3], [])
+
+
 def test_an_archive_of_format_1_opens(data):
     """The sample is never made again: it stands for the archives that sites already have."""
     shutil.copytree(SAMPLES / "store-1", data)
@@ -195,9 +204,27 @@ def test_reindex_waits_for_no_one(opened, data):
         reindex(data, None)
 
 
-@pytest.mark.parametrize("name", ["index", "derived-analysis"])
+@pytest.mark.parametrize("name", ["index", "rollups", "derived-analysis"])
 def test_no_store_is_begun_where_it_would_delete_someones_files(data, name):
-    (data / name).mkdir(parents=True)
+    (data / name / "theirs").mkdir(parents=True)
     with pytest.raises(UsageError, match=f"holds no store, but has {name}"):
         Store(data)
     assert os.listdir(data) == [name]
+
+
+@pytest.mark.parametrize("name", ["what?", "caf\udce9"])
+def test_a_path_that_the_index_cannot_use_is_refused_at_once(tmp_path, name):
+    with pytest.raises(UsageError, match="cannot hold a store"):
+        Store(tmp_path / name / "data")
+    assert os.listdir(tmp_path) == []
+
+
+def test_odd_characters_and_links_to_other_disks_work(tmp_path):
+    data = tmp_path / "a b#%41'\"[x]*é"
+    data.mkdir()
+    for name in ("archive", "index", "rollups"):
+        (tmp_path / name).mkdir()
+        (data / name).symlink_to(tmp_path / name)
+    fill(data, [1], [2])
+    assert (faults(data), reopened(data)) == ([], [1, 2])
+    assert len(list(tmp_path.glob("archive/*.pack"))) == 1
