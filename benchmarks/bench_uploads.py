@@ -17,6 +17,7 @@ from perflog.internal.compression import zstd
 HOSTS = scaled(100)
 ROUNDS = 4
 TINY_SEGMENTS = scaled(6000)
+PACED_HOSTS, PACED_VISITS = 500, 70
 
 
 def run(scratch: Path) -> Iterator[Result]:
@@ -30,13 +31,14 @@ def run(scratch: Path) -> Iterator[Result]:
     seconds = _ingest(trees, scratch / "real", rounds)
     costs = (1000 * seconds[name] / files for name in trees)
     yield Result("One upload of the real size, until it is indexed", RELEASE, *costs, "ms", 3)
-    yield _reindex(trees, scratch / "real", "of the real size", files * len(rounds), target=None)
+    yield _at_the_real_pace(trees, scratch / "paced", rounds[0], rounds[1][:PACED_VISITS])
+    yield _reindex(trees, scratch / "real", "of the real size", files * len(rounds))
 
     tiny = list(_tiny_uploads(start))
     seconds = _ingest(trees, scratch / "tiny", [tiny[:1], tiny[1:]])
     costs = (1000 * seconds[name] / TINY_SEGMENTS for name in trees)
     yield Result("One upload of three lines", RELEASE, *costs, "ms", 3)
-    yield _reindex(trees, scratch / "tiny", "of three lines", TINY_SEGMENTS, target=20)
+    yield _reindex(trees, scratch / "tiny", "of three lines", TINY_SEGMENTS)
 
     days = [
         list(visits(10, since, since + DAY, DAY, 1)) for since in range(start - 3 * DAY, start, DAY)
@@ -48,7 +50,7 @@ def run(scratch: Path) -> Iterator[Result]:
 
 
 def _ingest(
-    trees: dict[str, Path | None], home: Path, rounds: list[list[Visit]]
+    trees: dict[str, Path | None], home: Path, rounds: list[list[Visit]], pause: float = 0
 ) -> dict[str, float]:
     """Each store's mean CPU seconds for a round, with all its background work.
 
@@ -60,20 +62,38 @@ def _ingest(
             for name, tree in trees.items()
         }
         records = {name: store.upload(rounds[0]) for name, store in stores.items()}
-        before = {name: store.settle() for name, store in stores.items()}
+        _settled(stores, records)
+        before = {name: store.cpu() for name, store in stores.items()}
         for uploads in rounds[1:]:
+            time.sleep(pause)
             for name, store in stores.items():
                 records[name] += store.upload(uploads)
-        spent = {name: store.settle() - before[name] for name, store in stores.items()}
-        for name, store in stores.items():
-            counted = sum(row["count"] for row in store.query("summary", by="system"))
-            delivered(name, counted, records[name])
+        spent = {name: cpu - before[name] for name, cpu in _settled(stores, records).items()}
     return {name: seconds / (len(rounds) - 1) for name, seconds in spent.items()}
 
 
-def _reindex(
-    trees: dict[str, Path | None], home: Path, kind: str, segments: int, target: float | None
+def _settled(stores: dict[str, MeasuredStore], records: dict[str, int]) -> dict[str, float]:
+    """Each store's CPU seconds so far, once it has indexed and rolled up all its records."""
+    seconds = {}
+    for name, store in stores.items():
+        store.settle()
+        store.get("/", since="1970-01-01", until="1970-01-02")  # A page does what was put off.
+        seconds[name] = store.cpu()
+        counted = sum(row["count"] for row in store.query("summary", by="system"))
+        delivered(name, counted, records[name])
+    return seconds
+
+
+def _at_the_real_pace(
+    trees: dict[str, Path | None], home: Path, warm_up: list[Visit], timed: list[Visit]
 ) -> Result:
+    """Few uploads share a round of background work, and an idle store's CPU time counts too."""
+    seconds = _ingest(trees, home, [warm_up, *([visit] for visit in timed)], ROUND / PACED_HOSTS)
+    costs = (1000 * seconds[name] / len(timed[0][1]) for name in trees)
+    return Result(f"The same, at the pace of {PACED_HOSTS} hosts", RELEASE, *costs, "ms", 3)
+
+
+def _reindex(trees: dict[str, Path | None], home: Path, kind: str, segments: int) -> Result:
     """Both read the last release's archive. What `reindex` takes on an empty one is taken off."""
 
     def reindex(name: str) -> float:
@@ -89,7 +109,7 @@ def _reindex(
         return 1000 * (whole - fixed) / segments
 
     costs = interleave({name: partial(reindex, name) for name in trees}, rounds=1)
-    return Result(f"`reindex`, for a segment {kind}", RELEASE, *costs.values(), "ms", target)
+    return Result(f"`reindex`, for a segment {kind}", RELEASE, *costs.values(), "ms", 20)
 
 
 def _tiny_uploads(start: int) -> Iterator[Visit]:
