@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,10 +11,15 @@ from typing import Any
 
 import duckdb
 
+from perfstore import cancelling
+
 Connection = duckdb.DuckDBPyConnection
 
 # Each thread needs tens of megabytes to sort or group, so the memory limit bounds their number.
 _MAX_THREADS = 4
+_THREAD_MEMORY = 48 << 20
+#: Spill takes at most this, and at most half of the disk's free space, which uploads need.
+MAX_SPILL = 16 << 30
 
 
 def connect(
@@ -23,6 +29,7 @@ def connect(
 
     `writes` is the one other file that a statement may name.
     """
+    max_spill = min(MAX_SPILL, shutil.disk_usage(spill.parent).free // 2)
     connection = duckdb.connect(
         ":memory:" if file is None else str(file),
         config={
@@ -31,7 +38,8 @@ def connect(
             "python_enable_replacements": False,
             "memory_limit": f"{memory}B",
             "temp_directory": str(spill),
-            "threads": min(threads, os.cpu_count() or 1),
+            "max_temp_directory_size": f"{max_spill}B",
+            "threads": min(threads, os.cpu_count() or 1, max(1, memory // _THREAD_MEMORY)),
         },
     )
     if writes:
@@ -48,4 +56,5 @@ def spill_path(scratch: Path | None) -> Path:
 def fetched(result: Connection) -> Iterator[tuple[Any, ...]]:
     """The rows of a query, fetched a few at a time, since each can be as long as a line."""
     while rows := result.fetchmany(128):
+        cancelling.check()
         yield from rows

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from perfstore.archive import Archive, Damaged
 from perfstore.index import Index, IndexDamagedError
 from perfstore.index.engines import delete_embedded_index, open_index
-from perfstore.indexer import WINDOW, Progress, reconcile
+from perfstore.indexer import WINDOW, Progress, rebuild
 
 _log = logging.getLogger(__name__)
 
@@ -42,8 +42,7 @@ def reindex(
     """
     with closing(Archive(data, create=False, recatalogue=True)) as archive:
         with closing(open_index(data, opensearch, archive.identity, replace_damaged=True)) as index:
-            index.clear()
-            left_out = reconcile(archive, index, scratch=data, progress=progress).left_out
+            left_out = rebuild(archive, index, data, progress)
         if opensearch:
             delete_embedded_index(data)
         for loss in archive.missing():

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator
 from contextlib import ExitStack, nullcontext, suppress
 from datetime import datetime, timedelta
 from functools import partial
@@ -17,10 +17,8 @@ from typing import Any, BinaryIO, Self
 
 from perflog.internal.errors import PerflogError, UsageError
 from perflog.internal.protocol import MAX_SEGMENT
-from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record, format_time
 from perflog.internal.times import find_zone
-from perfstore import derived
 from perfstore.archive import (
     Archive,
     Body,
@@ -35,19 +33,19 @@ from perfstore.archive.archive import Clock, system_clock
 from perfstore.archive.body import is_small
 from perfstore.archive.directory import SCRATCH
 from perfstore.decoding import decode, stored_records
-from perfstore.index import Selection
 from perfstore.index.engines import open_index
 from perfstore.indexer import Indexer, Progress, reading_of
+from perfstore.queries import Queries
 
 _log = logging.getLogger(__name__)
 
-#: A large upload needs up to 200 MB while it is decoded. Small uploads do not wait for a turn.
-_MAX_LARGE_UPLOADS = 2
+MIN_MEMORY, DEFAULT_MEMORY = 512 << 20, 1 << 30
+_MIN_INDEX_MEMORY = 128 << 20
 _RETENTION_SECONDS = 3600.0
 _CHUNK = 2**20
 
 
-class Store:
+class Store(Queries):
     """A data directory with its index. Any thread may call any method, and all of them block."""
 
     def __init__(
@@ -57,17 +55,29 @@ class Store:
         *,
         create: bool = True,
         clock: Clock = system_clock,
+        memory: int | None = None,
     ) -> None:
-        self.data = data
-        self._large_uploads = threading.Semaphore(_MAX_LARGE_UPLOADS)
+        """`memory` is the budget of the whole process, in bytes."""
+        memory = DEFAULT_MEMORY if memory is None else memory
+        if memory < MIN_MEMORY:
+            raise UsageError(
+                f"the store needs at least {MIN_MEMORY >> 20} MiB of memory, not {memory >> 20}"
+            )
+        # The index gets half of what is above the minimum. The rest is for answers and uploads.
+        for_index = _MIN_INDEX_MEMORY + (memory - MIN_MEMORY) // 2
+        # A large upload needs up to 200 MB while it is decoded. Small ones do not wait for a turn.
+        self._large_uploads = threading.Semaphore(2 if memory >= DEFAULT_MEMORY else 1)
+        self._closing = threading.Event()
         self._listeners: list[Callable[[], None]] = []
         with ExitStack() as stack:
-            self.archive = Archive(data, create=create, clock=clock)
-            stack.callback(self.archive.close)
-            self.archive.claim_index(shared=bool(opensearch))
-            self.index = open_index(data, opensearch, self.archive.identity, replace_damaged=True)
+            archive = Archive(data, create=create, clock=clock)
+            stack.callback(archive.close)
+            archive.claim_index(shared=bool(opensearch))
+            self.index = open_index(
+                data, opensearch, archive.identity, replace_damaged=True, memory=for_index
+            )
             stack.callback(self.index.close)
-            self._indexer = Indexer(self.archive, self.index, data)
+            super().__init__(data, archive, Indexer(archive, self.index, data))
             stack.callback(self._indexer.close)
             # With OpenSearch, a recent directory may belong to another process.
             _remove_scratch(data, older_than=86400 if opensearch else 0)
@@ -80,26 +90,35 @@ class Store:
         self.close()
 
     def close(self) -> None:
+        self.interrupt()
         self._resources.close()
 
-    def start(self, keep_days: float | None = None) -> None:
-        """Catch up in the background, and remove what was received over `keep_days` ago."""
+    def interrupt(self) -> None:
+        """Cancel every query and all background work, so that `close` is quick."""
+        self._closing.set()
+        self._indexer.interrupt()
+
+    def start(self, keep_days: float | None = None, keep_rollup_days: float | None = None) -> None:
+        """Catch up in the background, and remove what was received over `keep_days` ago.
+
+        Roll-ups by hour and day outlive their records, until they are `keep_rollup_days` old.
+        """
         if keep_days is not None:
-            self._expire(keep_days)
-            closing = threading.Event()
+            self._expire_records(keep_days)
 
             def keep_expiring() -> None:
-                while not closing.wait(_RETENTION_SECONDS):
-                    self._expire(keep_days)
+                self._expire_rollups(keep_rollup_days)
+                while not self._closing.wait(_RETENTION_SECONDS):
+                    self._expire_records(keep_days)
+                    self._expire_rollups(keep_rollup_days)
 
             thread = threading.Thread(target=keep_expiring, name="retention", daemon=True)
             thread.start()
             self._resources.callback(thread.join)
-            self._resources.callback(closing.set)
         self._indexer.start()
 
     def catch_up(self, progress: Progress | None = None) -> None:
-        """Bring the index up to date now, however long that takes."""
+        """Bring the index and the roll-ups up to date now, however long that takes."""
         self._indexer.catch_up(progress)
 
     def subscribe(self, listener: Callable[[], None]) -> Callable[[], None]:
@@ -178,21 +197,6 @@ class Store:
             except Exception:  # The upload is committed, and must still get its receipt.
                 _log.exception("a listener failed")
 
-    def records(
-        self, selection: Selection, *, slowest: bool = False, limit: int | None = None
-    ) -> Generator[Record, None, None]:
-        """Records in order of time, or the largest values first. Close it to stop early."""
-        with self._indexer.current() as index:
-            yield from derived.records(
-                index, selection, slowest=slowest, limit=limit, scratch=self.data
-            )
-
-    def summary(
-        self, selection: Selection, by: Sequence[str], step: timedelta | None = None
-    ) -> Generator[Row, None, None]:
-        with self._indexer.current() as index:
-            yield from derived.summary(index, selection, by, step, scratch=self.data)
-
     def hosts(self) -> list[dict[str, Any]]:
         """Each uploader, with what the archive holds from it."""
         return self.archive.hosts()
@@ -211,7 +215,7 @@ class Store:
                 _log.error("%s", error)
                 continue
             where = {
-                "host": segment.uploader,
+                "host": segment.host,
                 "received": format_time(segment.received),
                 "filename": segment.filename,
                 "offset": segment.offset,
@@ -220,7 +224,7 @@ class Store:
                 if not isinstance(item, Record):
                     yield {**where, "line": item.line, "cause": item.cause, "text": item.text}
 
-    def _expire(self, keep_days: float) -> None:
+    def _expire_records(self, keep_days: float) -> None:
         try:
             self.archive.expire(self.archive.clock() - timedelta(days=keep_days))
         except OverflowError:
@@ -228,10 +232,21 @@ class Store:
         except (PerflogError, OSError) as error:
             _log.error("retention failed, and will be tried again: %s", error)
 
+    def _expire_rollups(self, keep_days: float | None) -> None:
+        archive = self.archive
+        try:
+            self._indexer.rollups.expire(archive.horizon(), archive.trusted_time(), keep_days)
+        except (PerflogError, OSError) as error:
+            if not self._closing.is_set():
+                _log.error("retention of the roll-ups failed, and will be tried again: %s", error)
+
 
 def _remove_scratch(data: Path, older_than: float) -> None:
     """Remove the working directories of a process that was killed."""
     for path in data.iterdir():
         with suppress(OSError):
-            if SCRATCH.fullmatch(path.name) and time.time() - path.stat().st_mtime >= older_than:
+            if (
+                SCRATCH.fullmatch(path.name)
+                and max(0, time.time() - path.stat().st_mtime) >= older_than
+            ):
                 shutil.rmtree(path)

@@ -7,8 +7,9 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from perflog.internal.records.record import Record
 from perfstore.decoding.rows import PackedRow, Series, from_micros, pack, to_micros
@@ -39,12 +40,12 @@ class Batch:
         self.resources = ExitStack()
         self._span: list[int] = []
         self._newest_version: tuple[int, str] | None = None
-        # Each part is pickled into the file, which has no name, so no one else can write to it.
+        self._scratch = scratch
+        #: The only part of a small batch.
+        self._first: Part | None = None
+        # Other parts are pickled into the file, which has no name, so no one else can write to it.
         # This list has each part's DuckDB table, or `None` if its rows are in the pickle.
         self._tables: list[Table | None] = []
-        directory = str(scratch) if scratch else None
-        self._file = tempfile.SpooledTemporaryFile(_MAX_IN_MEMORY, dir=directory)  # noqa: SIM115
-        self.resources.callback(self._file.close)
 
     def __enter__(self) -> Batch:
         return self
@@ -54,6 +55,17 @@ class Batch:
 
     def close(self) -> None:
         self.resources.close()
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it is all in this object's memory, and so can be used even after `close`."""
+        return not self._tables
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        directory = str(self._scratch) if self._scratch else None
+        file = tempfile.SpooledTemporaryFile(_MAX_IN_MEMORY, dir=directory)  # noqa: SIM115
+        return self.resources.enter_context(file)
 
     @property
     def first(self) -> datetime | None:
@@ -72,7 +84,10 @@ class Batch:
 
     def parts(self) -> Iterator[Part]:
         """All the records, in no particular order. One thread at a time may go through them."""
-        self._file.seek(0)
+        if self._first:
+            yield self._first
+        if self._tables:
+            self._file.seek(0)
         for table in self._tables:
             series, rows = pickle.load(self._file)
             yield Part(series, rows if table is None else table)
@@ -111,8 +126,11 @@ class Batch:
 
     def _keep(self, part: Part, spans: Iterable[tuple[int, int]], count: int) -> None:
         rows, table = (part.rows, None) if isinstance(part.rows, list) else (None, part.rows)
-        pickle.dump((part.series, rows), self._file, pickle.HIGHEST_PROTOCOL)
-        self._tables.append(table)
+        if rows and not self._first:
+            self._first = part
+        else:
+            pickle.dump((part.series, rows), self._file, pickle.HIGHEST_PROTOCOL)
+            self._tables.append(table)
         self.records += count
         for series, (first, last) in zip(part.series, spans):
             self._span = [min([first, *self._span]), max([last, *self._span])]

@@ -33,6 +33,8 @@ class Selection:
     until: datetime | None = None
     #: The only hosts whose records the caller may see. `None` is all of them.
     hosts: Collection[str] | None = None
+    #: A hint: no other segment has a selected record.
+    segments: Collection[int] | None = None
 
     def as_filter(self) -> Filter:
         """The whole selection as one filter. An empty `And` is true, and an empty `Or` false."""
@@ -53,14 +55,30 @@ class Indexed(NamedTuple):
     records: int
 
 
+class Decoded(NamedTuple):
+    """A segment that is ready for the index."""
+
+    sequence: int
+    digest: str
+    batch: Batch
+
+
+class Tally(NamedTuple):
+    """How many segments an index has, and the first and last of their sequence numbers."""
+
+    segments: int
+    first: int
+    last: int
+
+
 class Index(Protocol):
     """What both engines do. Any thread may call any method."""
 
-    def add(self, sequence: int, digest: str, batch: Batch) -> None:
-        """Make a segment's records queryable.
+    def add(self, segments: Sequence[Decoded]) -> None:
+        """Make the records of these segments queryable. Many at once cost less than one by one.
 
-        Adding it again changes nothing. Another digest under the same number, as after the
-        archive is restored from a backup, replaces the segment.
+        Adding a segment again changes nothing. Another digest under the same number, as after
+        the archive is restored from a backup, replaces the segment.
         """
 
     def generation(self) -> str:
@@ -68,6 +86,9 @@ class Index(Protocol):
 
     def segments(self, first: int = 0, last: int | None = None) -> Iterator[Indexed]:
         """The segments from `first` to `last` that are wholly indexed, in order."""
+
+    def tally(self) -> Tally:
+        """All zeros if the index is empty."""
 
     def recount(self) -> Iterator[tuple[int, int]]:
         """Each sequence number that has records, in order, with a fresh count of them."""
@@ -90,5 +111,8 @@ class Index(Protocol):
         self, selection: Selection, by: Sequence[str], step: timedelta | None
     ) -> Generator[Row, None, None]:
         """The rows that `summarise` would make of the selected records."""
+
+    def interrupt(self) -> None:
+        """Cancel every query, now and from now on. Segments can still be added."""
 
     def close(self) -> None: ...

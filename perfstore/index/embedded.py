@@ -14,23 +14,31 @@ from typing import Any
 import duckdb
 
 from perflog.internal.errors import PerflogError, describe
-from perflog.internal.query.filter import Filter
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record
+from perfstore import cancelling
 from perfstore.database import Connection, connect, fetched
-from perfstore.decoding.batch import Batch, Part
 from perfstore.decoding.rows import Series, from_micros, unpack
-from perfstore.index import IndexDamagedError, Indexed, IndexUnavailableError, Selection, sql
+from perfstore.index import (
+    Decoded,
+    IndexDamagedError,
+    Indexed,
+    IndexUnavailableError,
+    Selection,
+    Tally,
+    sql,
+)
+from perfstore.index.extract import Extract, extract
+from perfstore.index.inserting import Inserter, Run, delete
 from perfstore.index.statistics import SCALE, summary_row
 
 FORMAT = 1
 
-_MEMORY = 300 << 20
+MEMORY = 300 << 20
 #: What DuckDB needs for each value while it works out exact percentiles.
 _BYTES_PER_VALUE = 28
 _SERIES_COLUMNS = ", ".join(Series._fields)
 _MAX_SEQUENCE = 2**63 - 1
-_CACHED_SERIES_SIZE = 32 << 20
 
 # The tables have no keys, because DuckDB holds a key's index in memory. Rows arrive nearly in
 # order of segment and time, so DuckDB's zone maps do the same work.
@@ -45,34 +53,41 @@ _SCHEMA = f"""
 
 
 class DuckDBIndex:
-    """One process at a time can have it open. Queries never wait for a write."""
+    """One process at a time can have it open. Queries never wait for a write.
 
-    def __init__(self, directory: Path, memory: int = _MEMORY) -> None:
+    A `temporary` index has no file, and `directory` is where it spills.
+    """
+
+    def __init__(self, directory: Path, memory: int = MEMORY, *, temporary: bool = False) -> None:
         self._directory = directory
         self._memory = memory
+        self._is_temporary = temporary
         self._opening = threading.Lock()
         self._writing = threading.Lock()
         #: Held by the one summary that may take most of the memory.
         self._greedy = threading.Lock()
+        self._stopping = cancelling.Cancellation()
         self._database: Connection | None = None
         self._generation = ""
         self._closed = False
-        self._series: _SeriesNumbers | None = None
+        self._inserter: Inserter | None = None
         with self._cursor():
             pass
 
-    def add(self, sequence: int, digest: str, batch: Batch) -> None:
-        with self._transaction() as cursor:
-            cursor.execute("SELECT digest FROM segments WHERE sequence = ?", [sequence])
-            if known := cursor.fetchall():
-                if known == [(digest,)]:
-                    return
-                _delete(cursor, [sequence])
-            numbers = self._series = self._series or _SeriesNumbers(cursor)
-            for part in batch.parts():
-                _insert(cursor, sequence, numbers.of(part.series, cursor), part)
-            with cursor.appender("segments") as segments:
-                segments.append_row(sequence, digest, batch.records)
+    def add(self, segments: Sequence[Decoded]) -> None:
+        with self._inserting() as (inserter, cursor):
+            inserter.add(cursor, segments)
+
+    def add_columns(self, runs: Sequence[Run]) -> None:
+        """Add records that belong to no segment."""
+        with self._inserting() as (inserter, cursor):
+            inserter.add_runs(cursor, runs)
+
+    @contextmanager
+    def extract(self, sequences: Sequence[int]) -> Iterator[Extract]:
+        """The records of those of these segments that the index has."""
+        with self._reading() as cursor:
+            yield extract(cursor, sequences)
 
     def generation(self) -> str:
         if not self._directory.exists():  # DuckDB would go on using the deleted file.
@@ -84,6 +99,11 @@ class DuckDBIndex:
         text = "FROM segments WHERE sequence BETWEEN ? AND ? ORDER BY sequence"
         bounds: list[object] = [first, _MAX_SEQUENCE if last is None else last]
         return map(Indexed._make, self._rows(sql.Statement(text, bounds)))
+
+    def tally(self) -> Tally:
+        text = "SELECT count(*), min(sequence), max(sequence) FROM segments"
+        [figures] = self._rows(sql.Statement(text, []))
+        return Tally._make(figure or 0 for figure in figures)
 
     def recount(self) -> Iterator[tuple[int, int]]:
         # The hash makes DuckDB read every block, and so check it against its checksum.
@@ -97,9 +117,9 @@ class DuckDBIndex:
         if not sequences:
             return
         with self._transaction() as cursor:
-            _delete(cursor, list(sequences))
+            delete(cursor, sequences)
             cursor.execute("DELETE FROM series WHERE series NOT IN (SELECT series FROM records)")
-            self._series = None
+            self._inserter = None
 
     def clear(self) -> None:
         # A new file, because DuckDB never gives back the space inside an old one.
@@ -111,7 +131,7 @@ class DuckDBIndex:
     def records(
         self, selection: Selection, *, slowest: bool = False, limit: int | None = None
     ) -> Generator[Record, None, None]:
-        with closing(self._rows(sql.records(selection.as_filter(), slowest, limit))) as rows:
+        with closing(self._rows(sql.records(selection, slowest, limit))) as rows:
             for time, host, version, system, sub, subsub, metric, params, value, unit in rows:
                 names = (host, version, system, sub, subsub, metric)
                 yield Record(from_micros(time), *names, unpack(params), value, unit)
@@ -119,25 +139,30 @@ class DuckDBIndex:
     def summary(
         self, selection: Selection, by: Sequence[str], step: timedelta | None
     ) -> Generator[Row, None, None]:
-        where = selection.as_filter()
-        with self._cursor() as cursor:
-            if not self._run_in_memory(cursor, where, sql.summary(where, by, step, large=False)):
-                cursor.execute(*sql.summary(where, by, step, large=True))
+        quick = sql.summary(selection, by, step, large=False)
+        with self._reading() as cursor:
+            if not self._run_in_memory(cursor, selection, quick):
+                cursor.execute(*sql.summary(selection, by, step, large=True))
             for *keys, count, scaled_sum, scaled_percentiles, maximum in fetched(cursor):
                 percentiles = [scaled / SCALE for scaled in scaled_percentiles]
                 yield summary_row(by, step, keys, count, scaled_sum, percentiles, maximum)
+
+    def interrupt(self) -> None:
+        self._stopping.cancel()
 
     def close(self) -> None:
         with self._writing, self._opening:
             self._closed = True
             self._disconnect()
 
-    def _run_in_memory(self, cursor: Connection, where: Filter, summary: sql.Statement) -> bool:
+    def _run_in_memory(
+        self, cursor: Connection, selection: Selection, summary: sql.Statement
+    ) -> bool:
         """Run `summary` if its values fit. DuckDB would thrash for long before it gave up."""
         room = self._memory // _BYTES_PER_VALUE
         [(values,)] = cursor.execute("SELECT count(*) FROM records").fetchall()
         if values > room:
-            [(values,)] = cursor.execute(*sql.count(where)).fetchall()
+            [(values,)] = cursor.execute(*sql.count(selection)).fetchall()
         is_greedy = values > room // 8
         if values > room or (is_greedy and not self._greedy.acquire(blocking=False)):
             return False
@@ -151,8 +176,23 @@ class DuckDBIndex:
         return True
 
     def _rows(self, statement: sql.Statement) -> Generator[tuple[Any, ...], None, None]:
-        with self._cursor() as cursor:
+        with self._reading() as cursor:
             yield from fetched(cursor.execute(*statement))
+
+    @contextmanager
+    def _reading(self) -> Iterator[Connection]:
+        with (
+            self._cursor() as cursor,
+            self._stopping.interrupting(cursor.interrupt),
+            cancelling.current().interrupting(cursor.interrupt),
+        ):
+            yield cursor
+
+    @contextmanager
+    def _inserting(self) -> Iterator[tuple[Inserter, Connection]]:
+        with self._transaction() as cursor:
+            self._inserter = self._inserter or Inserter(cursor)
+            yield self._inserter, cursor
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:
@@ -162,7 +202,7 @@ class DuckDBIndex:
                 yield cursor
                 cursor.commit()
             except BaseException:
-                self._series = None  # It may hold numbers that are now rolled back.
+                self._inserter = None  # It may hold numbers that are now rolled back.
                 raise
 
     @contextmanager
@@ -184,10 +224,14 @@ class DuckDBIndex:
     def _open(self) -> Connection:
         if self._closed:
             raise IndexUnavailableError("the index is closed")
+        if self._is_temporary:
+            return connect(None, self._directory, self._memory, threads=1).execute(_SCHEMA)
         self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        file = self._directory / "records.duckdb"
-        database = connect(file, self._directory / "spill", self._memory)
+        spill = self._directory / "spill"
+        database = connect(self._directory / "records.duckdb", spill, self._memory)
         try:
+            # This process now holds the file's lock, so any spill is that of one that was killed.
+            shutil.rmtree(spill, ignore_errors=True)
             tables = database.execute("SELECT table_name FROM duckdb_tables()").fetchall()
             if not tables:
                 database.execute(_SCHEMA)
@@ -200,7 +244,7 @@ class DuckDBIndex:
         return database
 
     def _disconnect(self) -> None:
-        database, self._database, self._series = self._database, None, None
+        database, self._database, self._inserter = self._database, None, None
         if database is not None:
             with suppress(duckdb.Error):
                 database.close()
@@ -224,7 +268,7 @@ class DuckDBIndex:
             )
         if isinstance(error, duckdb.OutOfMemoryException):
             return IndexUnavailableError(
-                "the index is short of memory: try again, or select fewer records"
+                "the index is short of memory or spill space: try again, or select fewer records"
             )
         signs = ("corrupt", "not a valid duckdb", "version number", "could not read enough")
         if isinstance(error, duckdb.SerializationException) or any(
@@ -236,64 +280,4 @@ class DuckDBIndex:
     def _damaged(self, cause: str) -> IndexDamagedError:
         return IndexDamagedError(
             f"the index in {self._directory} cannot be read ({cause}): run perfstore reindex"
-        )
-
-
-class _SeriesNumbers:
-    """A cache of the numbers in the table `series`.
-
-    A series that has left the cache gets a second number, since queries go by its fields.
-    """
-
-    def __init__(self, cursor: Connection) -> None:
-        self._numbers: dict[Series, int] = {}
-        self._size = 0
-        self._highest = 0
-        for number, *fields in fetched(cursor.execute("FROM series ORDER BY series DESC")):
-            self._highest = max(self._highest, number)
-            self._remember(Series(*fields), number)
-            if self._size > _CACHED_SERIES_SIZE // 2:
-                break
-
-    def of(self, wanted: Sequence[Series], cursor: Connection) -> list[int]:
-        if self._size > _CACHED_SERIES_SIZE:
-            self._numbers, self._size = {}, 0
-        if new := [series for series in dict.fromkeys(wanted) if series not in self._numbers]:
-            with cursor.appender("series") as table:
-                for series in new:
-                    self._highest += 1
-                    self._remember(series, self._highest)
-                    table.append_row(self._highest, *series)
-        return [self._numbers[series] for series in wanted]
-
-    def _remember(self, series: Series, number: int) -> None:
-        self._numbers[series] = number
-        self._size += 200 + sum(50 + len(field) for field in series if field)
-
-
-def _insert(cursor: Connection, sequence: int, numbers: list[int], part: Part) -> None:
-    if isinstance(part.rows, list):
-        with cursor.appender("records") as records:
-            records.append_rows(
-                (sequence, place, numbers[series], time, params, value)
-                for place, series, time, params, value in part.rows
-            )
-        return
-    with part.rows.as_arrow() as stream:
-        cursor.register("part", stream)
-        cursor.execute(
-            """INSERT INTO records
-               SELECT ?, place, (?::BIGINT[])[series + 1], time, params, value FROM part""",
-            [sequence, numbers],
-        )
-        cursor.unregister("part")
-
-
-def _delete(cursor: Connection, sequences: list[int]) -> None:
-    bounds = [min(sequences), max(sequences), sequences]
-    for table, column in (("records", "segment"), ("segments", "sequence")):
-        cursor.execute(
-            f"""DELETE FROM {table}
-                WHERE {column} BETWEEN ? AND ? AND {column} IN (SELECT unnest(?::BIGINT[]))""",
-            bounds,
         )

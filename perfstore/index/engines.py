@@ -1,35 +1,47 @@
-"""Choosing an engine. Each is imported only when it is used, since OpenSearch's is an extra."""
+"""Choosing an engine. OpenSearch's is an extra, so it is imported only when it is used."""
 
 from __future__ import annotations
 
 import logging
 import shutil
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
+from perfstore.database import spill_path
 from perfstore.index import Index, IndexDamagedError
+from perfstore.index.embedded import MEMORY, DuckDBIndex
 
 _log = logging.getLogger(__name__)
 
+_TEMPORARY_MEMORY = 128 << 20
+
 
 def open_index(
-    data: Path, opensearch: str | None, identity: str, *, replace_damaged: bool = False
+    data: Path,
+    opensearch: str | None,
+    identity: str,
+    *,
+    replace_damaged: bool = False,
+    memory: int = MEMORY,
 ) -> Index:
     """The OpenSearch cluster at this URL, or else the data directory's own index."""
     if opensearch:
         from perfstore.index.opensearch import OpenSearchIndex, SearchCluster
 
         return OpenSearchIndex(SearchCluster.from_url(opensearch), identity)
-    from perfstore.index.embedded import DuckDBIndex
-
     try:
-        return DuckDBIndex(data / "index")
+        return DuckDBIndex(data / "index", memory)
     except IndexDamagedError as error:
         if not replace_damaged:
             raise
         _log.warning("building the index again from the archive: %s", error)
     delete_embedded_index(data)
-    return DuckDBIndex(data / "index")
+    return DuckDBIndex(data / "index", memory)
+
+
+def temporary_index(scratch: Path | None) -> closing[DuckDBIndex]:
+    """An index in memory, which spills to the directory `scratch`."""
+    return closing(DuckDBIndex(spill_path(scratch), _TEMPORARY_MEMORY, temporary=True))
 
 
 def delete_embedded_index(data: Path) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -10,9 +10,12 @@ from perflog.internal.query.filter import And, Comparison, Filter, Not, resolve_
 from perflog.internal.records.line import escape, escape_key
 from perflog.internal.records.units import NUMBER, Quantity
 from perfstore.decoding.rows import Series, to_micros
+from perfstore.index import Selection
 from perfstore.index.statistics import SCALE, SHARES
 
 _SOURCE = "records JOIN series USING (series)"
+# DuckDB is slow to parse a longer list of numbers.
+_MAX_LISTED = 200
 _SCALED = f"value * {SCALE!r}::DOUBLE"
 # Names and operators are looked up, so that not even a filter built by hand can inject SQL.
 _COLUMNS = {name: name for name in ("time", "value", *Series._fields)}
@@ -24,23 +27,26 @@ class Statement(NamedTuple):
     parameters: list[object]
 
 
-def records(where: Filter, slowest: bool, limit: int | None) -> Statement:
+def records(selection: Selection, slowest: bool, limit: int | None) -> Statement:
     """The selected records, with a column for each field of `Record`."""
     sql = _Builder()
     text = f"""
         SELECT time, host, version, system, subsystem, subsubsystem, metric, params, value, unit
-        FROM {_SOURCE} WHERE {sql.condition(where)}
+        FROM {_SOURCE} WHERE {sql.selected(selection)}
         ORDER BY {"value DESC," if slowest else ""} time, segment, place
         {"" if limit is None else f"LIMIT {sql.bind(limit)}"}"""
     return Statement(text, sql.parameters)
 
 
-def count(where: Filter) -> Statement:
+def count(selection: Selection) -> Statement:
     sql = _Builder()
-    return Statement(f"SELECT count(*) FROM {_SOURCE} WHERE {sql.condition(where)}", sql.parameters)
+    text = f"SELECT count(*) FROM {_SOURCE} WHERE {sql.selected(selection)}"
+    return Statement(text, sql.parameters)
 
 
-def summary(where: Filter, by: Sequence[str], step: timedelta | None, *, large: bool) -> Statement:
+def summary(
+    selection: Selection, by: Sequence[str], step: timedelta | None, *, large: bool
+) -> Statement:
     """Rows of the keys, the count, the sum, the percentiles and the maximum.
 
     The sum and the percentiles are multiplied by `SCALE`. DuckDB's percentiles hold every value
@@ -54,7 +60,7 @@ def summary(where: Filter, by: Sequence[str], step: timedelta | None, *, large: 
     columns = {f"key{number}": label for number, label in enumerate([*labels, "unit"])}
     selected = f"""
         SELECT {", ".join(f"{label} AS {key}" for key, label in columns.items())}, value
-        FROM {_SOURCE} WHERE {sql.condition(where)}"""
+        FROM {_SOURCE} WHERE {sql.selected(selection)}"""
     keys = ", ".join(columns)
     if large:
         figures = _in_two_passes(selected, list(columns))
@@ -105,6 +111,25 @@ def _in_two_passes(selected: str, columns: Sequence[str]) -> str:
         GROUP BY {keys}"""
 
 
+def among(column: str, sequences: Collection[int]) -> str:
+    """Whether a column has one of these numbers, in a form that lets DuckDB skip row groups."""
+    if not sequences:
+        return "false"
+    listed = ", ".join(f"{sequence:d}" for sequence in sequences)
+    test = (
+        f"IN ({listed})"
+        if len(sequences) <= _MAX_LISTED
+        else f"IN (SELECT unnest(string_split('{listed}', ', '))::BIGINT)"
+    )
+    return f"{column} BETWEEN {min(sequences):d} AND {max(sequences):d} AND {column} {test}"
+
+
+def parameter(start: str) -> str:
+    """The value of a parameter, or NULL. `start` is an expression for the text `;key=`."""
+    escaped = f"string_split(string_split(params, {start})[-1], ';')[1]"
+    return f"CASE WHEN contains(params, {start}) THEN url_decode({escaped}) END"
+
+
 class _Builder:
     def __init__(self) -> None:
         self.parameters: list[object] = []
@@ -117,9 +142,13 @@ class _Builder:
         """A field, or a parameter's value. NULL if the record has none."""
         if not is_param:
             return _COLUMNS[name]
-        start = self.bind(f";{escape_key(name)}=")
-        escaped = f"string_split(string_split(params, {start})[-1], ';')[1]"
-        return f"CASE WHEN contains(params, {start}) THEN url_decode({escaped}) END"
+        return parameter(self.bind(f";{escape_key(name)}="))
+
+    def selected(self, selection: Selection) -> str:
+        condition = self.condition(selection.as_filter())
+        if selection.segments is None:
+            return condition
+        return f"{among('segment', selection.segments)} AND ({condition})"
 
     def condition(self, where: Filter) -> str:
         """An expression that is true where the filter is, and otherwise false or NULL."""

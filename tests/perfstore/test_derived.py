@@ -1,4 +1,3 @@
-from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -7,19 +6,21 @@ from hypothesis import strategies as st
 
 from perflog.internal.query.filter import matcher
 from perflog.internal.query.summary import summarise
-from perfstore import derived
-from perfstore.index import Selection
-from perfstore.index.embedded import DuckDBIndex
-from tests.perfstore.index.records import FIRST, add, at, record, where
+from perfstore.indexer import rolling
+from perfstore.rollups.transfers import DERIVED
+from perfstore.store import Store
+from tests.perfstore.index.records import at, record, upload, where
 from tests.support.commands import SAMPLES
 
-ALL_THREE = " or ".join(f"metric = {name}" for name in derived.DERIVED)
+ALL_THREE = " or ".join(f"metric = {name}" for name in DERIVED)
 
 
-@pytest.fixture
-def index(tmp_path):
-    with closing(DuckDBIndex(tmp_path / "index")) as index:
-        yield index
+@pytest.fixture(params=["from roll-ups", "while they are built"])
+def store(tmp_path, request, monkeypatch):
+    if request.param != "from roll-ups":
+        monkeypatch.setattr(rolling, "MAX_BACKLOG_RECORDS", 0)
+    with Store(tmp_path) as store:
+        yield store
 
 
 def size(seconds, value, dtr="a", **more):
@@ -34,19 +35,19 @@ def failed(seconds, dtr="a"):
     return record(seconds, 1, "transferfailed", "count", system="data", dtr=dtr)
 
 
-def values(index, metric, **limits):
-    return [each.value for each in derived.records(index, where(f"metric = {metric}", **limits))]
+def values(store, metric, **limits):
+    return [each.value for each in store.records(where(f"metric = {metric}", **limits))]
 
 
-def test_the_sample_agrees_with_a_join_of_its_lines(index):
+def test_the_sample_agrees_with_a_join_of_its_lines(store):
     content = (SAMPLES / "arc6-slurm/data.perflog").read_bytes()
-    add(index, FIRST, content)
+    upload(store, content)
     fields = [line.split("\t") for line in content.decode().splitlines()]
     sizes = {each[2]: int(each[3]) for each in fields if each[1] == "DTRSize"}
     times = {each[2]: int(each[3]) / 1e9 for each in fields if each[1].startswith("Delivery")}
-    assert values(index, "dtrthroughput") == [sizes[dtr] / times[dtr] for dtr in times]
-    assert values(index, "filestransferred") == [14]
-    assert values(index, "bytestransferred") == [sum(sizes.values())]
+    assert values(store, "dtrthroughput") == [sizes[dtr] / times[dtr] for dtr in times]
+    assert values(store, "filestransferred") == [14]
+    assert values(store, "bytestransferred") == [sum(sizes.values())]
 
 
 @pytest.mark.parametrize(
@@ -67,19 +68,19 @@ def test_the_sample_agrees_with_a_join_of_its_lines(index):
         pytest.param([size(0, 1e300), done(9, 1e-9)], [], 1, 1e300, id="absurd"),
     ],
 )
-def test_sizes_are_paired_with_transfers(index, written, throughputs, files, total):
-    for sequence, each in enumerate(reversed(written), FIRST):
-        add(index, sequence, [each])
-    assert values(index, "dtrthroughput") == throughputs
-    assert sum(values(index, "filestransferred")) == files
-    assert sum(values(index, "bytestransferred")) == total
+def test_sizes_are_paired_with_transfers(store, written, throughputs, files, total):
+    for each in reversed(written):
+        upload(store, [each])
+    assert values(store, "dtrthroughput") == throughputs
+    assert sum(values(store, "filestransferred")) == files
+    assert sum(values(store, "bytestransferred")) == total
 
 
-def test_totals_are_for_each_delivery_host_and_minute(index):
+def test_totals_are_for_each_delivery_host_and_minute(store):
     ends = [done(10, 1, "a"), done(59, 1, "b", deliveryhost="dds"), done(59, 1, "c")]
-    add(index, FIRST, [*(size(0, 10**n, dtr) for n, dtr in enumerate("abcd")), *ends])
-    add(index, FIRST + 1, [done(60, 1, "d")])
-    totals = derived.records(index, where("metric = bytestransferred"))
+    upload(store, [*(size(0, 10**n, dtr) for n, dtr in enumerate("abcd")), *ends])
+    upload(store, [done(60, 1, "d")])
+    totals = store.records(where("metric = bytestransferred"))
     assert [(each.time, each.params, each.value) for each in totals] == [
         (at(0), {}, 101),
         (at(0), {"deliveryhost": "dds"}, 10),
@@ -87,37 +88,37 @@ def test_totals_are_for_each_delivery_host_and_minute(index):
     ]
 
 
-def test_what_was_written_is_not_derived_again(index):
+def test_what_was_written_is_not_derived_again(store):
     throughput = record(9.5, 77, "dtrthroughput", "B/s", system="data", dtr="a")
     files = record(30, 5, "filestransferred", "count", system="data")
-    add(index, FIRST, [size(0, 8), done(9, 2), throughput, size(10, 6, "b"), done(20, 2, "b")])
-    add(index, FIRST + 1, [files])
-    assert values(index, "dtrthroughput") == [77, 3]
-    assert values(index, "filestransferred") == [5]
-    slowest = derived.records(index, where(ALL_THREE), slowest=True, limit=2)
+    upload(store, [size(0, 8), done(9, 2), throughput, size(10, 6, "b"), done(20, 2, "b")])
+    upload(store, [files])
+    assert values(store, "dtrthroughput") == [77, 3]
+    assert values(store, "filestransferred") == [5]
+    slowest = store.records(where(ALL_THREE), slowest=True, limit=2)
     assert [each.value for each in slowest] == [77, 14]
-    slowest = derived.records(index, where(ALL_THREE), slowest=True)
+    slowest = store.records(where(ALL_THREE), slowest=True)
     assert [each.value for each in slowest] == [77, 14, 5, 3]
 
 
 @pytest.mark.parametrize(
     "text", ["system = data", "metric ~ *", "metric != dtrthroughput", "not metric = dtrthroughput"]
 )
-def test_they_appear_only_when_named(index, text):
-    stored = add(index, FIRST, [size(0, 8), done(9, 2)])
-    assert list(derived.records(index, where(text))) == stored
+def test_they_appear_only_when_named(store, text):
+    stored = upload(store, [size(0, 8), done(9, 2)])
+    assert list(store.records(where(text))) == stored
 
 
-def test_a_host_sees_only_its_own(index):
-    add(index, FIRST, [size(0, 8, host="ce2"), done(9, 2, host="ce2")])
-    assert values(index, "dtrthroughput", hosts=["ce1"]) == []
-    assert values(index, "dtrthroughput", hosts=["ce2"]) == [4]
+def test_a_host_sees_only_its_own(store):
+    upload(store, [size(0, 8, host="ce2"), done(9, 2, host="ce2")])
+    assert values(store, "dtrthroughput", hosts=["ce1"]) == []
+    assert values(store, "dtrthroughput", hosts=["ce2"]) == [4]
 
 
-def test_the_period_asked_for_changes_no_record(index):
-    add(index, FIRST, [size(7 * n - 5000, n, str(n)) for n in range(50)])
-    add(index, FIRST + 1, [done(7 * n, 2, str(n), deliveryhost=f"d{n % 2}") for n in range(50)])
-    everything = list(derived.records(index, where(ALL_THREE)))
+def test_the_period_asked_for_changes_no_record(store):
+    upload(store, [size(7 * n - 5000, n, str(n)) for n in range(50)])
+    upload(store, [done(7 * n, 2, str(n), deliveryhost=f"d{n % 2}") for n in range(50)])
+    everything = list(store.records(where(ALL_THREE)))
     assert len(everything) == 50 + 6 * 2 * 2
     assert everything == sorted(everything, key=lambda each: each.time)
 
@@ -126,19 +127,16 @@ def test_the_period_asked_for_changes_no_record(index):
     def check(since, until):
         selection = where(ALL_THREE, since=at(since), until=at(until))
         expected = list(filter(matcher(None, at(since), at(until)), everything))
-        assert list(derived.records(index, selection)) == expected
+        assert list(store.records(selection)) == expected
 
     check()
 
 
-def test_a_large_summary_is_the_same_and_leaves_no_file(index, tmp_path, monkeypatch):
-    add(index, FIRST, (SAMPLES / "arc6-slurm/data.perflog").read_bytes())
-    selection, step = where(f"{ALL_THREE} or metric = dtrsize"), timedelta(seconds=5)
-    expected = summarise(derived.records(index, selection), ["metric"], step)
-    monkeypatch.setattr(derived, "_FEW_RECORDS", 3)
-    rows = list(derived.summary(index, selection, ["metric"], step, tmp_path))
-    assert rows == [pytest.approx(row) for row in expected]
-    assert [path.name for path in tmp_path.iterdir()] == ["index"]
-    assert list(derived.summary(index, Selection(), [], None)) == list(
-        index.summary(Selection(), [], None)
-    )
+@pytest.mark.parametrize("by", [["metric", "deliveryhost"], ["dtr"]])
+def test_a_summary_is_that_of_the_records(store, by):
+    upload(store, (SAMPLES / "arc6-slurm/data.perflog").read_bytes())
+    selection = where(f"({ALL_THREE} or metric = dtrsize) and value > 1")
+    step = timedelta(seconds=5)
+    expected = summarise(store.records(selection), by, step)
+    assert {row["unit"] for row in expected} == {"B", "B/s", "count"}
+    assert list(store.summary(selection, by, step)) == [pytest.approx(row) for row in expected]

@@ -13,6 +13,7 @@ from perflog.internal.records.record import Record
 from perflog.internal.records.units import as_number
 from perfstore.decoding import Batch
 from perfstore.decoding.rows import Series, from_micros, unpack
+from perfstore.index import Decoded, Indexed
 
 Json = dict[str, Any]
 
@@ -110,6 +111,11 @@ def documents(sequence: int, batch: Batch) -> Iterator[tuple[str, Json]]:
                 document["keys"] = [start for start, _ in labelled]
                 _add_terms(document, labelled)
             yield f"{sequence:x}-{place:x}", document
+
+
+def entry(segment: Decoded) -> tuple[str, Json]:
+    """The document that lists a segment as whole, with its id."""
+    return str(segment.sequence), Indexed(*segment[:2], segment.batch.records)._asdict()
 
 
 def record_of(source: Json) -> Record:

@@ -6,13 +6,14 @@ from collections.abc import Collection, Generator, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from itertools import chain, groupby
 
 from perflog.internal.query.filter import Comparison, resolve_name
 from perflog.internal.query.glob import glob_matcher
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record
-from perfstore.decoding import Batch
-from perfstore.index import Indexed, IndexUnavailableError, Selection
+from perfstore import cancelling
+from perfstore.index import Decoded, Indexed, IndexUnavailableError, Selection, Tally
 from perfstore.index.opensearch import documents, query
 from perfstore.index.opensearch.client import PAUSES, Client
 from perfstore.index.opensearch.cluster import SearchCluster
@@ -34,28 +35,31 @@ class OpenSearchIndex:
 
     def __init__(self, cluster: SearchCluster, name: str, pauses: Sequence[float] = PAUSES) -> None:
         self._client = Client(cluster, pauses)
+        self._stopping = cancelling.Cancellation()
         self._prefix = f"perflog-{name}-v{FORMAT}"
         self._segments = f"{self._prefix}-segments"
         # A search of a missing index fails, but a search of a pattern that matches none does not.
         self._all_segments = f"{self._segments}*"
         self._all_records = f"{self._prefix}-records-*"
 
-    def add(self, sequence: int, digest: str, batch: Batch) -> None:
-        entry = f"/{self._segments}/_doc/{sequence}"
-        known = self._client.request("GET", entry, accept=[404])
-        if known.get("found"):
-            if known["_source"]["digest"] == digest:
-                return
-            self.remove([sequence])
-        if batch.records:
-            month = self._month(sequence)
+    def add(self, segments: Sequence[Decoded]) -> None:
+        ids = {"ids": [str(segment.sequence) for segment in segments]}
+        entries = self._client.request("POST", f"/{self._segments}/_mget", ids)["docs"]
+        known = {
+            int(each["_id"]): each["_source"]["digest"] for each in entries if each.get("found")
+        }
+        new = [segment for segment in segments if known.get(segment.sequence) != segment.digest]
+        self.remove([segment.sequence for segment in new if segment.sequence in known])
+        filled = (segment for segment in new if segment.batch.records)
+        for month, some in groupby(filled, lambda segment: self._month(segment.sequence)):
             self._create(month, documents.RECORDS)
-            self._client.bulk(month, documents.documents(sequence, batch))
+            each = (documents.documents(sequence, batch) for sequence, _, batch in some)
+            self._client.bulk(month, chain.from_iterable(each))
             self._client.request("POST", f"/{month}/_refresh")
-        if "found" not in known:
+        if not all("found" in entry for entry in entries):
             self._create(self._segments, documents.SEGMENTS)
-        # The entry is written last, so that a segment that is listed is whole.
-        self._client.request("PUT", entry, Indexed(sequence, digest, batch.records)._asdict())
+        # The entries are written last, so that a segment that is listed is whole.
+        self._client.bulk(self._segments, map(documents.entry, new))
 
     def generation(self) -> str:
         self._create(self._segments, documents.SEGMENTS)
@@ -66,6 +70,12 @@ class OpenSearchIndex:
         within = {"range": {"sequence": {"gte": first, "lte": last}}}
         for source in self._hits(self._all_segments, within, [{"sequence": "asc"}], PAGE):
             yield Indexed(**source)
+
+    def tally(self) -> Tally:
+        self._client.request("POST", f"/{self._all_segments}/_refresh")
+        body = {"size": 0, "aggs": {"all": {"stats": {"field": "sequence"}}}}
+        found = self._search(self._all_segments, body).get("aggregations", {}).get("all", {})
+        return Tally._make(int(found.get(name) or 0) for name in ("count", "min", "max"))
 
     def recount(self) -> Iterator[tuple[int, int]]:
         sources = [{"segment": {"terms": {"field": "segment"}}}]
@@ -118,6 +128,9 @@ class OpenSearchIndex:
             values = [each["value"] for each in bucket["percentiles"]["values"]]
             percentiles = [float("nan" if value is None else value) for value in values]
             yield summary_row(by, step, keys, bucket["doc_count"], total * SCALE, percentiles, most)
+
+    def interrupt(self) -> None:
+        self._stopping.cancel()
 
     def close(self) -> None:
         self._client.close()
@@ -201,6 +214,8 @@ class OpenSearchIndex:
             page["after"] = found["after_key"]
 
     def _search(self, index: str, body: Json) -> Json:
+        self._stopping.check()
+        cancelling.check()
         return self._client.request(
             "POST",
             f"/{index}/_search",

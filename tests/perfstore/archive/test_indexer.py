@@ -8,9 +8,9 @@ from contextlib import suppress
 import pytest
 
 from perflog.internal.errors import TryLaterError, UsageError
-from perfstore import indexer
 from perfstore.archive.packs import Pack
 from perfstore.index import IndexUnavailableError, embedded
+from perfstore.indexer import Indexer, follower, reconciling
 from perfstore.store import Store
 from tests.support.commands import wait_for
 from tests.support.uploads import lines, put, values
@@ -29,10 +29,10 @@ def answer(store):
 def refuse(store, patch, is_refused):
     add = store.index.add
 
-    def choosy_add(sequence, digest, batch):
-        if is_refused(batch):
+    def choosy_add(segments):
+        if any(is_refused(segment.batch) for segment in segments):
             raise IndexUnavailableError("short of memory")
-        add(sequence, digest, batch)
+        add(segments)
 
     patch.setattr(store.index, "add", choosy_add)
 
@@ -54,7 +54,7 @@ def test_while_the_index_fails_uploads_succeed_and_no_answer_is_partial(opened, 
 
 
 def test_the_index_catches_up_unasked(data, monkeypatch):
-    monkeypatch.setattr(indexer, "WINDOW", 2)
+    monkeypatch.setattr(reconciling, "WINDOW", 2)
     with Store(data) as store:
         for n in range(5):
             put(store, lines([n]), filename=str(n))
@@ -80,7 +80,7 @@ def test_a_listener_hears_of_a_commit_before_it_is_indexed(opened):
 def test_a_repeat_is_queryable_even_if_whoever_stored_it_died_before_indexing(opened, monkeypatch):
     assert values(opened) == []
     with monkeypatch.context() as patch:
-        patch.setattr(indexer.Indexer, "add", lambda *_: None)
+        patch.setattr(Indexer, "add", lambda *_: None)
         put(opened, lines([1]))
     assert put(opened, lines([1])).duplicate
     assert values(opened) == [1]
@@ -95,11 +95,11 @@ def test_a_failing_listener_fails_no_upload(opened):
 def test_queries_and_small_uploads_do_not_wait_for_large_uploads(opened, monkeypatch):
     add, held, release = opened.index.add, threading.Semaphore(0), threading.Event()
 
-    def slow_add(sequence, digest, batch):
-        if batch.records > 1:
+    def slow_add(segments):
+        if not segments[0].batch.is_small:
             held.release()
             assert release.wait(120)
-        add(sequence, digest, batch)
+        add(segments)
 
     opened.start()
     put(opened, lines([0]), filename="earlier")
@@ -123,7 +123,7 @@ def test_queries_and_small_uploads_do_not_wait_for_large_uploads(opened, monkeyp
 
 
 def test_a_segment_that_the_index_refuses_holds_up_no_query(opened, monkeypatch, caplog):
-    monkeypatch.setattr(indexer, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(follower, "RETRY_SECONDS", 0)
     put(opened, lines([3]), filename="small")
     with monkeypatch.context() as patch:
         refuse(opened, patch, lambda batch: batch.records > 1)
@@ -168,7 +168,7 @@ def test_a_rebuild_that_could_not_begin_is_tried_again(opened, data, monkeypatch
 
 @pytest.mark.parametrize("lost", ["sector", "zone"])
 def test_a_segment_that_can_no_longer_be_read_costs_only_itself(data, monkeypatch, caplog, lost):
-    read, find_zone = Pack.read, indexer.find_zone
+    read, find_zone = Pack.read, reconciling.find_zone
 
     def bad_sector(pack, file, entry, place):
         if entry.position == 0:
@@ -187,7 +187,7 @@ def test_a_segment_that_can_no_longer_be_read_costs_only_itself(data, monkeypatc
     if lost == "sector":
         monkeypatch.setattr(Pack, "read", bad_sector)
     else:
-        monkeypatch.setattr(indexer, "find_zone", fewer_zones)
+        monkeypatch.setattr(reconciling, "find_zone", fewer_zones)
     with Store(data) as store:
         assert values(store) == [2]
         assert [row["text"] for row in store.rejected()] == ["second"]

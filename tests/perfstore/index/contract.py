@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 from perflog.internal.query.filter import And, Comparison, Not, Or, matcher
 from perflog.internal.query.summary import summarise
 from perflog.internal.records.units import UNITS, Quantity
-from perfstore import derived
 from perfstore.index import Indexed, Selection
 from tests.perfstore.index.records import FIRST, add, at, record, where
 from tests.support.commands import SAMPLES
@@ -107,8 +106,6 @@ class Contract:
         assert len(stored) == 391
         assert list(index.records(ALL)) == by_time(stored)
         self.assert_summary(index, stored, ["system", "metric", "lrms"], timedelta(seconds=10))
-        sizes = derived.summary(index, where("metric = bytestransferred"), [], None)
-        assert [row["sum"] for row in sizes] == [81_000_000]
 
     def test_equal_times_keep_the_order_of_the_archive(self, index):
         add(index, FIRST + 1, [record(0, 3), record(0, 3), record(-1, 0)])

@@ -2,16 +2,20 @@
 
 import io
 from datetime import UTC, datetime, timedelta
+from itertools import count
 
 from perflog.internal.query.filter import parse_filter
 from perflog.internal.records.line import format_record
 from perflog.internal.records.record import Record
+from perfstore.archive import Origin
 from perfstore.decoding import DecodeContext, decode, stored_records
-from perfstore.index import Selection
+from perfstore.index import Decoded, Selection
 
 START = datetime(2026, 12, 25, 8, tzinfo=UTC)
 #: A sequence number as the archive gives them.
 FIRST = int(START.timestamp() * 1000)
+
+_files = count()
 
 
 def at(seconds):
@@ -31,8 +35,19 @@ def add(index, sequence, content, uploader="ce1", digest="digest"):
     origin = DecodeContext(uploader, names)
     with decode(io.BytesIO(content), origin) as batch:
         assert batch.rejected == 0
-        index.add(sequence, digest, batch)
+        index.add([Decoded(sequence, digest, batch)])
     return list(stored_records(io.BytesIO(content), origin))
+
+
+def upload(store, content):
+    """Give a store records or lines, as a new file."""
+    names = ("ce1",)
+    if not isinstance(content, bytes):
+        names = tuple(sorted({each.host for each in content}))
+        content = b"".join(map(format_record, content))
+    origin = Origin(names[0], names, "/CN=ce", "/CN=Test CA", f"{next(_files)}.perflog")
+    assert store.accept(origin, io.BytesIO(content), 0).rejected == 0
+    return list(stored_records(io.BytesIO(content), DecodeContext(names[0], names)))
 
 
 def where(text, **limits):

@@ -12,7 +12,15 @@ from perflog.internal.query.filter import And, Comparison
 from perflog.internal.query.summary import summarise
 from perfstore.database import connect
 from perfstore.decoding import DecodeContext, decode
-from perfstore.index import IndexDamagedError, IndexUnavailableError, embedded, sql
+from perfstore.index import (
+    Decoded,
+    IndexDamagedError,
+    IndexUnavailableError,
+    Selection,
+    embedded,
+    inserting,
+    sql,
+)
 from perfstore.index.embedded import DuckDBIndex
 from tests.perfstore.index.contract import ALL, Contract
 from tests.perfstore.index.records import FIRST, add, record, where
@@ -104,13 +112,13 @@ def test_a_failed_add_leaves_nothing(index):
         decode(io.BytesIO(line), DecodeContext("ce1")) as batch,
         pytest.raises(IndexUnavailableError),
     ):
-        index.add(FIRST, "digest", Failing())
+        index.add([Decoded(FIRST, "digest", Failing())])
     assert list(index.segments()) == list(index.recount()) == []
     assert add(index, FIRST, line) == list(index.records(ALL))
 
 
 def test_a_forgotten_series_is_still_one_group(index, monkeypatch):
-    monkeypatch.setattr(embedded, "_CACHED_SERIES_SIZE", 0)
+    monkeypatch.setattr(inserting, "CACHED_SERIES_SIZE", 0)
     for number in range(3):
         add(index, FIRST + number, [record(0, number)])
     assert [(row["count"], row["p50"]) for row in index.summary(ALL, ["metric"], None)] == [(3, 1)]
@@ -149,17 +157,17 @@ def test_a_summary_larger_than_memory_is_still_exact(tmp_path):
         database.execute("INSERT INTO records SELECT 1, n, 1, 0, '', n FROM range(?) _(n)", [size])
     with closing(DuckDBIndex(tmp_path, memory=48 << 20)) as index:
         with pytest.raises(IndexUnavailableError, match="short of memory"):
-            list(index._rows(sql.summary(ALL.as_filter(), [], None, large=False)))
+            list(index._rows(sql.summary(ALL, [], None, large=False)))
         (row,) = index.summary(ALL, [], None)
     assert (row["count"], row["p50"], row["p99"]) == (size, 2_500_000, 4_950_000)
 
 
 def test_a_users_text_is_never_in_a_statement():
-    tree = where("evil1 = evil2 or host ~ evil3* or not evil4 < 5 or metric > evil5").where
+    tree = where("evil1 = evil2 or host ~ evil3* or not evil4 < 5 or metric > evil5")
     statements = [sql.records(tree, True, 1), sql.summary(tree, ["evil6"], None, large=True)]
     assert not any("evil" in statement.text for statement in statements)
     with pytest.raises(KeyError):
-        sql.records(And((Comparison("1=1 --", False, "=", ""),)), False, None)
+        sql.records(Selection(And((Comparison("1=1 --", False, "=", ""),))), False, None)
 
 
 def test_a_glob_takes_linear_time(index):

@@ -12,7 +12,6 @@ from unittest.mock import Mock
 import psutil
 import pytest
 
-from perfstore import indexer
 from perfstore.archive import Origin
 from perfstore.archive.directory import DataDirectory
 from perfstore.client import Notice, PerflogError, TryLaterError, UsageError
@@ -253,7 +252,8 @@ def test_clients_that_stop_reading_cost_no_memory_and_lose_nothing(store):
 
 def test_a_watch_sees_what_another_process_commits(store, monkeypatch):
     # Only one process can hold the embedded index, but any number can share the archive.
-    monkeypatch.setattr(indexer, "open_index", lambda *_: DuckDBIndex(store.data.parent / "index"))
+    index = DuckDBIndex(store.data.parent / "index")
+    monkeypatch.setattr("perfstore.store.open_index", lambda *_, **__: index)
     monkeypatch.setattr(DataDirectory, "claim_index", lambda *_, shared: None)
     with Watcher(store) as watcher, Store(store.data) as other:
         origin = Origin("ce1.example.org", (), "/CN=ce1", "/CN=CA", "a.perflog")

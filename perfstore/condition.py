@@ -1,0 +1,53 @@
+"""What a reader should know about how whole the store's answers are."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from perfstore.rollups import MAX_SERIES
+
+_MAX_NAMED = 5
+
+
+class Condition(NamedTuple):
+    #: The share of the roll-ups that is built, from 0 to 1, or `None` once they are whole.
+    building: float | None
+    #: For each host, the records in damaged segments, which every answer lacks.
+    left_out: dict[str, int]
+    #: For each host, the records that were past the limit of series.
+    crowded: dict[str, int]
+    #: Whether a pack is missing or cut short, so that no one can tell whose records are lacking.
+    is_archive_partial: bool = False
+
+    def notes(self) -> list[str]:
+        """A sentence for each thing that is amiss."""
+        notes = []
+        if self.is_archive_partial:
+            notes.append(
+                "Part of the archive is missing, so answers may lack records."
+                " `perfstore verify` names the packs."
+            )
+        if self.left_out:
+            notes.append(
+                f"Answers leave out {_records(self.left_out)}, in segments that are damaged or"
+                " cannot be indexed. `perfstore verify` lists them."
+            )
+        if self.crowded:
+            notes.append(
+                f"Pages and findings leave out, or do not split by parameters,"
+                f" {_records(self.crowded)}: a host may have at most {MAX_SERIES:,} series."
+                " `perfstore summary` still counts them."
+            )
+        if self.building is not None:
+            notes.append(
+                f"The store is building its roll-ups ({int(self.building * 100)} % done)."
+                " Until then, answers come from the raw records and are slower."
+            )
+        return notes
+
+
+def _records(counts: Mapping[str, int]) -> str:
+    total, hosts = sum(counts.values()), sorted(counts)
+    more = f" and {len(hosts) - _MAX_NAMED} more" if len(hosts) > _MAX_NAMED else ""
+    return f"{total:,} record{'s' * (total != 1)} of {', '.join(hosts[:_MAX_NAMED])}{more}"

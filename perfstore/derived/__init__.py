@@ -1,0 +1,171 @@
+"""Metrics that ARC does not write, worked out from its transfers when a filter names them.
+
+Doing so at query time lets a size and its transfer time arrive in any segments, in any order.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from datetime import datetime, timedelta
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+
+from perflog.internal.query.filter import And, Comparison, comparisons, matcher
+from perflog.internal.query.summary import Row
+from perflog.internal.records.record import Record
+from perfstore.decoding import Batch
+from perfstore.decoding.rows import Series, from_micros, to_micros
+from perfstore.derived.sources import Day, Transfers
+from perfstore.index import Decoded, Index, Selection
+from perfstore.index.engines import temporary_index
+from perfstore.index.inserting import Run
+from perfstore.rollups.question import Question, conjuncts
+from perfstore.rollups.transfers import Derived, hashed
+
+#: Up to this many of the slowest records are picked in Python.
+_FEW_RECORDS = 20_000
+_MAX_RUN_RECORDS = 500_000
+_OF_THROUGHPUT = {("metric", False), ("unit", False), ("value", False), ("time", False)}
+
+
+def records(
+    index: Index,
+    transfers: Transfers,
+    selection: Selection,
+    *,
+    slowest: bool = False,
+    limit: int | None = None,
+    scratch: Path | None = None,
+) -> Generator[Record, None, None]:
+    """`Index.records`, with the derived metrics that the filter names."""
+    with (
+        closing(index.records(selection, slowest=slowest, limit=limit)) as written,
+        closing(_derived(index, transfers, selection)) as derived,
+    ):
+        if not slowest:
+            yield from islice(heapq.merge(written, derived, key=_time), limit)
+        elif limit is not None and limit <= _FEW_RECORDS:
+            yield from heapq.nsmallest(limit, chain(written, derived), key=_slowness)
+        else:
+            with temporary_index(scratch) as temporary:
+                _fill(temporary, chain(written, derived), scratch)
+                yield from temporary.records(Selection(), slowest=True, limit=limit)
+
+
+def summary(
+    index: Index,
+    transfers: Transfers,
+    selection: Selection,
+    by: Sequence[str],
+    step: timedelta | None,
+    scratch: Path | None = None,
+) -> Generator[Row, None, None]:
+    """`Index.summary`, with the derived metrics that the filter names."""
+    with temporary_index(scratch) as temporary:
+        if Question(selection, by, step).unkept_names <= _OF_THROUGHPUT:
+            with closing(index.records(selection)) as written:
+                _fill(temporary, written, scratch)
+            for runs in _runs(transfers, selection):
+                temporary.add_columns(runs)
+        else:
+            with closing(records(index, transfers, selection)) as selected:
+                _fill(temporary, selected, scratch)
+        yield from temporary.summary(replace(selection, segments=None), by, step)
+
+
+def _fill(temporary: Index, selected: Iterable[Record], scratch: Path | None) -> None:
+    with Batch(scratch) as batch:
+        batch.add_records(enumerate(selected))
+        if batch.records:
+            temporary.add([Decoded(0, "", batch)])
+
+
+def _time(record: Record) -> datetime:
+    return record.time
+
+
+def _slowness(record: Record) -> tuple[float, datetime]:
+    return -record.value, record.time
+
+
+def _runs(transfers: Transfers, selection: Selection) -> Iterator[list[Run]]:
+    """The derived records with only their holding parameters, some at a time."""
+    runs: list[Run] = []
+    size = 0
+    for day in transfers.days(selection):
+        for host, (kind, times, values, _) in day.derived:
+            runs.append(Run(Series(host, kind.version, *kind[:5]), kind.held, times, values))
+            size += len(times)
+            if size > _MAX_RUN_RECORDS:
+                yield runs
+                runs, size = [], 0
+    if runs:
+        yield runs
+
+
+def _derived(
+    index: Index, transfers: Transfers, selection: Selection
+) -> Generator[Record, None, None]:
+    selects = matcher(selection.as_filter())
+    for day in transfers.days(selection):
+        found = list(day.derived)
+        totals = [_totals(host, each) for host, each in found if each.ends is None]
+        with closing(_throughputs(index, selection, day._replace(derived=found))) as throughputs:
+            yield from filter(selects, heapq.merge(*totals, throughputs, key=_time))
+
+
+def _totals(host: str, derived: Derived) -> Iterator[Record]:
+    for time, value in zip(derived.time, derived.value, strict=True):
+        yield derived.kind.record(host, from_micros(int(time)), float(value))
+
+
+def _throughputs(index: Index, selection: Selection, day: Day) -> Generator[Record, None, None]:
+    """A throughput has all the parameters of its transfer's end, which only the index keeps."""
+    of_host: dict[str | None, list[Derived]] = {}
+    for host, derived in day.derived:
+        if derived.ends is not None:
+            of_host.setdefault(host, []).append(derived)
+    if not of_host:
+        return
+    speeds = {host: _Speeds(own) for host, own in of_host.items()}
+    shared = (
+        term
+        for term in conjuncts(selection.where or And(()))
+        if not any((each.name, each.is_param) in _OF_THROUGHPUT for each in comparisons(term))
+    )
+    ends = {"system": "data", "metric": "transfertime", "unit": "s"}
+    terms = (Comparison(name, False, "=", text) for name, text in ends.items())
+    period = from_micros(day.since), from_micros(day.until)
+    wanted = Selection(And((*terms, *shared)), *period, selection.hosts)
+    with closing(index.records(wanted)) as found:
+        for end in found:
+            if end.host in speeds and (speed := speeds[end.host].take(end)) is not None:
+                yield end._replace(metric="dtrthroughput", value=speed, unit="B/s")
+
+
+class _Speeds:
+    """One host's throughputs, to be found by the id, time and duration of their transfers."""
+
+    def __init__(self, derived: Sequence[Derived]) -> None:
+        ends = [each.ends for each in derived if each.ends]
+        keys = np.concatenate([each.dtr ^ each.time ^ each.value.view(np.int64) for each in ends])
+        order = keys.argsort(kind="stable")
+        self._keys = keys[order]
+        self._values = np.concatenate([each.value for each in derived])[order]
+        #: At the first place of each key: how many of its throughputs have been taken.
+        self._taken = np.zeros(len(keys) + 1, np.int32)
+
+    def take(self, end: Record) -> float | None:
+        bits = int(np.float64(end.value).view(np.int64))
+        key = hashed(end.params.get("dtr")) ^ to_micros(end.time) ^ bits
+        first = self._keys.searchsorted(key)
+        place = first + self._taken[first]
+        if place == len(self._keys) or self._keys[place] != key:
+            return None
+        self._taken[first] += 1
+        return float(self._values[place])

@@ -1,0 +1,295 @@
+"""Following the archive: before each query, after uploads, and from a thread."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from perflog.internal.errors import PerflogError, TryLaterError
+from perfstore import cancelling, decoding
+from perfstore.archive import Archive, Segment
+from perfstore.index import Decoded, Index, IndexDamagedError, IndexUnavailableError
+from perfstore.indexer import rolling
+from perfstore.indexer.queueing import Queue
+from perfstore.indexer.reconciling import Progress, Reconciled, index_segments, reconcile
+from perfstore.rollups import Rollups, RollupsDamagedError, RollupsUnavailableError
+
+_log = logging.getLogger(__name__)
+
+#: How often a segment that was left out is tried again.
+RETRY_SECONDS = 60.0
+ROUND_SECONDS = 5.0
+
+_MAX_WAIT_SECONDS = 30.0
+_CATCHING_UP = "the index is catching up with the archive; try again later"
+
+
+class Indexer:
+    """Any thread may call any method."""
+
+    def __init__(self, archive: Archive, index: Index, data: Path) -> None:
+        self.rollups = Rollups(data / "rollups", archive.identity)
+        #: The share of the roll-ups that is built, or `None` if queries can use them.
+        self.building: float | None = None
+        #: For each host, the records in the segments that could not be indexed.
+        self.left_out: dict[str, int] = {}
+        #: For each host, the records that were past the limit of series.
+        self.crowded: dict[str, int] = {}
+        self._scratch = data
+        self._archive = archive
+        self._index = index
+        self._roller = rolling.Roller(archive, index, self.rollups, data)
+        self._queue = Queue(index)
+        self._reconciling, self._rolling = threading.Lock(), threading.Lock()
+        self._done = Reconciled(0, {})
+        #: The index's generation and the archive's horizon, for which `_done` holds.
+        self._basis: tuple[str, int] | None = None
+        #: The segments that their uploads are indexing now, and that have no receipt yet.
+        self._adding: set[int] = set()
+        #: About how many records this process has taken since the roll-ups were last whole.
+        self._unrolled = 0
+        self._is_checked = False
+        self._rollups_failure = ""
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="indexer", daemon=True)
+        with self._using_rollups():
+            self._check_rollups()
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def interrupt(self) -> None:
+        self._closing.set()
+        self._index.interrupt()
+        self.rollups.interrupt()
+
+    def close(self) -> None:
+        self.interrupt()
+        if self._thread.is_alive():
+            self._thread.join()
+        self._queue.flush()
+        self.rollups.close()
+
+    def add(self, segments: Sequence[Segment], batch: decoding.Batch | None) -> None:
+        """Index an upload that was just committed. If that fails, `reconcile` does it later.
+
+        `batch` holds the records of its only segment. With none, they are read from the archive.
+        A small upload waits in a queue, so that many share a transaction.
+        """
+        first = segments[0]
+        if batch and batch.is_small:
+            self._queue.put(Decoded(first.sequence, first.sha256, batch), first.end - first.offset)
+        else:
+            self._add_now(segments, batch)
+        self._unrolled += sum(segment.records for segment in segments)
+        # Uploads do the work themselves when it piles up, so they cannot outrun the roll-ups.
+        if self._unrolled > rolling.STEP_RECORDS and self.building is None:
+            self._unrolled = 0
+            with suppress(PerflogError, OSError):
+                self._catch_up_index(self._patience(), wait=0)
+                self._roll_up(self._patience())
+
+    def _add_now(self, segments: Sequence[Segment], batch: decoding.Batch | None) -> None:
+        counts = {segment.sequence: segment.records for segment in segments}
+        self._adding.update(counts)
+        try:
+            if batch:
+                self._index.add([Decoded(segments[0].sequence, segments[0].sha256, batch)])
+                return
+            if not index_segments(self._archive, self._index, counts, self._scratch):
+                return
+        except Exception as error:
+            _log.warning("an upload will be indexed later: %s", error)
+        finally:
+            self._adding.difference_update(counts)
+        self._basis = None  # `reconcile` may have skipped these segments meanwhile.
+
+    @contextmanager
+    def current(self) -> Iterator[Index]:
+        """The index, once it holds every segment that has a receipt."""
+        try:
+            self._catch_up_index(self._patience())
+            yield self._index
+        except IndexDamagedError as error:
+            if not self._thread.is_alive():
+                raise
+            self._discard(error)
+            raise TryLaterError("the index was damaged, and is being built again") from error
+        except RollupsDamagedError as error:
+            self._discard_rollups(error)
+            raise TryLaterError("the roll-ups were damaged, and are being built again") from error
+
+    def current_rollups(self) -> Rollups | None:
+        """Inside `current`: the roll-ups once they are level with the index, if that is soon."""
+        if self.building is None or not self._thread.is_alive():
+            with self._using_rollups():
+                self._check_rollups()
+                if self.building is None:
+                    self._roll_up(self._patience())
+        return self.rollups if self.building is None else None
+
+    def catch_up(self, progress: Progress | None = None) -> None:
+        """Bring the index and the roll-ups up to date, however long that takes."""
+        self._catch_up_index(progress)
+        with self._using_rollups():
+            self._check_rollups()
+            was_building = self.building is not None
+            if was_building:
+                _log.info("building the roll-ups; until then, answers come from the records")
+            self._roll_up(progress if was_building else lambda _: self._check_open())
+            with self._rolling:
+                self.rollups.tidy()
+            if was_building:
+                _log.info("the roll-ups are built")
+
+    def _catch_up_index(self, progress: Progress | None, wait: float = _MAX_WAIT_SECONDS) -> None:
+        with self._holding(self._reconciling, wait):
+            basis = self._index.generation(), self._archive.horizon()
+            if basis != self._basis:
+                self._basis, self._done = basis, Reconciled(0, {})
+                self._is_checked = False
+            self._queue.flush()
+            last, left_out = reconcile(
+                self._archive,
+                self._index,
+                self._done.last,
+                scratch=self._scratch,
+                skip=self._adding,
+                progress=progress,
+            )
+            self._note(Reconciled(last, self._done.left_out | left_out))
+
+    def _retry_left_out(self) -> None:
+        with self._holding(self._reconciling):
+            last, left_out = self._done
+            still = index_segments(self._archive, self._index, left_out, self._scratch)
+            self._note(Reconciled(last, still))
+
+    def _note(self, done: Reconciled) -> None:
+        if done.left_out != self._done.left_out or not done.left_out:
+            hosts: Counter[str] = Counter()
+            for sequence, records in done.left_out.items():
+                hosts[self._archive.uploader(sequence) or ""] += records
+            self.left_out = dict(hosts)
+        self._done = done
+
+    def _check_rollups(self) -> None:
+        if not self._is_checked:
+            self._roller.check()
+            self.crowded = self.rollups.crowded()
+            self._is_checked = True
+        self.building = self._roller.share_built()
+
+    def _roll_up(self, progress: Progress | None) -> None:
+        last, left_out = self._done
+        while True:
+            with self._holding(self._rolling):
+                records = self._roller.step(last, {*left_out, *self._adding})
+                if records is None:
+                    break
+                self.rollups.tidy(in_backlog=True)
+                self.crowded = self.rollups.crowded()
+            if self.building is not None:
+                self.building = self._roller.share_built()
+            if progress:
+                progress(records)
+        self._unrolled, self._rollups_failure = 0, ""
+
+    @contextmanager
+    def _using_rollups(self) -> Iterator[None]:
+        """If the roll-ups fail, queries go to the index until they work again."""
+        try:
+            yield
+        except RollupsDamagedError as error:
+            self._discard_rollups(error)
+        except RollupsUnavailableError as error:
+            self.building = self.building or 0.0
+            if str(error) != self._rollups_failure and not self._closing.is_set():
+                _log.warning("answers come from the records, because %s", error)
+            self._rollups_failure = str(error)
+
+    @contextmanager
+    def _holding(self, lock: threading.Lock, wait: float = _MAX_WAIT_SECONDS) -> Iterator[None]:
+        deadline = time.monotonic() + wait
+        while not lock.acquire(timeout=min(wait, 0.1)):
+            self._check_open()
+            if time.monotonic() > deadline:
+                raise TryLaterError(_CATCHING_UP)
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _patience(self) -> Progress:
+        """Stops the work of catching up when a query has waited long enough."""
+        deadline = time.monotonic() + _MAX_WAIT_SECONDS
+
+        def check_deadline(_: int) -> None:
+            self._check_open()
+            if time.monotonic() > deadline:
+                raise TryLaterError(_CATCHING_UP)
+
+        return check_deadline
+
+    def _check_open(self) -> None:
+        cancelling.check()
+        if self._closing.is_set():
+            raise cancelling.CancelledError("the store is stopping")
+
+    def _run(self) -> None:
+        failure, retried = "", time.monotonic()
+        while not self._closing.is_set():
+            try:
+                if self._done.left_out and time.monotonic() - retried >= RETRY_SECONDS:
+                    retried = time.monotonic()
+                    self._retry_left_out()
+                self.catch_up(lambda _: self._check_open())
+            except Exception as error:
+                if str(error) != failure and not self._closing.is_set():
+                    trace = None if isinstance(error, (PerflogError, OSError)) else error
+                    _log.warning("uploads will be indexed later: %s", error, exc_info=trace)
+                failure = str(error)
+                if isinstance(error, IndexDamagedError):
+                    self._discard(error)
+            else:
+                if failure:
+                    _log.info("the index has caught up")
+                failure = ""
+            self._closing.wait(ROUND_SECONDS)
+
+    def _discard(self, cause: IndexDamagedError) -> None:
+        _log.warning("building the index again from the archive: %s", cause)
+        with suppress(IndexUnavailableError):  # The damage will be met again.
+            self._index.clear()
+
+    def _discard_rollups(self, cause: RollupsDamagedError) -> None:
+        self.building = 0.0
+        with suppress(RollupsUnavailableError):
+            aside = self.rollups.set_aside()
+            _log.warning("%s; they are built again, and the old ones are now in %s", cause, aside)
+
+
+def rebuild(
+    archive: Archive, index: Index, data: Path, progress: Progress | None = None
+) -> dict[int, int]:
+    """Build the index and the roll-ups afresh. Returns the segments left out, with their records.
+
+    The days that have records from expired segments keep their roll-ups.
+    """
+    index.clear()
+    last, left_out = reconcile(archive, index, scratch=data, progress=progress)
+    with closing(Rollups(data / "rollups", archive.identity)) as rollups:
+        roller = rolling.Roller(archive, index, rollups, data)
+        try:
+            rollups.reset(archive.horizon())
+        except RollupsDamagedError as error:
+            _log.warning("%s; the old ones are now in %s", error, rollups.set_aside())
+        while roller.step(last, left_out) is not None:
+            rollups.tidy(in_backlog=True)
+        rollups.tidy()
+    return left_out

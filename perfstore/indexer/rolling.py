@@ -1,0 +1,106 @@
+"""Adding the archive's segments to the roll-ups, a step at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from perfstore.archive import Archive
+from perfstore.index import Index
+from perfstore.index.embedded import DuckDBIndex
+from perfstore.index.engines import temporary_index
+from perfstore.index.extract import Extract
+from perfstore.indexer import reconciling
+from perfstore.rollups import Position, Rollups
+
+#: A step takes segments until it has this many records.
+STEP_RECORDS = 400_000
+#: With more records or segments than this still to add, queries do not wait for the roll-ups.
+MAX_BACKLOG_RECORDS, MAX_BACKLOG_SEGMENTS = 3_000_000, 20_000
+
+
+class Roller:
+    """One thread at a time may take steps. Other processes may take them too."""
+
+    def __init__(self, archive: Archive, index: Index, rollups: Rollups, scratch: Path) -> None:
+        self._archive = archive
+        self._index = index
+        self._rollups = rollups
+        self._scratch = scratch
+
+    def check(self) -> None:
+        """Begin again if the archive has lost or regained segments, as after a restore."""
+        archive, position = self._archive, self._rollups.position()
+        through, horizon = position.through, archive.horizon()
+        if through <= horizon:
+            return
+        is_same = position.horizon != horizon or position.segments == archive.tally(through)
+        if not (is_same and archive.has(through)) and archive.horizon() == horizon:
+            self._rollups.reset(horizon)
+
+    def share_built(self) -> float | None:
+        """How much is done, if the rest is too much to wait for."""
+        through = self._rollups.position().through
+        waiting = self._archive.counts(through, MAX_BACKLOG_SEGMENTS)
+        if len(waiting) < MAX_BACKLOG_SEGMENTS and sum(waiting.values()) <= MAX_BACKLOG_RECORDS:
+            return None
+        return self._archive.tally(through) / max(1, self._archive.tally(self._archive.newest()))
+
+    def step(self, last: int, skip: Container[int]) -> int | None:
+        """Add some segments up to `last`, but for those in `skip`, which are noted as missing.
+
+        Returns how many records that was, or `None` if there was nothing to do.
+        """
+        start, archive = self._rollups.position(), self._archive
+        through, missing = start.through, set(start.missing)
+        if through < last:
+            counts = archive.counts(through, reconciling.WINDOW)
+            counts = _first_step(counts, last, start)
+            through = max(counts, default=last)
+            missing |= counts.keys()
+        else:
+            missing = {sequence for sequence in missing if archive.has(sequence)}
+            ready = [sequence for sequence in sorted(missing) if sequence not in skip]
+            counts = _first_step({each: _records(archive, each) for each in ready}, last, start)
+        counts = {sequence: count for sequence, count in counts.items() if sequence not in skip}
+        horizon = archive.horizon()
+        with self._extract(counts) as extract:
+            missing -= extract.segments if extract else set()
+            if through == start.through and missing == start.missing:
+                return None
+            tally = archive.tally(through)
+            horizon = horizon if horizon == archive.horizon() else -1
+            end = Position(through, frozenset(missing), start.kept_through, horizon, tally)
+            self._rollups.add(start, end, extract)
+        return sum(counts.values())
+
+    @contextmanager
+    def _extract(self, counts: Mapping[int, int]) -> Iterator[Extract | None]:
+        if not counts:
+            yield None
+        elif isinstance(self._index, DuckDBIndex):
+            with self._index.extract(list(counts)) as extract:
+                yield extract
+        else:  # Decoding the segments again is much quicker than reading them from OpenSearch.
+            with temporary_index(self._scratch) as index:
+                reconciling.index_segments(self._archive, index, counts, self._scratch)
+                with index.extract(list(counts)) as extract:
+                    yield extract
+
+
+def _first_step(counts: Mapping[int, int], last: int, start: Position) -> dict[int, int]:
+    """The first segments. No step has some that the kept days hold, and some that they do not."""
+    if min(counts, default=last) <= start.kept_through:
+        last = min(last, start.kept_through)
+    taken, records = {}, 0
+    for sequence, count in counts.items():
+        if sequence > last or (records and records + count > STEP_RECORDS):
+            break
+        taken[sequence] = count
+        records += count
+    return taken
+
+
+def _records(archive: Archive, sequence: int) -> int:
+    return archive.counts(sequence - 1, 1).get(sequence, 0)

@@ -1,0 +1,86 @@
+"""Kinds: what a series is, apart from its host. All hosts share one numbered list of them."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+import threading
+from datetime import datetime
+from functools import lru_cache
+from typing import NamedTuple
+
+from perflog.internal.records.record import Record
+from perflog.internal.times import EPOCH
+from perfstore.decoding.rows import Series, pack, unpack
+
+#: The most series that one host may have in the roll-ups.
+MAX_SERIES = 2000
+#: The most characters in a series' names and holding parameters together.
+MAX_NAMES = 2000
+
+
+class Kind(NamedTuple):
+    system: str
+    subsystem: str | None
+    subsubsystem: str | None
+    metric: str
+    unit: str
+    #: The holding parameters, packed, in the order of their keys.
+    held: str = ""
+    is_derived: bool = False
+    #: Only transfers keep their own version, to hand it on to the records derived from them.
+    version: str | None = None
+
+    @classmethod
+    def of(cls, series: Series, held: str) -> Kind:
+        return cls(*series[2:], held and _in_order(held))
+
+    @property
+    def size(self) -> int:
+        return sum(len(text) for text in self if isinstance(text, str))
+
+    def record(self, host: str | None = None, time: datetime = EPOCH, value: float = 0) -> Record:
+        names = (host, self.version, self.system, self.subsystem, self.subsubsystem, self.metric)
+        return Record(time, *names, unpack(self.held), value, self.unit)
+
+
+@lru_cache(maxsize=4096)
+def _in_order(held: str) -> str:
+    return pack(dict(sorted(unpack(held).items())))
+
+
+class Kinds:
+    """The table `kinds`, in memory. Rows are only ever added to it, by any process.
+
+    A block holds one family: the kinds of one metric. The first of them gives it its number.
+    """
+
+    def __init__(self) -> None:
+        self.kinds: list[Kind] = []
+        #: A record of each kind, to try filters on.
+        self.examples: list[Record] = []
+        self.families: list[int] = []
+        self.numbers: dict[Kind, int] = {}
+        self._founders: dict[tuple[str, str, bool], int] = {}
+        self._lock = threading.Lock()
+
+    def refresh(self, database: sqlite3.Connection) -> Kinds:
+        with self._lock:
+            query = "SELECT kind FROM kinds WHERE number >= ? ORDER BY number"
+            for (text,) in database.execute(query, [len(self.kinds)]):
+                self._remember(Kind(*json.loads(text)))
+        return self
+
+    def number(self, database: sqlite3.Connection, kind: Kind) -> int:
+        """Add `kind` if it is new. Only the writer's own copy may be asked."""
+        if kind not in self.numbers:
+            database.execute("INSERT INTO kinds VALUES (?, ?)", [len(self.kinds), json.dumps(kind)])
+            self._remember(kind)
+        return self.numbers[kind]
+
+    def _remember(self, kind: Kind) -> None:
+        number = self.numbers[kind] = len(self.kinds)
+        family = kind.system, kind.metric, kind.is_derived
+        self.families.append(self._founders.setdefault(family, number))
+        self.examples.append(kind.record())
+        self.kinds.append(kind)

@@ -1,0 +1,186 @@
+"""The roll-ups of one data directory: what they hold, adding to them, and asking them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from perfstore import cancelling
+from perfstore.decoding.rows import to_micros
+from perfstore.index.extract import Extract
+from perfstore.rollups import jobs, reading, retention, transfers, writing
+from perfstore.rollups.cells import SLOT_MICROS
+from perfstore.rollups.question import NOTHING, Question, derived_in, given
+from perfstore.rollups.tables import Host, Session, Tables
+from perfstore.rollups.transfers import DAY_MICROS, HOUR_MICROS, Derived
+
+#: Five-minute cells are kept for at least this many days, even if the records are not.
+FINE_DAYS = 35
+
+# A host's fresh cells are merged into its blocks once there are this many of them, or of rows.
+MAX_FRESH_CELLS, _MAX_FRESH_ROWS = 4000, 48
+# While more is waiting, merging is put off: each merge writes whole blocks again.
+_BACKLOG_FACTOR = 16
+
+
+class Position(NamedTuple):
+    """The segments in the roll-ups: all up to `through`, but for the `missing` ones."""
+
+    through: int
+    missing: frozenset[int]
+    #: The days that were kept through a rebuild already hold the segments up to this one.
+    kept_through: int
+    #: How many segments the archive had up to `through`, while its horizon was this one.
+    horizon: int
+    segments: int
+
+
+class Rollups:
+    """Any thread may call any method. Each change is one transaction, so a kill loses nothing."""
+
+    def __init__(self, directory: Path, archive: str) -> None:
+        self._tables = Tables(directory, archive)
+        self._stopping = cancelling.Cancellation()
+        self.interrupt = self._stopping.cancel
+        self.set_aside = self._tables.set_aside
+        self.close = self._tables.close
+
+    def position(self) -> Position:
+        with self._tables.reading() as session:
+            return _position(session)
+
+    def add(self, start: Position, end: Position, extract: Extract | None) -> None:
+        """Add the segments between two positions, unless another process has moved on already."""
+        with self._tables.writing() as session:
+            if _position(session) != start:
+                return
+            database = session.database
+            if extract is not None:
+                query = "SELECT name, day FROM days JOIN hosts ON host = number WHERE is_kept"
+                is_again = max(extract.segments, default=0) <= start.kept_through
+                writing.add(session, extract, set(database.execute(query) if is_again else ()))
+            update = "UPDATE state SET through = ?, horizon = ?, segments = ?"
+            database.execute(update, [end.through, end.horizon, end.segments])
+            for statement, sequences in (
+                ("DELETE FROM missing WHERE sequence = ?", start.missing - end.missing),
+                ("INSERT INTO missing VALUES (?)", end.missing - start.missing),
+            ):
+                database.executemany(statement, [(sequence,) for sequence in sequences])
+
+    def tidy(self, *, in_backlog: bool = False) -> None:
+        """Merge the fresh cells of the hosts that have many."""
+        factor = _BACKLOG_FACTOR if in_backlog else 1
+        with self._tables.reading() as session:
+            names = session.database.execute(
+                """SELECT name FROM hosts WHERE number IN (
+                       SELECT host FROM fresh GROUP BY host
+                       HAVING sum(length) > ? OR count(*) > ?)""",
+                [MAX_FRESH_CELLS * factor, _MAX_FRESH_ROWS * factor],
+            ).fetchall()
+        for (name,) in names:
+            with self._writer(name) as writer:
+                writer.merge_fresh()
+                writer.derive()
+
+    def reset(self, horizon: int) -> None:
+        """Begin again, keeping only the days that have records from expired segments."""
+        with self._tables.writing() as session:
+            retention.reset(session, horizon)
+
+    def expire(self, horizon: int, now: datetime, keep_days: float | None) -> None:
+        """Apply retention. Nothing goes while its segment is in the archive, past `horizon`."""
+        today = to_micros(now) // DAY_MICROS
+        for name in [host.name for host in self.hosts()]:
+            self._check()
+            with self._tables.writing() as session:
+                host = session.host(name)
+                retention.thin(session, host, horizon, today - FINE_DAYS)
+                if keep_days is not None and keep_days < today:
+                    retention.expire(session, host, horizon, int(today - keep_days))
+        with self._tables.writing() as session:
+            session.database.execute("DELETE FROM jobs WHERE segment <= ?", [horizon])
+
+    def hosts(self, names: Collection[str] | None = None) -> list[Host]:
+        with self._tables.reading() as session:
+            return session.hosts(names)
+
+    def revisions(self) -> dict[str, int]:
+        with self._tables.reading() as session:
+            return dict(session.database.execute("SELECT name, revision FROM hosts"))
+
+    def crowded(self) -> dict[str, int]:
+        with self._tables.reading() as session:
+            return dict(session.database.execute("SELECT name, crowded FROM hosts WHERE crowded"))
+
+    def segments_of(self, job_keys: Collection[int]) -> list[int] | None:
+        """The segments that may name one of these jobs, or `None` if there are very many."""
+        with self._tables.reading() as session:
+            return jobs.segments(session.database, job_keys)
+
+    def answer(self, question: Question) -> reading.Answer:
+        if derived_in(question.where):
+            self._derive(question)
+        with self._tables.reading() as session:
+            return reading.answer(session, question, self._check)
+
+    def transfer_days(self, hosts: Sequence[Host], since: int, until: int) -> list[int]:
+        """The days between two times, in microseconds, on which these hosts have transfers."""
+        query = "SELECT DISTINCT hour / 24 FROM transfers WHERE host = ? AND hour BETWEEN ? AND ?"
+        hours = since // HOUR_MICROS, until // HOUR_MICROS
+        with self._tables.reading() as session:
+            found = (session.database.execute(query, [host.number, *hours]) for host in hosts)
+            return sorted({day for days in found for (day,) in days})
+
+    def derived(
+        self, hosts: Sequence[Host], since: int, until: int, metrics: Collection[str], horizon: int
+    ) -> Iterator[tuple[str, Derived]]:
+        """Each host's derived records within one day, from the segments past `horizon`."""
+        for host in hosts:
+            self._check()
+            with self._tables.reading() as session:
+                events = writing.read_events(session, host, *transfers.window(since, until))
+            if horizon:
+                events = events.take(events.segment > horizon)
+            for derived in transfers.derive(events, session.kinds.kinds, since, until, metrics):
+                yield host.name, derived
+
+    def _derive(self, question: Question) -> None:
+        """Bring the derived metrics up to date, for the hosts and days that are asked about."""
+        days = [slot * SLOT_MICROS // DAY_MICROS for slot in question.slots]
+        with self._tables.reading() as session:
+            rows = session.database.execute(
+                """SELECT DISTINCT name FROM underived JOIN hosts ON host = number
+                   WHERE day BETWEEN ? AND ?""",
+                days,
+            ).fetchall()
+        allowed = question.selection.hosts
+        names = [
+            name
+            for (name,) in rows
+            if (allowed is None or name in allowed) and given(question.where, host=name) != NOTHING
+        ]
+        for name in names:
+            with self._writer(name) as writer:
+                writer.derive()
+
+    @contextmanager
+    def _writer(self, name: str) -> Iterator[writing.HostWriter]:
+        """Each host has a transaction of its own, so that other writers get their turn."""
+        self._check()
+        with self._tables.writing() as session:
+            yield (writer := writing.HostWriter(session, session.host(name)))
+            writer.save()
+
+    def _check(self) -> None:
+        self._stopping.check()
+        cancelling.check()
+
+
+def _position(session: Session) -> Position:
+    query = "SELECT through, kept_through, horizon, segments FROM state"
+    [(through, *rest)] = session.database.execute(query)
+    missing = frozenset(each for (each,) in session.database.execute("SELECT * FROM missing"))
+    return Position(through, missing, *rest)

@@ -1,0 +1,238 @@
+"""The roll-ups' SQLite file. Several processes may share it, as they do with OpenSearch."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from perflog.internal.compression import zstd
+from perflog.internal.errors import PerflogError, TryLaterError, describe
+from perfstore.rollups.cells import DAY, FINE, HOUR, SLOT_BITS, Ints
+from perfstore.rollups.kinds import Kinds
+
+FORMAT = 1
+#: How many slots a block of each resolution spans.
+SPANS = {FINE: DAY, HOUR: DAY, DAY: 16 * DAY}
+
+_LOCK_SECONDS = 30.0
+_MAX_IDLE_READERS = 4
+
+_SCHEMA = """
+    CREATE TABLE state (
+        archive TEXT, through INTEGER, kept_through INTEGER, horizon INTEGER, segments INTEGER,
+        revision INTEGER);
+    CREATE TABLE missing (sequence INTEGER PRIMARY KEY);
+    CREATE TABLE kinds (number INTEGER PRIMARY KEY, kind TEXT);
+    CREATE TABLE hosts (
+        number INTEGER PRIMARY KEY, name TEXT UNIQUE, revision INTEGER, oldest INTEGER,
+        newest INTEGER, thinned INTEGER, crowded INTEGER, versions TEXT, kinds BLOB);
+    CREATE TABLE days (
+        host INTEGER, day INTEGER, first_segment INTEGER, last_segment INTEGER,
+        is_kept INTEGER DEFAULT 0, is_thinned INTEGER DEFAULT 0, PRIMARY KEY (host, day))
+        WITHOUT ROWID;
+    CREATE TABLE fresh (host INTEGER, length INTEGER, cells BLOB, buckets BLOB);
+    CREATE INDEX fresh_of_host ON fresh (host, length);
+    CREATE TABLE blocks (
+        resolution INTEGER, host INTEGER, family INTEGER, start INTEGER, cells BLOB, buckets BLOB,
+        UNIQUE (resolution, host, family, start));
+    CREATE TABLE transfers (host INTEGER, hour INTEGER, events BLOB, UNIQUE (host, hour));
+    CREATE TABLE underived (host INTEGER, day INTEGER, PRIMARY KEY (host, day)) WITHOUT ROWID;
+    CREATE TABLE sightings (
+        host INTEGER, hour INTEGER, version TEXT, slot INTEGER, PRIMARY KEY (host, hour, version))
+        WITHOUT ROWID;
+    CREATE TABLE jobs (key INTEGER, segment INTEGER, PRIMARY KEY (key, segment)) WITHOUT ROWID"""
+
+
+class RollupsUnavailableError(TryLaterError):
+    """The roll-ups cannot be used just now, as on a full disk."""
+
+
+class RollupsDamagedError(PerflogError):
+    """The roll-ups must be made again."""
+
+
+@dataclass
+class Host:
+    """A row of `hosts`."""
+
+    number: int
+    name: str
+    revision: int = 0
+    #: The first and the last slot that has a record.
+    oldest: int = 1 << SLOT_BITS
+    newest: int = 0
+    #: Before this slot, retention may have removed the five-minute cells.
+    thinned: int = 0
+    #: How many records were past the limit of series.
+    crowded: int = 0
+    #: The slot in which each version was first seen, and its name.
+    versions: list[tuple[int, str]] = field(default_factory=list)
+    kinds: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+
+
+class Session(NamedTuple):
+    """One transaction."""
+
+    database: sqlite3.Connection
+    kinds: Kinds
+
+    def hosts(self, names: Collection[str] | None = None) -> list[Host]:
+        rows = self.database.execute(
+            "SELECT * FROM hosts"
+            + ("" if names is None else " WHERE name IN (SELECT value FROM json_each(?))"),
+            [] if names is None else [json.dumps(list(names))],
+        )
+        return [
+            Host(*row[:-2], json.loads(row[-2]), np.frombuffer(row[-1], "<i4").astype(np.int64))  # type: ignore[call-arg]
+            for row in rows
+        ]
+
+    def host(self, name: str) -> Host:
+        """The host of this name, which is added if it is new."""
+        for known in self.hosts([name]):
+            return known
+        [(number,)] = self.database.execute("SELECT coalesce(max(number), 0) + 1 FROM hosts")
+        self.save(new := Host(number, name))
+        return new
+
+    def save(self, host: Host) -> None:
+        *plain, versions, kinds = vars(host).values()
+        row = [*plain, json.dumps(versions), kinds.astype("<i4").tobytes()]
+        self.database.execute("REPLACE INTO hosts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+
+    def next_revision(self) -> int:
+        [(revision,)] = self.database.execute(
+            "UPDATE state SET revision = revision + 1 RETURNING revision"
+        )
+        return int(revision)
+
+
+class Tables:
+    """The file is opened when it is first used. Readers never wait for the writer."""
+
+    def __init__(self, directory: Path, archive: str) -> None:
+        self.directory = directory
+        self._archive = archive
+        self._writing = threading.Lock()
+        self._writer: Session | None = None
+        self._readers: list[sqlite3.Connection] = []
+        # Readers have their own copy of the kinds, since the writer's may yet be rolled back.
+        self._kinds = Kinds()
+        self._is_open = self._closed = False
+
+    @contextmanager
+    def writing(self) -> Iterator[Session]:
+        with self._writing, self._translating_errors():
+            session = self._open()
+            try:
+                session.database.execute("BEGIN IMMEDIATE")
+                session.kinds.refresh(session.database)
+                yield session
+                session.database.commit()
+            except BaseException:
+                self._writer = None
+                session.database.close()
+                raise
+
+    @contextmanager
+    def reading(self) -> Iterator[Session]:
+        with self._translating_errors():
+            if not self._is_open:
+                with self._writing:
+                    self._open()
+            # `set_aside` replaces both, so that nothing of the old file is used again.
+            idle, kinds = self._readers, self._kinds
+            try:
+                database = idle.pop()
+            except IndexError:
+                database = self._connect()
+            try:
+                database.execute("BEGIN")
+                yield Session(database, kinds.refresh(database))
+            finally:
+                database.rollback()
+                if len(idle) < _MAX_IDLE_READERS and idle is self._readers:
+                    idle.append(database)
+                else:
+                    database.close()
+
+    def set_aside(self) -> Path:
+        """Begin a new file. The old one is kept: it may hold the only trace of old records."""
+        aside = self.directory.with_name(f"{self.directory.name}.damaged")
+        with self._writing, self._translating_errors():
+            self._disconnect()
+            aside.mkdir(mode=0o700, exist_ok=True)
+            for path in self.directory.glob("*"):
+                path.replace(aside / path.name)
+        return aside
+
+    def close(self) -> None:
+        with self._writing:
+            self._closed = True
+            self._disconnect()
+
+    def _disconnect(self) -> None:
+        connections = [*self._readers, *([self._writer.database] if self._writer else [])]
+        self._writer, self._readers, self._kinds, self._is_open = None, [], Kinds(), False
+        for database in connections:
+            database.close()
+
+    def _open(self) -> Session:
+        if self._closed:
+            raise RollupsUnavailableError("the roll-ups are closed")
+        if self._writer is None:
+            self.directory.mkdir(mode=0o700, exist_ok=True)
+            if not self._is_open:
+                with closing(self._connect()) as database:
+                    self._prepare(database)
+            self._writer, self._is_open = Session(self._connect(), Kinds()), True
+        return self._writer
+
+    def _prepare(self, database: sqlite3.Connection) -> None:
+        database.execute("PRAGMA journal_mode = WAL")
+        database.execute("BEGIN IMMEDIATE")
+        [(version,)] = database.execute("PRAGMA user_version")
+        if not version:
+            for statement in _SCHEMA.split(";"):
+                database.execute(statement)
+            # Revisions start at random, so that those of a new file differ from the old one's.
+            insert = "INSERT INTO state VALUES (?, 0, 0, 0, 0, random() >> 32)"
+            database.execute(insert, [self._archive])
+            database.execute(f"PRAGMA user_version = {FORMAT}")
+        elif version != FORMAT:
+            raise RollupsDamagedError("another version of perfstore wrote the roll-ups")
+        elif database.execute("SELECT archive FROM state").fetchall() != [(self._archive,)]:
+            raise RollupsDamagedError("the roll-ups belong to another archive")
+        database.commit()
+
+    def _connect(self) -> sqlite3.Connection:
+        database = sqlite3.connect(
+            self.directory / "rollups.sqlite",
+            timeout=_LOCK_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+        # A power cut may undo the last transactions, whole. They are then made again.
+        database.execute("PRAGMA synchronous = NORMAL")
+        database.execute(f"PRAGMA journal_size_limit = {16 << 20}")
+        return database
+
+    @contextmanager
+    def _translating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            cause = describe(error)
+            raise RollupsUnavailableError(f"the roll-ups cannot be used: {cause}") from error
+        except (sqlite3.OperationalError, sqlite3.ProgrammingError) as error:
+            raise RollupsUnavailableError(f"the roll-ups cannot be used: {error}") from error
+        except (sqlite3.DatabaseError, zstd.ZstdError) as error:
+            raise RollupsDamagedError(f"the roll-ups cannot be read: {error}") from error

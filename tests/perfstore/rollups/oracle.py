@@ -1,0 +1,53 @@
+"""What the roll-ups must answer, worked out plainly from records."""
+
+from datetime import timedelta
+
+import pytest
+
+from perflog.internal.query.filter import matcher
+from perflog.internal.query.summary import summarise
+from perflog.internal.times import EPOCH
+
+FIVE_MINUTES = timedelta(minutes=5)
+
+
+def has_failed(record):
+    params = record.params
+    return (
+        params.get("exit", "0") != "0"
+        or params.get("status") in ("failed", "timeout")
+        or params.get("finishstate") == "failed"
+        or record.metric == "transferfailed"
+    )
+
+
+def expected_rows(records, selection, by, step):
+    since, until = selection.since, selection.until
+    if not (step and step % FIVE_MINUTES):
+        since = since and since - (since - EPOCH) % FIVE_MINUTES
+        until = until and until + (EPOCH - until) % FIVE_MINUTES
+    selected = [
+        each
+        for each in filter(matcher(selection.where, since, until), records)
+        if selection.hosts is None or each.host in selection.hosts
+    ]
+    flags = [each._replace(value=int(has_failed(each))) for each in selected]
+    pairs = zip(summarise(selected, by, step), summarise(flags, by, step), strict=True)
+    return [row | {"failed": flagged["sum"]} for row, flagged in pairs]
+
+
+def assert_same(rows, expected):
+    """Percentiles may be 2 % off, and sums may be rounded differently. The rest is exact."""
+    assert [list(row) for row in rows] == [list(row) for row in expected]
+    slack = {"p50": 0.02, "p95": 0.02, "p99": 0.02, "sum": 1e-9, "mean": 1e-9}
+    for row, wanted in zip(rows, expected):
+        assert row == {
+            name: pytest.approx(figure, rel=slack[name]) if name in slack else figure
+            for name, figure in wanted.items()
+        }, (row, wanted)
+
+
+def assert_answers(store, records, selection, by, step=None):
+    expected = expected_rows(records, selection, by, step)
+    assert_same(store.rollup(selection, by, step), expected)
+    return expected
