@@ -41,7 +41,9 @@ def some_records(chance):
                 record(time, value, "call", host=host, jobid=dtr, **call),
                 record(time, -value, "balance", "ratio", host),
                 record(time, value, "dtrsize", "B", **data),
-                record(time, value, "transfertime", **data, deliveryhost=chance.choice(["dds", ""])),
+                record(
+                    time, value, "transfertime", **data, deliveryhost=chance.choice(["dds", ""])
+                ),
                 record(time, value, "transfertime", **data),
                 record(time, 1, "transferfailed", "count", **data),
             ]
