@@ -25,7 +25,14 @@ _PREFIX = "bundle."  # The names that `new_name` gives have no dot before their 
 _SKIPPABLE_FRAME = 0x184D2A50
 _SMALL = 2**16
 _FEWEST_MEMBERS = 16
+#: Seconds. Retention takes a bundle as a whole, so one spans a day at most.
+_LONGEST_SPAN = 86400
 _MOST_BYTES = 8 * 2**20
+#: With this many small files in the spool, they are bundled without waiting for an hour.
+_CROWD = 128
+_CROWD_WAIT_SECONDS = 30
+#: A bundle that is smaller than this takes in the next crowd too.
+_ROOMY_BYTES = 2**19
 
 
 class Member(NamedTuple):
@@ -61,6 +68,25 @@ def bundle_small_files(spool: Spool, ledger: Ledger, still: Iterable[SpoolFile])
             _write(spool, ledger, batch)
 
 
+def bundle_crowd(spool: Spool, ledger: Ledger, now: float) -> None:
+    """Bundle a watched file's rotations early: those that the kernel says no writer has open."""
+    files = spool.files()
+    small = [file for file in files if not file.compressed and file.status.st_size <= _SMALL]
+    if len(small) < _CROWD:
+        return
+    published = [file for file in small if ledger.is_published(file)]
+    rested = [file for file in published if abs(now - file.modified) >= _CROWD_WAIT_SECONDS]
+    if len(rested) < _CROWD // 2:
+        return
+    closed = [file for file in rested if file.has_writer() is False]
+    bundles = [file for file in files if is_bundle(file) and ledger.is_published(file)]
+    newest = max(bundles, key=lambda file: file.modified, default=None)
+    for batch in _batches(sorted(closed, key=lambda file: file.modified)):
+        if len(batch) >= _FEWEST_MEMBERS:
+            _write(spool, ledger, batch, newest)
+            newest = None
+
+
 def finish_bundles(spool: Spool, ledger: Ledger, files: Iterable[SpoolFile]) -> None:
     """Remove the members that a killed publisher left beside their bundle."""
     for file in files:
@@ -74,8 +100,7 @@ def _batches(files: list[SpoolFile]) -> Iterator[list[SpoolFile]]:
     batch: list[SpoolFile] = []
     size = 0
     for file in files:
-        # Retention takes a bundle as a whole, so one spans a day at most.
-        if batch and (size > _MOST_BYTES or file.modified - batch[0].modified > 86400):
+        if batch and (size > _MOST_BYTES or file.modified - batch[0].modified > _LONGEST_SPAN):
             yield batch
             batch, size = [], 0
         batch.append(file)
@@ -83,8 +108,20 @@ def _batches(files: list[SpoolFile]) -> Iterator[list[SpoolFile]]:
     yield batch
 
 
-def _write(spool: Spool, ledger: Ledger, batch: list[SpoolFile]) -> None:
-    lines, listed = io.BytesIO(), []
+def _write(
+    spool: Spool, ledger: Ledger, batch: list[SpoolFile], onto: SpoolFile | None = None
+) -> None:
+    """Write a new bundle, or add to the bundle `onto` if that has room."""
+    name, lines, listed = _PREFIX + new_name("small"), io.BytesIO(), []
+    with suppress(UnsendableError):
+        if onto and onto.size() < _ROOMY_BYTES and onto.modified <= batch[-1].modified:
+            earlier = members(onto)
+            if batch[-1].modified - earlier[0].modified <= _LONGEST_SPAN:
+                with onto.open() as source:
+                    lines.write(source.read())
+                name, listed = onto.name, earlier
+                # No longer whole, so that `finish_bundles` looks at it if this run is killed.
+                ledger.note(name, lines.tell())
     for file in batch:
         with suppress(UnsendableError), file.open() as source:
             content = source.read(file.status.st_size)
@@ -93,7 +130,7 @@ def _write(spool: Spool, ledger: Ledger, batch: list[SpoolFile]) -> None:
                 listed.append(Member(file.name, len(content), file.modified))
     if not listed:
         return
-    name, size = _PREFIX + new_name("small"), lines.tell()
+    size = lines.tell()
     listing = json.dumps({"format": FORMAT, "members": listed}, separators=(",", ":")).encode()
     lines.seek(0)
     with spool.compressing(name, batch[-1].status.st_mtime_ns) as target:

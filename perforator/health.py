@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, fields
 
 from perflog.internal.files.directory import open_regular
 from perflog.internal.files.durable import write_durably
+from perforator.backoff import MAX_PAUSE
 from perforator.spool import Spool
 
 FORMAT = 1
@@ -32,6 +33,14 @@ class Health:
     confirmed_file: str = ""
     confirmed_end: int = 0
     confirmed_host: str = ""
+    #: The times before and after a long gap between two runs, which may be a jump of the clock.
+    gap_start: float = 0.0
+    gap_end: float = 0.0
+    #: What the store's last receipt had to tell the administrator.
+    store_notice: str = ""
+    #: The other hosts whose records were last found here, with commas between, and when.
+    other_hosts: str = ""
+    other_hosts_time: float = 0.0
     dropped_files: int = 0
     dropped_bytes: int = 0
     dropped_records: int = 0
@@ -57,6 +66,12 @@ class Health:
             if type(value) is type(field.default) and _is_sane(value):
                 setattr(health, field.name, value)
         return health
+
+    def pause_left(self, url: str | None, now: float) -> float:
+        """The seconds for which this store has asked not to be called, or 0."""
+        left = self.paused_until - now
+        # More than the longest pause is left only if the clock has gone back.
+        return left if self.paused_by == url and 0 < left <= MAX_PAUSE else 0.0
 
     def save(self, spool: Spool) -> None:
         with suppress(OSError):  # On a full disk, the run's own result matters more.

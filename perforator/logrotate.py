@@ -21,7 +21,7 @@ from perflog.internal.files.directory import SUFFIX, open_regular
 from perflog.internal.files.durable import sync_directory
 from perflog.internal.files.names import is_compressed, is_profile, is_rotated, plain_name
 from perforator.rotation import regular_files
-from perforator.spool import STILL_SECONDS, Spool, UnsendableError, names_in, new_name, write_frame
+from perforator.spool import Spool, UnsendableError, is_recent, names_in, new_name, write_frame
 
 #: A file's device and inode.
 FileId = tuple[int, int]
@@ -37,7 +37,7 @@ def leftovers(directory: Path, now: float, problems: list[str]) -> dict[Path, os
         twin = plain_name(path.name)
         has_twin = twin != path.name and twin in names
         # Twins that are still there after an hour are those of a logrotate that was killed.
-        if has_twin and now - status.st_mtime < STILL_SECONDS:
+        if has_twin and is_recent(status.st_mtime, now):
             found.pop(directory / twin, None)
             del found[path]
     return {path: status for path, status in found.items() if not _is_profile(path)}
@@ -69,7 +69,7 @@ def admit(spool: Spool, busy: set[FileId], now: float, problems: list[str]) -> N
                 _admit_plain(spool, path, stem)
         except UnsendableError as error:
             # A file that is still being compressed looks cut off too.
-            if now - status.st_mtime >= STILL_SECONDS:
+            if not is_recent(status.st_mtime, now):
                 problems.append(spool.set_aside(path, str(error)))
         except OSError as error:
             problems.append(f"cannot move {path} into the queue: {error.strerror}")

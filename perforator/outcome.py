@@ -18,6 +18,8 @@ class Outcome:
     error: PerflogError | None = None
     #: A line for each fault that needs a person but did not stop the run.
     problems: list[str] = field(default_factory=list)
+    #: A line for each thing that a person should know, though the run did all that it should.
+    notices: list[str] = field(default_factory=list)
 
     @property
     def exit_status(self) -> int:

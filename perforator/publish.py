@@ -14,12 +14,12 @@ from perflog.internal.files.directory import prepare_directory
 from perflog.internal.files.durable import sync_directory
 from perflog.internal.records.units import readable
 from perforator import logrotate, rotation
-from perforator.backoff import MAX_PAUSE
-from perforator.bundles import finish_bundles
+from perforator.bundles import bundle_crowd, finish_bundles
+from perforator.clones import other_hosts
 from perforator.health import Health
 from perforator.ledger import Ledger
 from perforator.outcome import Outcome
-from perforator.retention import Retention, count_drop
+from perforator.retention import Retention, count_drop, note_gap
 from perforator.spool import Spool, SpoolFile
 
 if TYPE_CHECKING:
@@ -56,6 +56,7 @@ def publish(
             queue = run.collect(rotate)
             if config.url and queue:
                 run.send(queue, session, patience, report, is_quick=rotate is not None)
+            run.bundle()
             if rotate is None:
                 run.prune()
         except OSError as error:
@@ -71,6 +72,7 @@ class _Run:
         self._clock = clock
         self._ledger = Ledger(spool)
         self._health = Health.load(spool)
+        note_gap(self._health, config, clock())
         if self._health.dropping:
             count_drop(self._health, spool, clock())
             self._health.save(spool)
@@ -80,9 +82,9 @@ class _Run:
     def collect(self, only: Collection[str] | None) -> list[SpoolFile]:
         """Bring files into the spool, and return those with something to send."""
         config, spool, problems = self._config, self._spool, self.outcome.problems
+        finish_bundles(spool, self._ledger, spool.files())
         if only is None:
             spool.sweep()
-            finish_bundles(spool, self._ledger, spool.files())
             logrotate.claim(config.directory, spool, self._clock(), problems)
         rotation.rotate(config, spool, only, problems)
         # If a power cut undid a rename, the file would be sent again under another name.
@@ -113,8 +115,7 @@ class _Run:
         from perforator.upload import Uploader, connect
 
         config, health, now = self._config, self._health, self._clock()
-        pause = health.paused_until - now
-        if health.paused_by == config.url and 0 < pause <= MAX_PAUSE:
+        if pause := health.pause_left(config.url, now):
             self.outcome.error = TryLaterError(
                 f"{config.url} has asked not to be called for another {readable(pause, 's')}"
             )
@@ -126,6 +127,8 @@ class _Run:
             with ExitStack() as stack:
                 session = session or stack.enter_context(connect(config))
                 uploader = Uploader(config, session, patience)
+                uploader.notice = health.store_notice
+                self._notice_other_hosts(uploader, queue)
                 try:
                     if not (is_quick and just_served) and self._was_restored(uploader):
                         self._ledger.forget()
@@ -136,12 +139,29 @@ class _Run:
                     if uploader.confirmed:
                         health.confirmed_file, health.confirmed_end = uploader.confirmed
                         health.confirmed_host = uploader.host
+                    if uploader.notice not in ("", health.store_notice):
+                        self.outcome.notices.append(f"the store says: {uploader.notice}")
+                    health.store_notice = uploader.notice
                     health.paused_by = config.url or ""
                     health.paused_until = self._clock() + uploader.pause if uploader.pause else 0.0
         except PerflogError as error:
             self.outcome.error = error
         if self.outcome.error is None:
             health.last_success = self._clock()
+
+    def _notice_other_hosts(self, uploader: Uploader, queue: list[SpoolFile]) -> None:
+        """Tell of each name once, since a host may publish another's files on purpose."""
+        health = self._health
+        known = set(filter(None, health.other_hosts.split(", ")))
+        found = other_hosts(self._config, uploader.names, health.confirmed_host, queue)
+        if new := found - known:
+            health.other_hosts = ", ".join(sorted(found | known))
+            health.other_hosts_time = self._clock()
+            self.outcome.notices.append(
+                f"records that were written as {', '.join(sorted(new))} are being published as "
+                f"{uploader.host}; if this host is a clone, the store now has them twice, so "
+                f"empty {self._config.directory} in the image"
+            )
 
     def _was_restored(self, uploader: Uploader) -> bool:
         """Whether the store has lost our last upload, as it has if it was restored from a backup.
@@ -152,6 +172,10 @@ class _Run:
         if not health.confirmed_file or health.confirmed_host != uploader.host:
             return False
         return uploader.has_lost(health.confirmed_file, health.confirmed_end)
+
+    def bundle(self) -> None:
+        with suppress(OSError):  # On a full disk, pruning must still get its turn.
+            bundle_crowd(self._spool, self._ledger, self._clock())
 
     def prune(self) -> None:
         retention = Retention(self._config, self._spool, self._ledger, self._health, self._clock())
@@ -177,6 +201,9 @@ class _Run:
                 write_records(config, [lost])
                 health.unrecorded = 0
         health.last_run, health.last_status = self._clock(), outcome.exit_status
+        # A time from a clock that was ahead would keep `status` alarmed until that time comes.
+        health.last_drop = min(health.last_drop, health.last_run)
+        health.other_hosts_time = min(health.other_hosts_time, health.last_run)
         if outcome.exit_status:
             health.last_error = str(outcome.error or outcome.problems[0])
             health.last_error_time = health.last_run

@@ -16,6 +16,9 @@ from perforator.health import Health
 from perforator.ledger import Ledger
 from perforator.spool import COMPRESSED, Spool, SpoolFile, UnsendableError, write_frame
 
+#: A gap between two runs of more seconds than this may be a jump of the clock.
+_LONG_GAP = 3 * 3600
+
 
 class Retention:
     """One pass over the spool, which removes, compresses and if need be drops files."""
@@ -47,7 +50,8 @@ class Retention:
         self._ledger.keep_only(self._spool.files())
 
     def _has_expired(self, file: SpoolFile) -> bool:
-        is_old = self._now - file.modified >= self._config.keep_days * 86400
+        gap = self._health.gap_end - self._health.gap_start
+        is_old = self._now - gap - file.modified >= self._config.keep_days * 86400
         is_done = self._config.url is None or self._ledger.is_published(file)
         is_empty = not file.compressed and not file.status.st_size
         return (is_empty or (is_old and is_done)) and file.is_still(self._now)
@@ -127,6 +131,19 @@ class Retention:
         finally:
             count_drop(health, self._spool, self._now)
         self.dropped.append((size, records))
+
+
+def note_gap(health: Health, config: Config, now: float) -> None:
+    """Keep a long gap since the last run from counting towards any file's age, for a while.
+
+    A host that was off and a clock that has jumped ahead look alike. So files get
+    `perflog_keep_days` more, in which a wrong clock can be put right.
+    """
+    if not 0 <= now - health.gap_end < config.keep_days * 86400:
+        health.gap_start = health.gap_end = 0.0
+    longest = max(_LONG_GAP, health.gap_end - health.gap_start)
+    if health.last_run and now - health.last_run > longest:
+        health.gap_start, health.gap_end = health.last_run, now
 
 
 def count_drop(health: Health, spool: Spool, now: float) -> None:

@@ -34,6 +34,11 @@ class UnsendableError(Exception):
     """A spool file can never be sent as it is. The message says why."""
 
 
+def is_recent(then: float, now: float) -> bool:
+    """Whether a writer may still be at work. A time far ahead is from a clock that was wrong."""
+    return abs(now - then) < STILL_SECONDS
+
+
 def new_name(stem: str, identity: str | None = None) -> str:
     """A spool file's name. Unless `identity` is given, it has the time and 128 random bits."""
     if identity is None:
@@ -98,10 +103,11 @@ class SpoolFile:
         """Whether no writer will add to this file any more."""
         if self.compressed:
             return True
-        if now - self.modified < STILL_SECONDS:
+        if is_recent(self.modified, now):
             return False
         # A writer may have opened a long idle file just before the rotation, which set its ctime.
-        return now - self.status.st_ctime >= STILL_SECONDS or self.has_writer() is False
+        has_writer = self.has_writer()
+        return not (is_recent(self.status.st_ctime, now) if has_writer is None else has_writer)
 
     def has_writer(self) -> bool | None:
         """Whether a process has it open for writing, or None if the file system cannot tell."""

@@ -20,7 +20,7 @@ from perflog.internal.protocol import HOST_HEADER, MODIFIED_HEADER, OFFSET_HEADE
 from perflog.internal.times import host_zone_name
 from perforator.backoff import Backoff, retry_after
 from perforator.segments import EMPTY, LARGEST_CUT, Cutter, OutgoingSegment, digest_of
-from perforator.spool import UnsendableError
+from perforator.spool import UnsendableError, new_name
 
 #: A request may take this long, and as much longer as its body needs on a very slow link.
 DEADLINE_SECONDS = 60.0
@@ -82,12 +82,25 @@ class Uploader:
         self.pause = 0.0
         #: The last file of which the store has confirmed bytes, and up to where.
         self.confirmed: tuple[str, int] | None = None
+        #: What the last receipt for new data had to tell the administrator.
+        self.notice = ""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The certificate's host names, or else its subject."""
+        certificate = self._session.context.certificate
+        return certificate.host_names or (certificate.subject,)
 
     @property
     def host(self) -> str:
         """The name under which the store keeps this host's files."""
-        certificate = self._session.context.certificate
-        return next(iter(certificate.host_names), certificate.subject)
+        return self.names[0]
+
+    def try_upload(self) -> None:
+        """Raise unless an upload gets through. Nothing is stored: it is empty, and out of place."""
+        response = self._put(new_name("check"), EMPTY, 1, 0)
+        if response.status_code != 409:
+            raise store_refusal(response)
 
     def has_lost(self, name: str, end: int) -> bool:
         """Whether the store's copy of a file ends before `end`. An empty segment asks it."""
@@ -182,6 +195,8 @@ class Uploader:
         end = offset + segment.size
         if receipt.get("duplicate"):
             return Progress(end)
+        if segment.size:
+            self.notice = str(receipt.get("notice") or "")[:1000]
         records, rejected = (_count(receipt.get(key)) or 0 for key in ("records", "rejected"))
         return Progress(end, segment.size, records, rejected)
 

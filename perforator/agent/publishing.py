@@ -107,7 +107,7 @@ class Publishing(Worker):
         done = {None, *(self._wanted if names is None else names)}
         self._wanted -= done
         self._rotated_at.update(dict.fromkeys(done, started))
-        for problem in outcome.problems:
+        for problem in (*outcome.problems, *outcome.notices):
             if problem not in self._problems:
                 _log.warning("%s", problem)
         self._problems.update(outcome.problems)

@@ -1,3 +1,4 @@
+import gzip
 import lzma
 import os
 import subprocess
@@ -5,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import perflog
 from perflog.internal.compression import zstd
 from tests.support.front import Exchange, answer
 from tests.support.site import DAY, HOUR, age, line
@@ -162,6 +164,7 @@ def test_small_files_become_one_that_still_reads_and_expires(watched):
     assert (watched.spool / "ledger").read_bytes().count(b"\n") == 2
     assert watched.kept() == watched.written
     watched.published(15 * DAY)
+    watched.published(30 * DAY)  # A long gap between runs counts only later.
     assert watched.spooled() == []
 
 
@@ -186,3 +189,40 @@ def test_torn_and_unpublished_files_stay_out_of_a_bundle(watched, front):
     assert len(watched.spooled()) == 3
     watched.published()
     watched.assert_exactly_once()
+
+
+def test_a_file_that_rotates_every_second_leaves_few_files(site):
+    paused = site.write(1).open("ab", buffering=0)
+    site.published()
+    for _ in range(3):
+        for index in range(130):
+            site.write(1, f"watched{index}.perflog")
+        site.published(60, rotate={f"watched{index}.perflog" for index in range(130)})
+        assert len(site.spooled()) == 2  # One bundle, and the file that a writer has open.
+    with paused:
+        paused.write(site.lines(1))
+    assert site.kept() == site.written
+    (site.spool / "ledger").unlink()
+    assert site.published().records == 1
+    site.assert_exactly_once()
+
+
+def test_no_spool_file_is_dated_before_its_last_record(site):
+    """`--since` skips a file by its time of modification."""
+    written_at = {}
+
+    def write(name, ago, pack=bytes):
+        path = site.write(pack(site.lines(1)), name)
+        age(path, ago)
+        written_at[site.written[-1]] = path.stat().st_mtime
+
+    for ago in (5 * HOUR, 3 * HOUR):  # The second crowd goes into the first one's bundle.
+        for index in range(130):
+            write(f"watched{index}.perflog", ago + index * 37 % 130)
+        site.published(rotate={f"watched{index}.perflog" for index in range(130)})
+    write("plain.perflog", 2 * HOUR)
+    write("old.perflog.1.gz", DAY, gzip.compress)
+    site.published(2 * HOUR)
+    assert [path.suffix for path in site.spooled()] == [".zst"] * 3
+    for path in site.spooled():
+        assert path.stat().st_mtime == max(written_at[each.value] for each in perflog.read(path))
