@@ -41,7 +41,7 @@ def main(context: click.Context, config_path: Path | None, dry_run: bool) -> Non
 
     \b
     Example:
-      perforator check
+      perforator enable --url https://perfstore.example.org:8443
       perforator --dry-run
       perforator
     """
@@ -67,7 +67,7 @@ def _publish(config: Config) -> int:
     gc.freeze()  # Collecting the imported modules at exit takes a tenth of an ordinary run's CPU.
     if outcome.segments and os.isatty(2):
         click.echo("\r\x1b[K", err=True, nl=False)
-    for problem in outcome.problems:
+    for problem in (*outcome.problems, *outcome.notices):
         warn(problem)
     if outcome.segments:
         rejected = f"; it rejected {outcome.rejected:,} lines" if outcome.rejected else ""
@@ -95,11 +95,13 @@ def _rehearse(config: Config) -> None:
     from perflog.internal.files.directory import group_id
     from perforator.backlog import backlog
     from perforator.spool import Spool
+    from perforator.strays import strays
 
     group_id(config)
     Spool(config.directory).verify()
     problems: list[str] = []
     waiting = backlog(config, time.time(), problems)
+    problems += [f"not published: {each.path}: {each.reason}" for each in strays(config.directory)]
     for problem in problems:
         warn(problem)
     for item in waiting:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+from collections.abc import Iterator
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,15 @@ from typing import Any
 from perflog.internal.config.load import Config
 from perflog.internal.errors import PerflogError, describe
 from perflog.internal.files.directory import UnsafePathError, group_id
-from perflog.internal.records.record import format_time
+from perflog.internal.records.record import Record, format_time
 from perflog.internal.records.units import readable
 from perforator.backlog import backlog
 from perforator.health import Health
+from perforator.last_sample import probe_timings
 from perforator.logrotate import original_name
 from perforator.spool import REASON, Spool
+from perforator.strays import strays
+from systemdata.arc_writers import arc_writers
 
 #: In the order of their exit statuses.
 STATES = ("ok", "warning", "critical", "unknown")
@@ -24,6 +28,7 @@ STATES = ("ok", "warning", "critical", "unknown")
 # Longer than the hour for which a last line with no newline is held back.
 _WARNING_AGE = 2 * 3600
 _CRITICAL_AGE = 24 * 3600
+_CLOCK_SLACK = 300
 
 
 def condition(config: Config, now: float) -> dict[str, Any]:
@@ -35,6 +40,7 @@ def condition(config: Config, now: float) -> dict[str, Any]:
     waiting = backlog(config, now, problems)
     age = max(now - waiting[0].modified, 0) if waiting else 0
     aside = [_aside(spool, path) for path in spool.files_aside()]
+    passed_over, timings = strays(config.directory), probe_timings(config)
 
     critical, warnings = list[str](), list(problems)
     try:
@@ -53,13 +59,23 @@ def condition(config: Config, now: float) -> dict[str, Any]:
         (critical if age >= _CRITICAL_AGE else warnings).append(text)
     # A live file is always fresh, so its age would never show that nothing rotates it.
     if waiting and not health.last_run:
-        warnings.append("perforator has not run yet; see `perforator setup --help`")
+        warnings.append("perforator has not run yet; `perforator enable` schedules it")
     elif health.last_run and now - health.last_run >= _WARNING_AGE:
         text = f"perforator last ran {_ago(now, health.last_run)}; check its cron job or timer"
         (critical if now - health.last_run >= _CRITICAL_AGE else warnings).append(text)
+    elif health.last_run - now > _CLOCK_SLACK:
+        warnings.append(f"the clock has gone back: perforator last ran at {_time(health.last_run)}")
     if aside:
         warnings.append(f"files set aside: {len(aside)}")
-    if not config.enabled:
+    if unknown := [each.path for each in passed_over if not each.is_copy]:
+        warnings.append(f"files that will not be published: {len(unknown)}, such as {unknown[0]}")
+    if health.other_hosts and now - health.other_hosts_time < _CRITICAL_AGE:
+        warnings.append(f"records of {health.other_hosts} were found here; is this host a clone?")
+    if health.store_notice:
+        warnings.append(f"the store says: {health.store_notice}")
+    if config.enabled:
+        warnings += _host_troubles(config, timings, now)
+    else:
         critical, warnings = [], []
 
     failure = {"time": _time(health.last_error_time), "message": health.last_error}
@@ -77,7 +93,9 @@ def condition(config: Config, now: float) -> dict[str, Any]:
         "last_run": _time(health.last_run),
         "last_success": _time(health.last_success),
         "last_error": failure if health.last_error else None,
+        "last_sample": format_time(max(each.time for each in timings)) if timings else None,
         "set_aside": aside,
+        "not_published": [{"path": str(each.path), "reason": each.reason} for each in passed_over],
         "dropped": {
             "files": health.dropped_files,
             "bytes": health.dropped_bytes,
@@ -85,6 +103,24 @@ def condition(config: Config, now: float) -> dict[str, Any]:
             "last": _time(health.last_drop),
         },
     }
+
+
+def _host_troubles(config: Config, timings: list[Record], now: float) -> Iterator[str]:
+    """What keeps records from being written at all. Each cause is told once."""
+    silent: dict[str, list[str]] = {}
+    for name, silence in arc_writers(config):
+        if silence and silence.remedy:
+            silent.setdefault(silence.cause, []).append(name)
+    for cause, names in silent.items():
+        yield cause if "A-REX" in names else f"{names[0]} is silent: {cause}"
+    for timing in timings:
+        params = timing.params
+        if params.get("status") in ("failed", "timeout"):
+            probe = " ".join(filter(None, (params.get("probe"), params.get("path"))))
+            yield f"probe {probe}: {params['status']}: {params.get('reason')}"
+    sampled = max((timing.time.timestamp() for timing in timings), default=now)
+    if now - sampled >= _WARNING_AGE:
+        yield f"systemdata last ran {_ago(now, sampled)}; check its cron job or timer"
 
 
 def _aside(spool: Spool, path: Path) -> dict[str, str]:

@@ -25,7 +25,7 @@ def command(context: click.Context, config_path: Path | None) -> None:
     Example:
       perforator check --config /etc/arc.conf
     """
-    from perforator.checks import run_checks
+    from perforator.checks.run import run_checks
 
     statuses = set()
     for check in run_checks(read_config(config_path, local=False)):

@@ -15,7 +15,18 @@ from perflog.internal.errors import PerflogError, UsageError, describe
 from perflog.internal.records.units import readable
 
 
-@click.command("status")
+class _NagiosCommand(click.Command):
+    """Bad usage is UNKNOWN, on standard output. To Nagios, click's status 2 is critical."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            _print(f"UNKNOWN: {error.format_message()}")
+            ctx.exit(3)
+
+
+@click.command("status", cls=_NagiosCommand)
 @config_option
 @click.option(
     "--format",
@@ -30,7 +41,7 @@ def command(context: click.Context, config_path: Path | None, output_format: str
     """Show the switch, the backlog, the last success and error, and what was set aside or dropped.
 
     It changes nothing and opens no connection. The first line and the exit status suit a Nagios
-    check: 0 ok or switched off, 1 warning, 2 critical or bad configuration, 3 unknown.
+    check: 0 ok or switched off, 1 warning, 2 critical or bad configuration, 3 unknown or bad usage.
 
     \b
     Example:
@@ -47,13 +58,19 @@ def command(context: click.Context, config_path: Path | None, output_format: str
     except OSError as error:
         remedy = "; run this as the directory's owner" if isinstance(error, PermissionError) else ""
         found = {"state": "unknown", "reasons": [f"cannot read {describe(error)}{remedy}"]}
+    except Exception as error:  # Python's own status, 1, would read as a mere warning.
+        found = {"state": "unknown", "reasons": [f"perforator status failed: {error!r}"]}
     if output_format == "json":
         click.echo(json.dumps(found))
     else:
         for line in _lines(found):
-            # To Nagios, what follows a bar is performance data.
-            click.echo(printable(line).replace("|", r"\x7c"))
+            _print(line)
     context.exit(STATES.index(found["state"]))
+
+
+def _print(line: str) -> None:
+    # To Nagios, what follows a bar is performance data.
+    click.echo(printable(line).replace("|", r"\x7c"))
 
 
 def _lines(found: dict[str, Any]) -> Iterator[str]:
@@ -67,11 +84,14 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
         ("directory", found["directory"]),
         ("store", found["url"] or "none"),
         ("backlog", _backlog(waiting) if waiting["files"] else "none"),
+        ("last sample", found["last_sample"] or "none found"),
         ("last run", found["last_run"] or "never"),
         ("last success", found["last_success"] or "never"),
         ("last error", f"{error['time']}: {error['message']}" if error else "none"),
         ("dropped", _dropped(dropped) if dropped["files"] else "nothing"),
     ]
+    for file in found["not_published"]:
+        rows.append(("not published", f"{file['path']}: {file['reason']}"))
     for file in found["set_aside"]:
         rows.append(("set aside", f"{file['path']}: {file['reason']}"))
         rows.append(("", f"to queue it again: {file['requeue']}"))

@@ -1,9 +1,10 @@
+import subprocess
 import time
 from email.utils import formatdate
 
 import pytest
 
-from tests.support.commands import run
+from tests.support.commands import argv, run
 from tests.support.front import answer
 
 
@@ -127,3 +128,53 @@ def test_each_silent_subsystem_of_arc_is_named(site, tmp_path):
     assert "warning ARC A-REX is silent: A-REX is not running" in found
     assert "note ARC job submission is silent: ARC's fork back end has no timers" in found
     assert found.count(" is silent: ") == 5
+
+
+def test_a_way_that_lets_questions_through_but_no_upload_fails(site, front):
+    front.behind, front.script = None, [answer(200, {"upload": True})]
+    front.otherwise = answer(405)
+    assert "FAILED store " + front.url + " answered 405" in check(site, 1)
+
+
+def test_a_pause_that_the_store_asked_for_is_told(site, front):
+    front.script = [answer(503, Retry_After=3600)]
+    site.write()
+    site.publish()
+    assert "warning store it has asked not to be called" in check(site, 0)
+
+
+@pytest.mark.parametrize(
+    ("mount", "cause"),
+    [
+        ("mount -t tmpfs -o ro,mode=750 none $0", "Read-only file system"),
+        ("mount -t tmpfs -o size=4k,mode=750 none $0; echo > $0/full", "; make room"),
+        ("mkdir $0/spool; mount -t tmpfs -o mode=700 none $0/spool", "spool is a mount"),
+    ],
+)
+def test_a_directory_that_a_run_could_not_use_fails(site, mount, cause):
+    private = ["unshare", "--map-root-user", "--mount"]
+    if subprocess.run([*private, "true"]).returncode:
+        pytest.skip("no private mounts here")
+    site.configure(perflog_url=None)
+    command = argv("perforator", "check", "--config", site.arcconf)
+    script = [*private, "sh", "-ec", f'{mount}; exec "$@"', site.directory, *command]
+    result = subprocess.run(script, capture_output=True, text=True)
+    assert result.returncode == 1 and cause in result.stdout
+
+
+def test_under_arcs_system_policy_no_ca_directory_is_needed(site):
+    site.configure("x509_cert_policy = system\nx509_cert_dir = /nonexistent", perflog_cert_dir=None)
+    found = check(site, 1)
+    assert "the system's CAs" in found and "FAILED CA" not in found
+    assert "is not trusted" in found  # The test's own CA is not among them.
+    site.configure("x509_cert_policy = system", perflog_cert_dir=site.store.authority.ca_dir)
+    check(site, 0)
+
+
+def test_a_zone_with_no_name_is_a_warning(site, monkeypatch):
+    monkeypatch.setenv("TZ", "XYZ-5:17")
+    assert "warning time zone this host's zone has no name, so it is sent as +05:17" in check(
+        site, 0
+    )
+    site.configure(perflog_timezone="Europe/Oslo")
+    assert "time zone" not in check(site, 0)

@@ -191,3 +191,15 @@ def test_several_publishers_at_once_deliver_exactly_once(site):
     assert {publisher.wait() for publisher in publishers} <= {0, 75}
     site.published()
     site.assert_exactly_once()
+
+
+def test_it_works_through_a_link_with_odd_characters_and_no_environment(site, tmp_path):
+    link = tmp_path / "Tromsø's 100% [logs]"
+    link.symlink_to(site.directory)
+    site.configure(perflogdir=link)
+    site.write(3, "å b\n.perflog")
+    site.write(3, os.fsdecode(b"\xf8.perflog.1"))
+    for command in (["--dry-run"], [], ["check"], ["status"]):
+        words = argv("perforator", *command, "--config", site.arcconf)
+        subprocess.run(words, env={"LC_ALL": "C"}, cwd="/", check=True, capture_output=True)
+    site.assert_exactly_once()

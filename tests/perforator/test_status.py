@@ -1,9 +1,11 @@
 import json
 import time
+from datetime import datetime, timezone
 
 import pytest
 
 from perflog.internal.config.load import load_config
+from perflog.internal.records.record import format_time
 from perforator.condition import condition
 from tests.support.front import answer
 from tests.support.site import DAY, HOUR, age, line
@@ -108,3 +110,48 @@ def test_a_damaged_health_file_starts_afresh(site, content):
     site.write()
     site.published()
     site.assert_exactly_once()
+
+
+@pytest.mark.parametrize("usage", [["--bogus"], ["--format", "xml"], ["extra"]])
+def test_bad_usage_is_unknown_to_nagios(site, usage):
+    assert site.perforator("status", *usage, status=3).stdout.startswith("UNKNOWN: ")
+
+
+def sample(site, status, later=0):
+    params = f"probe=batchjobs;status={status};reason=squeue exited with 1"
+    then = format_time(datetime.fromtimestamp(time.time() + later, timezone.utc))
+    text = f"{then}, -, -, sysinfo, systemdata, -, probetiming, {params}, 10 s\n"
+    site.write(text.encode(), "sysinfo.perflog")
+
+
+def test_a_failing_probe_is_a_warning_until_it_works_again(site):
+    sample(site, "failed")
+    site.published()
+    assert state(site) == ("warning", "probe batchjobs: failed: squeue exited with 1")
+    sample(site, "ok")
+    assert state(site) == ("ok", "")
+
+
+def test_a_sampler_that_has_stopped_is_noticed(site):
+    sample(site, "ok", -3 * HOUR)
+    site.published()
+    assert state(site) == ("warning", "systemdata last ran 3 h ago; check its cron job or timer")
+
+
+def test_an_arex_that_is_stopped_is_a_warning(site, tmp_path):
+    site.configure(f"[arex]\npidfile = {tmp_path}/none.pid\ncontroldir = {tmp_path}\n")
+    assert state(site) == ("warning", "A-REX is not running")
+
+
+def test_the_stores_notice_is_told_once_and_shown_while_it_lasts(site, front):
+    def with_notice(exchange):
+        exchange.reply(201, {**exchange.ask_store().json(), "notice": "too many series"})
+
+    front.script = [with_notice] * 2
+    for told in (["the store says: too many series"], []):
+        site.write()
+        assert site.published().notices == told
+        assert state(site) == ("warning", "the store says: too many series")
+    site.write()
+    site.published()
+    assert state(site) == ("ok", "")

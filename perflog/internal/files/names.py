@@ -18,7 +18,9 @@ _COMPRESSED = (".gz", ".zst", ".xz", ".bz2")
 
 # `.1`, `.2.gz`, `-20261225.gz`, `.1.gz-2026122508.backup`, and a site's own `dateformat`.
 _ENDING = "|".join(map(re.escape, _COMPRESSED))
-_ROTATED = re.compile(rf"[^.].*\.perflog(?:[-._][0-9][-._T0-9]{{0,30}}(?:{_ENDING})?){{0,2}}")
+# A date may follow with no separator. A short number there, as in `.perflog2`, is a person's copy.
+_STAMP = r"(?:[-._][0-9]|(?<=\.perflog)[0-9]{4})[-._:T0-9]{0,30}"
+_ROTATED = re.compile(rf"[^.].*\.perflog(?:{_STAMP}(?:{_ENDING})?){{0,2}}")
 # logrotate's `.backup` follows the date and the hour. Any other is a person's copy.
 _SET_ASIDE = re.compile(r"(?<=-[0-9]{10})\.backup\Z")
 _IDENTITY_SIZE = 256

@@ -1,0 +1,1 @@
+"""The steps of `perforator check`, a file for each topic."""

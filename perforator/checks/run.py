@@ -1,0 +1,56 @@
+"""Everything that publishing needs, tried in turn. Nothing here changes a file."""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Callable, Iterator
+
+from perflog.internal.config.load import Config
+from perflog.internal.errors import PerflogError, describe
+from perforator.checks.configuration import check_configuration, check_zone
+from perforator.checks.directory import check_directory
+from perforator.checks.result import Check, failure
+from perforator.checks.store import check_ca_directory, check_certificate, check_key, check_store
+from systemdata.arc_writers import arc_writers
+
+
+def run_checks(config: Config) -> Iterator[Check]:
+    """The result of each step. A step is skipped if one that it depends on has failed."""
+    yield from check_configuration(config)
+    if not config.enabled:
+        return
+    yield from _attempt("directory", check_directory, config)
+    if config.url:
+        yield from check_zone(config)
+        steps = (
+            ("certificate", check_certificate),
+            ("key", check_key),
+            ("CA directory", check_ca_directory),
+        )
+        needed = [check for topic, step in steps for check in _attempt(topic, step, config)]
+        yield from needed
+        if not any(check.exit_status for check in needed):
+            yield from _attempt("store", check_store, config)
+    yield from _attempt("ARC", _arc, config)
+
+
+def _attempt(
+    topic: str, step: Callable[[Config], Iterator[Check]], config: Config
+) -> Iterator[Check]:
+    try:
+        yield from step(config)
+    except PerflogError as error:
+        yield failure(topic, str(error), error.exit_status)
+    except OSError as error:
+        remedy = "; run this as root" if error.errno == errno.EACCES else ""
+        yield failure(topic, describe(error) + remedy)
+
+
+def _arc(config: Config) -> Iterator[Check]:
+    for name, silence in arc_writers(config):
+        if silence is None:
+            yield Check("ok", "ARC", f"{name} is writing")
+        elif silence.remedy is None:
+            yield Check("note", "ARC", f"{name} is silent: {silence.cause}")
+        else:
+            yield Check("warning", "ARC", f"{name} is silent: {silence.cause}; {silence.remedy}")
