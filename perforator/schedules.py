@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
+import zlib
 from collections.abc import Sequence
 
 from perflog.internal.errors import UsageError
@@ -40,9 +41,7 @@ def cron(sample: Command, publish: Command, user: str, minute: int) -> str:
     """A file for cron.d. Hosts that differ in `minute` call the store at different times."""
 
     def line(first: int, every: int, command: Command) -> str:
-        # To cron, a bare % is a newline.
-        words = shlex.join(command).replace("%", r"\%")
-        return f"{first}-59/{every} * * * * {user} {words}\n"
+        return f"{first}-59/{every} * * * * {user} {cron_command(command)}\n"
 
     return (
         "# /etc/cron.d/arc-perflog\n"
@@ -50,6 +49,23 @@ def cron(sample: Command, publish: Command, user: str, minute: int) -> str:
         + line(0, SAMPLE_MINUTES, sample)
         + line(minute % PUBLISH_MINUTES, PUBLISH_MINUTES, publish)
     )
+
+
+def minute_of(hostname: str) -> int:
+    """A minute that is always the same for one host, and spread evenly over many."""
+    return zlib.crc32(hostname.encode(errors="replace")) % PUBLISH_MINUTES
+
+
+def cron_command(command: Command, prefix: str = "") -> str:
+    """`command` as cron and its shell read it, after a `prefix` such as `nice `.
+
+    The line stays silent once its program has been removed, so that cron sends no mail.
+    """
+
+    def quote(words: Command) -> str:
+        return shlex.join(words).replace("%", r"\%")  # To cron, a bare % is a newline.
+
+    return f"test -x {quote(command[:1])} && {prefix}{quote(command)}"
 
 
 def systemd_units(sample: Command, publish: Command, user: str) -> dict[str, str]:
@@ -61,7 +77,7 @@ def systemd_units(sample: Command, publish: Command, user: str) -> dict[str, str
             name="systemdata",
             description=sampling,
             needs="",
-            command=_exec_line(sample),
+            command=systemd_words(sample),
             extra=as_user,
         ),
         "systemdata.timer": _TIMER.format(description=sampling, minutes=SAMPLE_MINUTES, delay="30"),
@@ -69,7 +85,7 @@ def systemd_units(sample: Command, publish: Command, user: str) -> dict[str, str
             name="perforator",
             description=publishing,
             needs="Wants=network-online.target\nAfter=network-online.target\n",
-            command=_exec_line(publish),
+            command=systemd_words(publish),
             extra=f"{as_user}# Try again later: the data stays in the spool.\n"
             "SuccessExitStatus=75\n",
         ),
@@ -96,7 +112,9 @@ def helper_words(command: Command) -> str:
     return " ".join(f'"{word}"' if re.search(r"[\s']", word) else word for word in command)
 
 
-def _exec_line(command: Command) -> str:
+def systemd_words(command: Command) -> str:
+    """`command` as the value of `ExecStart`."""
+
     def quote(word: str) -> str:
         if re.fullmatch(r"[\w@+=:,./-]+", word):
             return word

@@ -1,0 +1,65 @@
+"""The whole plans of `enable` and `disable`. `root` is where a test keeps its own /etc."""
+
+from __future__ import annotations
+
+import os
+import pwd
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from perflog.internal.config.load import OPTIONS, Config
+from perflog.internal.errors import UsageError
+from perflog.internal.files.directory import group_id
+from perforator.enabling.directory import provide_directory
+from perforator.enabling.hook import add_hook, remove_hook
+from perforator.enabling.installation import SYSTEM_ARCCONF
+from perforator.enabling.plan import Plan
+from perforator.enabling.schedule import add_schedule, remove_schedule
+from perforator.enabling.switch import SWITCH, switch_off, switch_on
+
+
+class Enabling(NamedTuple):
+    plan: Plan
+    #: The configuration as it will be.
+    config: Config
+    owner: pwd.struct_passwd
+    scheduler: str
+
+
+def plan_enabling(config: Config, url: str | None, root: Path = Path("/")) -> Enabling:
+    """Work out what to change. Whatever would make that fail or do harm is refused here."""
+    if url is not None:
+        try:
+            url = str(OPTIONS["perflog_url"][1](url))
+        except ValueError as error:
+            raise UsageError(f"--url {error}") from None
+    replaced = [SWITCH, "perflog_url"] if url else [SWITCH]
+    problems = [text for text in config.problems if not any(f": {o}" in text for o in replaced)]
+    if problems:
+        raise UsageError("; ".join(problems))
+    group_id(config)
+
+    plan, path = Plan(), _arcconf(config, root)
+    owner = provide_directory(plan, config)
+    if "arex" in config.arc.blocks:
+        add_hook(plan, root)
+    switch_on(plan, config, path, url)
+    scheduler = add_schedule(plan, config, path, root, owner.pw_name)
+    after = replace(config, path=path, enabled=True, url=url or config.url, problems=())
+    return Enabling(plan, after, owner, scheduler)
+
+
+def plan_disabling(config: Config, root: Path = Path("/")) -> Plan:
+    """Work out what to change. A bad setting does not stand in the way of switching off."""
+    if config.problems and not config.arc.blocks:
+        raise UsageError(config.problems[0])
+    plan, path = Plan(), _arcconf(config, root)
+    switch_off(plan, path)
+    remove_schedule(plan, path, root)
+    remove_hook(plan, root)
+    return plan
+
+
+def _arcconf(config: Config, root: Path) -> Path:
+    return Path(os.path.abspath(config.path or root / SYSTEM_ARCCONF.lstrip("/")))

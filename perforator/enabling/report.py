@@ -1,0 +1,81 @@
+"""What `enable` and `disable` tell the administrator afterwards."""
+
+from __future__ import annotations
+
+import importlib.util
+import shlex
+import shutil
+import time
+from collections.abc import Iterator
+
+from perflog.internal.config.load import Config
+from perflog.internal.records.units import readable
+from perforator import schedules
+from perforator.backlog import backlog
+from perforator.enabling.installation import command, program
+from systemdata.arc_writers import arc_writers
+
+RESTART = (
+    "A-REX needs a restart before all of ARC is timed. When it suits you, run: "
+    "systemctl restart arc-arex"
+)
+
+
+def what_leaves(config: Config) -> Iterator[str]:
+    """Which records go where, those that are already on the host included."""
+    waiting = backlog(config, time.time(), [])
+    older = ""
+    if waiting:
+        size = readable(sum(item.size for item in waiting), "B")
+        since = time.strftime("%Y-%m-%d", time.localtime(waiting[0].modified))
+        files = f"{len(waiting):,} file{'s' * (len(waiting) > 1)}"
+        older = f"{files} ({size}, the oldest last written on {since})"
+    if not config.url:
+        yield (
+            f"Nothing leaves this host. Records are kept in {config.directory} for "
+            f"{config.keep_days:g} days (perflog_keep_days), and older ones are deleted."
+        )
+        if older:
+            yield f"That holds for the logs that are there already too: {older}."
+        return
+    yield (
+        f"What leaves this host: every {schedules.PUBLISH_MINUTES} minutes, the records in "
+        f"{config.directory} go to {config.url}. They hold timings, job ids, queue names, and this "
+        "host's load, paths and versions. They hold no user's DN, job name, file name or URL."
+    )
+    if config.jobmon_mode != "off":
+        yield "Job monitoring is on, so what jobs report of themselves goes too, with their uids."
+    if older:
+        listing = _typed("perforator", config, "--dry-run")
+        yield (
+            f"The logs that are there already go with the next run: {older}. "
+            f"`{listing}` lists them; move away any that should stay here."
+        )
+
+
+def restart_advice(config: Config) -> str | None:
+    """Whether the running A-REX lacks what the configuration now asks for."""
+    silences = [writer.silence for writer in arc_writers(config)]
+    if not silences:
+        return None
+    if any(silence and silence.needs_restart for silence in silences):
+        return RESTART
+    if silences[0]:
+        return f"{silences[0].cause}. It reads the new settings when it next starts."
+    return "A-REX needs no restart."
+
+
+def first_answer(config: Config) -> str:
+    """The command that tells the most from this host's own records."""
+    # The store's code is in every wheel, but its libraries come only with the `store` extra.
+    if program("perfstore") == ["/usr/bin/perfstore"] or importlib.util.find_spec("duckdb"):
+        return _typed("perfstore", config, "findings", "--local")
+    return _typed("perflog", config, "summary")
+
+
+def _typed(name: str, config: Config, *arguments: str) -> str:
+    """A command as the administrator would type it: by its bare name if the PATH finds it."""
+    words = command(name, config, *arguments)
+    if words[0] == shutil.which(name):
+        words[0] = name
+    return shlex.join(words)

@@ -1,0 +1,93 @@
+"""The switch and the store's address in arc.conf. Every other line stays as it is."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from perflog.internal.config.arcconf import OWN_BLOCK, files_of
+from perflog.internal.config.load import Config
+from perforator.enabling.plan import Plan, appended, without
+
+SWITCH = "enable_perflog_reporting"
+
+_MARK = "# Added by perforator enable, and removed by perforator disable."
+_ADDED_BLOCK = re.compile(
+    rf"^{re.escape(_MARK)}\r?\n\[{OWN_BLOCK}\]\r?\n(?:(?:{SWITCH}|perflog_url) = .*\n)*"
+    r"(?=(?:\s*#.*\n)*\s*(?:\[|\Z))",
+    re.M,
+)
+_HEADER = re.compile(r"\ufeff?\s*\[(.*)\]\s*")
+_SETTING = re.compile(r"""([ \t]*(\w+)[ \t]*=[ \t]*["']?)(.*?)(["']?\s*)""")
+
+
+class _Line(NamedTuple):
+    """A block's header, for which `option` is empty, or one of its settings."""
+
+    file: Path
+    block: str
+    option: str
+    #: Where the value stands in the file's text. For a header, both are the end of the line.
+    start: int
+    end: int
+
+
+def switch_on(plan: Plan, config: Config, path: Path, url: str | None) -> None:
+    wanted = {} if config.enabled else {SWITCH: "yes"}
+    if url and url != config.url:
+        wanted["perflog_url"] = url
+    # ARC 5's own writers read the switch from [common], where ARC 6 and 7 refuse it.
+    is_arc5 = {"common", "grid-manager", "arex"} & config.arc.blocks.keys() == {
+        "common",
+        "grid-manager",
+    }
+    block = "common" if is_arc5 else OWN_BLOCK
+    for option, value in wanted.items():
+        lines = list(_lines(plan, path))
+        settings = [line for line in lines if line.option == option]
+        settings = [line for line in settings if line.block in (block, OWN_BLOCK)]
+        in_block = [line for line in lines if line.block == block]
+        new = f'{option}="{value}"\n' if is_arc5 else f"{option} = {value}\n"
+        if settings:
+            for line in reversed(settings):
+                _replace(plan, line, value)
+        elif in_block:
+            _insert_after(plan, in_block[-1], new)
+        else:
+            plan.write(path, appended(plan.read(path), f"{_MARK}\n[{OWN_BLOCK}]\n{new}"))
+
+
+def switch_off(plan: Plan, path: Path) -> None:
+    """Remove the block that `switch_on` added, unless it has gained settings. Else say `no`."""
+    text = plan.read(path) or ""
+    if added := _ADDED_BLOCK.search(text):
+        plan.write(path, without(text, *added.span()))
+    for line in reversed(list(_lines(plan, path))):
+        if line.option == SWITCH and line.block in (OWN_BLOCK, "common"):
+            _replace(plan, line, "no")
+
+
+def _lines(plan: Plan, path: Path) -> Iterator[_Line]:
+    for file in files_of(path):
+        block = ""
+        for line in re.finditer(r".+", plan.read(file) or ""):
+            if header := _HEADER.fullmatch(line[0]):
+                block = re.sub(r"\s", "", header[1])
+                yield _Line(file, block, "", line.end(), line.end())
+            elif setting := _SETTING.fullmatch(line[0]):
+                start, end = (line.start() + place for place in setting.span(3))
+                yield _Line(file, block, setting[2], start, end)
+
+
+def _replace(plan: Plan, line: _Line, value: str) -> None:
+    text = plan.read(line.file) or ""
+    plan.write(line.file, text[: line.start] + value + text[line.end :])
+
+
+def _insert_after(plan: Plan, line: _Line, new: str) -> None:
+    text = plan.read(line.file) or ""
+    rest_of_line, _, tail = text[line.end :].partition("\n")
+    new = new.replace("\n", "\r\n") if "\r\n" in text else new
+    plan.write(line.file, f"{text[: line.end]}{rest_of_line}\n{new}{tail}")

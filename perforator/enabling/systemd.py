@@ -1,0 +1,128 @@
+"""systemd's timers, or the agent's service where the administrator has chosen that."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from perflog.internal.config.load import Config
+from perforator import schedules
+from perforator.enabling.installation import command
+from perforator.enabling.plan import Plan
+
+TIMERS = ["systemdata.timer", "perforator.timer"]
+
+_AGENT = "perforator-agent.service"
+_LOCAL = "etc/systemd/system"
+_UNIT_DIRECTORIES = (_LOCAL, "usr/lib/systemd/system", "lib/systemd/system")
+#: The program that each service runs, and its arguments.
+_SERVICES = {
+    "systemdata.service": ["systemdata"],
+    "perforator.service": ["perforator"],
+    _AGENT: ["perforator", "agent"],
+}
+_MARK = "# Written by perforator enable, and removed by perforator disable.\n"
+_SYSTEMCTL_SECONDS = 120
+
+
+def is_running(root: Path) -> bool:
+    return (root / "run/systemd/system").is_dir()
+
+
+def enabled_units(root: Path) -> list[str]:
+    """The units that start at boot. One timer stands for both."""
+    linked = _linked(root)
+    return [*(TIMERS if linked & {*TIMERS} else []), *([_AGENT] if _AGENT in linked else [])]
+
+
+def enable(plan: Plan, config: Config, root: Path, user: str, units: list[str]) -> None:
+    """Write the units that no package has brought, and adapt the others by a drop-in."""
+    before = len(plan.changes)
+    sample, publish = (command(name, config) for name in ("systemdata", "perforator"))
+    own = schedules.systemd_units(sample, publish, user)
+    services = [unit.replace(".timer", ".service") for unit in units]
+    for name in dict.fromkeys([*services, *units]):
+        texts = (plan.read(root / directory / name) for directory in _UNIT_DIRECTORIES)
+        text = next(filter(None, texts), None)
+        if name in own and (text is None or text.startswith(_MARK)):
+            plan.write(root / _LOCAL / name, _MARK + own[name])
+        elif text and name in _SERVICES:
+            program, *arguments = _SERVICES[name]
+            start = schedules.systemd_words(command(program, config, *arguments))
+            plan.write(_drop_in(root, name), _override(text, start, user))
+    has_changed = len(plan.changes) > before
+    if has_changed:
+        _systemctl(plan, root, ["daemon-reload"])
+    linked = _linked(root)
+    if new := [unit for unit in units if unit not in linked]:
+        _systemctl(plan, root, ["enable", "--now", *new], ["disable", "--now", *new])
+    if has_changed and _AGENT in units:
+        _systemctl(plan, root, ["try-restart", _AGENT])
+
+
+def disable(plan: Plan, root: Path) -> None:
+    """Stop the units, and remove the files that `enable` wrote. Any others stay, disabled."""
+    linked = _linked(root)
+    if units := [unit for unit in (*TIMERS, _AGENT) if unit in linked]:
+        _systemctl(plan, root, ["disable", "--now", *units], ["enable", "--now", *units])
+    before = len(plan.changes)
+    for name in (*_SERVICES, *TIMERS):
+        for path in (root / _LOCAL / name, _drop_in(root, name)):
+            if path.is_file() and (plan.read(path) or "").startswith(_MARK):
+                plan.write(path, None)
+    if len(plan.changes) > before:
+        _systemctl(plan, root, ["daemon-reload"])
+
+
+def _linked(root: Path) -> set[str]:
+    return {name for wants in (root / _LOCAL).glob("*.wants") for name in os.listdir(wants)}
+
+
+def _drop_in(root: Path, name: str) -> Path:
+    return root / _LOCAL / f"{name}.d" / "arc-perflog.conf"
+
+
+def _override(unit: str, start: str, user: str) -> str | None:
+    """A drop-in that has `unit` run this command as this user, or `None` if it does already."""
+    settings = dict(re.findall(r"^(\w+)=(.*)", unit, re.M))
+    options = re.findall(r" --(?:sample|publish)-every[ =]\S+", settings.get("ExecStart", ""))
+    start += "".join(options)
+    if (settings.get("ExecStart"), settings.get("User", "root")) == (start, user):
+        return None
+    return f"{_MARK}[Service]\nExecStart=\nExecStart={start}\nUser={user}\n"
+
+
+def _systemctl(plan: Plan, root: Path, words: list[str], opposite: list[str] | None = None) -> None:
+    if not is_running(root):  # In an image that is being built, systemctl can only make links.
+        if opposite is None:
+            return
+        words, opposite = ([word for word in each if word != "--now"] for each in (words, opposite))
+
+    def take_back() -> None:
+        with suppress(OSError):  # The failure that led here is the one to report.
+            _run(opposite or [])
+
+    def act(undo: ExitStack) -> None:
+        if opposite:
+            undo.callback(take_back)
+        _run(words)
+
+    plan.add(f"run systemctl {' '.join(words)}", act)
+
+
+def _run(words: list[str]) -> None:
+    try:
+        subprocess.run(
+            ["systemctl", *words],
+            check=True,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_SYSTEMCTL_SECONDS,
+        )
+    except subprocess.CalledProcessError as error:
+        raise OSError(os.fsdecode(error.stderr).strip() or "it failed") from error
+    except subprocess.TimeoutExpired as error:
+        raise OSError(f"no answer in {_SYSTEMCTL_SECONDS} s") from error

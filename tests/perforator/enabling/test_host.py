@@ -1,0 +1,330 @@
+"""The changes of `enable` and `disable`, on a directory that stands for a host's root."""
+
+import errno
+import itertools
+import os
+import pwd
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from perflog.internal.config.load import load_config, read_config
+from perflog.internal.errors import PerflogError, UsageError
+from perforator import schedules
+from perforator.enabling import report
+from perforator.enabling.host import plan_disabling, plan_enabling
+from perforator.enabling.installation import hook_script, program
+
+URL = "https://store.example.org:8443"
+ARC = "# Ours\n[common]\nhostname = ce1.example.org\n\n[lrms]\nlrms = fork\n\n[arex]\n"
+OLD = (["/opt/arc-perflog/bin/systemdata"], ["/opt/arc-perflog/bin/perforator"], "root")
+CRON, DEFAULTS, UNITS = "etc/cron.d/arc-perflog", "etc/default/arc-arex", "etc/systemd/system"
+(PERFORATOR,) = program("perforator")
+GUARDED = f"test -x {PERFORATOR} && {PERFORATOR}"
+
+pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="enable gives files to root")
+
+
+class Machine:
+    def __init__(self, root):
+        self.root = root
+        self.arcconf = root / "etc/arc.conf"
+        self.directory = root / "log/perfdata"
+        self.write("etc/arc.conf", ARC)
+        # In a block of ARC's, so that ours is still to be added.
+        self.write("etc/arc.conf.d/dir.conf", f"[common/perflog]\nperflogdir={self.directory}\n")
+        for name in ("etc/cron.d", "etc/default", UNITS):
+            (root / name).mkdir(parents=True)
+
+    def write(self, name, content):
+        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / name).write_bytes(os.fsencode(content))
+
+    def read(self, name):
+        return os.fsdecode((self.root / name).read_bytes())
+
+    def plan(self, url=URL):
+        return plan_enabling(read_config(self.arcconf), url, self.root).plan
+
+    def enable(self, url=URL):
+        self.plan(url).carry_out()
+        assert self.plan(url).changes == []
+        return load_config(self.arcconf)
+
+    def disable(self):
+        plan_disabling(read_config(self.arcconf), self.root).carry_out()
+        assert plan_disabling(read_config(self.arcconf), self.root).changes == []
+        assert not read_config(self.arcconf).enabled
+
+    def files(self):
+        """Each file's and link's content, owner and mode."""
+        paths = (path for path in self.root.rglob("*") if path.is_symlink() or path.is_file())
+        return {
+            str(path.relative_to(self.root)): (
+                path.readlink() if path.is_symlink() else path.read_bytes(),
+                path.lstat().st_uid,
+                path.lstat().st_mode,
+            )
+            for path in paths
+        }
+
+
+@pytest.fixture
+def machine(tmp_path):
+    return Machine(tmp_path / "root")
+
+
+@pytest.fixture
+def systemctl(machine, tmp_path, monkeypatch):
+    """Makes it a host that runs systemd. Its systemctl makes the links, and logs each call."""
+    (machine.root / "run/systemd/system").mkdir(parents=True)
+    wants, log = machine.root / UNITS / "timers.target.wants", tmp_path / "calls"
+    wants.mkdir()
+    script = tmp_path / "systemctl"
+    script.write_text(
+        f'#!/bin/sh\necho "$*" >> {log}; verb=$1; shift\nfor unit; do case $verb$unit in\n'
+        f"*--now) ;; enable*) ln -sf ../$unit {wants} ;; disable*) rm -f {wants}/$unit ;; esac\n"
+        f"[ $verb$unit != enableperforator.timer -o ! -e {log}.fail ] || "
+        "{ echo Unit is masked. >&2; exit 1; }\ndone\n"
+    )
+    script.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    return log
+
+
+def test_enable_sets_up_every_part_and_disable_leaves_only_the_data(machine):
+    before = machine.files()
+    config = machine.enable()
+    assert (config.enabled, config.url) == (True, URL)
+    assert machine.read("etc/arc.conf").startswith(ARC)
+    assert machine.directory.stat().st_mode & 0o777 == 0o750
+    assert f". {hook_script()}\n" in machine.read(DEFAULTS)
+    assert f" root {GUARDED} --config {machine.arcconf}\n" in machine.read(CRON)
+    machine.write("log/perfdata/arex.perflog", "a record\n")
+    machine.disable()
+    after = machine.files()
+    assert after.pop("log/perfdata/arex.perflog")[0] == b"a record\n"
+    assert after == before
+
+
+@given(
+    lines=st.lists(
+        st.sampled_from(["", "# Troms\udcf8", "# å", "[queue:a]", "comment = x", "[ mapping ]"])
+    ),
+    newline=st.sampled_from(["\n", "\r\n"]),
+    defaults=st.sampled_from(["", "RUN=yes", "RUN=yes\n", "RUN=yes\n\n"]),
+)
+def test_files_as_people_save_them_come_back_byte_for_byte(
+    tmp_path_factory, lines, newline, defaults
+):
+    machine = Machine(tmp_path_factory.mktemp("root"))
+    machine.write("etc/arc.conf", newline.join(["[arex]", *lines]))
+    machine.write(DEFAULTS, defaults)
+    before = machine.files()
+    assert machine.enable().url == URL
+    machine.disable()
+    assert machine.files() == before
+
+
+def test_what_was_added_after_enable_survives_disable(machine):
+    machine.write(DEFAULTS, "RUN=yes")
+    machine.enable()
+    machine.write(DEFAULTS, machine.read(DEFAULTS) + "A=b\n")
+    machine.write("etc/arc.conf", machine.read("etc/arc.conf") + "perflog_keep_days = 90\n")
+    machine.disable()
+    assert machine.read(DEFAULTS) == "RUN=yes\nA=b\n"
+    assert load_config(machine.arcconf).keep_days == 90
+
+
+def test_settings_are_changed_where_they_stand(machine):
+    block = '[custom: perflog]\r\n# Off\r\nenable_perflog_reporting="{}"\r\n{}[queue:a]\r\n'
+    machine.write("etc/arc.conf.d/z.conf", block.format("perhaps", ""))
+    machine.enable()
+    assert machine.read("etc/arc.conf.d/z.conf") == block.format("yes", f"perflog_url = {URL}\r\n")
+    assert machine.enable("https://other").url == machine.enable(None).url == "https://other"
+    assert machine.read("etc/arc.conf") == ARC
+
+
+def test_a_linked_file_keeps_its_link_owner_and_mode(machine):
+    real = machine.arcconf.rename(machine.root / "managed.conf")
+    machine.arcconf.symlink_to(real)
+    os.chown(real, 1, 2)
+    real.chmod(0o640)
+    machine.enable()
+    status = real.stat()
+    assert URL in real.read_text()
+    assert (status.st_uid, status.st_gid, status.st_mode & 0o777) == (1, 2, 0o640)
+
+
+def test_arc_5_gets_its_switch_in_common_and_no_hook(machine):
+    machine.write("etc/arc.conf", '[common]\nlrms="fork"\n\n[grid-manager]\n')
+    machine.enable(None)
+    assert 'lrms="fork"\nenable_perflog_reporting="yes"\n' in machine.read("etc/arc.conf")
+    assert DEFAULTS not in machine.files()
+    machine.disable()
+
+
+def test_the_hook_line_is_harmless_once_the_package_is_gone(machine):
+    (machine.root / "etc/sysconfig").mkdir()
+    machine.enable()
+    line = machine.read("etc/sysconfig/arc-arex").replace(str(hook_script()), "/gone/arc-arex.sh")
+    assert subprocess.run(["sh", "-ec", f"{line}echo on"], capture_output=True).stdout == b"on\n"
+
+
+def test_the_cron_jobs_print_nothing_once_the_package_is_gone(machine):
+    machine.enable()
+    jobs = machine.read(CRON).replace(os.path.dirname(PERFORATOR), "/gone").splitlines()[-2:]
+    for job in jobs:
+        result = subprocess.run(job.split(" ", 6)[-1], shell=True, capture_output=True)
+        assert result.stdout + result.stderr == b""
+
+
+def test_a_site_set_up_by_hand_is_pointed_at_this_installation(machine):
+    block = f"[custom:perflog]\nenable_perflog_reporting = yes\nperflog_url = {URL}\n"
+    machine.write("etc/arc.conf", ARC + block)
+    hook = ". /opt/arc-perflog/share/arc-perflog/etc/arc-arex.sh\n"
+    machine.write(DEFAULTS, f"PERFLOG_BATCH_SCRIPTS=no\n{hook}A=b\n")
+    cron = f"0-59/5 * * * * root nice {OLD[0][0]}\n3-59/15 * * * * root {OLD[1][0]} 2>>/log\n"
+    nagios = "0 * * * * root test -x /usr/bin/perforator && /usr/bin/perforator status\n"
+    machine.write(CRON, f"MAILTO=me\n{nagios}{cron}")
+    assert machine.enable(None).url == URL
+    assert machine.read("etc/arc.conf") == ARC + block
+    assert machine.read(DEFAULTS).count("\n") == 3 and str(hook_script()) in machine.read(DEFAULTS)
+    jobs = machine.read(CRON)
+    assert f"3-59/15 * * * * root {GUARDED} --config {machine.arcconf} 2>>/log\n" in jobs
+    assert "&& nice /" in jobs and "/opt/arc-perflog" not in jobs and jobs.count("* * *") == 3
+    machine.disable()
+    assert machine.read("etc/arc.conf") == ARC + block.replace("yes", "no")
+    assert machine.read(DEFAULTS) == "PERFLOG_BATCH_SCRIPTS=no\nA=b\n"
+    assert nagios in machine.read(CRON) and machine.read(CRON).count("* * *") == 1
+
+
+def test_a_helper_line_is_the_schedule(machine, systemctl):
+    other = "helper = . /usr/bin/other agent\n"
+    machine.write("etc/arc.conf", ARC + other + schedules.helper(OLD[1]))
+    machine.enable()
+    assert f"helper = . {PERFORATOR} agent --config %F\n" in machine.read("etc/arc.conf")
+    assert CRON not in machine.files() and not systemctl.exists()
+    machine.disable()
+    assert load_config(machine.arcconf).arc.values("helper", "arex") == [other[9:-1]]
+
+
+def test_under_systemd_a_pip_install_gets_units_of_its_own(machine, systemctl):
+    before = machine.files()
+    machine.enable()
+    assert f"ExecStart={PERFORATOR} --config" in machine.read(f"{UNITS}/perforator.service")
+    assert CRON not in machine.files()
+    machine.disable()
+    assert machine.files() == before
+    timers = "--now systemdata.timer perforator.timer"
+    calls = ["daemon-reload", f"enable {timers}", f"disable {timers}", "daemon-reload"]
+    assert systemctl.read_text().splitlines() == calls
+
+
+@pytest.mark.parametrize("home", ["usr/lib/systemd/system", UNITS], ids=["packaged", "by hand"])
+def test_units_that_are_there_are_only_overridden_where_they_differ(machine, systemctl, home):
+    publish = [PERFORATOR, "--config", str(machine.arcconf)]
+    for name, unit in schedules.systemd_units(OLD[0], publish, "root").items():
+        machine.write(f"{home}/{name}", unit)
+    before = machine.files()
+    machine.enable()
+    new = {name for name in machine.files().keys() - before.keys() if "wants" not in name}
+    assert new == {DEFAULTS, f"{UNITS}/systemdata.service.d/arc-perflog.conf"}
+    machine.disable()
+    assert machine.files() == before
+
+
+def test_an_enabled_agent_is_the_schedule(machine, systemctl):
+    name = "perforator-agent.service"
+    machine.write(f"{UNITS}/{name}", "ExecStart=/opt/bin/perforator agent --sample-every 1m\n")
+    (machine.root / UNITS / "timers.target.wants" / name).symlink_to(f"../{name}")
+    machine.enable()
+    assert "--sample-every 1m\n" in machine.read(f"{UNITS}/{name}.d/arc-perflog.conf")
+    assert systemctl.read_text() == f"daemon-reload\ntry-restart {name}\n"
+    machine.disable()
+    assert f"disable --now {name}" in systemctl.read_text()
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_the_directory_goes_to_the_user_that_arex_runs_as(machine, exists):
+    machine.write("etc/arc.conf", ARC + "user = nobody:nogroup\n")
+    if exists:
+        machine.write("log/perfdata/spool/ledger", "")
+    machine.enable()
+    owners = {path.stat().st_uid for path in (machine.directory, *machine.directory.rglob("*"))}
+    assert owners == {pwd.getpwnam("nobody").pw_uid}
+    assert machine.read(CRON).count(" nobody test -x /") == 2
+
+
+@pytest.mark.parametrize(
+    ("extra", "url", "cause"),
+    [
+        ("", "http://ann:madeup@store", r"^--url must be https://HOST\[:PORT\]$"),
+        ("", f"{URL}\n[arex]", "--url must be"),
+        ("user = no-such-user\n", URL, "no-such-user does not exist"),
+        ("user = nobody\n", URL, "chown it with its files"),
+        ("[custom:perflog]\nperflog_max_size = big\n", URL, "must be a size"),
+        ("\0", URL, "save it as UTF-8"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_any_change(machine, extra, url, cause):
+    machine.write("etc/arc.conf", ARC + extra)
+    machine.write("log/perfdata/syslog", "Not ours to give away.")
+    with pytest.raises(UsageError, match=cause):
+        machine.plan(url)
+
+
+@pytest.mark.parametrize("fault", [OSError(errno.ENOSPC, "Disk full"), KeyboardInterrupt()])
+@pytest.mark.parametrize("verb", ["enable", "disable"])
+def test_a_failure_at_any_write_leaves_the_files_as_they_were(
+    machine, systemctl, monkeypatch, fault, verb
+):
+    machine.write(DEFAULTS, "RUN=yes\n")
+    if verb == "disable":
+        machine.enable()
+    before, real = machine.files(), os.fsync
+    for step in itertools.count():
+        calls = itertools.count()
+
+        def fsync(descriptor, step=step, calls=calls):
+            if next(calls) == step:
+                raise fault
+            real(descriptor)
+
+        monkeypatch.setattr(os, "fsync", fsync)
+        try:
+            getattr(machine, verb)()
+        except (PerflogError, KeyboardInterrupt):
+            assert machine.files() == before
+            assert machine.directory.exists() == (verb == "disable")
+        else:
+            break
+    assert step >= 4
+
+
+def test_a_failing_systemctl_is_quoted_and_everything_is_undone(machine, systemctl):
+    systemctl.with_suffix(".fail").touch()
+    before = machine.files()
+    with pytest.raises(PerflogError, match=r"systemctl enable .*is masked.*nothing was changed"):
+        machine.enable()
+    assert machine.files() == before
+
+
+def test_the_description_shows_each_changed_line_and_no_secret(machine):
+    old = "[custom:perflog]\nperflog_url = https://ann:madeup@old\n[arex/x]\npassword = madeup\n"
+    machine.write("etc/arc.conf", ARC + old)
+    before = machine.files()
+    shown = "\n".join(line for change in machine.plan().changes for line in change.describe())
+    for expected in (f"create {machine.directory}", f"+ perflog_url = {URL}", "+ 0-59/5"):
+        assert expected in shown
+    assert "madeup" not in shown and machine.files() == before
+
+
+def test_older_logs_are_named_as_leaving_only_with_a_url(machine):
+    machine.write("log/perfdata/arex.perflog.1", "old\n")
+    staying = " ".join(report.what_leaves(machine.enable(None)))
+    assert staying.startswith("Nothing leaves") and "1 file (4 B" in staying
+    leaving = " ".join(report.what_leaves(machine.enable()))
+    assert f"go to {URL}" in leaving and "go with the next run: 1 file (4 B" in leaving
