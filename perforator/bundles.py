@@ -13,15 +13,12 @@ import os
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
+from perflog.internal.files.bundles import FORMAT, PREFIX, Member, read_members
 from perflog.internal.files.directory import open_regular
 from perforator.ledger import Ledger
 from perforator.spool import Spool, SpoolFile, UnsendableError, new_name, write_frame
 
-FORMAT = 1
-
-_PREFIX = "bundle."  # The names that `new_name` gives have no dot before their ending.
 _SKIPPABLE_FRAME = 0x184D2A50
 _SMALL = 2**16
 _FEWEST_MEMBERS = 16
@@ -35,29 +32,16 @@ _CROWD_WAIT_SECONDS = 30
 _ROOMY_BYTES = 2**19
 
 
-class Member(NamedTuple):
-    name: str
-    size: int
-    modified: float
-
-
 def is_bundle(file: SpoolFile) -> bool:
-    return file.compressed and file.name.startswith(_PREFIX)
+    return file.compressed and file.name.startswith(PREFIX)
 
 
 def members(bundle: SpoolFile) -> list[Member]:
-    with open(open_regular(bundle.path), "rb") as file:
-        try:
-            file.seek(-4, os.SEEK_END)
-            (length,) = struct.unpack("<I", file.read(4))
-            file.seek(-4 - length, os.SEEK_END)
-            listing = json.loads(file.read(length))
-            listed = [Member(str(n), int(s), float(m)) for n, s, m in listing["members"]]
-            if listing["format"] != FORMAT or sum(item.size for item in listed) != bundle.size():
-                raise ValueError(listing["format"])
-        except (OSError, ValueError, LookupError, TypeError) as error:
-            raise UnsendableError("its list of members cannot be read") from error
-    return listed
+    with open(open_regular(bundle.path), "rb") as file, suppress(ValueError):
+        listed = read_members(file)
+        if sum(member.size for member in listed) == bundle.size():
+            return listed
+    raise UnsendableError("its list of members cannot be read")
 
 
 def bundle_small_files(spool: Spool, ledger: Ledger, still: Iterable[SpoolFile]) -> None:
@@ -112,7 +96,7 @@ def _write(
     spool: Spool, ledger: Ledger, batch: list[SpoolFile], onto: SpoolFile | None = None
 ) -> None:
     """Write a new bundle, or add to the bundle `onto` if that has room."""
-    name, lines, listed = _PREFIX + new_name("small"), io.BytesIO(), []
+    name, lines, listed = PREFIX + new_name("small"), io.BytesIO(), []
     with suppress(UnsendableError):
         if onto and onto.size() < _ROOMY_BYTES and onto.modified <= batch[-1].modified:
             earlier = members(onto)
