@@ -1,7 +1,7 @@
 # What the hooks in ARC's scripts cannot do in a POSIX shell. It prints nothing.
 #
 #   record value METRIC SECONDS   a timing that a submit script took itself
-#   record start SPAN [JOB]       open one of the scanner's spans; JOB is an id or its "local" file
+#   record start SPAN [JOB]       open one of the scanner's spans; JOB is an id or a control file
 #   record stop SPAN              close it, and write its record
 #   record done TEXT              close the job's span, if TEXT has gone to the job's lrms_done
 #   record begin                  forget the last scanner's spans, and collect
@@ -17,10 +17,10 @@ my %METRICS = (
 my %SCOPES = (joblog => 'job', wholelog => 'all');
 my ($F_SETPIPE_SZ, $PIPE_BYTES, $MAX_COLLECTED_BYTES, $PAGE_BYTES) = (1031, 2**20, 2**21, 4096);
 
-# ARC 6 has job.ID.local, and ARC 7 spells the id in directories: jobs/11e/341/249/869/local.
+# ARC 6 has job.ID.local. ARC 7 has ID.status, and spells the id in jobs/11e/341/249/869/local.
 sub job_id {
     my ($text) = @_;
-    return $1 if $text =~ /^(\w+)\z/a || $text =~ m{(?:^|/)job\.(\w+)\.local\z}a;
+    return $1 if $text =~ /^(\w+)\z/a || $text =~ /(\w+)\.(?:local|status)\z/a;
     return $text =~ m{.*/jobs/([\w/]+)/local\z}a ? $1 =~ tr{/}{}dr : '';
 }
 

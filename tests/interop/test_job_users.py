@@ -144,3 +144,12 @@ def test_root_does_not_shut_the_directorys_owner_out_nor_trust_its_links(host):
     host.as_root("perflog", "log", "arex", "m", 1)
     os.lchown(host.perf, pwd.getpwnam("daemon").pw_uid, -1)
     assert "another user's link" in host.as_root("perflog", "log", "arex", "m", 1, status=1).stderr
+
+
+def test_a_boot_leaves_the_directory_to_an_arex_that_is_not_root(tmp_path):
+    directory = tmp_path / "var/log/arc/perfdata"
+    directory.mkdir(parents=True)
+    shutil.chown(directory, "daemon", GROUP)
+    rule = ROOT / "etc/tmpfiles.d/arc-perflog.conf"
+    subprocess.run(["systemd-tmpfiles", "--create", f"--root={tmp_path}", rule], check=True)
+    assert (directory.owner(), directory.group(), mode(directory)) == ("daemon", GROUP, 0o750)
