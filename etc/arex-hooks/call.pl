@@ -31,11 +31,11 @@ waitpid $child, 0;
 my ($status, $signal, $seconds) = ($? >> 8, $? & 127, clock($MONOTONIC) - $began);
 undef $child;
 
-# Only the options' names are kept, so that calls group well and say nothing about a user.
-my @options = map {/^(--?[A-Za-z][\w-]{0,30})(?:=|\z)/a} @ARGV;
-splice @options, 16;
 my $exit = $signal ? 128 + $signal : $status;
 eval {
+    # Only the options' names are kept, so that calls group well and say nothing about a user.
+    my @options = map {/^(--?[A-Za-z][\w-]{0,30})(?:=|\z)/a} @ARGV;
+    splice @options, 16;
     my @params = (command => "@{[ $name, @options ]}", jobid => scalar current_job());
     write_record('lrmscalltiming', $seconds, @params, exit => $exit || '');
 };

@@ -1,10 +1,12 @@
 """The hooks, in ARC's own scripts for each batch system. tests/arc7 runs these tests on ARC 7."""
 
+import subprocess
 from collections import Counter
 
 import pytest
 
 from tests.interop.rigs.back_end import COMMANDS, JOB, BackEnd
+from tests.support.commands import ROOT
 
 
 @pytest.mark.parametrize("shell", ["dash", "bash --posix"])
@@ -50,3 +52,8 @@ def test_parsing_the_pbs_servers_log_is_timed(sandbox, lrms):
     log = ("logscantiming", {"lrms": lrms, "scope": "all"})
     scanner = [(r.metric, r.params) for r in back_end.records() if r.subsystem.startswith("scan")]
     assert scanner == ([job, log] if verdict else [log])
+
+
+def test_shellcheck_accepts_the_hooks():
+    scripts = [ROOT / "etc/arc-arex.sh", *ROOT.glob("etc/arex-hooks/*.sh")]
+    subprocess.run(["shellcheck", *scripts], check=True)
