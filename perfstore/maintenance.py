@@ -20,6 +20,7 @@ _log = logging.getLogger(__name__)
 
 _FETCH = "copy the missing packs from a backup, or give them up with `reindex --accept-loss`"
 _RESTORE = "restore the damaged packs from a backup"
+_ABSENT = "is not in the index"
 _REINDEX = "run `perfstore reindex`"
 _CATCH_UP = "start the store, or run `perfstore reindex`"
 
@@ -93,7 +94,7 @@ def _archive_faults(archive: Archive, progress: Progress | None) -> Iterator[Fau
 
 def _index_faults(archive: Archive, index: Index) -> Iterator[Fault]:
     """The segments past the index's last are one fault: a kill or a restore leaves many."""
-    last = max((known.sequence for known in index.segments()), default=0)
+    last = index.tally().last
     compared = takewhile(lambda count: count[0] <= last, _counts(archive))
     merged: Iterator[tuple[int, str, Any]] = heapq.merge(
         ((sequence, "archived", records) for sequence, records in compared),
@@ -103,7 +104,7 @@ def _index_faults(archive: Archive, index: Index) -> Iterator[Fault]:
     )
     for sequence, facts in groupby(merged, itemgetter(0)):
         if fault := _disagreement(archive, sequence, **{name: fact for _, name, fact in facts}):
-            yield Fault(f"segment {sequence} {fault}", _REINDEX)
+            yield Fault(f"segment {sequence} {fault}", _CATCH_UP if fault == _ABSENT else _REINDEX)
     if behind := archive.tally(archive.newest()) - archive.tally(last):
         first = archive.after(last, 1)[0]
         yield Fault(f"the index lacks the segments from {first} on, {behind:,} in all", _CATCH_UP)
@@ -123,7 +124,7 @@ def _disagreement(
     except Damaged:
         return None  # Reported with the archive.
     if digest is None:
-        return "is not in the index"
+        return _ABSENT
     if segment and digest != segment.sha256:
         return "has another digest in the index"
     if present != archived:

@@ -35,6 +35,7 @@ from perfstore.http import access
 from perfstore.http.errors import Refusal
 from perfstore.http.keys import COUNTERS, SETTINGS, STORE
 from perfstore.http.limits import Allowance
+from perfstore.rollups import MAX_SERIES
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +43,10 @@ _MAX_FILENAME = 255
 #: A body up to this size stays in memory.
 _MAX_SMALL_BODY = 32 * 2**10
 _TOO_LARGE = f"the body is over {MAX_UPLOAD >> 20} MiB; send the file in smaller segments"
+_CROWDED = (
+    f"this host has over {MAX_SERIES:,} series, so pages and findings leave some out;"
+    " keep ids out of metric names"
+)
 
 
 class Uploads:
@@ -82,7 +87,10 @@ class Uploads:
                 self._check_quota(host)
                 receipt = await self._accept(origin, body, size, offset)
         self._count_and_log(request, origin, receipt)
-        return web.json_response(receipt.as_dict(), status=200 if receipt.duplicate else 201)
+        fields = receipt.as_dict()
+        if self._store.condition(host.names).crowded:
+            fields["notice"] = _CROWDED
+        return web.json_response(fields, status=200 if receipt.duplicate else 201)
 
     def _admit(self, request: web.Request, host: access.Host) -> None:
         if self._stopping:

@@ -195,3 +195,12 @@ def test_a_flood_of_junk_is_asked_for_in_smaller_segments(store, host):
     refused = store.put(host, "a", zstd.compress(b"x\n" * 2**24), offset=0)
     assert (refused.status_code, "are not records" in refused.json()["error"]) == (413, True)
     assert store.put(host, "a", b"x\n" * 100, offset=0).json()["rejected"] == 100
+
+
+def test_a_host_past_the_limit_of_series_is_told_and_no_other(store, host, authority):
+    named = b"2026-12-25T08:53:40.000000Z, -, -, app, -, -, name%d, -, 1 s\n"
+    many = b"".join(named % number for number in range(2001))
+    store.put(host, "many", many)
+    store.query("summary", where="metric = dtrthroughput")  # The roll-ups catch up for it.
+    assert "over 2,000 series" in store.put(host, "a", line()).json()["notice"]
+    assert "notice" not in store.put(authority.host("ce2.example.org"), "a", line()).json()
