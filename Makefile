@@ -49,7 +49,7 @@ arc7: .venv/has-dev peers
 	$(BIN)/pytest tests/arc7
 
 soak: .venv/has-dev peers
-	SOAK_KILLS=1000 $(BIN)/pytest --timeout=0 -s tests/interop/test_soak.py
+	SOAK_KILLS=1000 $(BIN)/pytest --timeout=0 -s tests/interop/test_soak*.py
 	FUZZ_EXAMPLES=20000 $(BIN)/pytest --timeout=0 --numprocesses=auto \
 	  $$(find tests -name 'test_fuzz*.py')
 

@@ -1,0 +1,129 @@
+"""A store is killed while it takes a fleet's uploads, rolls them up, and rebuilds itself.
+
+`SOAK_KILLS` sets the length and `SOAK_SEED` the order and timing of the kills.
+"""
+
+import io
+import multiprocessing
+import os
+import random
+import shutil
+import signal
+import time
+from collections import Counter, defaultdict
+from datetime import timedelta
+
+import pytest
+
+from benchmarks.fleet.files import DAY, Period, host_name
+from perfstore import maintenance
+from perfstore.index import Selection
+from perfstore.store import Store
+from tests.perfstore.index.records import where
+from tests.support.uploads import START, origin
+
+KILLS = int(os.environ.get("SOAK_KILLS", 40))
+SEED = int(os.environ.get("SOAK_SEED", 1))
+HOSTS, ROUND = 3, 900
+BY = ("host", "system", "metric")
+STEPS = (timedelta(minutes=5), timedelta(hours=1), timedelta(days=1))
+
+# A fork of this server starts at once, so no kill is spent on an import.
+processes = multiprocessing.get_context("forkserver")
+processes.set_forkserver_preload([__name__, "perfstore.index.embedded"])
+
+
+def period(visit):
+    """A visit's host and what it logged. Time jumps about, so most records come late."""
+    rounds = visit // HOSTS
+    start = int(START.timestamp()) + rounds % 3 * DAY + (rounds // 3 ^ 5) * ROUND
+    return host_name(visit % HOSTS), Period(visit % HOSTS, start, ROUND, 0.2)
+
+
+def upload(store, visit):
+    """Each file goes in two segments, which part some transfers' lines. Returns their number."""
+    host, logged = period(visit)
+    lines = 0
+    for name, content in logged.files():
+        middle = content.index(b"\n", len(content) // 2) + 1
+        for offset, segment in ((0, content[:middle]), (middle, content[middle:])):
+            source = origin(f"{name}.{visit}", host)
+            lines += store.accept(source, io.BytesIO(segment), offset).records
+    return lines
+
+
+def serve(data, acknowledged, is_working):
+    """Go on from the first visit that has not all its receipts, as the hosts would."""
+    with Store(data) as store:
+        is_working.release()
+        store.start()
+        while True:
+            upload(store, acknowledged.value)
+            acknowledged.value += 1
+            if acknowledged.value % 2:
+                store.rollup(where("metric = dtrthroughput"), BY)
+            else:
+                store.catch_up()
+
+
+def reindex(data, _, is_working):
+    is_working.release()
+    maintenance.reindex(data, None)
+    signal.pause()
+
+
+def figures(rows):
+    return {
+        (*(row[name] for name in BY), row["time"]): (row["count"], row["sum"], row["max"])
+        for row in rows
+    }
+
+
+@pytest.mark.timeout(300 + 10 * KILLS)
+def test_the_rollups_lose_and_double_nothing(tmp_path):
+    data, chance, killed = tmp_path / "data", random.Random(SEED), Counter()
+    acknowledged = processes.RawValue("i", 0)
+    Store(data).close()
+    for _ in range(KILLS):
+        work = reindex if chance.random() < 0.05 else serve
+        if chance.random() < 0.02:
+            shutil.rmtree(data / chance.choice(["index", "rollups"]), ignore_errors=True)
+        is_working = processes.Semaphore(0)
+        process = processes.Process(target=work, args=(data, acknowledged, is_working))
+        process.start()
+        try:
+            assert is_working.acquire(timeout=200)
+            time.sleep(chance.expovariate(1 / 0.3))
+            # Rebuilding must sometimes end, or else no later kill would meet an upload.
+            behind = acknowledged.value
+            while killed["serve"] % 10 == 0 and work is serve and acknowledged.value < behind + 2:
+                assert process.is_alive()
+                time.sleep(0.05)
+        finally:
+            process.kill()
+            process.join()
+        assert process.exitcode == -signal.SIGKILL
+        killed[work.__name__] += 1
+
+    visits = range(acknowledged.value + 1)
+    with Store(data) as store, Store(tmp_path / "spared") as spared:
+        upload(store, visits[-1])
+        records = sum(upload(spared, visit) for visit in visits)
+        print(f"seed {SEED}, kills {dict(killed)}, {len(visits)} visits, {records} records")
+        store.catch_up()
+        assert store.condition().notes() == []
+        assert sum(row["count"] for row in store.rollup(Selection(), ("host",))) == records
+        for selection in (Selection(), where("metric = dtrthroughput")):
+            for step in STEPS:
+                exact = figures(spared.summary(selection, BY, step))
+                assert figures(store.rollup(selection, BY, step)) == {
+                    key: pytest.approx(each) for key, each in exact.items()
+                }
+                assert exact
+        of_job = defaultdict(list)
+        for record in spared.records(where("system = arex")):
+            of_job[record.params.get("jobid")].append(record)
+        for visit in chance.choices(visits, k=50):
+            job = period(visit)[1].job_ids[0]
+            assert list(store.records(where(f'jobid = "{job}"'))) == of_job[job] != []
+    assert list(maintenance.verify(data, None)) == []
