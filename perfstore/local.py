@@ -32,7 +32,7 @@ from perflog.internal.times import host_zone_name
 from perfstore import cancelling
 from perfstore.archive import Origin
 from perfstore.indexer import Progress
-from perfstore.store import Store
+from perfstore.store import MIN_MEMORY, Store
 
 _PREFIX = "perfstore-local-"
 #: Small files of one system are joined into segments of this size, which decode far faster.
@@ -49,7 +49,7 @@ def local_copy(config: Config, on_error: Callable[[str], object]) -> Iterator[Lo
     parent = os.environ.get("TMPDIR") or ("/var/tmp" if os.access("/var/tmp", os.W_OK) else None)
     with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent) as name, _locked(Path(name)):
         _remove_abandoned(Path(name).parent)
-        with Store(Path(name, "data")) as store:
+        with Store(Path(name, "data"), memory=MIN_MEMORY) as store:
             yield LocalCopy(store, config, on_error)
 
 

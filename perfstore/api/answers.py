@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, nullcontext
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from perflog.internal.cli.output import record_lines, row_lines
+from perflog.internal.query.summary import Row
 from perfstore.export import write_parquet
 from perfstore.http.streaming import Chunks
 from perfstore.http.view import View
@@ -25,6 +27,19 @@ def record_chunks(view: View, selection: Selection, format: str) -> Chunks:
     if format == "parquet":
         return _parquet(view, selection)
     return _text(view.records(selection), partial(record_lines, format=format))
+
+
+def summary_rows(
+    view: View, selection: Selection, by: Sequence[str], step: timedelta | None, approximate: bool
+) -> Iterable[Row]:
+    """Exact rows from the records, or rows with the same fields from the roll-ups."""
+    if not approximate:
+        return view.summary(selection, by, step)
+    rows = view.rollup(selection, by, step)
+    if "failed" not in by:
+        for row in rows:
+            del row["failed"]
+    return rows
 
 
 def row_chunks(rows: Iterable[dict[str, Any]], format: str) -> Chunks:

@@ -39,10 +39,15 @@ def format_of(
 ) -> str:
     """The format asked for, by default the first. The route takes `others` beside it."""
     only(request, (*others, "format"))
-    format = parameter(request, "format", str) or formats[0]
-    if format not in formats:
-        raise UsageError(f"format: must be {' or '.join(formats)}")
-    return format
+    return choice(request, "format", formats)
+
+
+def choice(request: web.Request, name: str, choices: tuple[str, ...]) -> str:
+    """A parameter that is one of `choices`, by default the first."""
+    chosen = parameter(request, name, str) or choices[0]
+    if chosen not in choices:
+        raise UsageError(f"{name}: must be {' or '.join(choices)}")
+    return chosen
 
 
 def parameter(request: web.Request, name: str, parse: Callable[[str], _T]) -> _T | None:

@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from aiohttp import web
 
 from perflog.internal.query.summary import DEFAULT_BY, parse_by
 from perflog.internal.times import parse_step
-from perfstore.api.answers import record_chunks, row_chunks
-from perfstore.api.parameters import SELECTION, TEXT_FORMATS, format_of, parameter, selection
+from perfstore.api.answers import record_chunks, row_chunks, summary_rows
+from perfstore.api.parameters import (
+    SELECTION,
+    TEXT_FORMATS,
+    choice,
+    format_of,
+    parameter,
+    selection,
+)
 from perfstore.api.replies import reply
 from perfstore.http import access
 
@@ -27,12 +36,12 @@ async def records(request: web.Request) -> web.StreamResponse:
 
 async def summary(request: web.Request) -> web.StreamResponse:
     view = access.view(request)
-    format, selected = format_of(request, (*SELECTION, "by", "step")), selection(request)
+    format = format_of(request, (*SELECTION, "by", "step", "percentiles"))
     by = (parameter(request, "by", parse_by) or ()) if "by" in request.query else DEFAULT_BY
     step = parameter(request, "step", parse_step)
-    return await reply(
-        request, format, lambda: row_chunks(view.summary(selected, by, step), format)
-    )
+    approximate = choice(request, "percentiles", ("exact", "approximate")) == "approximate"
+    rows = partial(summary_rows, view, selection(request), by, step, approximate)
+    return await reply(request, format, lambda: row_chunks(rows(), format))
 
 
 async def explain(request: web.Request) -> web.StreamResponse:

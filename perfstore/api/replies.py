@@ -10,6 +10,7 @@ from perflog.internal.query.slips import filter_slips, name_slips, period_slips,
 from perflog.internal.query.summary import parse_by
 from perfstore.api.parameters import parameter, selection
 from perfstore.client._warnings import HINTS_HEADER, sentences_header
+from perfstore.http import access
 from perfstore.http.streaming import Chunks, stream
 
 _CONTENT_TYPES = {
@@ -26,11 +27,13 @@ async def reply(
     headers: Mapping[str, str] | None = None,
 ) -> web.StreamResponse:
     """Send the chunks of `answer()`. It may add to `headers` before its first chunk."""
+    view = access.view(request)
 
     def all_headers(is_empty: bool) -> dict[str, str]:
         return {
             "Content-Type": _CONTENT_TYPES[format],
             **sentences_header(HINTS_HEADER, _hints(request, is_empty)),
+            **view.warning_headers(parameter(request, "host", str)),
             **(headers or {}),
         }
 

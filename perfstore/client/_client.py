@@ -96,12 +96,17 @@ class Client:
         until: When = None,
         by: str | Sequence[str] = DEFAULT_BY,
         step: timedelta | str | None = None,
+        approximate: bool = False,
     ) -> list[dict[str, Any]]:
-        """A row for each group: the `by` names, `time` with a step, `unit` and the statistics."""
+        """A row for each group: the `by` names, `time` with a step, `unit` and the statistics.
+
+        `approximate` reads the roll-ups, which is far quicker and has percentiles within 2 %.
+        """
         params = {
             **_selection(where, since, until),
             "by": by if isinstance(by, str) else ",".join(by),
             "step": f"{step.total_seconds():f}s" if isinstance(step, timedelta) else step,
+            "percentiles": "approximate" if approximate else None,
         }
         return list(self._rows("/v1/summary", params))
 

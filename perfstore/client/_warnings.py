@@ -12,7 +12,7 @@ from typing import Any
 HINTS_HEADER = "Perflog-Hints"
 #: The state of the store, where that bears on the answer.
 WARNINGS_HEADER = "Perflog-Warnings"
-#: How many records the answer may lack, because their segments are damaged.
+#: How many records the answer may lack, because their segments are damaged; or `unknown`.
 LEFT_OUT_HEADER = "Perflog-Left-Out"
 
 # Many HTTP clients refuse a header of 8 KiB.

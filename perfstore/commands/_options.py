@@ -106,12 +106,15 @@ class Source:
     def store(self) -> Iterator[Store]:
         assert self.data is not None
         require_store(opensearch=bool(self.opensearch))
+        from perfstore.client._warnings import pass_on
+        from perfstore.http.view import View
         from perfstore.store import Store
 
         with Store(self.data, self.opensearch, create=False) as store:
             with progress("indexing") as advance:
                 store.catch_up(advance)
             yield store
+            pass_on(View(store).warning_headers())
 
 
 def source_options(command: _Command) -> _Command:

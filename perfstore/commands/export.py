@@ -14,11 +14,14 @@ import click
 
 from perflog.internal.cli.program import say
 from perflog.internal.errors import UsageError
+from perflog.internal.records.record import Record
 from perflog.internal.records.units import readable
 from perfstore.commands._options import Source, selection, selection_options, source_options
 from perfstore.commands._progress import progress
+from perfstore.commands._warnings import tell_of_no_match
 
 _FORMATS = {".parquet": "parquet", ".csv": "csv", ".jsonl": "json", ".json": "json"}
+_SMALL_PARQUET = 4096
 
 
 @click.command("export")
@@ -55,18 +58,26 @@ def command(
     size = 0
     with ExitStack() as stack:
         chunks: Generator[bytes, None, None]
+        records: Iterator[Record]
         if source.data:
             store = stack.enter_context(source.store())
             from perfstore.api.answers import record_chunks
             from perfstore.http.view import View
 
-            chunks = record_chunks(View(store), selection(where, since, until), format)
+            view, selected = View(store), selection(where, since, until)
+            chunks = record_chunks(view, selected, format)
+            records = stack.enter_context(closing(view.records(selected, limit=1)))
         else:
-            chunks = stack.enter_context(source.client())._exported(where, since, until, format)
+            client = stack.enter_context(source.client())
+            chunks = client._exported(where, since, until, format)
+            records = client.records(where, since=since, until=until)
         with closing(chunks), _output(file) as output, progress("exporting", "bytes") as advance:
             for chunk in chunks:
                 size += output.write(chunk)
                 advance(len(chunk))
+        # A Parquet file has a size even with no record in it.
+        if not size or (format == "parquet" and size < _SMALL_PARQUET and not next(records, None)):
+            tell_of_no_match(where)
     if file != "-":
         say(f"wrote {readable(size, 'B')} to {file}")
 

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from perflog.internal.config.load import parse_size
+from perflog.internal.errors import UsageError
 from perfstore.commands._extras import require_store
 from perfstore.commands._options import data_option, opensearch_option
 from perfstore.http.settings import Limits, ServeSettings
@@ -66,6 +67,19 @@ def _days(text: str) -> float:
     help="Remove what was uploaded longer ago. Default: keep everything.",
 )
 @click.option(
+    "--keep-rollup-days",
+    type=_days,
+    metavar="DAYS",
+    help="With --keep-days, when hourly and daily figures go too. Default: never.",
+)
+@click.option(
+    "--memory",
+    type=parse_size,
+    metavar="SIZE",
+    help="The memory to stay within, at least 512M. Default: a quarter of the machine's, from 1G "
+    "to 16G, and at most three quarters of a cgroup's limit.",
+)
+@click.option(
     "--rate-limit",
     type=click.IntRange(1, 10**9),
     default=Limits.rate,
@@ -98,6 +112,9 @@ def command(listen: tuple[str, int], rate_limit: int, daily_quota: int, **option
           --cert hostcert.pem --key hostkey.pem \\
           --ca-dir /etc/grid-security/certificates --readers readers
     """
+    records, rollups = options["keep_days"], options["keep_rollup_days"]
+    if rollups and not (records and records <= rollups):
+        raise UsageError("roll-ups outlast records: --keep-rollup-days needs a lower --keep-days")
     require_store(opensearch=bool(options["opensearch"]))
     from perfstore.server.logs import log_to_stderr
     from perfstore.server.ports import run

@@ -21,6 +21,11 @@ from perfstore.commands._warnings import tell_of_no_match
 @selection_options
 @by_option
 @step_option
+@click.option(
+    "--approximate",
+    is_flag=True,
+    help="Read the roll-ups: far quicker, with percentiles within 2 %, over whole 5 minutes.",
+)
 @format_option
 def command(
     source: Source,
@@ -30,6 +35,7 @@ def command(
     timezone: str | None,
     by: tuple[str, ...],
     step: timedelta | None,
+    approximate: bool,
     format: str,
 ) -> None:
     """Print counts, sums and percentiles for each group of records.
@@ -41,9 +47,15 @@ def command(
     """
     if source.data:
         with source.store() as store:
-            rows = list(store.summary(selection(where, since, until), by, step))
+            from perfstore.api.answers import summary_rows
+            from perfstore.http.view import View
+
+            selected = selection(where, since, until)
+            rows = list(summary_rows(View(store), selected, by, step, approximate))
     else:
         with source.client() as client:
-            rows = client.summary(where, since=since, until=until, by=by, step=step)
+            rows = client.summary(
+                where, since=since, until=until, by=by, step=step, approximate=approximate
+            )
     if not print_lines(row_lines(rows, format)):
         tell_of_no_match(where)

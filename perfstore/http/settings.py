@@ -50,6 +50,9 @@ class ServeSettings:
     require_crl: bool = False
     opensearch: str | None = None
     keep_days: float | None = None
+    keep_rollup_days: float | None = None
+    #: In bytes. The default depends on the machine.
+    memory: int | None = None
     live_metrics: Path | None = None
     local_ui: int | None = None
     #: Shown above every page of the dashboard.

@@ -9,8 +9,11 @@ from typing import Any
 
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record
+from perfstore.client._warnings import LEFT_OUT_HEADER, WARNINGS_HEADER, sentences_header
+from perfstore.condition import Condition
 from perfstore.findings import explain
 from perfstore.index import Selection
+from perfstore.rollups import Curve, Version
 from perfstore.store import Store
 
 
@@ -40,6 +43,30 @@ class View:
     ) -> Generator[Row, None, None]:
         return self._store.summary(self._narrowed(selection), by, step)
 
+    def rollup(
+        self, selection: Selection, by: Sequence[str], step: timedelta | None = None
+    ) -> list[Row]:
+        return self._store.rollup(self._narrowed(selection), by, step)
+
+    def curves(self, selection: Selection, by: Sequence[str], step: timedelta) -> list[Curve]:
+        return self._store.curves(self._narrowed(selection), by, step)
+
+    def versions(self, hosts: Collection[str] | None = None) -> dict[str, list[Version]]:
+        return self._store.versions(self._among(hosts))
+
+    def condition(self, hosts: Collection[str] | None = None) -> Condition:
+        return self._store.condition(self._among(hosts))
+
+    def warning_headers(self, host: str | None = None) -> dict[str, str]:
+        """The headers that say what an answer may lack, about `host` or about any."""
+        condition = self.condition([host.lower()] if host else None)
+        headers = sentences_header(WARNINGS_HEADER, condition.notes())
+        if condition.is_archive_partial:
+            headers[LEFT_OUT_HEADER] = "unknown"
+        elif condition.left_out:
+            headers[LEFT_OUT_HEADER] = str(sum(condition.left_out.values()))
+        return headers
+
     def explain(
         self, selection: Selection, host: str | None, metric: str | None
     ) -> Generator[Row, None, None]:
@@ -58,6 +85,7 @@ class View:
                 yield from self._store.rejected(name, since, until)
 
     def _narrowed(self, selection: Selection) -> Selection:
-        if selection.hosts is None:
-            return replace(selection, hosts=self.names)
-        return replace(selection, hosts=tuple(filter(self.sees, selection.hosts)))
+        return replace(selection, hosts=self._among(selection.hosts))
+
+    def _among(self, hosts: Collection[str] | None) -> tuple[str, ...] | None:
+        return self.names if hosts is None else tuple(filter(self.sees, hosts))

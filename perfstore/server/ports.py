@@ -16,13 +16,14 @@ from functools import partial
 
 from aiohttp import web
 
+from perflog.internal.records.units import readable
 from perfstore.api.upload import UPLOADS
 from perfstore.http.errors import Refusal
 from perfstore.http.keys import COUNTERS, SETTINGS
 from perfstore.http.settings import Limits, ServeSettings
 from perfstore.server.app import create_app
 from perfstore.server.listener import Listener
-from perfstore.server.memory import collect_seldom, keep_trimming
+from perfstore.server.memory import budget, collect_seldom, keep_trimming
 from perfstore.server.sockets import listening, written
 from perfstore.server.tls import CHUNK, TlsConnection
 from perfstore.store import Store
@@ -106,6 +107,7 @@ def serving_in_thread(settings: ServeSettings) -> Iterator[Endpoints]:
 @contextlib.asynccontextmanager
 async def serving(settings: ServeSettings) -> AsyncIterator[Endpoints]:
     """Serve for as long as the block lasts."""
+    memory = budget(settings.memory)
     trust = Trust(
         cert=settings.cert,
         key=settings.key,
@@ -116,8 +118,9 @@ async def serving(settings: ServeSettings) -> AsyncIterator[Endpoints]:
         require_crl=settings.require_crl,
     )
     async with contextlib.AsyncExitStack() as stack:
-        store = stack.enter_context(Store(settings.data, settings.opensearch))
-        store.start(settings.keep_days)
+        store = stack.enter_context(Store(settings.data, settings.opensearch, memory=memory))
+        log.info("the memory budget is %s", readable(memory, "B"))
+        store.start(settings.keep_days, settings.keep_rollup_days)
         app = create_app(settings, store, trust)
         # The connections outlive the application, which sends its last answers through them.
         connections = stack.enter_context(contextlib.ExitStack())
