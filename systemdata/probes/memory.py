@@ -4,37 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path, PurePath
+from pathlib import Path
 
 import psutil
 
+from perflog.internal.files.cgroups import memory_limits
 from systemdata.probe import Context, Probe, ProbeError, Value
 
 CGROUPS = Path("/sys/fs/cgroup")
 
 # A long number leaves no space after the colon. One of over 14 digits has wrapped round.
 _FIELD = re.compile(r"^(\w+):[ \t]*([0-9]{1,14}) kB$", re.M)
-
-
-def _cgroup_limits() -> Iterator[int]:
-    """The memory limits of process 1. A limit on the sampler's own unit is not the host's."""
-    try:
-        lines = Path(psutil.PROCFS_PATH, "1/cgroup").read_text(errors="replace").splitlines()
-    except OSError:
-        return
-    for line in lines:
-        controllers, _, path = line.partition(":")[2].partition(":")
-        if not controllers:
-            root, name = CGROUPS, "memory.max"
-        elif "memory" in controllers.split(","):
-            root, name = CGROUPS / "memory", "memory.limit_in_bytes"
-        else:
-            continue
-        group = PurePath(path.lstrip("/"))
-        for level in (group, *group.parents):
-            with suppress(OSError, ValueError):  # Without a limit, the file is missing or `max`.
-                yield int((root / level / name).read_text())
 
 
 def _measure(context: Context) -> Iterator[Value]:
@@ -51,7 +31,8 @@ def _measure(context: Context) -> Iterator[Value]:
             yield Value(metric, sizes[name], "B", {})
     if "SwapFree" in sizes and sizes["SwapFree"] <= sizes.get("SwapTotal", -1):
         yield Value("swapused", sizes["SwapTotal"] - sizes["SwapFree"], "B", {})
-    limit = min(_cgroup_limits(), default=total)
+    # The limits are those of process 1, because one on the sampler's own unit is not the host's.
+    limit = min(memory_limits(Path(psutil.PROCFS_PATH, "1"), CGROUPS), default=total)
     if limit < total:
         yield Value("memlimit", limit, "B", {})
 

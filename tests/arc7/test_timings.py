@@ -11,17 +11,16 @@ from tests.interop.timings import Timings, observe
 pytestmark = pytest.mark.timeout(1800)
 
 
-class TestSlurm(Timings):
-    @pytest.fixture(scope="class")
-    def seen(self, root, tmp_path_factory):
-        with Sandbox(root, PYTHON) as sandbox:
+@pytest.fixture(scope="module", params=["slurm", "condor"])
+def seen(request, root, tmp_path_factory):
+    directory = tmp_path_factory.mktemp(request.param)
+    with Sandbox(root, PYTHON) as sandbox:
+        if request.param == "slurm":
             start_slurm(sandbox)
-            return observe(sandbox, tmp_path_factory.mktemp("slurm"), "slurm")
+            return observe(sandbox, directory, "slurm")
+        start_condor(sandbox)
+        return observe(sandbox, directory, "condor", user=USER)
 
 
-class TestCondor(Timings):
-    @pytest.fixture(scope="class")
-    def seen(self, root, tmp_path_factory):
-        with Sandbox(root, PYTHON) as sandbox:
-            start_condor(sandbox)
-            return observe(sandbox, tmp_path_factory.mktemp("condor"), "condor", user=USER)
+class TestArc7(Timings):
+    pass

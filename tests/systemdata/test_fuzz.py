@@ -28,7 +28,6 @@ LISTINGS = {
 KERNEL_FILES = {
     "stat": "cpu  900 1 50 7000 30 0 4 9 0 0\ncpu0 900 1 50 7000 30 0 4 9 0 0\nbtime 1798449910\n",
     "meminfo": "MemTotal: 8 kB\nMemFree:1 kB\nMemAvailable:3 kB\nSwapTotal:5 kB\nSwapFree:2 kB\n",
-    "1/cgroup": "4:memory:/a\n0::/\n",
     "cpuinfo": "processor\t: 0\nmodel name\t: EPYC\n",
     "pressure/io": "some avg10=0.00 avg60=0.00 avg300=0.00 total=123456\nfull total=5\n",
     "dtr.state": "0a1b2c3d-0000-0000-0000-000000000000 TRANSFERRING 25 _default\n",
@@ -67,8 +66,7 @@ def test_a_batch_listing(system, edits):
 @pytest.fixture(scope="module")
 def proc(tmp_path_factory):
     root = tmp_path_factory.mktemp("proc")
-    for name in ("1", "pressure"):
-        (root / name).mkdir()
+    (root / "pressure").mkdir()
     return root
 
 
