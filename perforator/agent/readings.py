@@ -34,7 +34,9 @@ class Instruments:
     def __init__(
         self, config: Config, probes: Iterable[Probe], on_done: Callable[[], None]
     ) -> None:
-        self._samplers = [(probe, Sampler(config, [probe])) for probe in probes]
+        # A journaled probe tells of past events, such as ended jobs, and has no current value.
+        live = [probe for probe in probes if not probe.journaled]
+        self._samplers = [(probe, Sampler(config, [probe])) for probe in live]
         self._on_done = on_done
         self._latest: dict[int, Measurement] = {}
 

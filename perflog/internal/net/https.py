@@ -38,7 +38,7 @@ def open_session(
     """
     if proxy and not _is_proxy_address(proxy):
         raise UsageError(
-            f"the proxy's address {without_secrets(proxy)} is not http://[USER:PASSWORD@]HOST:PORT;"
+            "the proxy's address must be http://[USER:PASSWORD@]HOST:PORT;"
             " in a password, write # as %23, / as %2F and ? as %3F"
         )
     return Session(client_context(Path(cert), Path(key), Path(ca_dir), password), proxy)

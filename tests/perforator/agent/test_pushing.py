@@ -10,6 +10,7 @@ from perflog.internal.config.load import Config
 from perflog.internal.errors import PerflogError, TryLaterError
 from perforator.agent import pushing
 from perforator.agent.demand import Demand, parse_demand
+from perforator.agent.readings import Instruments
 from systemdata.probe import Probe, Value
 from tests.support.commands import wait_for
 
@@ -80,6 +81,11 @@ def test_a_pull_whose_answer_was_lost_is_answered_again(node):
     node.recover()
     node.is_cut_off = False
     assert node.requests_at(1000) == ["c"]
+
+
+def test_a_probe_of_past_events_is_never_run_live():
+    probe = Probe("jobstages", ("jobstage",), pytest.fail, journaled=True)
+    assert Instruments(Config(), [probe], print).measure(["jobstage"]) == {"jobstage": []}
 
 
 DEMAND = {"version": 1, "subscriptions": {}, "pulls": {}, "filters": [], "names": ["ce1"]}

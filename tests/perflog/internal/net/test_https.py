@@ -275,7 +275,7 @@ def test_a_refusal_that_is_not_the_stores_says_so(session, server):
 
 @pytest.mark.parametrize("password", ["made#up", "made/up", "12?madeup", "m@de#up"])
 def test_a_mistyped_proxy_is_blamed_without_its_password(authority, host, password):
-    with pytest.raises(UsageError, match=r"proxy's address http://127\.0\.0\.1:9 is not"):
+    with pytest.raises(UsageError, match="proxy's address must be"):
         open_session(
             host.cert, host.key, authority.ca_dir, proxy=f"http://a:{password}@127.0.0.1:9"
         )
