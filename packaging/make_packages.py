@@ -6,6 +6,7 @@ PACKAGE_RELEASE numbers a rebuild of the same version, and PACKAGER names who ma
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -80,10 +81,18 @@ def _build_rpms(packages: list[Package], suffix: str, source: Path) -> None:
     for part, package in zip(("site", "store"), packages):
         needed = [f"python(abi) = {package.python}"]
         needed += [f"{name} >= {lowest}" for name, lowest in package.dependencies]
+        needed += [f"perl({name})" for name in _perl_modules(source / "staged" / package.name)]
         macros[f"{part}_requires"] = ", ".join(needed)
         macros[f"{part}_modules"] = package.modules
     defined = [f"--define={name} {value}" for name, value in macros.items()]
     _quietly(["rpmbuild", "-bb", *defined, str(HERE / "arc-perflog.spec")], source)
+
+
+def _perl_modules(tree: Path) -> list[str]:
+    """The modules that the hooks load. EL9 has each of Perl's core modules in its own package."""
+    scripts = "".join(path.read_text() for path in tree.glob("usr/share/arc-perflog/**/*.p[lm]"))
+    loaded = re.findall(r"(?:^|[;{]) *(?:use|require) +(?!v\d)([A-Za-z][\w:]*)", scripts, re.M)
+    return sorted({name for name in loaded if not name.startswith("Perflog")})
 
 
 def _quietly(command: list[str], directory: Path) -> None:

@@ -36,6 +36,9 @@ def test_a_wheel_serves_a_compute_element_and_with_its_extra_runs_the_demo(bin, 
     for shipped, home in (("man", "share"), ("etc", "share/arc-perflog")):
         for file in (ROOT / shipped).rglob("*"):
             assert (bin.parent / home / file.relative_to(ROOT)).exists()
+    asked = "from perforator.enabling.installation import hook_script; print(hook_script())"
+    found = call(bin / "python", "-c", asked, cwd=tmp_path).stdout
+    assert found == f"{bin.parent}/share/arc-perflog/etc/arc-arex.sh\n"
 
     call(bin / "pip", "install", f"{wheel}[store]", cwd=tmp_path)
     check_demo_output(call(bin / "perfstore", "demo", cwd=tmp_path).stdout)

@@ -136,3 +136,26 @@ def test_a_store_that_was_set_up_by_hand_keeps_its_lists_until_a_purge(host):
     host.run("dpkg", "--purge", NAMES[1])
     assert not host.path("/etc/perfstore").exists()
     assert host.path("/var/lib/perfstore/archive/pack").read_text() == "records"
+
+
+def test_a_purge_ends_the_packages_schedule_and_leaves_any_other(host):
+    package, cron = built("debian12")[0], host.path("/etc/cron.d/arc-perflog")
+    others = "0-59/5 * * * * root /opt/arc-perflog/bin/systemdata\n"
+    host.write("/etc/cron.d/arc-perflog", others)
+    host.run("dpkg", "-i", package)
+    host.run("dpkg", "--purge", NAMES[0])
+    assert cron.read_text() == others
+
+    # systemd is not running here, so `enable` chooses the timers only if one is enabled.
+    host.run("dpkg", "-i", package)
+    host.run("systemctl", "enable", "systemdata.timer")
+    write_arcconf(host.path("/etc/other.conf"))
+    host.run("/usr/bin/perforator", "enable", "--config", "/etc/other.conf", cwd="/")
+    assert host.run("systemctl", "is-enabled", "perforator.timer").stdout == "enabled\n"
+    assert "/usr/bin/perforator --config /etc/other.conf\n" in cron.read_text()
+    drop_in = host.path("/etc/systemd/system/perforator.service.d/arc-perflog.conf")
+    assert "/etc/other.conf" in drop_in.read_text()
+    host.run("dpkg", "--purge", NAMES[0])
+    assert not cron.exists()
+    units = host.run("find", "/etc/systemd/system").stdout
+    assert "perforator" not in units and "systemdata" not in units

@@ -1,0 +1,35 @@
+"""What the packages hold and require, read from their files."""
+
+import re
+import subprocess
+
+import pytest
+
+from tests.packages.conftest import built
+from tests.support.commands import ROOT
+
+EL9_PERL = "5.032001"
+
+
+def output(*command):
+    return subprocess.check_output(command, cwd=ROOT, text=True)
+
+
+def listing(package):
+    return output(*(["rpm", "-qpl"] if package.suffix == ".rpm" else ["dpkg", "-c"]), package)
+
+
+@pytest.mark.parametrize("distribution", ["debian12", "debian13", "el9"])
+def test_every_file_of_ours_is_in_a_package(distribution):
+    site, store = map(listing, built(distribution))
+    programs = ("perflog", "systemdata", "perforator", "perfstore")
+    for name in output("git", "ls-files", "etc", *programs).split():
+        is_stores = "perfstore" in name or name.startswith("etc/prometheus/")
+        assert f"/{name}\n" in (store if is_stores else site)
+
+
+def test_the_rpm_requires_the_perl_modules_that_the_hooks_load():
+    required = re.findall(r"^perl\((.*)\)", output("rpm", "-qpR", built("el9")[0]), re.M)
+    assert {"File::Find", "Getopt::Long", "POSIX"} <= set(required)
+    not_core = f"print grep {{ !Module::CoreList::is_core($_, undef, {EL9_PERL}) }} @ARGV"
+    assert output("perl", "-l", "-MModule::CoreList", "-e", not_core, *required).strip() == ""
