@@ -59,7 +59,7 @@ def condition(config: Config, now: float) -> dict[str, Any]:
         (critical if age >= _CRITICAL_AGE else warnings).append(text)
     # A live file is always fresh, so its age would never show that nothing rotates it.
     if waiting and not health.last_run:
-        warnings.append("perforator has not run yet; `perforator enable` schedules it")
+        warnings.append("perforator has not run yet; run `perforator enable`, or wait for its turn")
     elif health.last_run and now - health.last_run >= _WARNING_AGE:
         text = f"perforator last ran {_ago(now, health.last_run)}; check its cron job or timer"
         (critical if now - health.last_run >= _CRITICAL_AGE else warnings).append(text)

@@ -26,7 +26,7 @@ class Health:
     last_success: float = 0.0
     last_error: str = ""
     last_error_time: float = 0.0
-    #: The store that sent a `Retry-After`, and when that runs out.
+    #: The store that was last called, and when its `Retry-After` runs out.
     paused_by: str = ""
     paused_until: float = 0.0
     #: The last file of which the store confirmed bytes, up to where, and under which host's name.

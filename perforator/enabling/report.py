@@ -13,6 +13,8 @@ from perflog.internal.records.units import readable
 from perforator import schedules
 from perforator.backlog import backlog
 from perforator.enabling.installation import command, program
+from perforator.health import Health
+from perforator.spool import Spool
 from systemdata.arc_writers import arc_writers
 
 RESTART = (
@@ -51,6 +53,9 @@ def what_leaves(config: Config) -> Iterator[str]:
             f"The logs that are there already go with the next run: {older}. "
             f"`{listing}` lists them; move away any that should stay here."
         )
+    spool = Spool(config.directory)
+    if (former := Health.load(spool).paused_by) not in ("", config.url):
+        yield f"What was published to {former}, and is still kept in {spool.path}, goes too."
 
 
 def restart_advice(config: Config) -> str | None:
@@ -58,10 +63,12 @@ def restart_advice(config: Config) -> str | None:
     silences = [writer.silence for writer in arc_writers(config)]
     if not silences:
         return None
+    if "arex" not in config.arc.blocks:
+        return "ARC 5 reads the switch when A-REX starts. If it was off then, restart A-REX."
     if any(silence and silence.needs_restart for silence in silences):
         return RESTART
     if silences[0]:
-        return f"{silences[0].cause}. It reads the new settings when it next starts."
+        return f"{silences[0].cause}. A-REX reads the new settings when it next starts."
     return "A-REX needs no restart."
 
 

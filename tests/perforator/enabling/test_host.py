@@ -159,8 +159,8 @@ def test_a_linked_file_keeps_its_link_owner_and_mode(machine):
 
 
 def test_arc_5_gets_its_switch_in_common_and_no_hook(machine):
-    machine.write("etc/arc.conf", '[common]\nlrms="fork"\n\n[grid-manager]\n')
-    machine.enable(None)
+    machine.write("etc/arc.conf", '[common]\nlrms="fork"\n\n[grid-manager]\ncontroldir="/c"\n')
+    assert "restart A-REX" in report.restart_advice(machine.enable(None))
     assert 'lrms="fork"\nenable_perflog_reporting="yes"\n' in machine.read("etc/arc.conf")
     assert DEFAULTS not in machine.files()
     machine.disable()
@@ -328,3 +328,12 @@ def test_older_logs_are_named_as_leaving_only_with_a_url(machine):
     assert staying.startswith("Nothing leaves") and "1 file (4 B" in staying
     leaving = " ".join(report.what_leaves(machine.enable()))
     assert f"go to {URL}" in leaving and "go with the next run: 1 file (4 B" in leaving
+
+
+def test_what_another_store_has_had_is_named_as_leaving_for_a_new_one(site):
+    site.write()
+    site.published()
+    assert "was published" not in " ".join(report.what_leaves(load_config(site.arcconf)))
+    site.configure(perflog_url=URL)
+    leaving = " ".join(report.what_leaves(load_config(site.arcconf)))
+    assert f"What was published to {site.store.url}, and is still kept" in leaving
