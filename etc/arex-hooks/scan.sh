@@ -7,19 +7,22 @@ _perflog_begin() {
     _perflog_record begin
 }
 
-echo() {
-    case ${1-} in
-        '['*'] scan-'*'-job, '*)
-            # ARC times a few batch commands itself, and call.pl has recorded those already.
-            case ${1#*-job, } in squeue* | condor_q* | bjobs* | llq* | qstat*) return 0 ;; esac
-            ;;
-        [0-9]* | -[0-9]*)
-            command echo "$@" || return
-            [ ! -f /proc/self/fd/1 ] || _perflog_record 'done' "$1"
-            return
-            ;;
-    esac
-    command echo "$@"
+# The scanners write their own timings, and each job's result, with `echo`.
+_perflog_watch_echo() {
+    echo() {
+        case ${1-} in
+            '['*'] scan-'*'-job, '*)
+                # ARC times a few batch commands itself, and call.pl has recorded those already.
+                case ${1#*-job, } in squeue* | condor_q* | bjobs* | llq* | qstat*) return 0 ;; esac
+                ;;
+            [0-9]* | -[0-9]*)
+                command echo "$@" || return
+                [ ! -f /proc/self/fd/1 ] || _perflog_record 'done' "$1"
+                return
+                ;;
+        esac
+        command echo "$@"
+    }
 }
 
 # FILE FUNCTION BEFORE AFTER: run two commands around a function that FILE has yet to define.
@@ -43,6 +46,7 @@ _perflog_span() {
 # shellcheck disable=SC3044
 [ -z "${BASH_VERSION-}" ] || shopt -s expand_aliases
 _perflog_common=$pkgdatadir/scan_common.sh
+_perflog_watch_echo
 
 # A scanner's first step with a finished job is to look up its owner.
 _perflog_wrap "$_perflog_common" get_owner_uid '_perflog_record start job "$1"' :
@@ -54,11 +58,13 @@ case $_perflog_lrms in
         _perflog_wrap "$_perflog_common" job_write_diag '_perflog_record stop joblog' :
         ;;
     condor)
-        _perflog_wrap "$0" process_job '_perflog_record start job "$gridid"' :
+        _perflog_wrap "$0" process_job '_perflog_watch_echo; _perflog_record start job "$gridid"' :
         _perflog_span condor_read_history joblog
         _perflog_span condor_read_log joblog
         # ARC 7's scanner has no timers. It lists ARC's jobs, asks HTCondor, handles each and sleeps.
         if ! grep -q perflogfile "$0"; then
+            # It echoes the list of all jobs once for each job, which a function would slow down.
+            unset -f echo
             _perflog_wrap "$_perflog_common" perflog_common : '_perflog_record start controldir'
             _perflog_wrap "$0" scan_init '_perflog_record stop controldir' '_perflog_record start pass'
             sleep() {
