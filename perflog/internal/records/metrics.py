@@ -51,9 +51,13 @@ arex | jobturnaround | jobid localid lrms queue finishstate | s | | One job, fro
 finished; finishstate is completed or failed
 arex | jobstage | jobid lrms queue stage | s | | One stage of a job, stamped at its end. A job's \
 stages add up to its turnaround
-infosys | infosysphase | phase | s | | One phase of the information provider, or its whole run (all)
+infosys | infosysphase | phase exit= | s | | One phase of the information provider, or its whole \
+run (all), with the exit status if the provider failed in it
 infosys | controldirreadtiming | scope target | s | ARC | Reading the control directory \
 (scope all), one file (file) or one job's files (job)
+infosys | controldirreadcount | scope | count | | How many jobs (scope job) or files (file) one \
+run of the information provider read
+infosys | controldirreadtotal | scope | s | | The time that it took to read them all
 infosys | lrmscalltiming | lrms command jobid= exit= | s | ARC | One batch system (LRMS) \
 command, with its exit status unless that is 0
 data | deliveryload | deliveryhost period | count | ARC | Load on a delivery server, \
