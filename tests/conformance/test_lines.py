@@ -61,12 +61,29 @@ def in_shell(shell, steps):
     return [shell, "-euc", "\n".join([*script, ":"])]
 
 
+PERL_STEPS = """
+    use JSON::PP;
+    my ($directory, $origin, $steps) = @ARGV;
+    my $log = Perflog::Logger->new(directory => $directory, %{ decode_json $origin });
+    for my $step (@{ decode_json $steps }) {
+        ref $step or system('sh', '-c', $step), next;
+        $log->value(@$step{qw(metric value unit)}, map {@$_} @{ $step->{params} });
+    }
+"""
+
+
+def in_perl(steps):
+    perl = ["perl", "-w", f"-I{ROOT / 'etc/perl'}", "-MPerflog::Logger", "-e", PERL_STEPS]
+    return [*perl, load_config().directory, json.dumps(ORIGIN), json.dumps(steps)]
+
+
 WRITERS = {
     "logger": partial(in_python, "direct"),
     "buffered logger": partial(in_python, "buffered"),
     "commands": partial(in_python, "commands"),
     "bash": partial(in_shell, "bash"),
     "sh": partial(in_shell, "sh"),
+    "perl": in_perl,
 }
 
 
