@@ -23,7 +23,7 @@ from perflog.internal.files.directory import SUFFIX, open_for_append, open_regul
 from perflog.internal.files.durable import TEMPORARY_SUFFIX, replacing
 from perflog.internal.files.locks import lock_by
 from perflog.internal.files.names import local_files
-from perflog.internal.records.line import MAX_LINE, TORN_MARK, check_system, format_record
+from perflog.internal.records.line import MAX_LINE, format_record
 from perflog.internal.records.record import Record
 from systemdata.probe import DeadlineError, ProbeError
 from systemdata.state import STILL_RUNNING
@@ -40,8 +40,6 @@ class Journal:
         self._config, self._path = config, path
         self.state, unwritten = self._load()
         if unwritten:
-            for file in self._files(unwritten):
-                _end_torn_line(file)
             since = path.stat().st_mtime - _MTIME_MARGIN_SECONDS
             self._append(_missing(unwritten, config.directory, since))
 
@@ -55,14 +53,11 @@ class Journal:
 
     def _append(self, records: list[Record]) -> None:
         write_records(self._config, records)
-        for path in self._files(records):
+        for system in {record.system for record in records}:
+            path = self._config.directory / f"{system}{SUFFIX}"
             with open(open_for_append(path), "ab") as file:
                 os.fsync(file)
         self._save([])
-
-    def _files(self, records: list[Record]) -> list[Path]:
-        systems = {check_system(record.system) for record in records}
-        return [self._config.directory / f"{system}{SUFFIX}" for system in systems]
 
     def _save(self, unwritten: list[Record]) -> None:
         records = [record.as_dict() for record in unwritten]
@@ -109,14 +104,3 @@ def _missing(records: list[Record], directory: Path, since: float) -> list[Recor
                     if line in wanted:
                         wanted[line] -= 1
     return [by_line[line] for line in wanted.elements()]
-
-
-def _end_torn_line(path: Path) -> None:
-    """A full disk can cut a write short, and the next line must not be joined to that one."""
-    with (
-        suppress(FileNotFoundError),
-        open(open_regular(path, os.O_RDWR | os.O_APPEND), "ab") as file,
-    ):
-        size = os.fstat(file.fileno()).st_size
-        if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
-            file.write(TORN_MARK + b"\n")
