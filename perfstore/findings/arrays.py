@@ -66,6 +66,12 @@ def best_stretch(gains: Floats) -> tuple[int, int, float]:
     return start, end, float(total[end] - total[start])
 
 
+def rises(values: Floats, least_before: int, least_after: int) -> tuple[Ints, Floats]:
+    """Each place to cut the values in two, and how far the mean after it is above that before."""
+    before, total = np.arange(least_before, len(values) - least_after + 1), running_total(values)
+    return before, (total[-1] - total[before]) / (len(values) - before) - total[before] / before
+
+
 def rank_correlation(one: Floats, other: Floats) -> float:
     """Spearman's. It is 0 if either side never varies."""
     if len(one) < 3 or not np.ptp(one) or not np.ptp(other):

@@ -10,7 +10,8 @@ import numpy as np
 
 from perfstore.findings.absence import past_silences, patience, stops
 from perfstore.findings.arrays import Floats
-from perfstore.findings.drift import drift
+from perfstore.findings.busyness import Busyness
+from perfstore.findings.drift import Days
 from perfstore.findings.episode import Episode
 from perfstore.findings.evidence import Evidence
 from perfstore.findings.failing import attempts, failed_counts, failures, without_habitual
@@ -22,7 +23,6 @@ from perfstore.findings.measures import measure
 from perfstore.findings.model import MAX_LEADS, Finding
 from perfstore.findings.slower import joins, slowdowns
 from perfstore.findings.timings import MIN_STEPS, Timing, timings
-from perfstore.findings.usual import Usual
 
 #: The timings with the most records are judged, up to this many.
 MAX_TIMINGS = 300
@@ -67,20 +67,20 @@ def judge(history: History, first: int) -> Judgement:
 
 
 def _slowdowns(history: History, judged: Sequence[Timing], first: int) -> list[Episode]:
-    usual = Usual(history)
+    work = Busyness(history)
     found: list[Episode] = []
     quiet: list[Fit] = []
     for timing in judged:
-        fit, episodes = _scan(timing, usual, first)
+        fit, episodes = _scan(timing, work, first)
         splits = [
-            [_scan(one, usual, first) for one in split if len(one.signal.at) >= MIN_STEPS]
+            [_scan(one, work, first) for one in split if len(one.signal.at) >= MIN_STEPS]
             for split in timing.splits()
         ]
         episodes = _attributed(fit, episodes, splits)
         if (tail := timing.tail()) and len(tail.signal.at) >= MIN_STEPS:
             episodes += (
                 each
-                for each in _scan(tail, usual, first)[1]
+                for each in _scan(tail, work, first)[1]
                 if each.score >= 1.5 and not any(map(each.overlaps, episodes))
             )
         found += filter(_took_longer, episodes)
@@ -97,16 +97,19 @@ def _same_metric(one: Timing, other: Timing) -> bool:
     return (one.system, one.metric) == (other.system, other.metric)
 
 
-def _scan(timing: Timing, usual: Usual, first: int) -> tuple[Fit, list[Episode]]:
+def _scan(timing: Timing, work: Busyness, first: int) -> tuple[Fit, list[Episode]]:
     """Fit the timing, again without what looks wrong, and look for a drift and for slowdowns."""
     everything = np.ones(len(timing.signal.at), bool)
-    fit, trend, episodes = Fit.of(timing, usual, everything), np.zeros(len(everything)), []
-    if drifting := drift(fit):
+    fit, trend, episodes = Fit.of(timing, work, everything), np.zeros(len(everything)), []
+    days = Days(fit)
+    if drifting := days.drift():
         episode, trend = drifting
-        fit = Fit.of(timing, usual, everything, trend)
+        fit = Fit.of(timing, work, everything, trend)
         episodes.append(replace(episode, fit=replace(fit, excess=fit.excess + trend)))
+    elif (faster := days.speed_up()) is not None:
+        fit, trend = Fit.of(timing, work, everything, faster), faster
     if (suspect := fit.suspect()).any():
-        fit = Fit.of(timing, usual, ~suspect, trend)
+        fit = Fit.of(timing, work, ~suspect, trend)
     return fit, [*episodes, *slowdowns(fit, first)]
 
 

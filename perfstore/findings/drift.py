@@ -1,65 +1,109 @@
-"""Finds a timing that has grown slower day by day."""
+"""Changes of level over days: a timing that has grown slower day by day, or has become faster."""
 
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from perfstore.findings.arrays import Floats, medians
+from perfstore.findings.arrays import Floats, Ints, medians
 from perfstore.findings.episode import Episode
 from perfstore.findings.fit import Fit
-from perfstore.findings.history import DAY
 
 _MIN_DAYS = 7
 _MIN_RISING_DAYS = 5
+_MIN_FASTER_DAYS = 4
 _MIN_STEPS_IN_DAY = 4
 _MIN_RATIO = 1.3
-#: How many standard errors the slope must have.
+#: How many standard errors a change must have.
 _MIN_SCORE = 7.0
+#: A drift can add a steady share each day (a bend near 0), or a steady amount.
+_BENDS = (0.01, 1.0, 4.0)
 
 
-def drift(fit: Fit) -> tuple[Episode, Floats] | None:
-    """The drift, and how much it has added to each of the fit's steps.
+class _Shape(NamedTuple):
+    """The shape that the days follow best, by least squares."""
 
-    The days' medians must follow a line that rises from some day on, and follow it better than
-    they follow one step up.
-    """
-    history = fit.timing.history
-    day = history.day[fit.at]
-    sizes = np.bincount(day)
-    days = np.flatnonzero(sizes >= max(_MIN_STEPS_IN_DAY, sizes.max() / 8))
-    if len(days) < _MIN_DAYS:
-        return None
-    levels = medians(day, fit.excess, len(sizes))[days]
-    if np.median(levels[-3:]) - np.median(levels[:3]) < math.log(_MIN_RATIO) / 2:
-        return None
-    # A sudden slowdown on the last day must neither make a drift nor hide one.
-    days, levels = days[:-1], levels[:-1]
-    starts = days[: len(days) - _MIN_RISING_DAYS + 1]
-    ramps = np.maximum(days - starts[:, None], 0).astype(float)
-    best, slope, error = _best_shape(ramps, levels)
-    _, _, error_of_step = _best_shape((days >= days[1:, None]).astype(float), levels)
-    scatter = max(math.sqrt(error / (len(days) - 3)), 0.01)
-    score = slope * ramps[best].std() * math.sqrt(len(days)) / scatter / _MIN_SCORE
-    if score < 1 or error > 0.7 * error_of_step:
-        return None
-    if slope * (ramps[best, -1] + 1) < math.log(_MIN_RATIO):
-        return None
-    start = int(np.searchsorted(day, starts[best]) + sizes[starts[best]] // 2)
-    trend = slope * np.maximum(fit.at - fit.at[start], 0) * history.step / DAY
-    if np.median((fit.excess - trend)[day == day[-1]]) - np.mean(levels - slope * ramps[best]) < (
-        -trend[-1] / 2
-    ):
-        return None  # The timing is back to what it was.
-    unknown = np.zeros(history.size)
-    return Episode("drift", fit.timing, int(fit.at[start]), history.size, score, unknown), trend
+    number: int
+    height: float
+    error: float
+    score: float
 
 
-def _best_shape(shapes: Floats, levels: Floats) -> tuple[int, float, float]:
-    """Which row the levels follow best by least squares, its slope, and the squared error."""
-    shapes, levels = shapes - shapes.mean(axis=1, keepdims=True), levels - levels.mean()
-    slopes = shapes @ levels / (shapes**2).sum(axis=1)
-    errors = ((levels - slopes[:, None] * shapes) ** 2).sum(axis=1)
-    best = int(np.argmin(errors))
-    return best, float(slopes[best]), float(errors[best])
+class Days:
+    """The level of each day of a fit that has enough records."""
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit, history = fit, fit.timing.history
+        self._day = day = history.day[fit.at]
+        sizes = np.bincount(day)
+        days = np.flatnonzero(sizes >= max(_MIN_STEPS_IN_DAY, sizes.max() / 8))
+        # A sudden slowdown on the last day must neither make a drift nor hide one.
+        self._days = days = days[:-1]
+        self._levels = medians(day, fit.excess, len(sizes))[days]
+        self._middles = np.bincount(day, fit.at)[days] / sizes[days]
+        # A trend spoils the rhythm's idea of a weekend, so that is fitted again with each shape.
+        self._weekends = np.bincount(day, history.weekend[fit.at])[days] / sizes[days]
+
+    def drift(self) -> tuple[Episode, Floats] | None:
+        """The drift, and how much it has added to each of the fit's steps.
+
+        The days must follow a rise from some day on, and far better than they follow one step up.
+        """
+        fit, history, middles = self._fit, self._fit.timing.history, self._middles
+        if len(middles) < _MIN_DAYS or np.ptp(self._levels) < math.log(_MIN_RATIO) / 2:
+            return None
+        starts = np.append(fit.at[0], middles[: 1 - _MIN_RISING_DAYS])
+        forms = [(start, bend) for start in starts for bend in _BENDS]
+        best = self._best(_rises(middles, history.size, *np.array(forms).T[:, :, None]))
+        if best.score < 1 or best.height < math.log(_MIN_RATIO):
+            return None
+        if best.error > 0.6 * self._best(self._steps(1)).error:
+            return None
+        start, bend = forms[best.number]
+        trend = best.height * _rises(fit.at, history.size, start, bend)
+        left, last = fit.excess - trend, self._day == self._day[-1]
+        if np.median(left[last]) < np.median(left) - best.height / 2:
+            return None  # The timing is back to what it was.
+        onset = int(fit.at[max(1, np.searchsorted(fit.at, start))])
+        unknown = np.zeros(history.size)
+        return Episode("drift", fit.timing, onset, history.size, best.score, unknown), trend
+
+    def speed_up(self) -> Floats | None:
+        """How much slower each step was before a speed-up that has lasted. The new level is usual."""
+        fit = self._fit
+        if len(self._levels) < _MIN_DAYS or np.ptp(self._levels) < math.log(_MIN_RATIO):
+            return None
+        best = self._best(self._steps(_MIN_FASTER_DAYS))
+        if best.score > -1 or best.height > -math.log(_MIN_RATIO):
+            return None
+        # The speed-up lies between the middles of two days, where the running sum turns.
+        middle = np.mean(self._levels[: best.number + 1]) + best.height / 2
+        first, end = np.searchsorted(fit.at, self._middles[best.number : best.number + 2])
+        change = first + np.argmax(np.cumsum(fit.steady[first : end + 1] - middle))
+        return np.where(np.arange(len(fit.at)) <= change, -best.height, 0)
+
+    def _steps(self, least_after: int) -> Floats:
+        """A row for each day but the first, which steps from 0 to 1 on that day."""
+        firsts = self._days[1 : len(self._days) - least_after + 1]
+        return np.asarray(self._days >= firsts[:, None], np.float64)
+
+    def _best(self, shapes: Floats) -> _Shape:
+        known = np.stack((np.ones(len(self._days)), self._weekends), axis=1)
+        rows = np.vstack((self._levels, shapes))
+        rows -= rows @ known @ np.linalg.pinv(known)
+        levels, shapes = rows[0], rows[1:]
+        sizes = (shapes**2).sum(axis=1) + 1e-9
+        heights = shapes @ levels / sizes
+        errors = ((levels - heights[:, None] * shapes) ** 2).sum(axis=1)
+        best = int(np.argmin(errors))
+        scatter = max(math.sqrt(errors[best] / (len(levels) - 4)), 0.01)
+        score = heights[best] * math.sqrt(sizes[best]) / scatter / _MIN_SCORE
+        return _Shape(best, float(heights[best]), float(errors[best]), float(score))
+
+
+def _rises(steps: Floats | Ints, end: int, start: Floats | float, bend: Floats | float) -> Floats:
+    """0 up to step `start`, and from there rising to 1 at step `end`."""
+    way = np.maximum(steps - start, 0) / (end - start)
+    return np.asarray(np.log1p(bend * way) / np.log1p(bend))

@@ -15,11 +15,12 @@ from perfstore.findings.arrays import (
     best_stretch,
     despiked,
     median,
-    running_total,
+    rises,
     spread,
 )
+from perfstore.findings.busyness import Busyness
+from perfstore.findings.rhythm import rhythm
 from perfstore.findings.timings import Timing
-from perfstore.findings.usual import Usual
 
 #: A step is never taken to be more exact than this, however regular its timing is.
 _MIN_NOISE = 0.02
@@ -34,16 +35,19 @@ class Fit:
     timing: Timing
     #: The logarithm of how many times slower than usual each step was.
     excess: Floats
-    #: What the host's busyness added to the usual level.
+    #: What the rhythm added to the usual level, and what more or less work than usual added.
+    rhythm: Floats
     busyness: Floats
     #: The steps from which the usual level was learnt.
     trusted: Mask
 
     @classmethod
-    def of(cls, timing: Timing, usual: Usual, trusted: Mask, trend: Floats | float = 0) -> Fit:
-        values = timing.signal.values - trend
-        level, busyness = usual.of(timing.signal.at, values, trusted)
-        return cls(timing, values - level - busyness, busyness, trusted)
+    def of(cls, timing: Timing, work: Busyness, trusted: Mask, trend: Floats | float = 0) -> Fit:
+        at, values = timing.signal.at, timing.signal.values - trend
+        usual_work, other_work = work.explains(at, values, trusted)
+        values = values - usual_work - other_work
+        level = rhythm(timing.history, at, values, trusted)
+        return cls(timing, values - level, level - median(level), other_work, trusted)
 
     @property
     def at(self) -> Ints:
@@ -74,11 +78,11 @@ class Fit:
         """The long stretch that stands out most. It must not teach what is usual."""
         found = np.zeros(len(self.at), bool)
         # If most steps are slow then slow passes for usual, and the first steps look fast.
-        earlier, total = np.arange(MIN_EARLIER, len(self.at) - 2), running_total(self.steady)
-        later = len(self.at) - earlier
-        rises = (total[-1] - total[earlier]) / later - total[earlier] / earlier
-        change = int(np.argmax(rises * np.sqrt(earlier * later)))
-        level = median(self.steady[: earlier[change]]) if rises[change] > 0.2 else 0
+        before, rise = rises(self.steady, MIN_EARLIER, 3)
+        # The first few steps may be a quiet night, so only a large rise can count against them.
+        rise[rise < np.where(before < len(self.at) / 4, math.log(4), 0.2)] = 0
+        change = int(np.argmax(rise * np.sqrt(before * (len(self.at) - before))))
+        level = median(self.steady[: before[change]]) if rise[change] else 0
         start, end, _ = best_stretch(np.minimum(self.steady - level, 1)[MIN_EARLIER:] - 0.15)
         if end - start >= len(self.at) / 100:
             found[MIN_EARLIER:][start:end] = True

@@ -74,6 +74,12 @@ class History:
         return np.flatnonzero(self.counts(self.series))
 
     @cached_property
+    def timed_steps_a_day(self) -> float:
+        """The steps with records of all the host's timings together."""
+        steps = sum(len(series.at) for series in self.series if series.unit == "s")
+        return steps / max(self.size * self.step / DAY, 1)
+
+    @cached_property
     def time_of_day(self) -> Floats:
         """Each step's time in UTC, from 0 up to 1."""
         return self._seconds % DAY / DAY

@@ -21,7 +21,7 @@ from perfstore.findings.arrays import (
 from perfstore.findings.episode import Episode
 from perfstore.findings.history import HOUR, MINUTE, History, Series, Upgrade
 from perfstore.findings.model import MAX_LEADS, Lead
-from perfstore.findings.usual import rhythm
+from perfstore.findings.rhythm import rhythm
 
 #: These describe the host or the sampler, or only say again what another sample says.
 _NO_LEADS = (
@@ -31,6 +31,7 @@ _NO_LEADS = (
 )
 #: These mostly echo another cause, so they rank lower.
 _ECHOES = ("loadavg", "arexheartbeat", "memfree", "arcjobs", "arcdtrs", "numberofdtr")
+_RESOURCES = ("diskfree", "inodesfree", "memavailable")
 #: Samples that can well slow the timings whose names hold one of these words.
 _BEARS_ON = {
     "batchjobs": ("lrms", "submi", "probe", "jobhandling"),
@@ -41,7 +42,9 @@ _BEARS_ON = {
 }
 #: A sample must move by this share of its level, and by this many standard deviations.
 _MIN_CHANGE = 0.08
-_MIN_SCORE = 3.5
+_MIN_SCORE = 3.0
+#: A resource with under a tenth left ranks with a jump of 20 standard deviations.
+_RANK_OF_RUNNING_OUT = math.log(20)
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,9 @@ class Sample:
         values = np.abs(self.series.p50)
         whole = self.series.unit == "count" and bool((values == np.round(values)).all())
         least = 2 if whole else 0.005 if self.series.unit == "ratio" else 1e-9
-        return np.log(values + max(0.05 * values.mean(), least))
+        # The last of a resource that runs out matters the most.
+        share = 0.005 if self.series.metric in _RESOURCES else 0.05
+        return np.log(values + max(share * values.mean(), least))
 
     @cached_property
     def unusual(self) -> Floats:
@@ -101,6 +106,15 @@ class Sample:
         mismatch = -odds[max(0, fitting.min() - slack) : fitting.max() + slack + 1].max()
         rank = math.log(min(score, 30)) + 0.3 * math.log(min(abs(jumps[best]), 3))
         return Suspect(self, int(steps[best]), score, rank - min(mismatch / 4, 3))
+
+    def ran_out(self, episode: Episode, width: int) -> Suspect | None:
+        """A disk fills slowly and hurts at once, so a resource need not jump to be a lead."""
+        at, values = self.series.at, self.series.p50
+        start, end = np.searchsorted(at, (episode.onset, episode.onset + width))
+        if self.series.metric not in _RESOURCES or not 0 < start < end:
+            return None
+        left, usual = median(values[start:end]), median(values[:start])
+        return Suspect(self, episode.onset, 0, _RANK_OF_RUNNING_OUT) if left < usual / 10 else None
 
     def trend(self, episode: Episode) -> Suspect | None:
         """How closely the sample's days follow those of a drifting timing."""
@@ -143,15 +157,12 @@ class Leads:
     def suspects(self, episode: Episode, odds: Floats) -> list[Suspect]:
         """The samples that changed at the episode's onset. `odds` says when that may have been."""
         history, lasted = self._history, episode.end - episode.onset
+        samples = [sample for sample in self._samples if sample.series.at[-1] >= episode.onset]
+        if episode.kind == "drift":
+            return list(filter(None, (sample.trend(episode) for sample in samples)))
         width = max(min(lasted, history.steps(2 * HOUR), episode.onset // 4), 1)
-        found = (
-            sample.trend(episode)
-            if episode.kind == "drift"
-            else sample.jump(episode.onset, odds, width)
-            for sample in self._samples
-            if sample.series.at[-1] >= episode.onset
-        )
-        return [suspect for suspect in found if suspect]
+        jumps = (sample.jump(episode.onset, odds, width) for sample in samples)
+        return list(filter(None, (*jumps, *(sample.ran_out(episode, width) for sample in samples))))
 
 
 def ranked(suspects: Sequence[Suspect], episode: Episode) -> list[Suspect]:

@@ -85,7 +85,7 @@ class Timing:
     def signal(self) -> Signal:
         """What is judged: seconds, or for transfers seconds for each unit of work."""
         if self.metric == "transfertime" and (speeds := self._beside("dtrthroughput")):
-            return self._pooled([replace(each, p50=1 / _positive(each.p50)) for each in speeds])
+            return self._pooled([replace(each, p50=1 / _positive(each)) for each in speeds])
         if self.metric == "schedulertime" and (transfers := self._beside("transfertime")):
             return self._pooled(list(_quotients(self.parts, transfers)))
         return self.seconds
@@ -108,7 +108,7 @@ class Timing:
         # If a parameter hardly ever repeats, its values have no level of their own.
         split = 2 * sum(len(part.at) for part in known) >= sum(len(part.at) for part in parts)
         for part in known if split else parts:
-            logs = np.log(_positive(getattr(part, self.statistic)))
+            logs = np.log(_positive(part, self.statistic))
             level = median(logs[: max(len(logs) // 2, _MIN_STEPS_OF_PART)]) if split else 0
             sums[part.at] += part.count * (logs - level)
             weights[part.at] += part.count
@@ -133,11 +133,11 @@ def whole(history: History, system: str, metric: str, parts: Sequence[Series]) -
     return Timing(history, system, metric, parts, params)
 
 
-def _positive(values: Floats) -> Floats:
-    """ARC's scripts round to the millisecond, so a step can take 0 s. It counts as half of that."""
-    above = values[values > 0]
-    least = min(0.0005, above.min() / 2) if len(above) else 0.0005
-    return np.where(values > 0, np.clip(values, 1e-30, 1e30), least)
+def _positive(series: Series, statistic: str = "p50") -> Floats:
+    """Job stages are rounded to the second, and ARC's scripts to the millisecond. 0 s is half that."""
+    values: Floats = getattr(series, statistic)
+    least = values[values > 0].min(initial=1 if series.metric == "jobstage" else 0.001) / 2
+    return np.clip(values, max(least, 1e-30), 1e30)
 
 
 def _quotients(parts: Sequence[Series], divisors: Sequence[Series]) -> Iterator[Series]:
@@ -145,5 +145,5 @@ def _quotients(parts: Sequence[Series], divisors: Sequence[Series]) -> Iterator[
         for divisor in (each for each in divisors if each.params == part.params):
             at, own, other = np.intersect1d(part.at, divisor.at, True, return_indices=True)
             if len(at):
-                p50 = _positive(part.p50[own]) / _positive(divisor.p50[other])
+                p50 = _positive(part)[own] / _positive(divisor)[other]
                 yield replace(part, at=at, count=part.count[own], p50=p50, p95=p50)

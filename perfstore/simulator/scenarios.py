@@ -165,8 +165,10 @@ def upgrade(element: Element) -> Truth:
 
 @_scenario
 def full_disk(element: Element) -> Truth:
-    onset = element.onset()
-    element.scale["diskfree"] /= element.step(onset, element.between(10, 200))
+    """It fills in anything from ten minutes to two days, and hurts only when it is full."""
+    onset, filling = element.onset(), element.between(10, 2 * DAY)
+    left = 1 / element.between(20, 200)
+    element.scale["diskfree"] *= np.clip((onset - element.minutes) / filling, left, 1)
     return _slow(element, element.pick("disk", "transfer"), onset, "diskfree")
 
 
@@ -238,3 +240,12 @@ def one_delivery_host(element: Element) -> Truth:
 def one_command(element: Element) -> Truth:
     onset, command = element.onset(), element.pick(*COMMANDS)
     return _slow(element, command, onset, command=command)
+
+
+@_scenario
+def runaway_process(element: Element) -> Truth:
+    """It looks like more work to the load and the CPU, but the jobs do not bear that out."""
+    onset, factor = element.onset(), element.between(2.5, 5)
+    for tag in ("user", "load"):
+        element.scale[tag] *= element.step(onset, factor)
+    return _slow(element, "timing", onset, "cpuusage:user", "loadavg")

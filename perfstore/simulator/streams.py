@@ -61,7 +61,7 @@ class _Sample(NamedTuple):
 
 _SAMPLES = (
     _Sample("loadavg", {"period": "1m"}, "count", 2, 1, 0.2, "load"),
-    _Sample("cpuusage", {"mode": "user"}, "ratio", 0.12, 0.8, 0.12),
+    _Sample("cpuusage", {"mode": "user"}, "ratio", 0.12, 0.8, 0.12, "user"),
     _Sample("cpuusage", {"mode": "iowait"}, "ratio", 0.012, 0.5, 0.3, "iowait"),
     _Sample("cpuusage", {"mode": "steal"}, "ratio", 0.005, 0, 0.3, "steal"),
     _Sample("pressure", {"resource": "io"}, "ratio", 0.015, 0.5, 0.4, "iowait"),

@@ -1,0 +1,124 @@
+"""How busy a host was, and how much of any series that explains."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from perfstore.findings.arrays import Floats, Ints, Mask, median, smoothed, spread
+from perfstore.findings.history import DAY, HOUR, MINUTE, History, Series
+from perfstore.findings.rhythm import rhythm
+
+#: The samples that tell how much work a host has.
+BUSYNESS = ("loadavg", "cpuusage", "arcjobs", "numberofdtr")
+
+_MIN_STEPS = 48
+#: A sign of work is held against the others over each of these lengths.
+_STRAY_LENGTHS = (30 * MINUTE, 3 * HOUR)
+
+_Sign = tuple[Ints, Floats]
+
+
+class Busyness:
+    """The signs of work on one host, as logarithms with a row for each sign."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        kinds = [list(_rows(history, signs)) for signs in _signs_of_work(history)]
+        rows = np.array([row for kind in kinds for row in kind]).reshape(-1, 2, history.size)
+        kind_of_row = np.repeat(np.arange(len(kinds)), [len(kind) for kind in kinds])
+        self._usual = rows[:, 0]
+        self._unusual = _within_range(history, _borne_out(history, rows[:, 1], kind_of_row))
+        # Only changes within a day teach how a series follows the work. A slowdown that lasts for
+        # days would otherwise be put down to whatever else changed in those days.
+        self._swings = np.array([_less_daily_mean(history.day, row) for row in self._unusual])
+
+    def explains(self, at: Ints, values: Floats, trusted: Mask) -> tuple[Floats, Floats]:
+        """What the usual work adds to the values in the steps `at`, and what any other work adds."""
+        if trusted.sum() < _MIN_STEPS or not len(self._usual):
+            return np.zeros(len(at)), np.zeros(len(at))
+        known, left = at[trusted], values[trusted] - median(values[trusted])
+        limit = 4 * spread(left)
+        left = _less_daily_mean(self._history.day[known], np.clip(left, -limit, limit))
+        slopes = _slopes(self._swings.take(known, axis=1), left)
+        return (slopes @ self._usual)[at], (slopes @ self._unusual)[at]
+
+
+def _less_daily_mean(days: Ints, values: Floats) -> Floats:
+    means = np.bincount(days, values) / np.maximum(np.bincount(days), 1)
+    return np.asarray(values - means[days])
+
+
+def _slopes(signs: Floats, values: Floats) -> Floats:
+    """Least squares, held back a little so that signs which say the same share the slope."""
+    products = signs @ signs.T
+    products += np.diag(0.02 * np.diag(products) + 1e-3)
+    return np.asarray(np.linalg.solve(products, signs @ values), np.float64)
+
+
+def _rows(history: History, signs: Sequence[_Sign]) -> Iterator[tuple[Floats, Floats]]:
+    """For each sign that varies: in every step, its rhythm and how far it is from that."""
+    steps = np.arange(history.size)
+    for at, values in signs:
+        if len(at) >= _MIN_STEPS and np.ptp(values) > 0:
+            logs = np.log(values + 0.1 * values.mean())
+            usual = rhythm(history, at, logs, np.ones(len(at), bool))
+            yield np.interp(steps, at, usual - median(usual)), np.interp(steps, at, logs - usual)
+
+
+def _earlier(history: History) -> slice:
+    return slice(max(history.size * 3 // 4, history.size - history.steps(4 * DAY), 1))
+
+
+def _within_range(history: History, signs: Floats) -> Floats:
+    """Work far beyond what the host is used to is no excuse for slowness, but a lead."""
+    earlier = signs[:, _earlier(history)]
+    low, high = earlier.min(axis=1, keepdims=True), earlier.max(axis=1, keepdims=True)
+    return np.clip(signs, low - 0.5, high + 0.5)
+
+
+def _borne_out(history: History, signs: Floats, kinds: Ints) -> Floats:
+    """The signs, with a kind that strays from the others replaced by what the others suggest.
+
+    More work moves every kind. A fault moves one, as a slow disk or a runaway process raises the
+    load, and that must not explain the fault away.
+    """
+    if not len(signs):
+        return signs
+    earlier, reach = _earlier(history), [history.steps(each / 2) for each in _STRAY_LENGTHS]
+    suggested, strays = np.empty_like(signs), np.zeros_like(signs)
+    for number, sign in enumerate(signs):
+        others = signs[kinds != kinds[number]]
+        suggested[number] = _slopes(others[:, earlier], sign[earlier]) @ others
+        for off in (np.abs(smoothed(sign - suggested[number], each)) for each in reach):
+            usual = max(2.5 * spread(off[earlier]), np.quantile(off[earlier], 0.995), 0.03)
+            strays[number] = np.maximum(strays[number], off / usual)
+    is_worst = kinds[:, None] == kinds[strays.argmax(axis=0)]
+    return np.where(is_worst & (strays.max(axis=0) > 1), suggested, signs)
+
+
+def _signs_of_work(history: History) -> list[list[_Sign]]:
+    """Four kinds: what the host uses, its jobs, its transfers, and how many timings it writes."""
+
+    def total(metric: str, name: str = "", *unwanted: str) -> _Sign:
+        named = history.named(metric)
+        return _total(history, [each for each in named if each.params.get(name) not in unwanted])
+
+    load = total("loadavg", "period", "5m", "15m")
+    user = [each for each in history.named("cpuusage") if each.params.get("mode") == "user"]
+    records = history.counts([each for each in history.series if each.unit == "s"])[history.alive]
+    return [
+        [load if len(load[0]) else total("loadavg", "period", "15m"), _total(history, user)],
+        [total("arcjobs", "state", "FINISHED", "DELETED")],
+        [total("numberofdtr")],
+        [(history.alive, smoothed(records, history.steps(5 * MINUTE)))],
+    ]
+
+
+def _total(history: History, series: Sequence[Series]) -> _Sign:
+    total = np.zeros(history.size)
+    for each in series:
+        total[each.at] += np.maximum(each.p50, 0)
+    at = np.flatnonzero(history.counts(series))
+    return at, total[at]
