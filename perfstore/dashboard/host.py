@@ -14,7 +14,7 @@ from perflog.internal.records.record import format_time, parse_time
 from perfstore.dashboard.charts import STEPS, Chart, chart, line, percentiles, rates
 from perfstore.dashboard.question import Question
 from perfstore.findings.scope import TIMINGS, Scope, is_
-from perfstore.findings.slowdowns import slowdowns
+from perfstore.index import Selection
 
 _MAX_CHARTS = 60
 _MAX_LINES = 16
@@ -28,7 +28,9 @@ def page(question: Question) -> dict[str, Any]:
     period = question.period.where(is_("host", name))
     step = period.step(STEPS)
     timings = period.where(TIMINGS, question.where)
-    findings = slowdowns(question.period, name, question.where)
+    findings = list(
+        question.store.explain(Selection(question.where, period.since, period.until), name, None)
+    )
     charts = _timing_charts(question, period, step, findings)
     facts = next((host for host in question.store.hosts() if host["host"] == name), None)
     last = facts["last_record"] if facts else None

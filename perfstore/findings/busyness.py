@@ -25,7 +25,8 @@ class Busyness:
 
     def __init__(self, history: History) -> None:
         self._history = history
-        kinds = [list(_rows(history, signs)) for signs in _signs_of_work(history)]
+        is_known = history.size >= history.steps(DAY)
+        kinds = [list(_rows(history, signs)) for signs in _signs_of_work(history) if is_known]
         rows = np.array([row for kind in kinds for row in kind]).reshape(-1, 2, history.size)
         kind_of_row = np.repeat(np.arange(len(kinds)), [len(kind) for kind in kinds])
         self._usual = rows[:, 0]
@@ -35,7 +36,8 @@ class Busyness:
         self._swings = np.array([_less_daily_mean(history.day, row) for row in self._unusual])
 
     def explains(self, at: Ints, values: Floats, trusted: Mask) -> tuple[Floats, Floats]:
-        """What the usual work adds to the values in the steps `at`, and what any other work adds."""
+        """What the usual work adds to the values in the steps `at`, and what other work adds."""
+        trusted = trusted & (at < _earlier(self._history).stop)
         if trusted.sum() < _MIN_STEPS or not len(self._usual):
             return np.zeros(len(at)), np.zeros(len(at))
         known, left = at[trusted], values[trusted] - median(values[trusted])
@@ -68,7 +70,8 @@ def _rows(history: History, signs: Sequence[_Sign]) -> Iterator[tuple[Floats, Fl
 
 
 def _earlier(history: History) -> slice:
-    return slice(max(history.size * 3 // 4, history.size - history.steps(4 * DAY), 1))
+    """The steps that teach how the signs behave. A fault in the latest ones must not."""
+    return slice(max(history.size // 2, history.size - history.steps(4 * DAY), 1))
 
 
 def _within_range(history: History, signs: Floats) -> Floats:

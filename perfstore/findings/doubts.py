@@ -45,7 +45,7 @@ def _odds(fit: Fit, start: int, end: int) -> float:
 
 
 def _is_missing_lull(fit: Fit, span: slice) -> bool:
-    """Whether the timing was due to be quick, by the hour or for lack of work, and merely was not."""
+    """Whether the timing merely did not fall, at a quiet hour or with little work to do."""
     lulls = fit.busyness[span], fit.rhythm[span] - quantile(fit.rhythm, 0.75)
     return any(np.mean(fit.steady[span] + lull) < math.log(1.12) for lull in lulls)
 

@@ -71,7 +71,7 @@ class Days:
         return Episode("drift", fit.timing, onset, history.size, best.score, unknown), trend
 
     def speed_up(self) -> Floats | None:
-        """How much slower each step was before a speed-up that has lasted. The new level is usual."""
+        """How much slower each step was before a lasting speed-up, whose level is now usual."""
         fit = self._fit
         if len(self._levels) < _MIN_DAYS or np.ptp(self._levels) < math.log(_MIN_RATIO):
             return None

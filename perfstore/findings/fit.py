@@ -76,14 +76,20 @@ class Fit:
 
     def suspect(self) -> Mask:
         """The long stretch that stands out most. It must not teach what is usual."""
-        found = np.zeros(len(self.at), bool)
-        # If most steps are slow then slow passes for usual, and the first steps look fast.
+        size, found = len(self.at), np.zeros(len(self.at), bool)
+        jitter = spread(np.diff(self.excess)) / math.sqrt(2)
+        # If most steps are slow then slow passes for usual, and the first steps look fast. They
+        # may also be a quiet night, so only a large rise counts against a small share of them.
         before, rise = rises(self.steady, MIN_EARLIER, 3)
-        # The first few steps may be a quiet night, so only a large rise can count against them.
-        rise[rise < np.where(before < len(self.at) / 4, math.log(4), 0.2)] = 0
-        change = int(np.argmax(rise * np.sqrt(before * (len(self.at) - before))))
-        level = median(self.steady[: before[change]]) if rise[change] else 0
-        start, end, _ = best_stretch(np.minimum(self.steady - level, 1)[MIN_EARLIER:] - 0.15)
-        if end - start >= len(self.at) / 100:
-            found[MIN_EARLIER:][start:end] = True
+        rise[rise < np.where(before < size / 4, math.log(4), 0.2)] = 0
+        scores = rise * np.sqrt(before * (size - before) / size)
+        change = int(np.argmax(scores))
+        level = median(self.steady[: before[change]]) if scores[change] > 3 * jitter else 0
+        above, line = np.minimum(self.steady - level, 1 + 2 * jitter)[MIN_EARLIER:], 0.15
+        for _ in range(2):
+            start, end, total = best_stretch(above - line)
+            if end - start < size / 100 or total <= 2 * jitter * math.sqrt(end - start):
+                return found
+            line = max(line, float(above[start:end].mean()) / 3)
+        found[MIN_EARLIER:][start:end] = True
         return found

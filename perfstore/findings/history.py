@@ -57,6 +57,9 @@ class History:
     def time(self, step: float) -> datetime:
         return datetime.fromtimestamp(self.start + int(step) * self.step, UTC)
 
+    def step_at(self, time: datetime) -> int:
+        return int(time.timestamp() - self.start) // self.step
+
     def steps(self, seconds: float) -> int:
         """How many steps last about that long, and at least one."""
         return max(1, round(seconds / self.step))

@@ -54,6 +54,7 @@ class Judgement:
             tuple(unjudged),
             last,
             tuple(upgrade for upgrade in self.upgrades if upgrade[0] >= since),
+            frozenset(name.partition(" ")[2] for name in judged),
         )
 
     def _doubt(
@@ -67,9 +68,9 @@ class Judgement:
         """Why the lack of findings is no all-clear."""
         if self.fault:
             return self.fault
-        if not self.first_record or not self.last_record or self.last_record <= since:
+        if not self.last_record or self.last_record < since:
             return "it has no records in the period"
-        if not judged and not unjudged:
+        if not self.first_record or not (judged or unjudged):
             matching = "no timing in the period matches the filter"
             return matching if filtered else "it has no timings in the period"
         if not judged:

@@ -214,9 +214,8 @@ def as_lead(series: Series, episode: Episode, at: np.ndarray, values: Floats) ->
     within = sum(rank_correlation(values[side], levels[side]) * side.mean() for side in sides)
     in_step = bool(within * math.copysign(1, overall) * math.sqrt(len(at)) > 3)
     figures = float(np.median(before)), float(np.median(after))
-    return Lead(
-        series.metric, series.params, series.unit, *figures, round(overall, 3), in_step, len(at)
-    )
+    params = {name: value for name, value in series.params.items() if name != "lrms"}
+    return Lead(series.metric, params, series.unit, *figures, round(overall, 3), in_step, len(at))
 
 
 def _sides(at: np.ndarray, onset: int) -> Iterator[np.ndarray]:

@@ -165,6 +165,8 @@ class Verdict:
     last_record: datetime | None = None
     #: When the host changed its ARC version, and to which.
     upgrades: tuple[tuple[datetime, str], ...] = ()
+    #: The metrics of the timings that were judged.
+    judged_metrics: frozenset[str] = frozenset()
 
     @property
     def state(self) -> State:

@@ -72,31 +72,37 @@ def subject(finding: Finding) -> str:
 
 def describe(finding: Finding, zone: tzinfo = timezone.utc) -> str:
     """One finding as a sentence that follows its host's name."""
-    name, onset = subject(finding), moment(finding.onset, zone)
+    name, time = subject(finding), when(finding, zone)
     before, after = finding.before or {}, finding.after or {}
-    when = f"since {onset}"
-    if finding.ended:
-        when = f"for {duration(finding.ended - finding.onset)} from {onset}"
     if finding.kind == "silent":
-        return f"the host {'was' if finding.ended else 'has been'} silent {when}."
+        return f"the host {'was' if finding.ended else 'has been'} silent {time}."
     if finding.kind == "stopped":
         had = "had" if finding.ended else "has had"
-        return f"{name} {had} no records {when}, though the host's other records went on."
+        return f"{name} {had} no records {time}, though the host's other records went on."
     if finding.kind == "failing":
         name = _named("transfers", finding.params) if finding.metric == "transferfailed" else name
         share, usual = (readable(round(side["failed"], 3), "ratio") for side in (after, before))
         whole = name if finding.metric == "transferfailed" else f"the runs of {name}"
         failed = "failed" if finding.ended else "have failed"
-        return f"{share} of {whole} {failed} {when} (usually {usual})."
+        return f"{share} of {whole} {failed} {time} (usually {usual})."
     ratio, statistic = finding.ratio or 1, finding.statistic or "p50"
     times = f"{ratio:,.0f} times" if ratio >= 10 else f"{ratio:.1f} times"
     levels = f"{readable(after[statistic], 's')}, usually {readable(before[statistic], 's')}"
     if statistic == "p95":
         name = f"the slow tail (p95) of {name}"
     if finding.kind == "drift":
-        day = f"{finding.onset.astimezone(zone):%-d %b}"
-        return f"{name} has grown slower day by day since about {day}: {times} so far ({levels})."
-    return f"{name} {'was' if finding.ended else 'has been'} {times} slower {when} ({levels})."
+        return f"{name} has grown slower {time}: {times} so far ({levels})."
+    return f"{name} {'was' if finding.ended else 'has been'} {times} slower {time} ({levels})."
+
+
+def when(finding: Finding, zone: tzinfo = timezone.utc) -> str:
+    """`since 28 Dec 06:10 UTC`, or `for 20 min from 28 Dec 06:10 UTC`."""
+    if finding.kind == "drift":
+        return f"day by day since about {finding.onset.astimezone(zone):%-d %b}"
+    onset = moment(finding.onset, zone)
+    if finding.ended:
+        return f"for {duration(finding.ended - finding.onset)} from {onset}"
+    return f"since {onset}"
 
 
 def describe_lead(lead: Lead) -> str:

@@ -74,7 +74,8 @@ def joins(fit: Fit, other: Episode) -> Episode | None:
     if start < MIN_EARLIER or not shift >= math.log(1.25):
         return None
     total, window = running_total(fit.steady[:start]), min(length, start // 4)
-    if shift < 3.5 * spread((total[window:] - total[:-window]) / window):
+    trust = math.sqrt(min(fit.weights[start:end].mean() / fit.weights[:start].mean(), 1))
+    if shift * trust < 3.5 * spread((total[window:] - total[:-window]) / window):
         return None
     own = _edges(fit, start, end, np.ones(len(fit.at), bool))
     if abs(own[0] - start) > max(3, length / 4) or not is_beyond_doubt(fit, start, end, 0.5):
@@ -88,18 +89,22 @@ def _scans(fit: Fit, first: int) -> Iterator[_Scan]:
     sums, weights = running_total(excess * fit.weights), running_total(fit.weights)
     doubted = running_total((~fit.trusted).astype(float))
     earliest = int(np.searchsorted(fit.at, first))
-    scatter, caution = fit.noise, math.sqrt(least_odds(history) / 10)
+    caution = math.sqrt(least_odds(history) / 10)
+    scatter, measured, decay = fit.noise, 1, 0.25
     for length in (length for length in _LENGTHS if length <= size - MIN_EARLIER):
         weight = weights[length:] - weights[:-length]
         means = (sums[length:] - sums[:-length]) / weight
         tried = np.flatnonzero(means > math.log(min(_MIN_RATIOS.values())))
         tried = tried[tried >= max(MIN_EARLIER, earliest - length + 1)]
         heights = means * np.sqrt(np.minimum(weight / (weights[-1] / size * length), 1))
-        # A length that fits into the history only a few times keeps a shorter one's scatter.
         if fit.trusted.sum() >= 8 * length:
             some = slice(None, None, length // 3)
             usual = heights[some][doubted[length:][some] - doubted[:-length][some] <= length / 2]
-            scatter = max(spread(usual), 0.01) if len(usual) else scatter
+            scatter, measured = max(spread(usual), 0.01) if len(usual) else scatter, length
+            decay = float(np.clip(math.log(fit.noise / scatter, length), 0, 0.35))
+        elif length < 288:
+            # The history is too short to show the scatter. It goes on falling as it has so far.
+            scatter, measured = scatter * (measured / length) ** decay, length
         needed = scatter * caution * math.exp(_least(_MIN_SCORES, np.array(length)))
         if not len(tried := tried[heights[tried] >= needed]):
             continue
@@ -138,7 +143,7 @@ def _edges(fit: Fit, start: int, end: int, free: Mask) -> tuple[int, int]:
 
 
 def _gains(fit: Fit, start: int, end: int, base: float = 0) -> Floats:
-    """For each step, the log odds that it is as slow as the stretch, and not at the level `base`."""
+    """For each step, the log odds that it is as slow as the stretch, and not at level `base`."""
     height = float(np.average(fit.steady[start:end], weights=fit.weights[start:end])) - base
     # A timing that is plainly slow has not recovered, even if it was far slower before.
     line = min(max(height, 0.1) / 2, max(math.log(1.75), 2.5 * fit.noise))

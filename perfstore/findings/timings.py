@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from perfstore.findings.arrays import Floats, Ints, median
+from perfstore.findings.arrays import Floats, Ints, median, quantile
 from perfstore.findings.history import History, Series
 
 #: A timing needs records in this many steps to be judged.
@@ -112,9 +112,11 @@ class Timing:
             level = median(logs[: max(len(logs) // 2, _MIN_STEPS_OF_PART)]) if split else 0
             sums[part.at] += part.count * (logs - level)
             weights[part.at] += part.count
-        at = np.flatnonzero(weights)
+        if not len(at := np.flatnonzero(weights)):
+            return Signal(at, sums[at], sums[at])
         # Records of one step are slow together, so many of them count for little more than a few.
-        return Signal(at, sums[at] / weights[at], weights[at] / (weights[at] + 3))
+        counts = np.minimum(weights[at], quantile(weights[at], 0.9))
+        return Signal(at, sums[at] / weights[at], counts / (counts + 8))
 
 
 def timings(history: History) -> list[Timing]:
@@ -134,7 +136,7 @@ def whole(history: History, system: str, metric: str, parts: Sequence[Series]) -
 
 
 def _positive(series: Series, statistic: str = "p50") -> Floats:
-    """Job stages are rounded to the second, and ARC's scripts to the millisecond. 0 s is half that."""
+    """Job stages have whole seconds, and ARC's scripts milliseconds. 0 counts as half of one."""
     values: Floats = getattr(series, statistic)
     least = values[values > 0].min(initial=1 if series.metric == "jobstage" else 0.001) / 2
     return np.clip(values, max(least, 1e-30), 1e30)

@@ -11,7 +11,8 @@ from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record
 from perfstore.client._warnings import LEFT_OUT_HEADER, WARNINGS_HEADER, sentences_header
 from perfstore.condition import Condition
-from perfstore.findings import explain
+from perfstore.findings.explanation import explain
+from perfstore.findings.service import Findings
 from perfstore.index import Selection
 from perfstore.rollups import Curve, Version
 from perfstore.store import Store
@@ -70,7 +71,7 @@ class View:
     def explain(
         self, selection: Selection, host: str | None, metric: str | None
     ) -> Generator[Row, None, None]:
-        return explain(self, selection, host, metric)
+        return explain(Findings(self._store), self._narrowed(selection), host, metric)
 
     def hosts(self) -> list[dict[str, Any]]:
         return [row for row in self._store.hosts() if self.sees(row["host"])]

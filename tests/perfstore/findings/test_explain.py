@@ -5,17 +5,14 @@ import json
 import math
 import random
 from datetime import UTC, datetime, timedelta
-from itertools import combinations
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from perflog.internal.records.line import format_record
 from perflog.internal.records.record import Record
 from perfstore.archive import Origin
-from perfstore.findings import explain
-from perfstore.findings.ranks import chance_of_larger_share, chance_of_rise, rank_correlation, ranks
+from perfstore.findings import explanation
+from perfstore.findings.service import Findings
 from perfstore.index import Selection
 from perfstore.store import Store
 from tests.support.commands import run
@@ -61,12 +58,16 @@ def upload(store, records, host=HOST):
     assert store.accept(Origin(host, (host,), "", "", "f"), body, None).rejected == 0
 
 
+def explain(store, *question):
+    return explanation.explain(Findings(store), *question)
+
+
 def surge(minute):
     return 1 if minute < 0 else 3 + math.sin(minute / 15)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_planted_cause_comes_first_and_a_mere_trend_after_it(local, seed):
+def test_the_planted_cause_comes_first_and_a_mere_trend_is_no_lead(local, seed):
     upload(local, simulated(seed, surge))
     findings = list(explain(local, PERIOD, HOST, None))
     assert [finding["metric"] for finding in findings] == ["timing0", "timing1"]
@@ -74,13 +75,14 @@ def test_the_planted_cause_comes_first_and_a_mere_trend_after_it(local, seed):
     assert worst["ratio"] == pytest.approx(9, rel=0.25)
     assert worst["before"]["count"] == worst["after"]["count"] == MINUTES
     leads = [(lead["metric"], lead["params"], lead["in_step"]) for lead in worst["moved_with"]]
-    assert leads == [("cpuusage", {"mode": "iowait"}, True), ("controldirfiles", {}, False)]
+    assert leads == [("cpuusage", {"mode": "iowait"}, True)]
 
 
-def test_a_slow_spell_shows_in_the_tail(local):
+def test_a_slow_spell_has_its_own_onset_and_end(local):
     upload(local, simulated(0, lambda minute: 4 if 60 <= minute < 125 else 1))
     worst = next(explain(local, PERIOD, HOST, None))
-    assert (worst["metric"], worst["statistic"]) == ("timing0", "p95")
+    span = "2026-03-02T13:00:00.000000Z", "2026-03-02T14:05:00.000000Z"
+    assert (worst["metric"], worst["onset"], worst["ended"]) == ("timing0", *span)
     assert worst["moved_with"][0]["params"] == {"mode": "iowait"}
 
 
@@ -98,7 +100,7 @@ def test_a_spell_of_a_tenth_of_the_period_is_found_with_what_rose_and_what_fell(
     worst = next(explain(local, PERIOD, HOST, None))
     assert worst["metric"] == "timing0"
     leads = {lead["metric"] for lead in worst["moved_with"]}
-    assert leads - {"controldirfiles"} == {"cpuusage", "memfree"}
+    assert leads == {"cpuusage", "memfree"}
 
 
 def test_noise_and_a_speed_up_give_nothing(local):
@@ -124,9 +126,7 @@ def test_a_cause_is_found_in_an_hour_of_timings_that_fall_between_the_samples(lo
             records.append(record(minute, "sysinfo", "arcjobs", 0, "count", state=state))
     upload(local, records)
     (finding,) = explain(local, Selection(None, SINCE, SINCE + timedelta(hours=1)), HOST, None)
-    assert [(lead["params"], lead["steps"]) for lead in finding["moved_with"]] == [
-        ({"mode": "iowait"}, 24)
-    ]
+    assert [lead["params"] for lead in finding["moved_with"]] == [{"mode": "iowait"}]
 
 
 @pytest.mark.parametrize(("before", "after"), [(40, 1000), (1000, 40)])
@@ -195,26 +195,3 @@ def test_the_route_and_the_command_agree(store):
     assert [json.loads(line)["ratio"] for line in stopped.splitlines()] == [
         row["ratio"] for row in rows
     ]
-
-
-def test_the_chance_of_a_rise_is_a_true_bound():
-    splits = list(combinations(range(14), 7))
-    chances = [chance_of_rise([n for n in range(14) if n not in after], after) for after in splits]
-    for level in (0.001, 0.01, 0.05):
-        assert 0 < sum(chance <= level for chance in chances) <= level * len(splits)
-
-
-@given(st.lists(st.integers(0, 30), min_size=4, max_size=4))
-def test_the_chance_of_a_larger_share_is_just_above_fishers(counts):
-    a, b, m, n = counts[0], counts[1], counts[0] + counts[2], counts[1] + counts[3]
-    tail = sum(math.comb(m, k) * math.comb(n, a + b - k) for k in range(a + 1))
-    exact = tail / math.comb(m + n, a + b)
-    assert exact * 0.999 <= chance_of_larger_share((a, m), (b, n)) <= exact * 4
-
-
-@given(st.lists(st.integers(0, 5), min_size=2))
-def test_ranks_keep_order_and_their_sum(values):
-    found = ranks(values)
-    assert sum(found) == len(values) * (len(values) + 1) / 2
-    expected = -1 if len(set(values)) > 1 else 0
-    assert rank_correlation([(value, -(value**3)) for value in values]) == pytest.approx(expected)

@@ -1,0 +1,90 @@
+"""Reads one host's history from the store's roll-ups."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+
+from perflog.internal.query.filter import And, Filter, Not, Or
+from perfstore.findings.busyness import BUSYNESS
+from perfstore.findings.history import HOUR, MINUTE, History, Series, Upgrade
+from perfstore.findings.scope import is_
+from perfstore.index import Selection
+from perfstore.rollups import HOLDING, Curve
+from perfstore.store import Store
+
+STEP = 5 * MINUTE
+#: A host whose records span less than the key is read in shorter steps, to have enough of them.
+_SHORT_STEPS = {10 * MINUTE: 5, HOUR: 15, 4 * HOUR: MINUTE}
+
+_JUDGED = Or((is_("unit", "s"), is_("metric", "transferfailed")))
+_ALWAYS_READ = Or((_JUDGED, is_("metric", "dtrthroughput", *BUSYNESS)))
+_SAMPLES = And(
+    (Not(is_("system", "jobmon")), Or((Not(is_("unit", "s")), is_("system", "sysinfo"))))
+)
+
+
+def read_history(
+    store: Store, host: str, since: datetime, until: datetime, where: Filter | None
+) -> History | None:
+    """The whole steps up to `until`, or `None` if they hold no record."""
+
+    def curves(wanted: Filter, step: int) -> list[Curve]:
+        selection = Selection(wanted, since, _time(until.timestamp() // step * step), [host])
+        return store.curves(selection, ("system", "metric", *HOLDING), timedelta(seconds=step))
+
+    step, found = STEP, curves(_ALWAYS_READ, STEP)
+    if not found:
+        return None
+    first, last = _span(found)
+    if shorter := next((short for span, short in _SHORT_STEPS.items() if last - first < span), 0):
+        since = _time(first)
+        # The raw records may have expired, and then the roll-ups' steps are all there is.
+        if finer := curves(_ALWAYS_READ, shorter):
+            step, found = shorter, finer
+            first, last = _span(found)
+    size = (last - first) // step + 1
+
+    def on_grid(some: Sequence[Curve]) -> list[Series]:
+        return [series for each in some if len((series := _series(each, first, step, size)).at)]
+
+    series = on_grid(found)
+    upgrades = [
+        Upgrade(at, *(each.name.removeprefix("ARC ") for each in (old, new)))
+        for old, new in pairwise(store.versions([host]).get(host, ()))
+        if 0 <= (at := int(new.since.timestamp() - first) // step) < size
+    ]
+    return History(
+        host,
+        first,
+        step,
+        size,
+        series,
+        on_grid(curves(And((_JUDGED, where)), step)) if where else series,
+        cache(lambda: on_grid(curves(_SAMPLES, step))),
+        upgrades,
+    )
+
+
+def _time(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def _span(curves: Sequence[Curve]) -> tuple[int, int]:
+    """The times of the first step and the last."""
+    first = min(int(curve.time[0]) for curve in curves)
+    return first, max(int(curve.time[-1]) for curve in curves)
+
+
+def _series(curve: Curve, start: int, step: int, size: int) -> Series:
+    params = {name: label for name, label in curve.labels.items() if label is not None}
+    at = (curve.time - start) // step
+    kept = slice(*np.searchsorted(at, (0, size)))
+    # Absurd values are cut to a size that no sum of them can overflow.
+    p50, p95 = (np.clip(np.nan_to_num(each[kept]), -1e30, 1e30) for each in (curve.p50, curve.p95))
+    names = params.pop("system"), params.pop("metric"), curve.unit
+    return Series(*names, params, at[kept], curve.count[kept].astype(np.float64), p50, p95)
