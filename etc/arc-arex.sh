@@ -8,6 +8,8 @@
 #   PERFLOG_BATCH_SCRIPTS=no    the submit, cancel and scan scripts
 #   PERFLOG_INFOSYS=no          the information provider
 #
+# PERFLOG_INFOSYS_SLOWEST says how many of the provider's slowest jobs and files to record, or "all".
+#
 # ARC's validator rejects the settings of ARC's own writers in arc.conf. But A-REX runs on an
 # expanded copy of arc.conf, so this file adds them to the copy, after validation.
 
@@ -61,7 +63,8 @@ _perflog_hook() {
     mirror=/var/spool/arc-perflog/$name channel=/run/arc-perflog/$name
     if ! /usr/bin/perl "$_perflog_etc/arex-hooks/install.pl" --arc "$ARC_LOCATION" \
         --config "$ARC_RUNTIME_CONFIG" --user "${USERNAME:-root}" --perflogdir "$1" \
-        --mirror "$mirror" --channel "$channel" --scripts "$2" --provider "$3" --trial-uid 65534
+        --mirror "$mirror" --channel "$channel" --scripts "$2" --provider "$3" \
+        --slowest "${PERFLOG_INFOSYS_SLOWEST-}" --trial-uid 65534
     then
         echo "arc-perflog: A-REX starts without the hooks for its scripts and its provider" >&2
         return

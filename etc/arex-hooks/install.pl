@@ -38,7 +38,7 @@ my %SYSTEM_CALLS = (
 
 $SIG{__DIE__} = sub { die "arc-perflog: $_[0]" };
 my @OPTIONS = qw(arc config user trial-uid perflogdir mirror channel scripts provider);
-GetOptions(\my %option, map {"$_=s"} @OPTIONS) or exit 2;
+GetOptions(\my %option, 'slowest:s', map {"$_=s"} @OPTIONS) or exit 2;
 my ($mirror, $channel) = @option{qw(mirror channel)};
 my ($source, $hooks) = (dirname($0), "$mirror/perflog");
 # An A-REX that is restarted by one of its own helpers inherits the mirror as ARC_LOCATION.
@@ -101,7 +101,7 @@ sub script_hooks {
 # Returns the file that stands in for ARC's information provider, by name.
 sub provider_hook {
     my $modules = "$source/../perl";
-    return if $option{provider} eq 'no' || !-d $modules;
+    return if $option{provider} eq 'no';
     my $copy = sub {
         my $target = "$hooks/perl" . substr($_, length $modules);
         -d $_ ? make_path($target) : put_file($target, slurp($_));
@@ -111,6 +111,7 @@ sub provider_hook {
     my @command = (
         '/usr/bin/env', "ARC_LOCATION=$arc", "PERFLOG_INFOSYS_DIR=$option{perflogdir}",
         'PERFLOG_INFOSYS_HOST=' . ($common{hostname} // ''),
+        'PERFLOG_INFOSYS_SLOWEST=' . ($option{slowest} // ''),
         '/usr/bin/perl', "-I$hooks/perl", '-MPerflog::Provider', "$arc/share/arc/CEinfo.pl",
     );
     return ('CEinfo.pl' => "#!/bin/sh\nexec @{[ map { shell_quote($_) } @command ]} \"\$@\"\n");

@@ -34,6 +34,17 @@ def test_a_command_is_missing_for_just_as_long_as_the_real_one(hooks):
     assert subprocess.check_output([hooks.timed_bin / "sacct"]) == b"installed later\n"
 
 
+@pytest.mark.parametrize("slowest", ["", "all"])
+def test_the_provider_is_given_its_settings_and_arcs_own_location(hooks, slowest):
+    shown = 'print "@ENV{qw(ARC_LOCATION PERFLOG_INFOSYS_DIR PERFLOG_INFOSYS_SLOWEST)} @ARGV"'
+    (hooks.arc / "share/arc/CEinfo.pl").write_text(shown)
+    package = shutil.copytree(ROOT / "etc", hooks.home / "package")
+    (package / "perl/Perflog/Provider.pm").write_text("1;")  # The real one deletes its settings.
+    hooks.install(package, provider="yes", slowest=slowest)
+    output = subprocess.check_output([hooks.mirror / "share/arc/CEinfo.pl", "a b"], text=True)
+    assert output == f"{hooks.arc} {hooks.perf} {slowest} a b"
+
+
 def run_scanner(hooks, shell, body, common=""):
     """Run `body` after the start that all of ARC's scanners have."""
     (hooks.arc / "share/arc/scan_common.sh").write_text(common)

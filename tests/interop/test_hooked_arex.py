@@ -27,8 +27,9 @@ def test_jobs_run_and_are_timed_after_the_package_is_removed(sandbox):
     assert (ce.output(jobid), ce.control_file(jobid, "failed")) == ("done\n", None)
     # A-REX holds the channel open for reading, and must not hand that to the job's user.
     assert "arc-perflog" not in sandbox.path("/dev/shm/descriptors").read_text()
-    silent = sandbox.run(sandbox.python, "-c", _SILENT_WRITERS).stdout.splitlines()
-    assert [line for line in silent if line and not line.startswith("information system")] == []
+    assert sandbox.run(sandbox.python, "-c", _SILENT_WRITERS).stdout.strip() == ""
+    sandbox.shell(f"rm {PERFLOGDIR}/infosys.perflog")
+    sandbox.wait_until(f"test -s {PERFLOGDIR}/infosys.perflog", "the provider's next run")
 
     ce.run("systemdata")
     written = records(sandbox.path(f"{PERFLOGDIR}/backends.perflog"))

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from systemdata.arc_writers import arc_writers
-from tests.support.commands import ROOT, wait_for
+from tests.support.commands import wait_for
 from tests.support.hooks import Hooks
 from tests.systemdata.sampling import configure, script
 
@@ -37,9 +37,7 @@ class StandIn:
     def start(self, directory="perf", scripts="yes", provider="yes", release="this"):
         environ, settings = {}, f"[common/perflog]\nperflogdir={self.home / directory}\n"
         if release == "this":
-            package = shutil.copytree(ROOT / "etc", self.home / "etc")
-            (package / "perl").mkdir(exist_ok=True)
-            self.hooks.install(package, scripts=scripts, provider=provider)
+            self.hooks.install(scripts=scripts, provider=provider)
             environ["ARC_LOCATION"] = self.hooks.mirror
             settings += "[custom:perflog-origin]\n"
             settings += f"perflog_batch_scripts={scripts}\nperflog_infosys={provider}\n"
