@@ -1,4 +1,4 @@
-"""`GET /v1/records`, `summary`, `explain`, `export`, `hosts` and `rejected`."""
+"""`GET /v1/records`, `summary`, `export`, `hosts` and `rejected`."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _EXTENSIONS = {"json": "jsonl", "csv": "csv", "parquet": "parquet"}
 
 
 def add_routes(app: web.Application) -> None:
-    for handler in (records, summary, explain, export, hosts, rejected):
+    for handler in (records, summary, export, hosts, rejected):
         app.router.add_get(f"/v1/{handler.__name__}", handler, allow_head=False)
 
 
@@ -42,15 +42,6 @@ async def summary(request: web.Request) -> web.StreamResponse:
     approximate = choice(request, "percentiles", ("exact", "approximate")) == "approximate"
     rows = partial(summary_rows, view, selection(request), by, step, approximate)
     return await reply(request, format, lambda: row_chunks(rows(), format))
-
-
-async def explain(request: web.Request) -> web.StreamResponse:
-    view = access.view(request)
-    format, selected = format_of(request, (*SELECTION, "host", "metric")), selection(request)
-    host, metric = (parameter(request, name, str) for name in ("host", "metric"))
-    return await reply(
-        request, format, lambda: row_chunks(view.explain(selected, host, metric), format)
-    )
 
 
 async def export(request: web.Request) -> web.StreamResponse:

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from perflog.internal.protocol import HOST_HEADER
 from perfstore.http.errors import Refusal
-from perfstore.http.keys import STORE, TRUST
+from perfstore.http.keys import FINDINGS, STORE, TRUST
 from perfstore.http.view import View
 from perfstore.trust.policy import Caller, Peer, Untrusted
 
@@ -71,10 +71,9 @@ def require_reader(request: web.Request) -> Caller:
 def view(request: web.Request) -> View:
     """The store as the caller may see it: all for a reader, and its own names for a host."""
     found = caller(request)
-    if found.is_reader or found.name is None:
+    if found.name is None:
         require_reader(request)
-        return View(request.app[STORE])
-    return View(request.app[STORE], found.names)
+    return View(request.app[STORE], None if found.is_reader else found.names, request.app[FINDINGS])
 
 
 def require_host(request: web.Request) -> Host:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Generator, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -11,7 +11,8 @@ from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record
 from perfstore.client._warnings import LEFT_OUT_HEADER, WARNINGS_HEADER, sentences_header
 from perfstore.condition import Condition
-from perfstore.findings.explanation import explain
+from perfstore.findings import Report
+from perfstore.findings.explanation import explain, untold
 from perfstore.findings.service import Findings
 from perfstore.index import Selection
 from perfstore.rollups import Curve, Version
@@ -25,8 +26,10 @@ class View:
     kind of query gets a method that passes its selection through `_narrowed`.
     """
 
-    def __init__(self, store: Store, names: Collection[str] | None = None) -> None:
-        self._store = store
+    def __init__(
+        self, store: Store, names: Collection[str] | None = None, findings: Findings | None = None
+    ) -> None:
+        self._store, self._findings = store, findings or Findings(store)
         self.names = None if names is None else tuple(sorted(names))
         #: Where large temporary files go: /tmp is often memory.
         self.scratch = store.data
@@ -68,10 +71,16 @@ class View:
             headers[LEFT_OUT_HEADER] = str(sum(condition.left_out.values()))
         return headers
 
+    def report(self, selection: Selection, host: str | None = None) -> Report:
+        return self._findings.report(self._narrowed(selection), host)
+
     def explain(
         self, selection: Selection, host: str | None, metric: str | None
     ) -> Generator[Row, None, None]:
-        return explain(Findings(self._store), self._narrowed(selection), host, metric)
+        return explain(self._findings, self._narrowed(selection), host, metric)
+
+    def untold(self, selection: Selection, host: str, metric: str | None) -> Mapping[str, str]:
+        return untold(self._findings, self._narrowed(selection), host, metric)
 
     def hosts(self) -> list[dict[str, Any]]:
         return [row for row in self._store.hosts() if self.sees(row["host"])]

@@ -31,6 +31,7 @@ QUESTIONS = [
     {"where": "metric = dtrthroughput"},
     {"where": "jobid = rivals"},
     {"by": "host,version,command", "step": "1h"},
+    {"by": "host,version,command", "percentiles": "approximate"},
     {"since": "7d", "format": "csv"},
 ]
 READERS_ONLY = {"/metrics", "/v1/fetch", "/v1/watch"}
@@ -119,9 +120,11 @@ def test_another_sites_upload_changes_no_answer(answers):
 def test_the_same_questions_show_a_reader_the_other_site(answers):
     telling = {reply.request.path_url.split("?")[0] for reply in answers[1] if SECRET in reply.text}
     assert telling >= {"/", "/host", "/job", "/v1/records", "/v1/hosts", "/v1/rejected"}
+    assert telling >= {"/v1/findings", "/v1/explain", "/metrics/store"}
 
 
 def test_a_site_gets_its_own_data_but_nothing_live(answers):
     served = {path for (path, _), _, after in answers[0] if after.ok and OWN in after.text}
     assert served >= {"/", "/host", "/metric", "/job", "/v1/records", "/v1/summary", "/v1/hosts"}
+    assert served >= {"/v1/explain", "/v1/rejected", "/metrics/store"}
     assert {a.status_code for (path, _), _, a in answers[0] if path in READERS_ONLY} == {403}

@@ -1,0 +1,136 @@
+"""`GET /metrics/store`: findings, uploads and main timings, for Prometheus.
+
+Hosts choose their metrics' names, so each host gets a bounded number of series with short labels.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from aiohttp import web
+
+from perflog.internal.errors import TryLaterError
+from perflog.internal.query.filter import And, Not
+from perflog.internal.query.summary import Row
+from perflog.internal.records.metrics import find_metric
+from perflog.internal.records.record import parse_time
+from perfstore.findings import Finding
+from perfstore.findings.scope import TIMINGS, is_
+from perfstore.http import access, lanes
+from perfstore.http.errors import Refusal
+from perfstore.http.prometheus import CONTENT_TYPE, Series, family, scrape_time
+from perfstore.http.view import View
+from perfstore.index import Selection
+
+MAX_FINDINGS = MAX_TIMINGS = 20
+_MAX_LABEL = 80
+_RECENT = timedelta(hours=1)
+
+#: A metric's name, its meaning and its series.
+_Families = Iterator[tuple[str, str, list[Series]]]
+
+
+def add_routes(app: web.Application) -> None:
+    app.router.add_get("/metrics/store", _scrape)
+
+
+async def _scrape(request: web.Request) -> web.Response:
+    view, text, is_complete = access.view(request), "", False
+    # Prometheus throws away a late answer whole, so it gets what is known by then.
+    with suppress(TimeoutError, TryLaterError, Refusal):
+        async with asyncio.timeout(scrape_time(request)):
+            for part in (_uploads, _findings, _timings):
+                text += await lanes.run(request, partial(_written, part, view))
+            is_complete = True
+    meaning = "Whether this scrape has everything: 0 if the store was too slow or busy."
+    text += "".join(family("perflog_scrape_complete", meaning, [({}, int(is_complete))]))
+    return web.Response(body=text.encode(), headers={"Content-Type": CONTENT_TYPE})
+
+
+def _written(part: Callable[[View], _Families], view: View) -> str:
+    return "".join(line for each in part(view) for line in family(*each))
+
+
+def _uploads(view: View) -> _Families:
+    hosts, condition = view.hosts(), view.condition()
+    for field, meaning in (
+        ("last_upload", "When the host last uploaded."),
+        ("last_record", "The time of the host's newest record."),
+    ):
+        times = {row["host"]: parse_time(row[field]).timestamp() for row in hosts if row[field]}
+        yield f"perflog_{field}_timestamp_seconds", meaning, _by_host(times)
+    meaning = "Records that answers lack, because their segments are damaged."
+    yield "perflog_left_out_records", meaning, _by_host(condition.left_out)
+    meaning = "Records that pages and findings lack, because the host has too many series."
+    yield "perflog_over_series_limit_records", meaning, _by_host(condition.crowded)
+
+
+def _findings(view: View) -> _Families:
+    verdicts = view.report(Selection()).verdicts
+    judged = {verdict.host: int(verdict.reason is None) for verdict in verdicts}
+    yield "perflog_host_judged", "0 if the host has too little data to be judged.", _by_host(judged)
+    # Of findings that differ only in their parameters, the first is the worst.
+    worst: dict[tuple[object, ...], Finding] = {}
+    for verdict in verdicts:
+        for finding in [each for each in verdict.findings if each.lasting][:MAX_FINDINGS]:
+            worst.setdefault(tuple(_labels(finding).values()), finding)
+    found = [(_labels(finding), finding) for finding in worst.values()]
+    yield "perflog_finding", "1 while the finding lasts.", [(labels, 1) for labels, _ in found]
+    ratios = [(labels, each.ratio) for labels, each in found if each.ratio is not None]
+    yield "perflog_finding_ratio", "How many times the usual level it is.", list(ratios)
+    onsets = [(labels, each.onset.timestamp()) for labels, each in found]
+    yield "perflog_finding_onset_timestamp_seconds", "When the finding began.", list(onsets)
+    details = [(labels | _details(each), 1) for labels, each in found]
+    yield "perflog_finding_info", "What holds the finding, and its likeliest lead.", list(details)
+
+
+def _labels(finding: Finding) -> dict[str, str]:
+    names = {"system": finding.system or "", "metric": finding.metric or ""}
+    return {"host": finding.host, "kind": finding.kind, **_short(names)}
+
+
+def _details(finding: Finding) -> dict[str, str]:
+    params = " ".join(f"{name}={value}" for name, value in finding.params.items())
+    leads = [" ".join((lead.metric, *lead.params.values())) for lead in finding.moved_with]
+    return _short({"params": params, "lead": leads[0] if leads else ""})
+
+
+def _timings(view: View) -> _Families:
+    now = datetime.now(UTC)
+    # A job's stages are too unlike each other to share one median.
+    recent = Selection(And((TIMINGS, Not(is_("metric", "jobstage")))), now - _RECENT, now)
+    hosts: dict[str, list[Row]] = defaultdict(list)
+    for row in view.rollup(recent, ("host", "system", "metric")):
+        hosts[row["host"]].append(row)
+    main = [
+        ({"host": host, **_short({name: row[name] for name in ("system", "metric")})}, row)
+        for host, rows in hosts.items()
+        for row in heapq.nlargest(MAX_TIMINGS, rows, key=_importance)
+    ]
+    levels: list[Series] = [
+        (labels | {"statistic": statistic}, row[statistic])
+        for labels, row in main
+        for statistic in ("p50", "p95")
+        if row[statistic] is not None
+    ]
+    yield "perflog_timing_seconds", "A timing over the last hour.", levels
+    counts: list[Series] = [(labels, row["count"]) for labels, row in main]
+    yield "perflog_timing_records", "How many records that timing has in the last hour.", counts
+
+
+def _importance(row: Row) -> tuple[bool, int]:
+    return find_metric(row["metric"]) is not None, row["count"]
+
+
+def _short(labels: Mapping[str, str]) -> dict[str, str]:
+    return {name: text[:_MAX_LABEL] for name, text in labels.items()}
+
+
+def _by_host(values: Mapping[str, float]) -> list[Series]:
+    return [({"host": host}, value) for host, value in values.items()]
