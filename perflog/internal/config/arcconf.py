@@ -6,6 +6,7 @@ import errno
 import os
 import re
 import stat
+from itertools import chain
 from pathlib import Path
 
 OWN_BLOCK = "custom:perflog"
@@ -98,15 +99,18 @@ def _unquote(value: str) -> str:
     return value[1:-1].strip() if quoted else value
 
 
-def _drop_ins(directory: Path) -> list[Path]:
+def _drop_ins(directory: Path, *above: Path) -> list[Path]:
     """The `*.conf` files of a directory, and then of those under it. Links are followed."""
+    for parent in filter(directory.samefile, above):
+        raise OSError(errno.ELOOP, "a link leads back to this directory; remove it", str(parent))
     try:
         with os.scandir(directory) as listing:
             entries = sorted((entry.is_dir(), Path(entry)) for entry in listing)
     except (FileNotFoundError, NotADirectoryError, PermissionError):
         return []
     files = [path for is_dir, path in entries if not is_dir and path.name.endswith(".conf")]
-    return files + [file for is_dir, path in entries if is_dir for file in _drop_ins(path)]
+    below = [_drop_ins(path, directory, *above) for is_dir, path in entries if is_dir]
+    return [*files, *chain.from_iterable(below)]
 
 
 def _read_regular(path: Path) -> bytes:

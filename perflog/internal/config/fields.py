@@ -64,14 +64,21 @@ def _interpret(
         # ARC 6 and 7 tell their own writers the directory in a block of its own.
         extra = ["common/perflog"] if option == "perflogdir" else []
         values = arc.values(option, OWN_BLOCK, *extra, "common")
+        parsed = []
         try:
-            if values and name == "jobmon_dirs":
-                settings[name] = tuple(map(parse, values))
-            elif values:
-                settings[name] = parse(values[-1])
+            for text in values if name == "jobmon_dirs" else values[-1:]:
+                parsed.append(parse(text))
         except UsageError as error:
-            problems.append(f"{path}: {option} = {values[-1]}: {error}")
+            problems.append(f"{path}: {option}{_shown(option, text)}: {error}")
+        if parsed:
+            settings[name] = tuple(parsed) if name == "jobmon_dirs" else parsed[0]
     return {**settings, "arc": arc, "problems": tuple(problems)}
+
+
+def _shown(option: str, text: str) -> str:
+    """A bad value, for a message, unless it may hold a password or a token."""
+    secret = option == "perflog_proxy" or (option == "perflog_url" and re.search("[@?#]", text))
+    return "" if secret else f" = {text[:200]}"
 
 
 def _arc_settings(arc: ArcConf, environ: Mapping[str, str]) -> dict[str, Any]:
@@ -126,8 +133,10 @@ def _matching(pattern: str, form: str, convert: Parser = str) -> Parser:
 def _path(text: str) -> Path:
     if "\0" in text:
         raise UsageError("a path cannot hold a NUL")
+    if not text.startswith("/"):  # Cron, A-REX and a shell would each find another place.
+        raise UsageError("must be an absolute path")
     # The bytes in the file name the path, whatever the locale.
-    return Path(os.path.abspath(os.fsdecode(text.encode(errors="surrogateescape"))))
+    return Path(os.path.normpath(os.fsdecode(text.encode(errors="surrogateescape"))))
 
 
 def parse_size(text: str) -> int:

@@ -29,7 +29,7 @@ class Config:
     key: Path = Path("/etc/grid-security/hostkey.pem")
     cert_dir: Path = Path("/etc/grid-security/certificates")
     group: str | None = None
-    proxy: str | None = None
+    proxy: str | None = field(default=None, repr=False)  # It may hold a password.
     keep_days: float = 14
     max_size: int = 2**30
     #: An IANA name; `None` is the host's zone.

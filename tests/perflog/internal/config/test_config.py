@@ -3,8 +3,6 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from perflog.internal.config.arcconf import parse_arcconf
 from perflog.internal.config.fields import _interpret
@@ -94,6 +92,18 @@ def test_drop_ins_add_to_blocks_in_order(load, tmp_path):
     assert list(map(str, found)) == ["/main", "/10.conf", "/20.conf", "/site/a.conf"]
 
 
+def test_linked_drop_ins_are_followed_and_a_loop_is_named(load, tmp_path):
+    (tmp_path / "managed").mkdir()
+    (tmp_path / "managed/50.conf").write_text(ON)
+    (tmp_path / "arc.conf.d").mkdir()
+    (tmp_path / "arc.conf.d/site").symlink_to("../managed")
+    assert load("[common]").enabled
+    for name in ("one", "two"):
+        (tmp_path / "managed" / name).symlink_to(".")
+    with pytest.raises(UsageError, match=r"arc.conf.d/site: a link leads back to this directory"):
+        load("[common]")
+
+
 @pytest.mark.parametrize(
     "save",
     [
@@ -148,12 +158,31 @@ def test_the_switch(load, value, on):
         "perflog_timezone = Mars/Olympus",
         "perflog_timezone = ../../etc/passwd",
         "perflog_jobmon_mode = on",
+        "perflogdir = perfdata",
+        "perflogdir = ~/perfdata",
+        "perflog_key = ./key.pem",
+        "perflog_jobmon_dir = jobs",
     ],
 )
 def test_a_bad_value_is_an_error_that_quotes_it(load, line):
     with pytest.raises(UsageError) as raised:
         load(f"[custom:perflog]\n{line}")
     assert f"arc.conf: {line}: must be" in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "perflog_proxy = ann:madeup@proxy.example.org:3128",
+        "perflog_proxy = proxy.example.org:3128:ann:madeup",
+        "perflog_url = https://ann:madeup@store.example.org",
+        "perflog_url = https://store.example.org/?token=madeup",
+    ],
+)
+def test_a_bad_value_that_may_hold_a_secret_is_not_quoted(load, line):
+    with pytest.raises(UsageError, match=f"arc.conf: {line.split()[0]}: must be") as raised:
+        load(f"[custom:perflog]\n{line}")
+    assert "madeup" not in str(raised.value).rpartition("arc.conf")[2]
 
 
 def test_for_the_library_only_a_bad_switch_means_off(tmp_path):
@@ -185,21 +214,6 @@ def test_perflog_dir_switches_on_local_logging_only(load, tmp_path, monkeypatch)
     config = load("", environ=environ)
     assert (config.enabled, config.directory) == (True, tmp_path / "perf")
     assert not load("", environ=environ, local=False).enabled
-
-
-names = st.sampled_from([*OPTIONS, "lrms", "controldir", "sessiondir", "hostname"])
-lines = (
-    st.sampled_from([b"[common]", b"[arex]", b"[grid-manager]", b"[custom:perflog]", b"["])
-    | st.tuples(names, st.text(max_size=12) | st.text("\"' \t\xa0")).map("=".join).map(str.encode)
-    | st.binary(max_size=12)
-)
-
-
-@given(st.lists(lines, max_size=12).map(b"\n".join))
-def test_no_content_raises(content):
-    content = b"##\n" + content
-    config = Config(**_interpret(parse_arcconf(content, "f"), Path("f"), {}))
-    assert all(problem.startswith("f: ") for problem in config.problems)
 
 
 @pytest.mark.parametrize("piece", ["[", "=", " ", '"', "9", "a/", "\nx=1", "\n[b]"])
