@@ -13,6 +13,7 @@ from __future__ import annotations
 TYPE_CHECKING = False  # Importing `typing` would take longer than all the rest of this module.
 if TYPE_CHECKING:
     from perflog import arex, backends, data, infosys, jobmon, stats
+    from perflog.internal.errors import PerflogError
     from perflog.internal.reading.stream import read
     from perflog.internal.records.record import Record
     from perflog.internal.writing.logger import Logger, get_logger
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Logger",
+    "PerflogError",
     "Record",
     "Timer",
     "arex",
@@ -34,6 +36,7 @@ __all__ = [
 
 _HOMES = {
     "Logger": "internal.writing.logger",
+    "PerflogError": "internal.errors",
     "Record": "internal.records.record",
     "Timer": "internal.writing.timer",
     "get_logger": "internal.writing.logger",
