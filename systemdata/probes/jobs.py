@@ -18,6 +18,7 @@ from urllib.parse import unquote
 from perflog.internal.config.load import Config
 from perflog.internal.jobfiles import files, records, toml
 from perflog.internal.jobfiles.records import Fact
+from systemdata.counters import uptime
 from systemdata.probe import Context, NoDataError, Probe, ProbeError, Value
 
 METRICS = ("jobconfig", "jobprogress", "jobenv", "jobstall", "jobfinished", "jobblob", "joberror")
@@ -94,14 +95,19 @@ def _opened(path: Path) -> Iterator[int]:
 class _Reader:
     """One pass over one directory.
 
-    The state has three items for each file: its digest, when that last changed, and the file's
-    modification time when it was last read.
+    The state has four items for each file: its digest; when that last changed; the file's
+    modification time when it was last read; and the wall clock and the uptime when the change was
+    seen. Time since then is measured by the uptime, so that a step of the clock ends no job.
     """
 
     def __init__(self, directory: int, context: Context) -> None:
         self._directory = directory
         self._context = context
         self._known = context.state
+        self._now = [time.time(), uptime()]
+        for known in self._known.values():
+            if len(known) < 4:  # An earlier release wrote it.
+                known.append(self._now)
         self._bytes_read: Counter[int] = Counter()
         blobs = context.config.jobmon_mode == "blob"
         self._convert = (lambda *file: [records.as_blob(*file)]) if blobs else records.as_facts
@@ -160,10 +166,16 @@ class _Reader:
 
     def _is_abandoned(self, job: _Job) -> bool:
         # Only what an earlier run has recorded may go, so `systemdata --print` removes nothing.
-        recorded = all(name in self._known for name in job.names)
-        return (
-            recorded and time.time() - max(map(_modified, job.files.values())) > _ABANDONED_SECONDS
-        )
+        if not all(name in self._known for name in job.names):
+            return False
+        ages = [time.time() - _modified(status) for status in job.files.values()]
+        return min(*ages, *map(self._since_seen, job.names)) > _ABANDONED_SECONDS
+
+    def _since_seen(self, name: str) -> float:
+        """Seconds since this probe saw the file change."""
+        wall, since_boot = self._known[name][3]
+        elapsed: float = uptime() - since_boot
+        return elapsed if elapsed >= 0 else time.time() - float(wall)  # The host has rebooted.
 
     def _changes(self, job: _Job) -> Iterator[Fact]:
         for name, (kind, status) in zip(job.names, job.files.items()):
@@ -177,7 +189,7 @@ class _Reader:
             if self._known.get(name, [None])[0] == digest:
                 self._known[name][2] = _modified(status)
                 continue
-            self._known[name] = [digest, _modified(status), _modified(status)]
+            self._known[name] = [digest, _modified(status), _modified(status), self._now]
             self._bytes_read[job.uid] += len(content)
             if reason:
                 yield Fact("joberror", {**job.params, "kind": kind, "reason": reason})
@@ -185,9 +197,15 @@ class _Reader:
                 yield from self._convert(kind, content, job.params)
 
     def _stall(self, job: _Job) -> Iterator[Fact]:
-        known = self._known.get(f"{job.stem}.progress")
-        if known and "progress" in job.files and stat.S_ISREG(job.files["progress"].st_mode):
-            yield Fact("jobstall", job.params, max(0, time.time() - known[1]), "s")
+        name = f"{job.stem}.progress"
+        if (
+            name in self._known
+            and "progress" in job.files
+            and stat.S_ISREG(job.files["progress"].st_mode)
+        ):
+            _, changed, _, (seen, _) = self._known[name]
+            stall = max(0, seen - changed) + max(0, self._since_seen(name))
+            yield Fact("jobstall", job.params, stall, "s")
 
     def _read(self, name: str, listed: os.stat_result) -> bytes:
         if not stat.S_ISREG(listed.st_mode):

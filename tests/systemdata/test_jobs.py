@@ -1,8 +1,10 @@
 """The job samplers, through the command and the reader."""
 
+import hashlib
 import os
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -197,15 +199,38 @@ def test_runs_that_overlap_record_a_file_once(worker, monkeypatch, first, module
         assert of("jobfinished", records) == records[-1:]
 
 
-def test_a_job_goes_after_seven_still_days_once_it_is_recorded(worker):
+def test_a_job_goes_after_seven_still_days_once_it_is_recorded(worker, monkeypatch):
     for name in ("old.config", "old.lock", "busy.config", "busy.progress"):
         (worker.jobs / name).write_text("a = 1\n")
         if name != "busy.progress":
             os.utime(worker.jobs / name, (0, time.time() - 8 * 86400))
     assert "jobid=old" in run("systemdata", "--config", worker.conf, "--print").stdout
     assert len(of("jobconfig", worker.sample())) == 2
+    later = jobs.uptime() + 8 * 86400
+    monkeypatch.setattr(jobs, "uptime", lambda: later)
     worker.sample()
     assert sorted(os.listdir(worker.jobs)) == ["busy.config", "busy.progress"]
+
+
+@pytest.mark.parametrize("days", [20, -20])
+def test_a_step_of_the_clock_removes_no_job_and_changes_no_stall(worker, monkeypatch, days):
+    (worker.jobs / "7.progress").write_text("a = 1\n")
+    os.utime(worker.jobs / "7.progress", (0, time.time() - 3600))
+    worker.sample()
+    monkeypatch.setattr(jobs, "time", SimpleNamespace(time=lambda: time.time() + days * 86400))
+    for _ in range(2):
+        assert [3600 <= record.value < 4000 for record in worker.sample()] == [True]
+    assert os.listdir(worker.jobs) == ["7.progress"]
+
+
+def test_the_last_releases_state_repeats_no_record(worker):
+    (worker.jobs / "7.progress").write_text("a = 1\n")
+    config = load_config(worker.conf)
+    (probe,) = jobs.probes(config)
+    digest = hashlib.sha256(b"a = 1\n").hexdigest()[:32]
+    state = {"7.progress": [digest, time.time() - 3600, time.time() - 3600]}
+    (stall,) = probe.measure(Context(config, time.monotonic() + 600, state))
+    assert stall.metric == "jobstall" and 3600 <= stall.value < 4000
 
 
 def test_job_files_are_left_alone_by_default(tmp_path):
