@@ -25,13 +25,13 @@
 
 #include "jobmon_files.h"
 
+#include "jobmon_jobid.h"
+
 enum { CONFIG, PROGRESS, ENV, KINDS };
 enum { COMMIT_DELAY_MS = 500, PATIENCE_MS = 5000, THREAD_PATIENCE_MS = 20 };
 
 static const char *const kind_names[KINDS] = {"config", "progress", "env"};
 
-static const char *const jobid_variables[] = {
-    "PERFLOG_JOBID", "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID", NULL};
 static const char *const allowed_prefixes[] = {
     "SLURM_", "PBS_", "LSB_", "FLUX_", "SGE_", "CUDA_VISIBLE_DEVICES",
     "OMP_", "GOMP_", "KMP_", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS",
@@ -209,12 +209,6 @@ static char *absolute(const char *path)
     return joined;
 }
 
-static const char *or_variable(const char *given, const char *name)
-{
-    const char *value = given && *given ? given : getenv(name);
-    return value && *value ? value : NULL;
-}
-
 static int may_leave_the_node(const char *name)
 {
     int allowed = 0;
@@ -227,13 +221,12 @@ static int may_leave_the_node(const char *name)
 
 jobmon_status jobmon_open(jobmon **opened, const char *jobid, const char *directory)
 {
+    char composed[JOBID_SIZE];
     jobmon *job;
     if (!opened)
         return JOBMON_EINVAL;
     *opened = NULL;
-    for (const char *const *name = jobid_variables; *name; name++)
-        jobid = or_variable(jobid, *name);
-    if (!jobid)
+    if (!(jobid = find_jobid(jobid, composed)))
         return JOBMON_OK;
     pthread_once(&once, set_up);
     if (!c_locale || !(job = (jobmon *)calloc(1, sizeof *job)))

@@ -6,6 +6,8 @@ import struct
 import subprocess
 import sys
 import tempfile
+from collections import ChainMap
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -15,7 +17,6 @@ from hypothesis import strategies as st
 from perflog import jobmon
 from perflog.jobmon import _environment
 from tests.perflog.jobmon.writers import (
-    build_driver,
     driver_input,
     files_in,
     in_c,
@@ -44,11 +45,6 @@ calls = st.lists(
     | st.just(COMMIT),
     max_size=10,
 )
-
-
-@pytest.fixture(scope="module")
-def driver(tmp_path_factory):
-    return build_driver(tmp_path_factory.mktemp("c"), "cc", "-std=c99", "-O2")
 
 
 def read_in_c(driver, path):
@@ -189,6 +185,43 @@ def test_ids_and_the_environment_are_treated_as_python_does(driver, tmp_path, jo
     assert files_in(tmp_path / "c") == files_in(tmp_path / "python")
     (path,) = (tmp_path / "c").glob("*.env")
     assert list(jobmon.read(path).values()) == ["kept"] * len(_environment.ALLOWED_PREFIXES)
+
+
+JOB_AD = 'AutoClusterId = 9\nArgs = "ProcId = 8"\nProcId = 0\nClusterId = 12\n'
+#: In the order in which they count.
+IDS = [
+    ("mine", {"PERFLOG_JOBID": "mine"}),
+    ("4713", {"SLURM_JOB_ID": "4713", "SLURM_ARRAY_JOB_ID": "4711", "SLURM_ARRAY_TASK_ID": "2"}),
+    ("12[3].pbs", {"PBS_JOBID": "12[3].pbs", "PBS_ARRAY_INDEX": "3"}),
+    ("900[2]", {"LSB_JOBID": "900", "LSB_JOBINDEX": "2"}),
+    ("f2ZmdE", {"FLUX_JOB_ID": "f2ZmdE"}),
+    ("77.10", {"JOB_ID": "77", "SGE_TASK_ID": "10"}),
+    ("ll1.5.0", {"LOADL_STEP_ID": "ll1.5.0"}),
+    ("12.0", {"_CONDOR_JOB_AD": "ad"}),
+]
+ID_CASES = [
+    *((jobid, dict(ChainMap(*dict(IDS[n:]).values()))) for n, (jobid, _) in enumerate(IDS)),
+    ("900", {"LSB_JOBID": "900", "LSB_JOBINDEX": "0", "SLURM_JOB_ID": ""}),
+    ("900", {"LSB_JOBID": "900"}),
+    ("77", {"JOB_ID": "77", "SGE_TASK_ID": "undefined"}),
+    (None, {"JOB_ID": "not Grid Engine's"}),
+    (None, {"LSB_JOBINDEX": "2", "SGE_TASK_ID": "2"}),
+    (None, {"LSB_JOBID": "9" * 300, "LSB_JOBINDEX": "2"}),
+    *((None, {"_CONDOR_JOB_AD": name}) for name in ("missing", "fifo", "half", ".")),
+]
+
+
+@pytest.mark.parametrize(("jobid", "variables"), ID_CASES)
+def test_each_task_has_its_own_id_in_every_language(
+    driver, tmp_path, monkeypatch, jobid, variables
+):
+    monkeypatch.chdir(tmp_path)
+    Path("ad").write_text(JOB_AD)
+    Path("half").write_text("ClusterId = 12\n")
+    os.mkfifo("fifo")
+    for name, write in (("c", partial(in_c, driver)), ("python", in_python), ("shell", in_shell)):
+        write([("add", "n", 1)], {**variables, "PERFLOG_JOBMON_DIR": name})
+        assert [path.stem for path in Path(name).glob("*.progress")] == [jobid] * bool(jobid), name
 
 
 def test_outside_a_job_nothing_is_made(driver, tmp_path):

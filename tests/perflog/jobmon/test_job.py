@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from perflog import jobmon
 from perflog.internal.jobfiles import toml
-from perflog.jobmon import _environment, _job
+from perflog.jobmon import _job
 from tests.perflog.jobmon.writers import files_in, job_environment
 from tests.support.commands import run, wait_for
 
@@ -38,14 +38,6 @@ def test_values_are_written_as_sorted_typed_lines(tmp_path):
     ]
     assert (tmp_path / "4711.progress").read_text() == "io.checkpoints = 3\ntimestep = 120\n"
     assert (tmp_path / "4711.config").stat().st_mode & 0o777 == 0o600
-
-
-@pytest.mark.parametrize("first", range(len(_environment.JOBID_VARIABLES)))
-def test_the_first_id_variable_that_is_set_counts(monkeypatch, first):
-    for name in _environment.JOBID_VARIABLES[first:]:
-        monkeypatch.setenv(name, name)
-    assert jobmon.open().jobid == _environment.JOBID_VARIABLES[first]
-    assert jobmon.open("given").jobid == "given"
 
 
 def test_outside_a_job_nothing_is_made(tmp_path):
