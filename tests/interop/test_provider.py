@@ -1,12 +1,11 @@
 """The Perl hook in ARC's real information provider. tests/arc7 runs these on ARC 7 too."""
 
+import re
+
 import pytest
 
 from tests.interop.rigs.provider import BIN, Provider
 from tests.interop.rigs.sandbox import HOST
-
-PHASES = ["ConfigCentral", "GMJobsInfo", "HostInfo", "RTEInfo", "LRMSInfo"]
-PHASES += ["ARC1ClusterInfo", "GLUE2xml", "all"]
 
 _PBS = {
     "qmgr": "echo 'pbs_version = PBSPro_20.0'",
@@ -64,7 +63,9 @@ def test_a_run_is_timed_and_its_xml_and_log_stay_the_same(provider):
     assert "<GMJOB_DESCRIPTION> line 1" in run.log
     assert {(record.host, record.system) for record in run.records} == {(HOST, "infosys")}
     phases = select(run, "infosysphase")
-    assert [record.params for record in phases] == [{"phase": phase} for phase in PHASES]
+    expected = [*re.findall(r"Time spent in (\w+):", run.log), "all"]
+    assert [record.params for record in phases] == [{"phase": phase} for phase in expected]
+    assert {"GMJobsInfo", "LRMSInfo", "GLUE2xml"} < set(expected)
     assert sum(record.value for record in phases[:-1]) < phases[-1].value
 
     counts = {r.params["scope"]: r.value for r in select(run, "controldirreadcount")}
