@@ -37,13 +37,16 @@ def run(scratch: Path) -> Iterator[Result]:
             their_size = opensearch_peer.settled_size(node, "own")
             seconds = interleave(
                 {
-                    "ours": lambda: percentiles(store, session, RECORDS),
+                    "exact": lambda: percentiles(store, session, RECORDS),
+                    "approximate": lambda: percentiles(store, session, RECORDS, "approximate"),
                     "theirs": lambda: opensearch_peer.percentiles(node, "own", RECORDS),
                 },
                 rounds=12,
             )
-        work = "Percentiles by metric and hour, 1M records, through the API"
-        yield Result(work, "OpenSearch", 1000 * seconds["ours"], 1000 * seconds["theirs"], "ms", 4)
+        for kind, target in (("approximate", 10), ("exact", 4)):
+            work = f"Percentiles by metric and hour, {kind}, 1M records, through the API"
+            costs = 1000 * seconds[kind], 1000 * seconds["theirs"]
+            yield Result(work, "OpenSearch", *costs, "ms", target)
         size = sum(path.stat().st_size for path in store.data.rglob("*") if path.is_file())
         sizes = (size / RECORDS, their_size / RECORDS)
         yield Result("Disk, archive and index", "OpenSearch", *sizes, "B a record", 2.5)

@@ -77,7 +77,8 @@ def _settled(stores: dict[str, MeasuredStore], records: dict[str, int]) -> dict[
     seconds = {}
     for name, store in stores.items():
         store.settle()
-        store.get("/", since="1970-01-01", until="1970-01-02")  # A page does what was put off.
+        # A derived metric needs the roll-ups, so this does whatever work has been put off.
+        store.get("/v1/summary", where="metric = dtrthroughput", until="1970-01-02")
         seconds[name] = store.cpu()
         counted = sum(row["count"] for row in store.query("summary", by="system"))
         delivered(name, counted, records[name])

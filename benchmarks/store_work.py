@@ -44,10 +44,12 @@ def publish(store: StoreProcess, file: Path, records: int, scratch: Path) -> flo
     return seconds
 
 
-def percentiles(store: StoreProcess, session: requests.Session, records: int) -> float:
+def percentiles(
+    store: StoreProcess, session: requests.Session, records: int, kind: str = "exact"
+) -> float:
     """Seconds for percentiles by metric and hour. As with the peers, the connection is kept."""
     start = time.perf_counter()
-    reply = session.get(f"{store.url}/v1/summary?by=metric&step=1h", timeout=200)
+    reply = session.get(f"{store.url}/v1/summary?by=metric&step=1h&percentiles={kind}", timeout=200)
     rows = [json.loads(line) for line in reply.content.splitlines()]
     seconds = time.perf_counter() - start
     delivered("the store", sum(row["count"] for row in rows), records)
