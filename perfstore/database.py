@@ -48,6 +48,13 @@ def connect(
     return connection
 
 
+def empty(directory: Path) -> None:
+    """Delete a database's files. Its directory stays, since it may be a link or a mount point."""
+    for path in directory.glob("*.duckdb*"):
+        path.unlink()
+    shutil.rmtree(directory / "spill", ignore_errors=True)
+
+
 def spill_path(scratch: Path | None) -> Path:
     """A name for a directory that DuckDB makes if it has to, and removes again."""
     return Path(scratch or tempfile.gettempdir(), f"spill-{os.urandom(16).hex()}")

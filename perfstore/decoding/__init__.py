@@ -15,6 +15,7 @@ from perflog.internal.records.record import Record
 from perfstore.decoding.batch import Batch
 from perfstore.decoding.context import DecodeContext
 from perfstore.decoding.rows import PLACES_IN_LINE
+from perfstore.decoding.scripts import take_script_lines
 from perfstore.decoding.small import take_small
 
 __all__ = ["Batch", "DecodeContext", "decode", "stored_records"]
@@ -35,7 +36,8 @@ def decode(data: BinaryIO, context: DecodeContext, scratch: Path | None = None) 
     batch, parser = Batch(scratch), context.parser()
     try:
         with closing(_lines_to_read(data, context, batch, scratch)) as lines:
-            batch.add_records(_placed(parser.numbered(lines), context, batch))
+            others = take_script_lines(lines, context, batch)
+            batch.add_records(_placed(parser.numbered(others), context, batch))
     except BaseException:
         batch.close()
         raise

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from datetime import datetime
 from functools import cached_property
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 
 _MAX_IN_MEMORY = 1 << 20
 _MAX_PART_SIZE = 4 << 20
-_ROW_OVERHEAD = 400
+_ROW_OVERHEAD = 250
 
 
 class Part(NamedTuple):
@@ -41,8 +43,9 @@ class Batch:
         self._span: list[int] = []
         self._newest_version: tuple[int, str] | None = None
         self._scratch = scratch
-        #: The only part of a small batch.
-        self._first: Part | None = None
+        #: About how many bytes of memory the first parts take.
+        self.size = 0
+        self._first_parts: list[Part] = []
         # Other parts are pickled into the file, which has no name, so no one else can write to it.
         # This list has each part's DuckDB table, or `None` if its rows are in the pickle.
         self._tables: list[Table | None] = []
@@ -84,8 +87,7 @@ class Batch:
 
     def parts(self) -> Iterator[Part]:
         """All the records, in no particular order. One thread at a time may go through them."""
-        if self._first:
-            yield self._first
+        yield from self._first_parts
         if self._tables:
             self._file.seek(0)
         for table in self._tables:
@@ -126,8 +128,10 @@ class Batch:
 
     def _keep(self, part: Part, spans: Iterable[tuple[int, int]], count: int) -> None:
         rows, table = (part.rows, None) if isinstance(part.rows, list) else (None, part.rows)
-        if rows and not self._first:
-            self._first = part
+        size = _size(part.series, rows) if rows else _MAX_PART_SIZE
+        if self.size + size < _MAX_PART_SIZE:
+            self._first_parts.append(part)
+            self.size += size
         else:
             pickle.dump((part.series, rows), self._file, pickle.HIGHEST_PROTOCOL)
             self._tables.append(table)
@@ -137,3 +141,8 @@ class Batch:
             if series.version is not None:
                 newest = (last, series.version)
                 self._newest_version = max(newest, self._newest_version or newest)
+
+
+def _size(series: Sequence[Series], rows: list[PackedRow]) -> int:
+    texts = chain(filter(None, chain.from_iterable(series)), map(itemgetter(3), rows))
+    return _ROW_OVERHEAD * (1 + len(rows)) + sum(map(len, texts))

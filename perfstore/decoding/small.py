@@ -49,40 +49,53 @@ _PAIR = r"[\w.-]{1,255}+=(?! )[ -$&-+\--:<-~]{0,255}+(?<! )"
 _NAMES = r"((?:[ -+\--~]{1,200}+, ){6})"
 _NUMBER = r"(-?\d{1,30}+(?:\.\d{1,30}+)?(?:e[+-]?\d\d?)?)"
 
-_SHAPES = (
-    _shape(rf"{_SECOND}(DTR_total)\t(){_WHOLE}\t0{_NS}"),
-    _shape(rf"{_SECOND}([A-Z-]{{1,99}}+)\t(?:\*|{_ID})\t{_WHOLE}{_NS}", ";jobid=", 1e9),
-    _shape(
-        rf"([0-5]\d\.\d{{6}})Z, {_NAMES}(?:-|({_PAIR}(?:;{_PAIR}){{0,99}})), {_NUMBER} ([a-zB/]+)",
-        ";",
-    ),
-    _shape(rf"{_SECOND}(DTRSize)\t{_ID}\t{_WHOLE}\t0{_NS}", ";dtr="),
-    _shape(rf"{_SECOND}(DeliveryTransferTime{_SERVER})\t{_ID}\t{_POSITIVE}\t0{_NS}", ";dtr=", 1e9),
-    _shape(rf"{_SECOND}(SchedulerTransferTime{_SERVER})\t{_ID}\t{_WHOLE}{_NS}", ";dtr=", 1e9),
+_QUEUE = _shape(rf"{_SECOND}(DTR_total)\t(){_WHOLE}\t0{_NS}")
+_AREX = _shape(rf"{_SECOND}([A-Z-]{{1,99}}+)\t(?:\*|{_ID})\t{_WHOLE}{_NS}", ";jobid=", 1e9)
+_OWN = _shape(
+    rf"([0-5]\d\.\d{{6}})Z, {_NAMES}(?:-|({_PAIR}(?:;{_PAIR}){{0,99}})), {_NUMBER} ([a-zB/]+)", ";"
 )
+#: The shapes of data.perflog, by the four characters after the time.
+_DATA = {
+    "DTR_": _QUEUE,
+    "DTRS": _shape(rf"{_SECOND}(DTRSize)\t{_ID}\t{_WHOLE}\t0{_NS}", ";dtr="),
+    "Deli": _shape(
+        rf"{_SECOND}(DeliveryTransferTime{_SERVER})\t{_ID}\t{_POSITIVE}\t0{_NS}", ";dtr=", 1e9
+    ),
+    "Sche": _shape(
+        rf"{_SECOND}(SchedulerTransferTime{_SERVER})\t{_ID}\t{_WHOLE}{_NS}", ";dtr=", 1e9
+    ),
+}
+_SECONDS = {f":{second:02}Z\t": second * 10**6 for second in range(60)}
 
 
 def take_small(data: bytes, context: DecodeContext, batch: Batch) -> list[tuple[int, bytes]]:
     """Add the lines of the common shapes to `batch`, and return the others with their numbers."""
     series: dict[Series, int] = {}
     meanings: dict[tuple[str, str], _Meaning | None] = {}
+    # Half of all lines give the length of the transfer queue, and repeat an earlier line's end.
+    repeats: dict[str, tuple[int, float]] = {}
+    minute, start = "", None
     rows: list[PackedRow] = []
     others = []
     # The patterns match only ASCII, and Latin-1 gives every other line its bytes back.
     *lines, unended = data.decode("latin-1").split("\n")
     for number, line in enumerate(lines, 1):
-        for shape in _SHAPES:
-            if match := shape.match(line):
-                break
-        if match and (start := _micros(match[1])) is not None:
-            _, second, name, subject, amount, unit = match.groups()
-            params = shape.prefix + subject if subject else ""
-            if (name, unit) not in meanings:
+        place, rest = number * PLACES_IN_LINE, line[21:]
+        if rest in repeats and start and line[:16] == minute and line[16:21] in _SECONDS:
+            known, value = repeats[rest]
+            rows.append((place, known, start + _SECONDS[line[16:21]], "", value))
+            continue
+        shape = _DATA.get(rest[:4], _AREX) if line[19:20] == "Z" else _OWN
+        if match := shape.match(line):
+            minute, second, name, subject, amount, unit = match.groups()
+            start, params = _micros(minute), shape.prefix + subject if subject else ""
+            if start is not None and (name, unit) not in meanings:
                 meanings[name, unit] = _meaning(line, params, context, series)
-            if meaning := meanings[name, unit]:
+            if start is not None and (meaning := meanings[name, unit]):
                 time, value = start + round(float(second) * 1e6), float(amount) / shape.divisor
-                params += meaning.suffix
-                rows.append((number * PLACES_IN_LINE, meaning.series, time, params, value))
+                rows.append((place, meaning.series, time, params + meaning.suffix, value))
+                if shape is _QUEUE:
+                    repeats[rest] = meaning.series, value
                 continue
         others.append((number, f"{line}\n".encode("latin-1")))
     if unended:

@@ -20,6 +20,10 @@ class IndexUnavailableError(TryLaterError):
     """The index cannot be reached, or cannot do the work just now."""
 
 
+class ShortOfMemoryError(IndexUnavailableError):
+    """A query ran out of memory or spill space. It may succeed when it runs alone."""
+
+
 class IndexDamagedError(PerflogError):
     """The index must be built again from the archive."""
 

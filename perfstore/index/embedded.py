@@ -17,7 +17,7 @@ from perflog.internal.errors import PerflogError, describe
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record
 from perfstore import cancelling
-from perfstore.database import Connection, connect, fetched
+from perfstore.database import Connection, connect, empty, fetched
 from perfstore.decoding.rows import Series, from_micros, unpack
 from perfstore.index import (
     Decoded,
@@ -25,6 +25,7 @@ from perfstore.index import (
     Indexed,
     IndexUnavailableError,
     Selection,
+    ShortOfMemoryError,
     Tally,
     sql,
 )
@@ -35,6 +36,8 @@ from perfstore.index.statistics import SCALE, summary_row
 FORMAT = 1
 
 MEMORY = 300 << 20
+
+_FILE = "records.duckdb"
 #: What DuckDB needs for each value while it works out exact percentiles.
 _BYTES_PER_VALUE = 28
 _SERIES_COLUMNS = ", ".join(Series._fields)
@@ -90,7 +93,8 @@ class DuckDBIndex:
             yield extract(cursor, sequences)
 
     def generation(self) -> str:
-        if not self._directory.exists():  # DuckDB would go on using the deleted file.
+        # DuckDB would go on using a deleted file.
+        if self._database and not (self._directory / _FILE).exists():
             self.clear()
         with self._cursor():
             return self._generation
@@ -125,8 +129,7 @@ class DuckDBIndex:
         # A new file, because DuckDB never gives back the space inside an old one.
         with self._writing, self._opening, self._translating_errors():
             self._disconnect()
-            with suppress(FileNotFoundError):
-                shutil.rmtree(self._directory)
+            empty(self._directory)
 
     def records(
         self, selection: Selection, *, slowest: bool = False, limit: int | None = None
@@ -228,7 +231,7 @@ class DuckDBIndex:
             return connect(None, self._directory, self._memory, threads=1).execute(_SCHEMA)
         self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         spill = self._directory / "spill"
-        database = connect(self._directory / "records.duckdb", spill, self._memory)
+        database = connect(self._directory / _FILE, spill, self._memory)
         try:
             # This process now holds the file's lock, so any spill is that of one that was killed.
             shutil.rmtree(spill, ignore_errors=True)
@@ -267,7 +270,7 @@ class DuckDBIndex:
                 " with --url"
             )
         if isinstance(error, duckdb.OutOfMemoryException):
-            return IndexUnavailableError(
+            return ShortOfMemoryError(
                 "the index is short of memory or spill space: try again, or select fewer records"
             )
         signs = ("corrupt", "not a valid duckdb", "version number", "could not read enough")

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import logging
-import shutil
 from contextlib import closing, suppress
 from pathlib import Path
 
-from perfstore.database import spill_path
+from perfstore.database import empty, spill_path
 from perfstore.index import Index, IndexDamagedError
 from perfstore.index.embedded import MEMORY, DuckDBIndex
 
@@ -45,5 +44,6 @@ def temporary_index(scratch: Path | None) -> closing[DuckDBIndex]:
 
 
 def delete_embedded_index(data: Path) -> None:
-    with suppress(FileNotFoundError):
-        shutil.rmtree(data / "index")
+    empty(data / "index")
+    with suppress(OSError):
+        (data / "index").rmdir()

@@ -26,7 +26,12 @@ TRANSFER_METRICS = (
     *("filestransferred", "bytestransferred"),
 )
 
+#: So many bytes of a hash stand for a transfer's id. ARC's own ids have four.
+DTR_BYTES = 5
+
 _DAY_MICROS = 86_400 * 10**6
+# Most records with parameters have only this one, which spares them the regular expression.
+_ONLY_AN_ID = "((params ^@ ';jobid=' OR params ^@ ';dtr=') AND params NOT LIKE ';%;%')"
 
 
 class Group(NamedTuple):
@@ -51,8 +56,8 @@ class Extract(NamedTuple):
     #: Each record's time in microseconds, and its value, group after group.
     times: NDArray[np.int64]
     values: NDArray[np.float64]
-    #: For the records of the transfer groups alone: `segment`, `place`, and `dtr`, which is the
-    #: last 8 bytes of the id's MD5, or 0 if there is no id.
+    #: For the records of the transfer groups alone: `segment`, `place`, and `dtr`, which is a
+    #: part of the id's MD5, or 0 if there is no id.
     transfers: dict[str, NDArray[np.int64]]
     #: Each id of a job, with a segment that names it.
     jobs: Iterable[tuple[str, int]]
@@ -73,7 +78,8 @@ def extract(cursor: Connection, sequences: Sequence[int]) -> Extract:
             list((segment, place, dtr)) FILTER (is_transfer) AS transfers
         FROM (
             SELECT *,
-                if(params = '', [], regexp_extract_all(params, '{pattern}')) AS held,
+                CASE WHEN params = '' OR {_ONLY_AN_ID} THEN []
+                    ELSE regexp_extract_all(params, '{pattern}') END AS held,
                 CASE WHEN is_transfer
                     THEN md5_number_lower(nullif({sql.parameter("';dtr='")}, '')) END AS dtr
             FROM records JOIN (
@@ -84,8 +90,9 @@ def extract(cursor: Connection, sequences: Sequence[int]) -> Extract:
     points = cursor.execute(
         "SELECT unnest(times) AS times, unnest(amounts) AS amounts FROM grouped"
     ).fetchnumpy()
-    transfers = cursor.execute("""
-        SELECT each[1] AS segment, each[2] AS place, coalesce(each[3], 0)::UBIGINT AS dtr
+    transfers = cursor.execute(f"""
+        SELECT each[1] AS segment, each[2] AS place,
+            (coalesce(each[3], 0) & {256**DTR_BYTES - 1})::BIGINT AS dtr
         FROM (SELECT unnest(transfers) AS each FROM grouped)""").fetchnumpy()
     ids = ", ".join(sql.parameter(f"';{name}='") for name in JOB_IDS)
     jobs = cursor.execute(f"""
@@ -104,6 +111,6 @@ def extract(cursor: Connection, sequences: Sequence[int]) -> Extract:
         (Group(Series._make(row[:width]), *row[width:]) for row in fetched(cursor)),
         np.asarray(points["times"], np.int64),
         np.asarray(points["amounts"], np.float64),
-        {name: np.asarray(column).view(np.int64) for name, column in transfers.items()},
+        {name: np.asarray(column, np.int64) for name, column in transfers.items()},
         jobs,
     )

@@ -23,8 +23,10 @@ _log = logging.getLogger(__name__)
 
 #: How often a segment that was left out is tried again.
 RETRY_SECONDS = 60.0
-ROUND_SECONDS = 5.0
+#: The pause between rounds. Queries catch up by themselves, and many uploads share a round's cost.
+ROUND_SECONDS = 30.0
 
+_PAUSE_AFTER_FAILURE = 5.0
 _MAX_WAIT_SECONDS = 30.0
 _CATCHING_UP = "the index is catching up with the archive; try again later"
 
@@ -56,6 +58,7 @@ class Indexer:
         self._is_checked = False
         self._rollups_failure = ""
         self._closing = threading.Event()
+        self._wake = threading.Event()
         self._thread = threading.Thread(target=self._run, name="indexer", daemon=True)
         with self._using_rollups():
             self._check_rollups()
@@ -65,6 +68,7 @@ class Indexer:
 
     def interrupt(self) -> None:
         self._closing.set()
+        self._wake.set()
         self._index.interrupt()
         self.rollups.interrupt()
 
@@ -83,7 +87,7 @@ class Indexer:
         """
         first = segments[0]
         if batch and batch.is_small:
-            self._queue.put(Decoded(first.sequence, first.sha256, batch), first.end - first.offset)
+            self._queue.put(Decoded(first.sequence, first.sha256, batch))
         else:
             self._add_now(segments, batch)
         self._unrolled += sum(segment.records for segment in segments)
@@ -93,6 +97,7 @@ class Indexer:
             with suppress(PerflogError, OSError):
                 self._catch_up_index(self._patience(), wait=0)
                 self._roll_up(self._patience())
+            self._wake.set()
 
     def _add_now(self, segments: Sequence[Segment], batch: decoding.Batch | None) -> None:
         counts = {segment.sequence: segment.records for segment in segments}
@@ -108,6 +113,7 @@ class Indexer:
         finally:
             self._adding.difference_update(counts)
         self._basis = None  # `reconcile` may have skipped these segments meanwhile.
+        self._wake.set()
 
     @contextmanager
     def current(self) -> Iterator[Index]:
@@ -131,7 +137,10 @@ class Indexer:
                 self._check_rollups()
                 if self.building is None:
                     self._roll_up(self._patience())
-        return self.rollups if self.building is None else None
+        if self.building is None:
+            return self.rollups
+        self._wake.set()
+        return None
 
     def catch_up(self, progress: Progress | None = None) -> None:
         """Bring the index and the roll-ups up to date, however long that takes."""
@@ -142,8 +151,7 @@ class Indexer:
             if was_building:
                 _log.info("building the roll-ups; until then, answers come from the records")
             self._roll_up(progress if was_building else lambda _: self._check_open())
-            with self._rolling:
-                self.rollups.tidy()
+            self.rollups.tidy()
             if was_building:
                 _log.info("the roll-ups are built")
 
@@ -232,6 +240,7 @@ class Indexer:
         def check_deadline(_: int) -> None:
             self._check_open()
             if time.monotonic() > deadline:
+                self._wake.set()
                 raise TryLaterError(_CATCHING_UP)
 
         return check_deadline
@@ -244,6 +253,7 @@ class Indexer:
     def _run(self) -> None:
         failure, retried = "", time.monotonic()
         while not self._closing.is_set():
+            self._wake.clear()
             try:
                 if self._done.left_out and time.monotonic() - retried >= RETRY_SECONDS:
                     retried = time.monotonic()
@@ -260,12 +270,16 @@ class Indexer:
                 if failure:
                     _log.info("the index has caught up")
                 failure = ""
-            self._closing.wait(ROUND_SECONDS)
+            if failure or self.building is not None:
+                self._closing.wait(_PAUSE_AFTER_FAILURE)
+            elif not self._closing.is_set():
+                self._wake.wait(ROUND_SECONDS)
 
     def _discard(self, cause: IndexDamagedError) -> None:
         _log.warning("building the index again from the archive: %s", cause)
         with suppress(IndexUnavailableError):  # The damage will be met again.
             self._index.clear()
+        self._wake.set()
 
     def _discard_rollups(self, cause: RollupsDamagedError) -> None:
         self.building = 0.0

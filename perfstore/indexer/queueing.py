@@ -10,7 +10,7 @@ from perfstore.indexer.reconciling import BATCH_BYTES
 
 _log = logging.getLogger(__name__)
 
-_MAX_SEGMENTS = 1000
+_MAX_SEGMENTS = 2000
 
 
 class Queue:
@@ -23,10 +23,10 @@ class Queue:
         self._waiting: list[Decoded] = []
         self._size = 0
 
-    def put(self, segment: Decoded, size: int) -> None:
+    def put(self, segment: Decoded) -> None:
         with self._lock:
             self._waiting.append(segment)
-            self._size += size
+            self._size += segment.batch.size
             is_full = self._size >= BATCH_BYTES or len(self._waiting) >= _MAX_SEGMENTS
         if is_full:
             self.flush()

@@ -24,8 +24,8 @@ Progress = Callable[[int], None]
 
 #: How many segments are compared at a time.
 WINDOW = 5000
-#: Small segments are indexed together, until they have this many bytes.
-BATCH_BYTES = 8 << 20
+#: Small segments are indexed together, until they take this much memory.
+BATCH_BYTES = 24 << 20
 
 _INDEX_FAILURES = (IndexUnavailableError, IndexDamagedError, CancelledError, OSError)
 
@@ -116,7 +116,7 @@ def _decoded(
                 faulty.append(_leave_out(sequence, error))
                 continue
             some.append(Decoded(sequence, segment.sha256, batches.enter_context(batch)))
-            size += len(content)
+            size += batch.size if batch.is_small else BATCH_BYTES
             if size >= BATCH_BYTES:
                 yield some
                 batches.close()

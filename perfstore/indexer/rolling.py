@@ -60,16 +60,15 @@ class Roller:
             through = max(counts, default=last)
             missing |= counts.keys()
         else:
-            missing = {sequence for sequence in missing if archive.has(sequence)}
+            missing = {each for each in missing if each in skip or archive.has(each)}
             ready = [sequence for sequence in sorted(missing) if sequence not in skip]
             counts = _first_step({each: _records(archive, each) for each in ready}, last, start)
         counts = {sequence: count for sequence, count in counts.items() if sequence not in skip}
-        horizon = archive.horizon()
         with self._extract(counts) as extract:
             missing -= extract.segments if extract else set()
             if through == start.through and missing == start.missing:
                 return None
-            tally = archive.tally(through)
+            horizon, tally = archive.horizon(), archive.tally(through)
             horizon = horizon if horizon == archive.horizon() else -1
             end = Position(through, frozenset(missing), start.kept_through, horizon, tally)
             self._rollups.add(start, end, extract)

@@ -15,15 +15,22 @@ from numpy.typing import NDArray
 
 from perflog.internal.compression import zstd
 from perfstore.index.statistics import SCALE
-from perfstore.rollups.cells import Cells, Ints, bucket
+from perfstore.rollups.cells import SLOT_BITS, Cells, Floats, Ints, bucket
 
 Planes = NDArray[np.uint8]
 #: The compressed columns of some cells, and those of their histograms.
 Block = tuple[bytes, bytes]
 
-# The bytes kept of each column: series, slot, records, sizes, most and total; bucket and weight.
-_CELL_WIDTHS = (4, 4, 5, 3, 8, 8)
+# The bytes kept of each column: series, slot, records, sizes, the forms of the maximum and the sum,
+# and their digits; gap and weight.
+_CELL_WIDTHS = (4, 4, 5, 3, 1, 8, 8)
 _BUCKET_WIDTHS = (3, 5)
+# A number's form is its divisor's place in this list, or one of two more.
+_POWERS = np.array([1, 1e3, 1e6, 1e9, 1, 1])
+_BITS, _SAME = 4, 5
+_MAX_DIGITS = 2.0**53
+#: A sum of decimals is a decimal, but for rounding errors of about this share.
+_ROUNDING = 2.0**-50
 _OPTIONS: dict[int, int] = {
     zstd.CompressionParameter.compression_level: 1,
     zstd.CompressionParameter.checksum_flag: 1,
@@ -32,14 +39,30 @@ _OPTIONS: dict[int, int] = {
 
 def encode_cells(cells: Cells, cuts: Sequence[int] = (0,)) -> Iterator[Block]:
     """A block for each run of cells. `cuts` says where the runs begin."""
-    # Most cells hold one record. Their sum and bucket follow from the maximum, and become zeros.
-    total = cells.total.view(np.int64) ^ (cells.most * SCALE).view(np.int64)
-    depths = np.repeat(bucket(cells.most), cells.sizes) - cells.buckets
-    columns = (cells.series, cells.slot, cells.records, cells.sizes, cells.most, total)
+    most_forms, most = decimals(cells.most)
+    with np.errstate(over="ignore"):
+        total_forms, total = decimals(cells.total / SCALE, _ROUNDING)
+    total = np.where(total_forms == _BITS, cells.total.view(np.int64), total)
+    # Many cells hold one record. Their sum and bucket follow from the maximum, and become zeros.
+    is_same = cells.total == cells.most * SCALE
+    total_forms[is_same], total[is_same] = _SAME, 0
+    forms = most_forms | total_forms << 4
+    # A cell's last bucket is that of its maximum, so the gap up to the next is enough for each.
+    gaps = np.diff(cells.buckets, append=0)
+    gaps[np.cumsum(cells.sizes) - 1] = 0
+    columns = (
+        cells.series,
+        deltas(cells.slot, cuts),
+        cells.records,
+        cells.sizes,
+        forms,
+        most,
+        total,
+    )
     bucket_cuts = (np.cumsum(cells.sizes) - cells.sizes)[list(cuts)].tolist()
     return zip(
         encode(columns, _CELL_WIDTHS, cuts),
-        encode((depths, cells.weights), _BUCKET_WIDTHS, bucket_cuts),
+        encode((gaps, cells.weights), _BUCKET_WIDTHS, bucket_cuts),
         strict=True,
     )
 
@@ -47,12 +70,47 @@ def encode_cells(cells: Cells, cuts: Sequence[int] = (0,)) -> Iterator[Block]:
 def decode_cells(blocks: Sequence[Block]) -> tuple[Cells, list[int]]:
     """The cells of all the blocks, and how many each block has."""
     columns, lengths = decode([block[0] for block in blocks], _CELL_WIDTHS)
-    (depths, weights), _ = decode([block[1] for block in blocks], _BUCKET_WIDTHS)
-    series, slot, records, sizes, most_bits, total_bits = columns
-    most = most_bits.view(np.float64)
-    total = (total_bits ^ (most * SCALE).view(np.int64)).view(np.float64)
-    buckets = np.repeat(bucket(most), sizes) - depths
+    (gaps, weights), _ = decode([block[1] for block in blocks], _BUCKET_WIDTHS)
+    series, slot, records, sizes, forms, most_digits, total_digits = columns
+    most, total_forms = undecimals(forms & 15, most_digits), forms >> 4
+    total = np.where(total_forms == _SAME, most, undecimals(total_forms, total_digits))
+    np.multiply(total, SCALE, out=total, where=total_forms != _BITS)
+    buckets = np.cumsum(gaps)
+    buckets += np.repeat(bucket(most) - buckets[np.cumsum(sizes) - 1], sizes)
+    buckets -= gaps
+    slot = undeltas(slot, lengths) & (1 << SLOT_BITS) - 1
     return Cells(series, slot, records, total, most, sizes, buckets, weights), lengths
+
+
+def deltas(column: Ints, cuts: Sequence[int] = (0,)) -> Ints:
+    """Each number less the one before it in its block."""
+    differences = np.diff(column, prepend=0)
+    differences[list(cuts)] = column[list(cuts)]
+    return differences
+
+
+def undeltas(differences: Ints, lengths: Sequence[int]) -> Ints:
+    sums = np.cumsum(differences)
+    firsts = np.cumsum([0, *lengths])[:-1]
+    column: Ints = sums - np.repeat(sums[firsts] - differences[firsts], lengths)
+    return column
+
+
+def decimals(values: Floats, tolerance: float = 0) -> tuple[Ints, Ints]:
+    """Each value's form and digits. A measurement's digits take half the room of its bits."""
+    forms, digits = np.full(len(values), _BITS), values.view(np.int64).copy()
+    left = np.flatnonzero(~np.signbit(values) & (values < _MAX_DIGITS))
+    for form, power in enumerate(_POWERS[:_BITS]):
+        wanted = values[left]
+        rounded = np.rint(wanted * power)
+        fits = (abs(rounded / power - wanted) <= tolerance * wanted) & (rounded < _MAX_DIGITS)
+        found, left = left[fits], left[~fits]
+        forms[found], digits[found] = form, rounded[fits]
+    return forms, digits
+
+
+def undecimals(forms: Ints, digits: Ints) -> Floats:
+    return np.where(forms == _BITS, digits.view(np.float64), digits / _POWERS[forms])
 
 
 def encode(
@@ -70,7 +128,7 @@ def encode(
 def decode(blocks: Sequence[bytes], widths: Sequence[int]) -> tuple[list[Ints], list[int]]:
     """The columns of all the blocks end to end, and the length of each block."""
     height = sum(widths)
-    parts = [np.frombuffer(zstd.decompress(each), np.uint8).reshape(height, -1) for each in blocks]
+    parts = [np.frombuffer(_decompress(each), np.uint8).reshape(height, -1) for each in blocks]
     planes = np.concatenate([np.empty((height, 0), np.uint8), *parts], axis=1)
     is_used = planes.max(axis=1, initial=0).tolist()
     columns, row = [], 0
@@ -82,6 +140,15 @@ def decode(blocks: Sequence[bytes], widths: Sequence[int]) -> tuple[list[Ints], 
             row += 1
         columns.append(column)
     return columns, [part.shape[1] for part in parts]
+
+
+def _decompress(block: bytes) -> bytes:
+    """Three times as quick as `zstd.decompress`, which looks for more frames."""
+    decompressor = zstd.ZstdDecompressor()
+    content = decompressor.decompress(block)
+    if not decompressor.eof:
+        raise zstd.ZstdError("a block is cut short")
+    return content
 
 
 def _planes(column: NDArray[Any]) -> Planes:

@@ -25,6 +25,7 @@ FINE, HOUR, DAY = 1, 12, 288
 #: Enough for the year 9999.
 SLOT_BITS = 30
 
+_CLOSE = 1e-14
 _DROPPED_BITS = 47
 _MAGNITUDE = 2**16 - 1
 
@@ -75,6 +76,11 @@ class Cells(NamedTuple):
         earliest = self.slot.min()
         span = self.slot.max() - earliest + 1
         keys, target = numbered(self.series * span + (self.slot - earliest))
+        if len(keys) == len(target):
+            return self._moved(target)
+        if len(keys) > 0.8 * len(target):  # Most histograms stay as they are, and need no sorting.
+            is_shared = np.bincount(target)[target] > 1
+            return Cells.joined([self.where(~is_shared), self.where(is_shared).merged()]).merged()
         most = np.full(len(keys), -np.inf)
         np.maximum.at(most, target, self.most)
         return Cells(
@@ -86,12 +92,22 @@ class Cells(NamedTuple):
             *_histograms(np.repeat(target, self.sizes), self.buckets, self.weights),
         )
 
+    def _moved(self, target: Ints) -> Cells:
+        """Put each cell in its target place."""
+        if (target[1:] > target[:-1]).all():
+            return self
+        order = np.empty_like(target)
+        order[target] = np.arange(len(target))
+        buckets = ranges((np.cumsum(self.sizes) - self.sizes)[order], self.sizes[order])
+        columns = (column[order] for column in self[:-2])
+        return Cells._make((*columns, self.buckets[buckets], self.weights[buckets]))
+
     def percentiles(self, shares: Sequence[float]) -> list[Floats]:
         """Each cell's percentiles, interpolated between ranks as `summarise` does."""
         ranks = np.cumsum(self.weights)
         before = np.cumsum(self.records) - self.records
         # The highest value is known exactly, and so are the others if all are equal.
-        is_constant = self.total == self.most * SCALE * self.records
+        is_constant = abs(self.total - self.most * SCALE * self.records) <= _CLOSE * abs(self.total)
         last = self.records - 1
 
         def value_at(rank: Ints) -> Floats:
@@ -133,6 +149,13 @@ def starts(keys: NDArray[Any]) -> Ints:
     return np.flatnonzero(changes)
 
 
+def ranges(firsts: Ints, lengths: Ints) -> Ints:
+    """The numbers in all these ranges, one range after another."""
+    ends = np.cumsum(lengths)
+    numbers: Ints = np.repeat(firsts - (ends - lengths), lengths) + np.arange(ends[-1])
+    return numbers
+
+
 def numbered(keys: Ints) -> tuple[Ints, Ints]:
     """The distinct keys in order, and the place of each key among them. No key is negative."""
     if len(keys) and keys.max() < 8 * len(keys) + 4096:  # A table is quicker than a sort.
@@ -152,20 +175,21 @@ def _histograms(cell: Ints, buckets: Ints, weights: Ints) -> tuple[Ints, Ints, I
     keys = cell << bucket_bits
     keys += buckets
     keys -= lowest
-    if int(keys.max()).bit_length() + weight_bits < 64:
-        # Sorting numbers is four times as quick as finding their order, so weights ride along.
-        keys <<= weight_bits
-        keys |= weights
-        keys.sort()
-        weights = keys & (1 << weight_bits) - 1
-        keys >>= weight_bits
+    if (highest := int(keys.max())) < 4 * len(keys):  # A table is quicker than a sort.
+        table = np.bincount(keys, weights)
+        keys = np.flatnonzero(table > 0)
+        weights = table[keys].astype(np.int64)
     else:
-        order = keys.argsort()
-        keys, weights = keys[order], weights[order]
-    first = starts(keys)
-    keys = keys[first]
-    return (
-        np.bincount(keys >> bucket_bits),
-        (keys & (1 << bucket_bits) - 1) + lowest,
-        np.add.reduceat(weights, first),
-    )
+        if highest.bit_length() + weight_bits < 64:
+            # Sorting numbers is four times as quick as finding their order, so weights ride along.
+            keys <<= weight_bits
+            keys |= weights
+            keys.sort()
+            weights = keys & (1 << weight_bits) - 1
+            keys >>= weight_bits
+        else:
+            order = keys.argsort()
+            keys, weights = keys[order], weights[order]
+        first = starts(keys)
+        keys, weights = keys[first], np.add.reduceat(weights, first)
+    return (np.bincount(keys >> bucket_bits), (keys & (1 << bucket_bits) - 1) + lowest, weights)

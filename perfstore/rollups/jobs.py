@@ -56,6 +56,6 @@ def segments(database: sqlite3.Connection, keys: Iterable[int]) -> list[int] | N
 
 def _key(text: str) -> int:
     """An unquoted `jobid = 17` also matches 17.0, so all spellings of a number share a key."""
-    number = as_number(text)
+    number = None if text[:1].isalpha() else as_number(text)
     spelled = text if number is None else repr(number + 0.0)
     return zlib.crc32(spelled.encode(errors="replace")) - 2**31

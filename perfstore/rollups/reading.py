@@ -36,7 +36,7 @@ from perfstore.rollups.question import (
     in_order,
     label_getter,
 )
-from perfstore.rollups.tables import SPANS, Host, Session
+from perfstore.rollups.tables import ALL_HOSTS, SPANS, Host, Session
 
 #: A label for each name in `by`, and then the unit.
 Labels = tuple[str | None, ...]
@@ -168,9 +168,12 @@ class _Reader:
     def pieces(self) -> Iterator[_Piece]:
         question, database = self._question, self._session.database
         by_version = question.names_version
-        for host in self._session.hosts(question.selection.hosts):
+        for host in self._hosts():
             of_host = given(question.where, host=host.name)
-            changes = host.versions if by_version else ()
+            changes = [
+                (slot // HOUR * HOUR if slot < host.thinned else slot, name)
+                for slot, name in (host.versions if by_version else ())
+            ]
             for version, low, high in versions.spans(changes, *question.slots):
                 where = given(of_host, version=version) if by_version else of_host
                 if where == NOTHING or high <= host.oldest or low > host.newest:
@@ -190,6 +193,14 @@ class _Reader:
                         [resolution, host.number, first - SPANS[resolution], end],
                     ):
                         yield _Piece(block, first, end, scope)
+
+    def _hosts(self) -> list[Host]:
+        """One host stands for all, if the question tells none apart. It has no derived metrics."""
+        question, allowed = self._question, self._question.selection.hosts
+        tells_apart = question.names_version or ("host", False) in question.names
+        if allowed is None and not tells_apart and not self._derived:
+            return self._session.hosts([ALL_HOSTS])
+        return [host for host in self._session.hosts(allowed) if host.name != ALL_HOSTS]
 
     def cells(self, pieces: Sequence[_Piece]) -> Cells:
         """The wanted cells, merged by group and step."""

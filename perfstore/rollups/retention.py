@@ -16,6 +16,9 @@ _HOURS_IN_DAY = DAY // HOUR
 
 def thin(session: Session, host: Host, horizon: int, before: int) -> None:
     """Keep only hours and days, for the days `before` this one whose segments have all expired."""
+    writer = HostWriter(session, host)
+    writer.derive(before)
+    writer.save()
     days = session.database.execute(
         """UPDATE days SET is_thinned = 1
            WHERE host = ? AND day < ? AND last_segment <= ? AND NOT is_thinned RETURNING day""",

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from perfstore import cancelling
 from perfstore.decoding.rows import to_micros
 from perfstore.index.extract import Extract
-from perfstore.rollups import jobs, reading, retention, transfers, writing
-from perfstore.rollups.cells import SLOT_MICROS
+from perfstore.rollups import adding, jobs, reading, retention, transfers, writing
+from perfstore.rollups.cells import DAY, SLOT_MICROS
 from perfstore.rollups.question import NOTHING, Question, derived_in, given
-from perfstore.rollups.tables import Host, Session, Tables
+from perfstore.rollups.tables import ALL_HOSTS, Host, Session, Tables
 from perfstore.rollups.transfers import DAY_MICROS, HOUR_MICROS, Derived
 
 #: Five-minute cells are kept for at least this many days, even if the records are not.
@@ -61,7 +61,7 @@ class Rollups:
             if extract is not None:
                 query = "SELECT name, day FROM days JOIN hosts ON host = number WHERE is_kept"
                 is_again = max(extract.segments, default=0) <= start.kept_through
-                writing.add(session, extract, set(database.execute(query) if is_again else ()))
+                adding.add(session, extract, set(database.execute(query) if is_again else ()))
             update = "UPDATE state SET through = ?, horizon = ?, segments = ?"
             database.execute(update, [end.through, end.horizon, end.segments])
             for statement, sequences in (
@@ -83,7 +83,8 @@ class Rollups:
         for (name,) in names:
             with self._writer(name) as writer:
                 writer.merge_fresh()
-                writer.derive()
+                # The newest day will change again, so it waits until someone asks.
+                writer.derive(before=writer.host.newest // DAY)
 
     def reset(self, horizon: int) -> None:
         """Begin again, keeping only the days that have records from expired segments."""
@@ -93,7 +94,7 @@ class Rollups:
     def expire(self, horizon: int, now: datetime, keep_days: float | None) -> None:
         """Apply retention. Nothing goes while its segment is in the archive, past `horizon`."""
         today = to_micros(now) // DAY_MICROS
-        for name in [host.name for host in self.hosts()]:
+        for name in [ALL_HOSTS, *self.revisions()]:
             self._check()
             with self._tables.writing() as session:
                 host = session.host(name)
@@ -105,11 +106,12 @@ class Rollups:
 
     def hosts(self, names: Collection[str] | None = None) -> list[Host]:
         with self._tables.reading() as session:
-            return session.hosts(names)
+            return [host for host in session.hosts(names) if host.name != ALL_HOSTS]
 
     def revisions(self) -> dict[str, int]:
         with self._tables.reading() as session:
-            return dict(session.database.execute("SELECT name, revision FROM hosts"))
+            query = "SELECT name, revision FROM hosts WHERE name != ?"
+            return dict(session.database.execute(query, [ALL_HOSTS]))
 
     def crowded(self) -> dict[str, int]:
         with self._tables.reading() as session:

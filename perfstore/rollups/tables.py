@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import shutil
 import sqlite3
 import threading
+import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -18,7 +20,9 @@ from perflog.internal.errors import PerflogError, TryLaterError, describe
 from perfstore.rollups.cells import DAY, FINE, HOUR, SLOT_BITS, Ints
 from perfstore.rollups.kinds import Kinds
 
-FORMAT = 1
+FORMAT = 2
+#: The name of a host that stands for all hosts together.
+ALL_HOSTS = ""
 #: How many slots a block of each resolution spans.
 SPANS = {FINE: DAY, HOUR: DAY, DAY: 16 * DAY}
 
@@ -120,6 +124,7 @@ class Tables:
 
     def __init__(self, directory: Path, archive: str) -> None:
         self.directory = directory
+        self._file = directory / "rollups.sqlite"
         self._archive = archive
         self._writing = threading.Lock()
         self._writer: Session | None = None
@@ -145,7 +150,7 @@ class Tables:
     @contextmanager
     def reading(self) -> Iterator[Session]:
         with self._translating_errors():
-            if not self._is_open:
+            if not (self._is_open and self._file.exists()):
                 with self._writing:
                     self._open()
             # `set_aside` replaces both, so that nothing of the old file is used again.
@@ -166,12 +171,12 @@ class Tables:
 
     def set_aside(self) -> Path:
         """Begin a new file. The old one is kept: it may hold the only trace of old records."""
-        aside = self.directory.with_name(f"{self.directory.name}.damaged")
+        aside = self.directory.with_name(f"{self.directory.name}.damaged-{time.time():.0f}")
         with self._writing, self._translating_errors():
             self._disconnect()
             aside.mkdir(mode=0o700, exist_ok=True)
-            for path in self.directory.glob("*"):
-                path.replace(aside / path.name)
+            for path in self.directory.glob(f"{self._file.name}*"):
+                shutil.move(path, aside / path.name)
         return aside
 
     def close(self) -> None:
@@ -188,6 +193,8 @@ class Tables:
     def _open(self) -> Session:
         if self._closed:
             raise RollupsUnavailableError("the roll-ups are closed")
+        if not self._file.exists():  # SQLite would go on using the deleted file.
+            self._disconnect()
         if self._writer is None:
             self.directory.mkdir(mode=0o700, exist_ok=True)
             if not self._is_open:
@@ -197,6 +204,8 @@ class Tables:
         return self._writer
 
     def _prepare(self, database: sqlite3.Connection) -> None:
+        # Blocks take a few kilobytes, and would leave much of a larger page empty.
+        database.execute("PRAGMA page_size = 1024")
         database.execute("PRAGMA journal_mode = WAL")
         database.execute("BEGIN IMMEDIATE")
         [(version,)] = database.execute("PRAGMA user_version")
@@ -215,7 +224,7 @@ class Tables:
 
     def _connect(self) -> sqlite3.Connection:
         database = sqlite3.connect(
-            self.directory / "rollups.sqlite",
+            self._file,
             timeout=_LOCK_SECONDS,
             isolation_level=None,
             check_same_thread=False,

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfstore.index.extract import TRANSFER_METRICS
+from perfstore.index.extract import DTR_BYTES, TRANSFER_METRICS
 from perfstore.rollups import blocks
 from perfstore.rollups.cells import Floats, Ints, Mask, numbered, starts
 from perfstore.rollups.kinds import Kind
@@ -32,7 +32,8 @@ _SIZE_LIFE = DAY_MICROS
 _MAX_SIZES = 16
 # An event's role is the place of its metric in TRANSFER_METRICS.
 _SIZE, _THROUGHPUT, _DONE, _FAILED, _FILES, _BYTES = range(len(TRANSFER_METRICS))
-_WIDTHS = (8, 8, 8, 1, 4, 8)
+# The bytes kept of seconds, microseconds, segment, id, role, kind, and a value's form and digits.
+_WIDTHS = (5, 3, 8, DTR_BYTES, 1, 4, 1, 8)
 
 
 class Events(NamedTuple):
@@ -54,12 +55,15 @@ class Events(NamedTuple):
         return self.take(np.lexsort((self.segment, self.time)))
 
     def encoded(self) -> bytes:
-        return next(blocks.encode(self, _WIDTHS))
+        seconds, micros = np.divmod(self.time, 10**6)
+        columns = (blocks.deltas(seconds), micros, *self[1:-1], *blocks.decimals(self.value))
+        return next(blocks.encode(columns, _WIDTHS))
 
     @classmethod
     def decoded(cls, encoded: Sequence[bytes]) -> Events:
-        (*columns, value), _ = blocks.decode(encoded, _WIDTHS)
-        return cls._make((*columns, value.view(np.float64)))
+        (seconds, micros, *columns, forms, digits), lengths = blocks.decode(encoded, _WIDTHS)
+        times = blocks.undeltas(seconds, lengths) * 10**6 + micros
+        return cls._make((times, *columns, blocks.undecimals(forms, digits)))
 
 
 class Derived(NamedTuple):
@@ -81,7 +85,7 @@ def role_of(metric: str, unit: str) -> int | None:
 def hashed(dtr: str | None) -> int:
     """The same hash as in an extract."""
     digest = hashlib.md5((dtr or "").encode(), usedforsecurity=False).digest()
-    return int.from_bytes(digest[8:], "little", signed=True) if dtr else 0
+    return int.from_bytes(digest[8 : 8 + DTR_BYTES], "little") if dtr else 0
 
 
 def window(since: int, until: int) -> tuple[int, int]:
@@ -160,7 +164,7 @@ def _sizes(events: Events, can_pair: Mask, is_wanted: Mask) -> tuple[Floats, Mas
     places = np.flatnonzero(can_pair & is_met[low_bits])
     if not len(places):
         return sizes, is_sure
-    _, transfer = numbered(events.dtr[places] >> 1 & 2**63 - 1)
+    _, transfer = numbered(events.dtr[places])
     roles = events.role[places]
     # Nearly every id has one size and one end, or just one event.
     size_at, end_at = np.full((2, transfer.max() + 1), -1)

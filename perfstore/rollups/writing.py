@@ -6,14 +6,13 @@ are merged into its blocks at all three resolutions. Readers add the fresh cells
 
 from __future__ import annotations
 
-from collections import defaultdict
+import sys
 from collections.abc import Iterable
 
 import numpy as np
 
 from perflog.internal.records.metrics import find_metric
-from perfstore.index.extract import Extract, Group
-from perfstore.rollups import jobs, transfers, versions
+from perfstore.rollups import transfers, versions
 from perfstore.rollups.blocks import decode_cells, encode_cells
 from perfstore.rollups.cells import (
     DAY,
@@ -30,7 +29,8 @@ from perfstore.rollups.kinds import MAX_NAMES, MAX_SERIES, Kind
 from perfstore.rollups.tables import SPANS, Host, Session
 from perfstore.rollups.transfers import DAY_MICROS, HOUR_MICROS, Events
 
-_MAX_VERSIONS_IN_DAY = 8
+#: The first and the last segment with a record of each day.
+Days = dict[int, tuple[int, int]]
 
 
 class HostWriter:
@@ -68,10 +68,21 @@ class HostWriter:
         return number
 
     def add_cells(self, cells: Cells) -> None:
+        if not len(cells.slot):
+            return
+        self._own.update(cells.series[starts(cells.series)].tolist())
         self.host.oldest = min(self.host.oldest, int(cells.slot.min()))
         self.host.newest = max(self.host.newest, int(cells.slot.max()))
         row = [self.host.number, len(cells.slot), *next(encode_cells(cells))]
         self._database.execute("INSERT INTO fresh VALUES (?, ?, ?, ?)", row)
+
+    def add_days(self, days: Days) -> None:
+        self._database.executemany(
+            """INSERT INTO days (host, day, first_segment, last_segment) VALUES (?, ?, ?, ?)
+               ON CONFLICT DO UPDATE SET first_segment = min(first_segment, excluded.first_segment),
+                   last_segment = max(last_segment, excluded.last_segment)""",
+            [(self.host.number, day, *segments) for day, segments in days.items()],
+        )
 
     def add_events(self, events: Events) -> None:
         host, hours = self.host.number, events.time // HOUR_MICROS
@@ -108,10 +119,10 @@ class HostWriter:
         if fresh := self._database.execute(query, [self.host.number]).fetchall():
             self._merge(decode_cells(fresh)[0])
 
-    def derive(self) -> None:
-        """Work out the derived metrics again, for each day whose transfers have changed."""
-        query = "DELETE FROM underived WHERE host = ? RETURNING day"
-        days = {day for (day,) in self._database.execute(query, [self.host.number]).fetchall()}
+    def derive(self, before: int = sys.maxsize) -> None:
+        """Derive metrics again, for the days `before` this one whose transfers have changed."""
+        query = "DELETE FROM underived WHERE host = ? AND day < ? RETURNING day"
+        days = {day for (day,) in self._database.execute(query, [self.host.number, before])}
         for day in sorted(days - self._thinned_days()):
             since, until = day * DAY_MICROS, (day + 1) * DAY_MICROS
             if since > (self.host.newest + 1) * SLOT_MICROS:
@@ -180,94 +191,3 @@ def read_events(session: Session, host: Host, since: int, until: int) -> Events:
         [host.number, since // HOUR_MICROS, until // HOUR_MICROS],
     )
     return Events.decoded([encoded for (encoded,) in rows])
-
-
-def add(session: Session, extract: Extract, skipped: set[tuple[str, int]]) -> None:
-    """Add an extract, but for the records of the hosts and days in `skipped`."""
-    additions: dict[str, _Addition] = {}
-    point = event = 0
-    for group in extract.groups:
-        name = group.series.host or ""
-        if (name, group.day) not in skipped:
-            if name not in additions:
-                additions[name] = _Addition(HostWriter(session, session.host(name)))
-            additions[name].note(group, point, event)
-        point += group.records
-        event += group.records * group.is_transfer
-    revision = session.next_revision()
-    for addition in additions.values():
-        addition.write(session, extract, revision)
-    jobs.add(session.database, extract.jobs)
-
-
-class _Addition:
-    """Where one host's records lie in an extract."""
-
-    def __init__(self, writer: HostWriter) -> None:
-        self._writer = writer
-        #: For each group: its first record, how many it has, and its kind.
-        self._points: list[tuple[int, int, int]] = []
-        #: The same for the transfers, and then their first event and their role.
-        self._events: list[tuple[int, int, int, int, int]] = []
-        self._versioned: dict[str, list[tuple[int, int]]] = defaultdict(list)
-        #: The first and the last segment of each day.
-        self._days: dict[int, tuple[int, int]] = {}
-
-    def note(self, group: Group, point: int, event: int) -> None:
-        series, held, day, first, last, records, is_transfer = group
-        earliest, latest = self._days.get(day, (first, last))
-        self._days[day] = min(first, earliest), max(last, latest)
-        kind, version = Kind.of(series, held), series.version
-        if (number := self._writer.admit(kind, records)) is not None:
-            self._points.append((point, records, number))
-        if is_transfer and (role := transfers.role_of(kind.metric, kind.unit)) is not None:
-            number = self._writer.admit(kind._replace(version=version))
-            if number is not None:
-                self._events.append((point, records, number, event, role))
-        if version is not None and len(version) <= versions.MAX_LENGTH:
-            has_room = len(self._versioned) < _MAX_VERSIONS_IN_DAY * len(self._days)
-            if has_room or version in self._versioned:
-                self._versioned[version].append((point, records))
-
-    def write(self, session: Session, extract: Extract, revision: int) -> None:
-        writer = self._writer
-        if self._points:
-            firsts, lengths, kinds = np.array(self._points).T
-            places = _ranges(firsts, lengths)
-            series = np.repeat(kinds, lengths)
-            writer.add_cells(Cells.of(series, extract.times[places], extract.values[places]))
-        if self._events:
-            writer.add_events(self._as_events(extract))
-        news = [
-            writer.add_sightings(version, extract.times[_ranges(*np.array(own).T)] // SLOT_MICROS)
-            for version, own in self._versioned.items()
-        ]
-        if any(news):
-            writer.update_versions()
-        session.database.executemany(
-            """INSERT INTO days (host, day, first_segment, last_segment) VALUES (?, ?, ?, ?)
-               ON CONFLICT DO UPDATE SET first_segment = min(first_segment, excluded.first_segment),
-                   last_segment = max(last_segment, excluded.last_segment)""",
-            [(writer.host.number, day, *segments) for day, segments in self._days.items()],
-        )
-        writer.host.revision = revision
-        writer.save()
-
-    def _as_events(self, extract: Extract) -> Events:
-        firsts, lengths, kinds, first_events, roles = np.array(self._events).T
-        places, rows = _ranges(firsts, lengths), _ranges(first_events, lengths)
-        segment, place, dtr = (
-            extract.transfers[name][rows] for name in ("segment", "place", "dtr")
-        )
-        time, value = extract.times[places], extract.values[places]
-        events = Events(
-            time, segment, dtr, np.repeat(roles, lengths), np.repeat(kinds, lengths), value
-        )
-        return events.take(np.lexsort((place, segment, time)))
-
-
-def _ranges(firsts: Ints, lengths: Ints) -> Ints:
-    """The numbers in all these ranges, one range after another."""
-    ends = np.cumsum(lengths)
-    numbers: Ints = np.repeat(firsts - (ends - lengths), lengths) + np.arange(ends[-1])
-    return numbers

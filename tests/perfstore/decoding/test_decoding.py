@@ -2,7 +2,7 @@
 
 import io
 from contextlib import ExitStack, closing
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from unittest import mock
 from zoneinfo import ZoneInfo
 
@@ -16,9 +16,17 @@ from perflog.internal.records.line import MAX_LINE, format_record
 from perflog.internal.records.record import Record
 from perflog.internal.records.units import UNITS
 from perfstore import decoding
-from perfstore.decoding import DecodeContext, decode, small, staging, stored_records, vectorised
+from perfstore.decoding import (
+    DecodeContext,
+    decode,
+    scripts,
+    small,
+    staging,
+    stored_records,
+    vectorised,
+)
 from perfstore.decoding.rows import from_micros, pack, unpack
-from perfstore.index import Selection
+from perfstore.index import Decoded, Selection
 from perfstore.index.embedded import DuckDBIndex
 from tests.perfstore.index.records import FIRST, add, record, where
 from tests.support.commands import SAMPLES
@@ -169,6 +177,35 @@ def test_the_repeated_hour_is_read_alike():
     compare(local % 50 + OWN % (b"a=" + b"x" * 200_000) * 25 + local % 10, origin=origin)
 
 
+SCRIPT = b"[2026-12-25 09:53:47] scan-slurm-job, JobHandling, R= 6, D= 5: 0.127\n"
+
+
+def test_every_small_change_to_a_scripts_line_is_read_alike():
+    changed = [
+        SCRIPT + SCRIPT[:start] + damage + SCRIPT[start + removed :] + SCRIPT
+        for start in range(len(SCRIPT))
+        for damage in DAMAGE
+        for removed in (0, 1)
+    ]
+    compare(b"".join(changed))
+
+
+@pytest.mark.parametrize("zone", ["Europe/Oslo", "Australia/Lord_Howe", "UTC"])
+@pytest.mark.parametrize("day", ["03-29", "04-05", "10-04", "10-25"])
+def test_scripts_lines_are_read_alike_when_the_clocks_change(zone, day):
+    start, zone = datetime.fromisoformat(f"2026-{day}T00:00Z") - timedelta(0.5), ZoneInfo(zone)
+    times = [(start + timedelta(minutes=13 * n)).astimezone(zone) for n in range(99)]
+    data = b"".join(f"[{time:%F %T}".encode() + SCRIPT[20:] for time in times)
+    compare(data, origin=DecodeContext("ce1", (), zone))
+
+
+def test_only_the_ends_of_a_run_of_scripts_lines_are_left_to_the_reader():
+    lines = list(enumerate(ARC_LINES["submission.perflog"], 1))
+    with decoding.Batch() as batch:
+        assert list(scripts.take_script_lines(lines, ORIGIN, batch)) == [lines[0], lines[-1]]
+        assert batch.records == len(lines) - 2
+
+
 def test_python_reads_what_duckdb_has_no_room_for():
     with mock.patch.object(vectorised._Piece, "_select", side_effect=duckdb.OutOfMemoryException):
         assert compare(AREX * 10) == 0
@@ -196,7 +233,7 @@ def test_batches_that_outgrow_the_memory_wait_on_the_disk(tmp_path, monkeypatch)
     with closing(DuckDBIndex(tmp_path / "index")) as index, ExitStack() as stack:
         batches = [stack.enter_context(decode(io.BytesIO(data), ORIGIN, scratch)) for _ in range(5)]
         assert spilled()
-        index.add(FIRST, "digest", batches[0])
+        index.add([Decoded(FIRST, "digest", batches[0])])
         assert list(index.recount()) == [(FIRST, 8000)]
     assert not spilled()
 

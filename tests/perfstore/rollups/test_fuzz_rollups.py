@@ -6,7 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 from unittest.mock import patch
 
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from perfstore.index import Selection
@@ -64,6 +64,7 @@ def ask(store, written, chance):
     assert_answers(store, records, selection, by, chance.choice(STEPS))
 
 
+@settings(max_examples=1 + settings().max_examples // 8)  # Each example is a whole store.
 @given(st.integers(0, 2**32))
 def test_rollups_equal_the_raw_records(seed):
     chance, written = random.Random(seed), []

@@ -1,0 +1,107 @@
+"""Sharing out an extract's records among their hosts."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import numpy as np
+
+from perfstore.index.extract import Extract, Group
+from perfstore.rollups import jobs, transfers, versions
+from perfstore.rollups.cells import DAY, EMPTY, SLOT_MICROS, Cells, ranges
+from perfstore.rollups.kinds import Kind
+from perfstore.rollups.tables import ALL_HOSTS, Session
+from perfstore.rollups.transfers import Events
+from perfstore.rollups.writing import Days, HostWriter
+
+_MAX_VERSIONS_IN_DAY = 8
+
+
+def add(session: Session, extract: Extract, skipped: set[tuple[str, int]]) -> None:
+    """Add an extract, but for the records of the hosts and days in `skipped`."""
+    additions: dict[str, _Addition] = {}
+    days: Days = {}
+    point = event = 0
+    for group in extract.groups:
+        name = group.series.host or "-"
+        if (name, group.day) not in skipped:
+            if name not in additions:
+                additions[name] = _Addition(HostWriter(session, session.host(name)))
+            additions[name].note(group, point, event)
+            if (ALL_HOSTS, group.day) not in skipped:
+                _note_day(days, group)
+        point += group.records
+        event += group.records * group.is_transfer
+    revision = session.next_revision()
+    cells = Cells.joined([addition.write(extract, revision) for addition in additions.values()])
+    writer = HostWriter(session, session.host(ALL_HOSTS))
+    writer.add_cells(cells.where(np.isin(cells.slot // DAY, list(days))).merged())
+    writer.add_days(days)
+    writer.save()
+    jobs.add(session.database, extract.jobs)
+
+
+class _Addition:
+    """Where one host's records lie in an extract."""
+
+    def __init__(self, writer: HostWriter) -> None:
+        self._writer = writer
+        #: For each group: its first record, how many it has, and its kind.
+        self._points: list[tuple[int, int, int]] = []
+        #: The same for the transfers, and then their first event and their role.
+        self._events: list[tuple[int, int, int, int, int]] = []
+        self._versioned: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        self._days: Days = {}
+
+    def note(self, group: Group, point: int, event: int) -> None:
+        series, held, records = group.series, group.held, group.records
+        _note_day(self._days, group)
+        kind, version = Kind.of(series, held), series.version
+        if (number := self._writer.admit(kind, records)) is not None:
+            self._points.append((point, records, number))
+        if group.is_transfer and (role := transfers.role_of(kind.metric, kind.unit)) is not None:
+            number = self._writer.admit(kind._replace(version=version))
+            if number is not None:
+                self._events.append((point, records, number, event, role))
+        if version is not None and len(version) <= versions.MAX_LENGTH:
+            has_room = len(self._versioned) < _MAX_VERSIONS_IN_DAY * len(self._days)
+            if has_room or version in self._versioned:
+                self._versioned[version].append((point, records))
+
+    def write(self, extract: Extract, revision: int) -> Cells:
+        writer, cells = self._writer, EMPTY
+        if self._points:
+            firsts, lengths, kinds = np.array(self._points).T
+            places = ranges(firsts, lengths)
+            series = np.repeat(kinds, lengths)
+            cells = Cells.of(series, extract.times[places], extract.values[places])
+            writer.add_cells(cells)
+        if self._events:
+            writer.add_events(self._as_events(extract))
+        news = [
+            writer.add_sightings(version, extract.times[ranges(*np.array(own).T)] // SLOT_MICROS)
+            for version, own in self._versioned.items()
+        ]
+        if any(news):
+            writer.update_versions()
+        writer.add_days(self._days)
+        writer.host.revision = revision
+        writer.save()
+        return cells
+
+    def _as_events(self, extract: Extract) -> Events:
+        firsts, lengths, kinds, first_events, roles = np.array(self._events).T
+        places, rows = ranges(firsts, lengths), ranges(first_events, lengths)
+        segment, place, dtr = (
+            extract.transfers[name][rows] for name in ("segment", "place", "dtr")
+        )
+        time, value = extract.times[places], extract.values[places]
+        events = Events(
+            time, segment, dtr, np.repeat(roles, lengths), np.repeat(kinds, lengths), value
+        )
+        return events.take(np.lexsort((place, segment, time)))
+
+
+def _note_day(days: Days, group: Group) -> None:
+    first, last = days.get(group.day, (group.first_segment, group.last_segment))
+    days[group.day] = min(first, group.first_segment), max(last, group.last_segment)
