@@ -19,7 +19,8 @@ def run(scratch: Path) -> Iterator[Result]:
         provider.configure()
         provider.add_jobs(JOBS)
         sides = {"ours": True, "theirs": False}
-        costs = interleave({name: partial(_cpu, provider, on) for name, on in sides.items()})
+        contestants = {name: partial(_cpu, provider, hooked) for name, hooked in sides.items()}
+        costs = interleave(contestants, rounds=15)
     work = f"The information provider's CPU at {JOBS:,} jobs"
     yield Result(work, "the same with no hook", *costs.values(), "s", 1 / 1.05)
 

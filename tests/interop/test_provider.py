@@ -71,8 +71,8 @@ def test_a_run_is_timed_and_its_xml_and_log_stay_the_same(provider):
     counts = {r.params["scope"]: r.value for r in select(run, "controldirreadcount")}
     assert counts == {"job": 12, "file": 12 * 5}
     (scan,) = select(run, "controldirreadtiming", scope="all")
-    totals = {r.params["scope"]: r.value for r in select(run, "controldirreadtotal")}
-    assert 0 < totals["file"] < totals["job"] < scan.value
+    (total,) = select(run, "controldirreadtotal")
+    assert 0 < total.value < scan.value
     for scope in ("job", "file"):
         assert len(select(run, "controldirreadtiming", scope=scope)) == 5
     assert [record.params for record in select(run, "lrmscalltiming")] == [
@@ -101,7 +101,7 @@ def test_every_job_and_file_can_be_recorded(provider):
     jobs = select(run, "controldirreadtiming", scope="job")
     assert sorted(record.params["target"] for record in jobs) == sorted(jobids)
     files = select(run, "controldirreadtiming", scope="file")
-    (total,) = select(run, "controldirreadtotal", scope="file")
+    (total,) = select(run, "controldirreadtotal")
     assert len(files) == 12 * 5 and sum(r.value for r in files) == pytest.approx(total.value, 1e-3)
 
 

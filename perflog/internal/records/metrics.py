@@ -57,7 +57,8 @@ infosys | controldirreadtiming | scope target | s | ARC | Reading the control di
 (scope all), one file (file) or one job's files (job)
 infosys | controldirreadcount | scope | count | | How many jobs (scope job) or files (file) one \
 run of the information provider read
-infosys | controldirreadtotal | scope | s | | The time that it took to read them all
+infosys | controldirreadtotal | | s | | The time that it took to read them all, without listing \
+the directories
 infosys | lrmscalltiming | lrms command jobid= exit= | s | ARC | One batch system (LRMS) \
 command, with its exit status unless that is 0
 data | deliveryload | deliveryhost period | count | ARC | Load on a delivery server, \

@@ -1,7 +1,7 @@
 """ARC's real information provider, with a control directory and scripted batch commands."""
 
-import os
 import re
+import resource
 from typing import NamedTuple
 
 from perflog import read
@@ -121,13 +121,17 @@ class Provider:
         if hooked:
             env.setdefault("PERFLOG_INFOSYS_DIR", _PERFLOGDIR)
         command = ["perl", *hook, "/usr/share/arc/CEinfo.pl", "--config", "/run/arex.cfg"]
-        before = sum(os.times()[2:4])
+        before = _childrens_cpu()
         result = self.sandbox.run(*command, *arguments, env=env, status=None)
-        cpu_seconds = sum(os.times()[2:4]) - before
+        cpu_seconds = _childrens_cpu() - before
         file = self.sandbox.path(f"{_PERFLOGDIR}/infosys.perflog")
         log = result.stderr + self.sandbox.path(_LOG).read_text()
         records = list(read(file)) if file.exists() else []
         return Run(result.returncode, _blank(result.stdout), _blank(log), records, cpu_seconds)
+
+
+def _childrens_cpu():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 def _blank(text):

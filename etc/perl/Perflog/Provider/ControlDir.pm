@@ -1,88 +1,76 @@
 package Perflog::Provider::ControlDir;
 
-# Times each job and each file that ARC's GMJobsInfo reads, by standing in for its open, close and
-# opendir. These run for every file, so they only add up. Nothing is written until the end.
+# Times each job and each file that ARC's GMJobsInfo reads, by standing in for its open and opendir.
+# A file lasts until the next is opened, and a job until the next job's first file is. Standing in for
+# close too would double the cost of the whole hook. Nothing is written until the scan has ended.
 
 use strict;
 no warnings;
 
 use Time::HiRes qw(clock_gettime);
+use constant MONOTONIC => Time::HiRes::CLOCK_MONOTONIC();
 
-my $MONOTONIC = Time::HiRes::CLOCK_MONOTONIC();
-
-my ($log, $slowest);
-# The file and the job that are being read: the path as given to open, and when the reading began.
-my ($file, $file_began, $job, $job_began);
-# For each scope: how many were read, their total time, the candidates for the slowest, and the time
-# that a new candidate has to beat.
-my ($files, $jobs) = map { { count => 0, total => 0, slow => [], bar => -1 } } 1, 2;
+my ($log, $slowest, $now, $total);
+# For files and for jobs: the one being read, as its path was given to open, and when that began; how
+# many were read; the time that one has to beat to be among the slowest; and the candidates for that.
+my ($file, $file_began, $file_count, $file_bar, @slow_files);
+my ($job,  $job_began,  $job_count,  $job_bar,  @slow_jobs);
 
 # This must run before GMJobsInfo is compiled.
 sub install {
     ($log, $slowest) = @_;
     no strict 'refs';
-    *{"GMJobsInfo::$_"} = \&{"_$_"} for qw(open close opendir);
-    # A handle's name is a mere string to a stand-in, so Perl would warn that some are "used only
-    # once". `use GMJobsInfo` calls this just after compiling the module, and it uses each again.
-    *{'GMJobsInfo::import'} = sub { map { \*{"GMJobsInfo::$_"} } grep {/\A[A-Z_]+\z/} keys %GMJobsInfo:: };
+    *{"GMJobsInfo::$_"} = \&{"_$_"} for qw(open opendir);
     return;
 }
 
 sub _open (*;$@) {
-    my $now = clock_gettime($MONOTONIC);
-    # A job's files begin with its "local" file. Its time includes what ARC does between them.
-    if (substr($_[-1], -5) eq 'local') {
-        _add($jobs, $now - $job_began, $job) if $job;
-        ($job, $job_began) = ($_[-1], $now);
-    }
-    ($file, $file_began) = ($_[-1], $now);
+    _slow_file() if ($now = clock_gettime(MONOTONIC)) - $file_began > $file_bar;
+    $file       = $_[-1];
+    $file_began = $now;
+    ++$file_count;
+    _next_job() if $_[0] eq 'GMJOB_LOCAL';
 
     package GMJobsInfo;    # Perl looks for a handle's name in the current package.
     no strict 'refs';
-    my $opened = @_ == 2 ? CORE::open($_[0], $_[1]) : CORE::open($_[0], $_[1], @_[2 .. $#_]);
-    Perflog::Provider::ControlDir::_end_file() if !$opened;
-    return $opened;
+    @_ == 2 ? CORE::open($_[0], $_[1]) : CORE::open($_[0], $_[1], @_[2 .. $#_]);
 }
 
-sub _close (;*) {
-    _end_file();
-
-    package GMJobsInfo;
-    no strict 'refs';
-    return CORE::close($_[0]);
-}
-
-# Listing the next directory is not part of the job before it.
 sub _opendir (*$) {
-    _end_job();
+    _pause();    # Listing the next directory is not part of the job before it.
 
     package GMJobsInfo;
     no strict 'refs';
-    return CORE::opendir($_[0], $_[1]);
+    CORE::opendir($_[0], $_[1]);
 }
 
-sub _end_file {
-    _add($files, clock_gettime($MONOTONIC) - $file_began, $file) if $file;
-    undef $file;
-    return;
+sub _pause {
+    $now = clock_gettime(MONOTONIC);
+    _slow_file();
+    $file = '';
+    _next_job();
 }
 
-sub _end_job {
-    _add($jobs, clock_gettime($MONOTONIC) - $job_began, $job) if $job;
-    undef $job;
-    return;
+sub _slow_file {
+    $file_bar = _add(\@slow_files, $now - $file_began, $file) // $file_bar if $file;
 }
 
-# SCOPE, SECONDS, PATH
+# Ends the job that is being read, and begins the job of the current file.
+sub _next_job {
+    if ($job) {
+        ++$job_count;
+        $total += $now - $job_began;
+        $job_bar = _add(\@slow_jobs, $now - $job_began, $job) // $job_bar if $now - $job_began > $job_bar;
+    }
+    $job       = $file;
+    $job_began = $now;
+}
+
+# Adds a candidate for the slowest. Returns the new time to beat, if there is one.
 sub _add {
-    my $scope = $_[0];
-    $scope->{count}++;
-    $scope->{total} += $_[1];
-    return if $_[1] <= $scope->{bar};
-    my $slow = $scope->{slow};
-    push @$slow, [@_[1, 2]];
-    $scope->{bar} = _keep_slowest($slow) if @$slow > 2 * $slowest;
-    return;
+    my ($slow, $seconds, $path) = @_;
+    push @$slow, [$seconds, $path];
+    return @$slow > 2 * $slowest ? _keep_slowest($slow) : undef;
 }
 
 # Sorts and cuts the candidates, and returns the time of the first that was cut.
@@ -95,20 +83,24 @@ sub _keep_slowest {
 # Writes the records of a scan that took SECONDS in all.
 sub report {
     my ($seconds) = @_;
-    _end_job();
+    _pause();
     $log->timing('controldirreadtiming', $seconds, scope => 'all');
     # Zeros would be false if a new ARC read its files in another way.
-    return if !$files->{count};
-    for ([job => $jobs], [file => $files]) {
-        my ($name, $scope) = @$_;
-        $log->value('controldirreadcount', $scope->{count}, 'count', scope => $name);
-        $log->timing('controldirreadtotal', $scope->{total}, scope => $name);
-        _keep_slowest($scope->{slow});
-        for my $slow (@{ $scope->{slow} }) {
-            my $path   = $slow->[1] =~ s/\A<//r;
-            my $target = $name eq 'job' ? _job_id($path) : $path;
-            $log->timing('controldirreadtiming', $slow->[0], scope => $name, target => $target);
-        }
+    return if !$job_count;
+    $log->timing('controldirreadtotal', $total);
+    _report(job  => $job_count,  \@slow_jobs);
+    _report(file => $file_count, \@slow_files);
+    return;
+}
+
+sub _report {
+    my ($scope, $count, $slow) = @_;
+    $log->value('controldirreadcount', $count, 'count', scope => $scope);
+    _keep_slowest($slow);
+    for my $each (@$slow) {
+        my $path   = $each->[1] =~ s/\A<//r;
+        my $target = $scope eq 'job' ? _job_id($path) : $path;
+        $log->timing('controldirreadtiming', $each->[0], scope => $scope, target => $target);
     }
     return;
 }
