@@ -19,6 +19,8 @@ class Condition(NamedTuple):
     crowded: dict[str, int]
     #: Whether a pack is missing or cut short, so that no one can tell whose records are lacking.
     is_archive_partial: bool = False
+    #: Whether the roll-ups are behind because they cannot be read or written.
+    have_rollups_failed: bool = False
 
     def notes(self) -> list[str]:
         """A sentence for each thing that is amiss."""
@@ -40,9 +42,12 @@ class Condition(NamedTuple):
                 " `perfstore summary` still counts them."
             )
         if self.building is not None:
+            state = f"is building its roll-ups ({int(self.building * 100)} % done)"
+            if self.have_rollups_failed:
+                state = "cannot use its roll-ups, and its log says why"
             notes.append(
-                f"The store is building its roll-ups ({int(self.building * 100)} % done)."
-                " Until then, answers come from the raw records and are slower."
+                f"The store {state}. Meanwhile, answers are slower, and come from the raw records"
+                " that it still keeps."
             )
         return notes
 

@@ -183,11 +183,12 @@ class Store(Queries):
             )
             if upload is None:
                 return None
-            self._tell_listeners()
             del piece
             if len(segments) > 1:
                 latest.close()
-            self._indexer.add(upload.segments, batch if len(segments) == 1 else None)
+            self._indexer.add(
+                upload.segments, batch if len(segments) == 1 else None, self._tell_listeners
+            )
         return upload.file_end.receipt(duplicate=False)
 
     def _tell_listeners(self) -> None:

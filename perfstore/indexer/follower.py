@@ -6,7 +6,7 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -42,6 +42,8 @@ class Indexer:
         self.left_out: dict[str, int] = {}
         #: For each host, the records that were past the limit of series.
         self.crowded: dict[str, int] = {}
+        #: Why the roll-ups cannot be used, if that is so.
+        self.rollups_failure = ""
         self._scratch = data
         self._archive = archive
         self._index = index
@@ -56,7 +58,6 @@ class Indexer:
         #: About how many records this process has taken since the roll-ups were last whole.
         self._unrolled = 0
         self._is_checked = False
-        self._rollups_failure = ""
         self._closing = threading.Event()
         self._wake = threading.Event()
         self._thread = threading.Thread(target=self._run, name="indexer", daemon=True)
@@ -79,16 +80,25 @@ class Indexer:
         self._queue.flush()
         self.rollups.close()
 
-    def add(self, segments: Sequence[Segment], batch: decoding.Batch | None) -> None:
+    def add(
+        self,
+        segments: Sequence[Segment],
+        batch: decoding.Batch | None,
+        announce: Callable[[], None],
+    ) -> None:
         """Index an upload that was just committed. If that fails, `reconcile` does it later.
 
         `batch` holds the records of its only segment. With none, they are read from the archive.
-        A small upload waits in a queue, so that many share a transaction.
+        A small upload waits in a queue, so that many share a transaction. `announce` is called
+        before the slow part, and once a query would no longer decode the upload a second time.
         """
         first = segments[0]
         if batch and batch.is_small:
             self._queue.put(Decoded(first.sequence, first.sha256, batch))
+            announce()
         else:
+            self._adding.update(segment.sequence for segment in segments)
+            announce()
             self._add_now(segments, batch)
         self._unrolled += sum(segment.records for segment in segments)
         # Uploads do the work themselves when it piles up, so they cannot outrun the roll-ups.
@@ -101,7 +111,6 @@ class Indexer:
 
     def _add_now(self, segments: Sequence[Segment], batch: decoding.Batch | None) -> None:
         counts = {segment.sequence: segment.records for segment in segments}
-        self._adding.update(counts)
         try:
             if batch:
                 self._index.add([Decoded(segments[0].sequence, segments[0].sha256, batch)])
@@ -206,7 +215,7 @@ class Indexer:
                 self.building = self._roller.share_built()
             if progress:
                 progress(records)
-        self._unrolled, self._rollups_failure = 0, ""
+        self._unrolled, self.rollups_failure = 0, ""
 
     @contextmanager
     def _using_rollups(self) -> Iterator[None]:
@@ -217,9 +226,9 @@ class Indexer:
             self._discard_rollups(error)
         except RollupsUnavailableError as error:
             self.building = self.building or 0.0
-            if str(error) != self._rollups_failure and not self._closing.is_set():
+            if str(error) != self.rollups_failure and not self._closing.is_set():
                 _log.warning("answers come from the records, because %s", error)
-            self._rollups_failure = str(error)
+            self.rollups_failure = str(error)
 
     @contextmanager
     def _holding(self, lock: threading.Lock, wait: float = _MAX_WAIT_SECONDS) -> Iterator[None]:

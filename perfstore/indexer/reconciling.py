@@ -27,6 +27,8 @@ WINDOW = 5000
 #: Small segments are indexed together, until they take this much memory.
 BATCH_BYTES = 24 << 20
 
+# Each removal reads a column of all records, to find the series that are no longer used.
+_MAX_REMOVED = 100_000
 _INDEX_FAILURES = (IndexUnavailableError, IndexDamagedError, CancelledError, OSError)
 
 
@@ -165,7 +167,7 @@ def _agreed_through(archive: Archive, index: Index) -> int:
 
 
 def _remove_lost(archive: Archive, index: Index, first: int, last: int | None) -> None:
-    while listed := [known.sequence for known in islice(index.segments(first, last), WINDOW)]:
+    while listed := [known.sequence for known in islice(index.segments(first, last), _MAX_REMOVED)]:
         # The archive is asked second, because a new segment reaches it before the index.
         index.remove([sequence for sequence in listed if not archive.has(sequence)])
         first = listed[-1] + 1

@@ -14,6 +14,9 @@ from perflog.internal.query.filter import And, Comparison, Filter, Not
 from perflog.internal.records.units import Quantity, as_number
 from perfstore.index.extract import JOB_IDS
 
+#: All keys, in parts that are small enough for one transaction.
+KEY_RANGES = [range(start, start + 2**25) for start in range(-(2**31), 2**31, 2**25)]
+
 #: If more segments than this name a job, a scan is as quick.
 _MAX_SEGMENTS = 5000
 _STEM = re.compile(r"([^*?.]*)(\.|\Z)")
@@ -25,6 +28,11 @@ def add(database: sqlite3.Connection, jobs: Iterable[tuple[str, int]]) -> None:
         (_key(name), segment) for text, segment in jobs for name in {text, text.partition(".")[0]}
     )
     database.executemany("INSERT OR IGNORE INTO jobs VALUES (?, ?)", rows)
+
+
+def expire(database: sqlite3.Connection, keys: range, horizon: int) -> None:
+    query = "DELETE FROM jobs WHERE key >= ? AND key < ? AND segment <= ?"
+    database.execute(query, [keys.start, keys.stop, horizon])
 
 
 def required(where: Filter | None) -> set[int] | None:

@@ -44,6 +44,8 @@ class Rollups:
     def __init__(self, directory: Path, archive: str) -> None:
         self._tables = Tables(directory, archive)
         self._stopping = cancelling.Cancellation()
+        #: The horizon when the ids of expired jobs were last removed, which reads them all.
+        self._jobs_expired = 0
         self.interrupt = self._stopping.cancel
         self.set_aside = self._tables.set_aside
         self.close = self._tables.close
@@ -101,8 +103,12 @@ class Rollups:
                 retention.thin(session, host, horizon, today - FINE_DAYS)
                 if keep_days is not None and keep_days < today:
                     retention.expire(session, host, horizon, int(today - keep_days))
-        with self._tables.writing() as session:
-            session.database.execute("DELETE FROM jobs WHERE segment <= ?", [horizon])
+        if horizon != self._jobs_expired:
+            for keys in jobs.KEY_RANGES:
+                self._check()
+                with self._tables.writing() as session:
+                    jobs.expire(session.database, keys, horizon)
+            self._jobs_expired = horizon
 
     def hosts(self, names: Collection[str] | None = None) -> list[Host]:
         with self._tables.reading() as session:

@@ -7,6 +7,7 @@ import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -15,8 +16,11 @@ from perflog.internal.errors import PerflogError, UsageError
 from perflog.internal.records.line import format_record
 from perfstore.index import IndexUnavailableError
 from perfstore.index.opensearch import OpenSearchIndex, SearchCluster
+from perfstore.store import Store
 from tests.perfstore.index.contract import ALL, Contract
 from tests.perfstore.index.records import FIRST, add, record, where
+from tests.perfstore.rollups.contract import RollupsContract
+from tests.perfstore.rollups.random_stores import check_random_store
 from tests.support.commands import SAMPLES, run, wait_for
 from tests.support.opensearch import OpenSearchProcess
 from tests.support.store import StoreProcess
@@ -81,7 +85,7 @@ def failing_some(status, kind, sizes):
     """Lets every other document of a bulk request through. `sizes` gets how many each had."""
 
     def answer(request, body, forward):
-        if "_bulk" not in request.path:
+        if "_bulk" not in request.path or "-segments" in request.path:
             return forward(body)
         lines = body.splitlines(keepends=True)
         actions = [b"".join(pair) for pair in zip(lines[::2], lines[1::2])]
@@ -91,6 +95,18 @@ def failing_some(status, kind, sizes):
         return 200, {"errors": True, "items": items}
 
     return answer
+
+
+class TestRollups(RollupsContract):
+    is_exact = False
+
+    @pytest.fixture
+    def open_store(self, opensearch):
+        return partial(Store, opensearch=opensearch.url)
+
+    @pytest.mark.parametrize("seed", range(4))
+    def test_rollups_equal_the_raw_records(self, open_store, seed):
+        check_random_store(open_store, seed, exact=False)
 
 
 class TestContract(Contract):

@@ -6,21 +6,27 @@ from hypothesis import strategies as st
 
 from perflog.internal.query.filter import matcher
 from perflog.internal.query.summary import summarise
-from perfstore.indexer import rolling
 from perfstore.rollups.transfers import DERIVED
 from perfstore.store import Store
 from tests.perfstore.index.records import at, record, upload, where
+from tests.perfstore.rollups.oracle import building
 from tests.support.commands import SAMPLES
 
 ALL_THREE = " or ".join(f"metric = {name}" for name in DERIVED)
 
 
-@pytest.fixture(params=["from roll-ups", "while they are built"])
-def store(tmp_path, request, monkeypatch):
-    if request.param != "from roll-ups":
-        monkeypatch.setattr(rolling, "MAX_BACKLOG_RECORDS", 0)
+@pytest.fixture
+def store(tmp_path):
     with Store(tmp_path) as store:
         yield store
+
+
+def selected(store, selection, **order):
+    """The records, which are the same before and after the roll-ups are built."""
+    with building():
+        before = list(store.records(selection, **order))
+    assert list(store.records(selection, **order)) == before
+    return before
 
 
 def size(seconds, value, dtr="a", **more):
@@ -36,7 +42,7 @@ def failed(seconds, dtr="a"):
 
 
 def values(store, metric, **limits):
-    return [each.value for each in store.records(where(f"metric = {metric}", **limits))]
+    return [each.value for each in selected(store, where(f"metric = {metric}", **limits))]
 
 
 def test_the_sample_agrees_with_a_join_of_its_lines(store):
@@ -80,7 +86,7 @@ def test_totals_are_for_each_delivery_host_and_minute(store):
     ends = [done(10, 1, "a"), done(59, 1, "b", deliveryhost="dds"), done(59, 1, "c")]
     upload(store, [*(size(0, 10**n, dtr) for n, dtr in enumerate("abcd")), *ends])
     upload(store, [done(60, 1, "d")])
-    totals = store.records(where("metric = bytestransferred"))
+    totals = selected(store, where("metric = bytestransferred"))
     assert [(each.time, each.params, each.value) for each in totals] == [
         (at(0), {}, 101),
         (at(0), {"deliveryhost": "dds"}, 10),
@@ -95,9 +101,9 @@ def test_what_was_written_is_not_derived_again(store):
     upload(store, [files])
     assert values(store, "dtrthroughput") == [77, 3]
     assert values(store, "filestransferred") == [5]
-    slowest = store.records(where(ALL_THREE), slowest=True, limit=2)
+    slowest = selected(store, where(ALL_THREE), slowest=True, limit=2)
     assert [each.value for each in slowest] == [77, 14]
-    slowest = store.records(where(ALL_THREE), slowest=True)
+    slowest = selected(store, where(ALL_THREE), slowest=True)
     assert [each.value for each in slowest] == [77, 14, 5, 3]
 
 
@@ -106,7 +112,7 @@ def test_what_was_written_is_not_derived_again(store):
 )
 def test_they_appear_only_when_named(store, text):
     stored = upload(store, [size(0, 8), done(9, 2)])
-    assert list(store.records(where(text))) == stored
+    assert (selected(store, where(text))) == stored
 
 
 def test_a_host_sees_only_its_own(store):
@@ -118,7 +124,7 @@ def test_a_host_sees_only_its_own(store):
 def test_the_period_asked_for_changes_no_record(store):
     upload(store, [size(7 * n - 5000, n, str(n)) for n in range(50)])
     upload(store, [done(7 * n, 2, str(n), deliveryhost=f"d{n % 2}") for n in range(50)])
-    everything = list(store.records(where(ALL_THREE)))
+    everything = selected(store, where(ALL_THREE))
     assert len(everything) == 50 + 6 * 2 * 2
     assert everything == sorted(everything, key=lambda each: each.time)
 
@@ -127,7 +133,7 @@ def test_the_period_asked_for_changes_no_record(store):
     def check(since, until):
         selection = where(ALL_THREE, since=at(since), until=at(until))
         expected = list(filter(matcher(None, at(since), at(until)), everything))
-        assert list(store.records(selection)) == expected
+        assert (selected(store, selection)) == expected
 
     check()
 
@@ -137,6 +143,6 @@ def test_a_summary_is_that_of_the_records(store, by):
     upload(store, (SAMPLES / "arc6-slurm/data.perflog").read_bytes())
     selection = where(f"({ALL_THREE} or metric = dtrsize) and value > 1")
     step = timedelta(seconds=5)
-    expected = summarise(store.records(selection), by, step)
+    expected = summarise(selected(store, selection), by, step)
     assert {row["unit"] for row in expected} == {"B", "B/s", "count"}
     assert list(store.summary(selection, by, step)) == [pytest.approx(row) for row in expected]

@@ -1,8 +1,8 @@
 """Making records, and getting them into an index as an upload would."""
 
 import io
+import os
 from datetime import UTC, datetime, timedelta
-from itertools import count
 
 from perflog.internal.query.filter import parse_filter
 from perflog.internal.records.line import format_record
@@ -14,8 +14,6 @@ from perfstore.index import Decoded, Selection
 START = datetime(2026, 12, 25, 8, tzinfo=UTC)
 #: A sequence number as the archive gives them.
 FIRST = int(START.timestamp() * 1000)
-
-_files = count()
 
 
 def at(seconds):
@@ -45,7 +43,7 @@ def upload(store, content):
     if not isinstance(content, bytes):
         names = tuple(sorted({each.host for each in content}))
         content = b"".join(map(format_record, content))
-    origin = Origin(names[0], names, "/CN=ce", "/CN=Test CA", f"{next(_files)}.perflog")
+    origin = Origin(names[0], names, "/CN=ce", "/CN=Test CA", f"{os.urandom(8).hex()}.perflog")
     assert store.accept(origin, io.BytesIO(content), 0).rejected == 0
     return list(stored_records(io.BytesIO(content), DecodeContext(names[0], names)))
 

@@ -1,14 +1,21 @@
 """What the roll-ups must answer, worked out plainly from records."""
 
 from datetime import timedelta
+from unittest.mock import patch
 
 import pytest
 
 from perflog.internal.query.filter import matcher
 from perflog.internal.query.summary import summarise
 from perflog.internal.times import EPOCH
+from perfstore.indexer import rolling
 
 FIVE_MINUTES = timedelta(minutes=5)
+
+
+def building():
+    """In this block, a store acts as if its roll-ups were far behind."""
+    return patch.object(rolling, "MAX_BACKLOG_RECORDS", -1)
 
 
 def has_failed(record):
@@ -36,10 +43,13 @@ def expected_rows(records, selection, by, step):
     return [row | {"failed": flagged["sum"]} for row, flagged in pairs]
 
 
-def assert_same(rows, expected):
+def assert_same(rows, expected, percentiles=True):
     """Percentiles may be 2 % off, and sums may be rounded differently. The rest is exact."""
     assert [list(row) for row in rows] == [list(row) for row in expected]
     slack = {"p50": 0.02, "p95": 0.02, "p99": 0.02, "sum": 1e-9, "mean": 1e-9}
+    if not percentiles:
+        rows = [row | dict.fromkeys(("p50", "p95", "p99")) for row in rows]
+        expected = [row | dict.fromkeys(("p50", "p95", "p99")) for row in expected]
     for row, wanted in zip(rows, expected):
         assert row == {
             name: pytest.approx(figure, rel=slack[name]) if name in slack else figure
@@ -47,7 +57,7 @@ def assert_same(rows, expected):
         }, (row, wanted)
 
 
-def assert_answers(store, records, selection, by, step=None):
+def assert_answers(store, records, selection, by, step=None, percentiles=True):
     expected = expected_rows(records, selection, by, step)
-    assert_same(store.rollup(selection, by, step), expected)
+    assert_same(store.rollup(selection, by, step), expected, percentiles)
     return expected

@@ -1,85 +1,71 @@
 """Roll-ups equal what the raw records give, however the records arrive."""
 
-import random
-import tempfile
-from datetime import timedelta
-from pathlib import Path
-from unittest.mock import patch
-
+import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perfstore.index import Selection
-from perfstore.indexer import rebuild
-from perfstore.rollups import rollups
+from perfstore.index.statistics import SCALE
+from perfstore.rollups.blocks import decode_cells, encode_cells
+from perfstore.rollups.cells import HOUR, SLOT_MICROS, Cells
+from perfstore.rollups.transfers import Events
 from perfstore.store import Store
-from tests.perfstore.index.records import at, record, upload, where
-from tests.perfstore.rollups.oracle import assert_answers
+from tests.perfstore.rollups.random_stores import check_random_store
 
-DAY = 86_400
-DERIVED = "metric = dtrthroughput or metric = filestransferred or metric = bytestransferred"
-FILTERS = [
-    *("unit = s", "host = ce1", "metric = call and command != squeue", "exit > 0", DERIVED),
-    *("not (host = ce2 or command ~ s*)", "host = ce2 or system = data", "value > 1", "jobid = 1"),
-    "metric = dtrthroughput and deliveryhost = dds",
-]
-NAMES = ["host", "system", "metric", "command", "exit", "deliveryhost"]
-STEPS = [None, *(timedelta(minutes=n) for n in (1, 5, 35, 60, 180, 1440, 7 * 1440))]
-
-
-def some_records(chance):
-    """Records round the edges of slots, hours, days and blocks, and some far from the rest."""
-    for _ in range(chance.randrange(1, 40)):
-        time = chance.choice([0, 300, 3600, 16 * 3600, -8 * 3600, -3 * DAY, 17 * DAY, -400 * DAY])
-        time += chance.choice([0, -1e-6, chance.uniform(-400, 400), chance.uniform(-DAY, DAY)])
-        value = chance.choice([0, 1, 1, chance.lognormvariate(0, 3), chance.uniform(1, 1.1)])
-        host, dtr = chance.choice(["ce1", "ce2"]), str(chance.randrange(12))
-        call = {"command": chance.choice(["squeue", "a;b=c"]), "exit": chance.choice("001")}
-        data = {"host": host, "system": "data", "dtr": dtr}
-        yield chance.choice(
-            [
-                record(time, value, "call", host=host, jobid=dtr, **call),
-                record(time, -value, "balance", "ratio", host),
-                record(time, value, "dtrsize", "B", **data),
-                record(
-                    time, value, "transfertime", **data, deliveryhost=chance.choice(["dds", ""])
-                ),
-                record(time, value, "transfertime", **data),
-                record(time, 1, "transferfailed", "count", **data),
-            ]
-        )
+values = st.one_of(
+    st.floats(allow_nan=False, allow_infinity=False),
+    st.builds(
+        lambda digits, places: digits / 10**places, st.integers(0, 2**54), st.integers(0, 10)
+    ),
+)
+points = st.lists(
+    st.tuples(st.integers(0, 3), st.sampled_from([0, 1, 13, 6_000_000, 800_000_000]), values),
+    min_size=1,
+)
 
 
-def ask(store, written, chance):
-    times = [at(chance.choice([0, 1, 3600, -8 * 3600, chance.uniform(-4, 4) * DAY])) for _ in "ab"]
-    limits = {
-        "since": chance.choice([None, min(times)]),
-        "until": chance.choice([None, max(times)]),
-        "hosts": chance.choice([None, None, ["ce2"]]),
-    }
-    text = chance.choice([None, *FILTERS])
-    selection = where(text, **limits) if text else Selection(**limits)
-    records = list(store.records(where(DERIVED))) if "dtrthroughput" in (text or "") else written
-    by = chance.sample(NAMES, chance.randrange(4))
-    assert_answers(store, records, selection, by, chance.choice(STEPS))
+def cells_of(found):
+    series, slots, amounts = zip(*found)
+    return Cells.of(np.array(series), np.array(slots) * SLOT_MICROS, np.array(amounts))
+
+
+def assert_equal(cells, expected, size):
+    """`size` is that of the largest value, whose rounding error a sum can keep."""
+    for name, column, wanted in zip(Cells._fields, cells, expected):
+        slack = 1e-12 * SCALE * size if name == "total" else 0
+        assert column.tolist() == pytest.approx(wanted.tolist(), rel=0, abs=slack), name
 
 
 @settings(max_examples=1 + settings().max_examples // 8)  # Each example is a whole store.
 @given(st.integers(0, 2**32))
 def test_rollups_equal_the_raw_records(seed):
-    chance, written = random.Random(seed), []
-    with (
-        tempfile.TemporaryDirectory() as directory,
-        patch.object(rollups, "MAX_FRESH_CELLS", chance.choice([0, 30, 4000])),
-    ):
-        with Store(data := Path(directory)) as store:
-            for _ in range(chance.randrange(1, 6)):
-                written += upload(store, list(some_records(chance)))
-                if chance.random() < 0.5:
-                    store.catch_up()
-                ask(store, written, chance)
-            if chance.random() < 0.3:
-                rebuild(store.archive, store.index, data)
-        with Store(data) as store:
-            for _ in range(8):
-                ask(store, written, chance)
+    check_random_store(Store, seed)
+
+
+@given(points, st.integers(0, 9))
+def test_cells_come_back_from_their_blocks(found, cut):
+    cells = cells_of(found)
+    blocks = list(encode_cells(cells, sorted({0, cut % len(cells.slot)})))
+    assert_equal(decode_cells(blocks)[0], cells, max(abs(each[2]) for each in found))
+
+
+@given(points, points)
+def test_merging_cells_is_the_same_as_merging_their_records(early, late):
+    merged = Cells.joined([cells_of(late), cells_of(early).coarsened(HOUR)]).coarsened(HOUR)
+    size = max(abs(each[2]) for each in early + late)
+    assert_equal(merged, cells_of(early + late).coarsened(HOUR), size)
+
+
+@given(st.lists(st.floats(1e-200, 1e200), min_size=1), st.sampled_from([1, -1]))
+def test_percentiles_are_within_two_per_cent(amounts, sign):
+    found = cells_of([(0, 0, sign * amount) for amount in amounts]).percentiles([0.5, 0.99])
+    exact = np.quantile(sign * np.array(amounts), [0.5, 0.99])
+    assert np.concatenate(found) == pytest.approx(exact, rel=0.02, abs=0)
+
+
+@given(st.lists(st.tuples(st.integers(0, 250 * 10**15), values), min_size=1))
+def test_events_come_back_exactly(found):
+    times, amounts = map(np.array, zip(*sorted(found)))
+    events = Events(times, times // 1000, times % 2**40, times % 6, times % 2**31, amounts)
+    decoded = Events.decoded([events.encoded()] * 2)
+    assert [each.tobytes() for each in decoded] == [each.tobytes() * 2 for each in events]

@@ -1,0 +1,268 @@
+"""The roll-ups beside the embedded index: building, faults, retention and limits."""
+
+import shutil
+import sqlite3
+import subprocess
+import sys
+import threading
+from contextlib import closing
+from datetime import timedelta
+
+import pytest
+
+from perflog.internal.errors import TryLaterError
+from perfstore.index import Selection
+from perfstore.indexer import rolling
+from perfstore.maintenance import reindex
+from perfstore.rollups import MAX_SERIES, Rollups, jobs, rollups
+from perfstore.store import Store
+from tests.perfstore.index.records import START, record, upload, where
+from tests.perfstore.rollups.contract import ALL, HOUR, RollupsContract
+from tests.perfstore.rollups.oracle import FIVE_MINUTES, assert_answers
+from tests.support.commands import SAMPLES, wait_for
+from tests.support.uploads import Clock, flip, packs
+
+DAY = 86_400
+
+
+@pytest.fixture
+def data(tmp_path):
+    return tmp_path / "data"
+
+
+class TestContract(RollupsContract):
+    @pytest.fixture
+    def open_store(self):
+        return Store
+
+
+def filled(data, uploads=4):
+    with Store(data) as store:
+        some = ([record(700 * n, n + 1), record(-n * DAY, 2, host="ce2")] for n in range(uploads))
+        stored = [each for records in some for each in upload(store, records)]
+        store.catch_up()
+    return stored
+
+
+def assert_rolled_up(store, stored):
+    for by in ([], ["host"]):
+        assert_answers(store, stored, ALL, by, HOUR)
+    assert store.condition().building is None
+
+
+def test_a_store_gains_them_while_it_takes_uploads_and_answers(data, monkeypatch):
+    stored = filled(data)
+    shutil.rmtree(data / "rollups")
+    monkeypatch.setattr(rolling, "MAX_BACKLOG_RECORDS", 2)
+    monkeypatch.setattr(rolling, "STEP_RECORDS", 2)
+    add, turn = Rollups.add, threading.Semaphore(0)
+    monkeypatch.setattr(Rollups, "add", lambda *args: turn.acquire(timeout=120) and add(*args))
+    with Store(data) as store:
+        store.start()
+        assert store.condition().building == 0
+        turn.release()
+        wait_for(lambda: store.condition().building == 0.25)
+        assert "building its roll-ups (25 % done)" in store.condition().notes()[0]
+        before = store.revisions()
+        stored += upload(store, [record(5, 9)])
+        assert store.revisions()["ce1"] != before["ce1"]
+        assert_answers(store, stored, ALL, ["host"], HOUR)
+        turn.release(99)
+        wait_for(lambda: store.condition().building is None)
+        assert_rolled_up(store, stored)
+
+
+@pytest.mark.parametrize("moment", ["jobs.add", "writing.HostWriter.write_blocks"])
+def test_a_kill_in_mid_transaction_loses_and_doubles_nothing(data, moment):
+    stored = [*filled(data), record(3, 7)]
+    code = f"""if True:
+        import os, pathlib
+        from perfstore.rollups import jobs, rollups, writing
+        from perfstore.store import Store
+        from tests.perfstore.index.records import *
+        {moment} = lambda *_: os.kill(os.getpid(), 9)
+        rollups.MAX_FRESH_CELLS = 0
+        store = Store(pathlib.Path({str(data)!r}))
+        upload(store, [record(3, 7)])
+        store.catch_up()"""
+    assert subprocess.run([sys.executable, "-c", code], cwd=SAMPLES.parents[1]).returncode == -9
+    with Store(data) as store:
+        assert_rolled_up(store, stored)
+
+
+def test_two_writers_add_each_segment_once(data):
+    stored = filled(data)
+    shutil.rmtree(data / "rollups")
+    with Store(data) as store, closing(Rollups(data / "rollups", store.archive.identity)) as other:
+        start, last = other.position(), store.archive.newest()
+        store.catch_up()
+        with store.index.extract(store.archive.after(0)) as extract:
+            other.add(start, start._replace(through=last), extract)
+        assert_rolled_up(store, stored)
+
+
+def test_an_upload_that_is_still_being_indexed_is_added_later(data):
+    stored = filled(data)
+    shutil.rmtree(data / "rollups")
+    with Store(data) as store, closing(Rollups(data / "rollups", store.archive.identity)) as other:
+        second = store.archive.after(0)[1]
+        rolling.Roller(store.archive, store.index, other, data).step(
+            store.archive.newest(), {second}
+        )
+        assert other.position().missing == {second}
+        assert_rolled_up(store, stored)
+
+
+@pytest.mark.parametrize("damage", ["header", "format", "another archive's"])
+def test_damaged_rollups_are_set_aside_and_built_again(data, damage, caplog):
+    stored, file = filled(data), data / "rollups/rollups.sqlite"
+    if damage == "header":
+        flip(file, 3)
+    else:
+        change = (
+            "PRAGMA user_version = 99" if damage == "format" else "UPDATE state SET archive = 1"
+        )
+        with closing(sqlite3.connect(file, isolation_level=None)) as database:
+            database.execute(change)
+    with Store(data) as store:
+        assert_rolled_up(store, stored)
+    [aside] = data.glob("rollups.damaged-*")
+    assert (aside / file.name).exists() and str(aside) in caplog.text
+
+
+def test_a_damaged_block_is_never_part_of_an_answer(data):
+    stored = filled(data)
+    with closing(
+        sqlite3.connect(data / "rollups/rollups.sqlite", isolation_level=None)
+    ) as database:
+        database.execute("UPDATE fresh SET cells = substr(cells, 1, length(cells) - 2)")
+    with Store(data) as store:
+        with pytest.raises(TryLaterError, match="roll-ups were damaged"):
+            store.rollup(ALL, [])
+        assert_rolled_up(store, stored)
+
+
+def test_rollups_deleted_under_a_running_store_are_built_again(data):
+    stored = filled(data)
+    with Store(data) as store:
+        assert_rolled_up(store, stored)
+        shutil.rmtree(data / "rollups")
+        assert_rolled_up(store, stored + upload(store, [record(1, 3)]))
+
+
+def test_while_they_cannot_be_written_answers_come_from_the_records(data, monkeypatch, caplog):
+    def full_disk(*_):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    stored = filled(data)
+    with Store(data) as store:
+        stored += upload(store, [record(1, 3)])
+        with monkeypatch.context() as patch:
+            patch.setattr(jobs, "add", full_disk)
+            assert_answers(store, stored, ALL, ["host"], HOUR)
+            assert "disk is full" in caplog.text
+            assert "cannot use its roll-ups" in store.condition().notes()[0]
+        assert_rolled_up(store, stored)
+
+
+def test_they_forget_what_a_restored_archive_lacks(data, tmp_path):
+    stored = filled(data)
+    shutil.copytree(data / "archive", tmp_path / "backup")
+    filled(data, 1)
+    shutil.rmtree(data / "archive")
+    shutil.move(tmp_path / "backup", data / "archive")
+    for path in data.glob("catalogue*"):
+        path.unlink()
+    with Store(data) as store:
+        assert_rolled_up(store, stored + upload(store, [record(1, 3)]))
+
+
+def test_answers_say_that_they_leave_out_a_damaged_segment(data):
+    with Store(data) as store:
+        upload(store, [record(n, host="ce2") for n in range(3)])
+        end = packs(data)[0].stat().st_size
+        stored = upload(store, [record()])
+    flip(packs(data)[0], end - 12)
+    shutil.rmtree(data / "index")
+    shutil.rmtree(data / "rollups")
+    with Store(data) as store:
+        assert_rolled_up(store, stored)
+        assert store.condition().left_out == {"ce2": 3}
+        assert "leave out 3 records of ce2" in store.condition().notes()[0]
+        assert store.condition(["ce1"]).notes() == []
+    flip(packs(data)[0], end - 12)
+    with Store(data) as store:
+        assert_rolled_up(store, stored + [record(n, host="ce2") for n in range(3)])
+        assert store.condition().notes() == []
+
+
+def test_a_host_past_the_limit_of_series_spoils_no_other(data):
+    with Store(data) as store:
+        upload(store, [record(metric=f"m{n}", host="bad") for n in range(MAX_SERIES + 50)])
+        store.catch_up()
+        known = record(0, 4, "lrmscalltiming", host="bad", system="backends", command="squeue")
+        stored = upload(store, [known, record(metric="new", command="x")])
+        assert len(store.rollup(ALL, ["metric"])) == MAX_SERIES + 2
+        assert_answers(store, stored, Selection(hosts=["ce1"]), ["metric", "command"])
+        [row] = store.rollup(where("system = backends"), ["command"])
+        assert (row["command"], row["sum"]) == (None, 4)
+        assert store.condition().crowded == {"bad": 51}
+        assert "51 records of bad" in store.condition(["bad"]).notes()[0]
+        assert store.condition(["ce1"]).notes() == []
+        assert len(list(store.summary(ALL, ["metric"]))) == MAX_SERIES + 52
+
+
+@pytest.fixture
+def aged(data):
+    """A clock, and the records of a store whose first upload expired 40 days after it came."""
+    clock, data_of = Clock(START), {"system": "data", "dtr": "a"}
+    with Store(data, clock=clock) as store:
+        old = [record(1000 * n, n + 1, jobid="old") for n in range(9)]
+        old += [record(0, 8, "dtrsize", "B", **data_of), record(9, 2, "transfertime", **data_of)]
+        old.append(record(5000, metric="sample")._replace(version="ARC 8"))
+        upload(store, old)
+        store.catch_up()
+        clock.advance(days=40)
+        new = upload(store, [record(40 * DAY, 5), record(20 * DAY, 6)])
+        store.start(keep_days=7)
+        wait_for(lambda: store.rollup(ALL, []) and not store.rollup(OLD, [], FIVE_MINUTES))
+        assert sorted(store.records(ALL)) == sorted(new)
+    return clock, old, new
+
+
+OLD = where("metric = work", until=START + timedelta(1))
+
+
+@pytest.mark.parametrize("rebuilds", [0, 2])
+def test_hours_and_days_outlive_their_records(data, aged, rebuilds):
+    clock, old, new = aged
+    with Store(data, clock=clock) as store:
+        late = upload(store, [record(50, 3)])
+        store.catch_up()
+    for _ in range(rebuilds):
+        reindex(data, None)
+    with Store(data, clock=clock) as store:
+        later = upload(store, [record(60, 3)])
+        assert_rolled_up(store, old + new + late + later)
+        assert sum(row["count"] for row in store.rollup(OLD, ["version"])) == 11
+        throughput = where("metric = dtrthroughput")
+        assert [row["max"] for row in store.rollup(throughput, [])] == [4]
+        assert list(store.records(throughput)) == list(store.records(where("jobid = old"))) == []
+
+
+def test_they_expire_in_their_turn(data, aged):
+    clock, _, new = aged
+    with Store(data, clock=clock) as store:
+        store.start(keep_days=7, keep_rollup_days=10)
+        wait_for(lambda: not store.rollup(OLD, []) and not store.rollup(OLD, ["host"]))
+        assert_rolled_up(store, new)
+
+
+def test_five_minute_steps_last_some_weeks_after_their_records(data):
+    with Store(data, clock=(clock := Clock(START))) as store:
+        stored = upload(store, [record(400, 2)])
+        store.catch_up()
+    with closing(Rollups(data / "rollups", store.archive.identity)) as own:
+        own.expire(2**62, START + timedelta(rollups.FINE_DAYS), None)
+    with Store(data, clock=clock) as store:
+        assert_answers(store, stored, ALL, [], FIVE_MINUTES)
