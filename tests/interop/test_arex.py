@@ -32,7 +32,7 @@ def silent_writers(ce):
 def test_a_compute_element_is_sampled_and_published(sandbox, store, authority):
     credential = authority.host(HOST)
     block = (
-        f"{EXAMPLE}perflog_url = {store.url}\nperflog_group = nogroup\n"
+        f"{EXAMPLE}perflog_url = {store.url}\n"
         f"perflog_cert = {credential.cert}\nperflog_key = {credential.key}\n"
         f"perflog_cert_dir = {authority.ca_dir}\n"
     )
@@ -43,7 +43,7 @@ def test_a_compute_element_is_sampled_and_published(sandbox, store, authority):
     ce.run("systemdata")
     ce.start()
     ce.accept_jobs()
-    assert silent_writers(ce).keys() == {"information system"}
+    assert silent_writers(ce) == {}
     ce.run("perforator", "check")
 
     ce.submit(
@@ -90,7 +90,6 @@ def test_a_compute_element_is_sampled_and_published(sandbox, store, authority):
     assert sampled("arcdtrs", since) == {"TRANSFER": 0, "TRANSFERRING": 0}
 
     ce.stop()
-    sandbox.wait_until("! pgrep -f 'scan-SLUR[M]'", "the scanner to end")
     ce.run("perforator")
     (host,) = store.query("hosts")
     assert (host["host"], host["rejected"]) == (HOST, 0)
@@ -128,7 +127,7 @@ def test_the_example_block_passes_the_validator_and_the_hook_follows_the_switch(
     later_blocks = "[custom: perflog] \n enable_perflog_reporting=Yes\r\n[custom:perflog]\n"
     conf.write_text(f"{conf.read_text()}{later_blocks}perflogdir = /var/log/perf\n")
     ce.start()
-    assert silent_writers(ce).keys() == WRITERS - {"A-REX", "data staging"}
+    assert silent_writers(ce).keys() == {"batch system scanner", "job submission"}
     sandbox.wait_until("cd /var/log/perf && test -s arex.perflog -a -s data.perflog", "records")
     assert sandbox.shell("stat -c '%U %a' /var/log/perf") == "root 750\n"
 

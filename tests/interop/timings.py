@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 from perfstore.demo.authority import Authority
-from tests.interop.rigs.arex import CONTROLDIR, FILES_URL, Arex
+from tests.interop.rigs.arex import CONTROLDIR, FILES_URL, PERFLOGDIR, START_SCRIPT, Arex
 from tests.interop.rigs.sandbox import HOST
 from tests.support.commands import ROOT
 from tests.support.store import StoreProcess
@@ -42,7 +42,6 @@ def observe(sandbox, directory, lrms, **options):
         seen = SimpleNamespace(lrms=lrms, commands=COMMANDS[lrms])
         _run_without_hooks(ce, seen)
         _run_with_hooks(ce, seen)
-        ce.run("perforator")
         seen.records, seen.hosts = store.query("records"), store.query("hosts")
     return seen
 
@@ -62,6 +61,11 @@ def _run_with_hooks(ce, seen):
     sandbox = ce.sandbox
     ce.switch_on_writers()
     seen.hooked_xml = _xml_after_restart(ce)
+
+    seen.statuses = {"well": _status(ce)}
+    sandbox.shell("kill -STOP $(cat /run/arched-arex.pid)")
+    seen.statuses["frozen"] = _status(ce)
+    sandbox.shell("kill -CONT $(cat /run/arched-arex.pid)")
 
     jobs = seen.jobs = {}
     sandbox.disturb(seen.commands.submit, "echo out of order >&2; exit 7")
@@ -89,9 +93,21 @@ def _run_with_hooks(ce, seen):
         seen.events[jobid] = sandbox.shell(events)
     ce.run("systemdata")
     sandbox.disturb(seen.commands.list, "sleep 2; exit 9")
-    _xml_after_restart(ce)
     ce.stop()
+    sandbox.run(START_SCRIPT)  # This runs the provider, which may now give no XML.
+    sandbox.wait_until(f"grep -qs exit=9 {PERFLOGDIR}/infosys.perflog", "the provider's failure")
+    seen.statuses["failing"] = _status(ce)
+    ce.stop()
+    sandbox.disturb(seen.commands.list, "")
+    seen.statuses["stopped"] = _status(ce)
+
+
+def _status(ce):
+    """What `perforator status` says after one more sample has been published."""
     ce.run("systemdata")
+    ce.run("perforator")
+    result = ce.run("perforator", "status", status=None)
+    return result.returncode, result.stdout
 
 
 def _xml_after_restart(ce):
@@ -132,7 +148,7 @@ class Timings:
             "data": "stagedfiles stagedbytes transfertime transferfailed",
             "infosys": "infosysphase controldirreadtiming lrmscalltiming",
             "backends": "lrmscalltiming jobcreationtiming jobsubmissiontiming"
-            " controldirscantiming logscantiming finishedjobprocessingtiming",
+            " controldirscantiming jobhandlingtiming logscantiming finishedjobprocessingtiming",
             "sysinfo": "arexheartbeat fslatency",
         }
         held = {(record["system"], record["metric"]) for record in seen.records}
@@ -208,6 +224,16 @@ class Timings:
         assert listings and all(listing["value"] >= 2 for listing in listings)
         (probe,) = _select(seen, "probetiming", status="failed")
         assert f"{seen.commands.list} ended with status 9" in probe["params"]["reason"]
+
+    def test_status_tells_of_a_frozen_or_stopped_arex_and_of_a_failing_batch_system(self, seen):
+        assert seen.statuses["well"][0] == 0, seen.statuses["well"]
+        for situation, cause in (
+            ("frozen", "suspended"),
+            ("failing", f"{seen.commands.list} ended with status 9"),
+            ("stopped", "A-REX is not running"),
+        ):
+            status, said = seen.statuses[situation]
+            assert status in (1, 2) and cause in said, said
 
     def test_jobs_have_the_same_results_and_environment_with_the_hooks(self, seen):
         assert any(line.startswith("PATH=") for line in seen.plain_results["environment"][0])
