@@ -12,15 +12,16 @@ from perfstore.findings.history import DAY, HOUR, WEEK, History
 
 #: The chance that slow records which come together by accident give a finding, on a host in a day.
 _FALSE_ALARM = 0.003
-_MIN_SLOW_STEPS = 3
 
 
 def is_beyond_doubt(fit: Fit, start: int, end: int, proof: float = 1) -> bool:
     """Whether the steps from index `start` up to `end` are a slowdown. `proof` scales the odds."""
     height = median(fit.excess[start:end])
+    # A short slowdown's edges can leave out a step that is slow, but far less so.
+    spans = (start, end), (start - 1, min(end + 1, len(fit.at)))
     return (
-        height >= math.log(1.2)
-        and _odds(fit, start, end) >= proof * least_odds(fit.timing.history)
+        height >= math.log(1.25)
+        and max(_odds(fit, *span) for span in spans) >= proof * least_odds(fit.timing.history)
         and not _is_missing_lull(fit, slice(start, end))
         and not _is_habit(fit, start, end, height)
     )
@@ -37,11 +38,14 @@ def _odds(fit: Fit, start: int, end: int) -> float:
     Timings have long tails, so the chance of a slow step is taken from its rank among earlier ones.
     """
     size, slow = end - start, np.arange(1, end - start + 1)
-    ranks = np.searchsorted(np.sort(fit.excess[:start]), np.sort(fit.excess[start:end])[::-1])
+    scaled = fit.excess * np.sqrt(fit.weights)  # A step with fewer records scatters more.
+    ranks = np.searchsorted(np.sort(scaled[:start]), np.sort(scaled[start:end])[::-1])
     chances = (start - ranks + 1) / (start + 2)
     log_ways = np.cumsum(np.log((size + 1 - slow) / slow))
     odds = -(log_ways + slow * np.log(chances) + (size - slow) * np.log1p(-chances))
-    return float(odds[(slow >= _MIN_SLOW_STEPS) & (chances < slow / size)].max(initial=0))
+    # One hiccup can touch two steps, unless they are far apart.
+    is_sparse = (fit.at[end - 1] - fit.at[start]) * fit.timing.history.step >= (size - 1) * HOUR / 2
+    return float(odds[(slow >= (2 if is_sparse else 3)) & (chances < slow / size)].max(initial=0))
 
 
 def _is_missing_lull(fit: Fit, span: slice) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfstore.findings.arrays import Floats, Ints
+from perfstore.findings.arrays import Floats, Ints, Mask
 
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 7 * 86400
 
@@ -28,6 +28,10 @@ class Series:
     count: Floats
     p50: Floats
     p95: Floats
+
+    def only(self, kept: Mask) -> Series:
+        steps = (each[kept] for each in (self.count, self.p50, self.p95))
+        return Series(self.system, self.metric, self.unit, self.params, self.at[kept], *steps)
 
 
 class Upgrade(NamedTuple):

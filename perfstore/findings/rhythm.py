@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from perfstore.findings.arrays import Floats, Ints, Mask, median, medians
+from perfstore.findings.arrays import Floats, Ints, Mask, median, medians, spread
 from perfstore.findings.history import DAY, History
 
 #: With fewer days than this, a fault could pass for the rhythm.
@@ -37,4 +37,10 @@ def _days_covered(history: History, at: Ints) -> float:
 def _by_time_of_day(history: History, at: Ints, values: Floats, trusted: Mask, most: int) -> Floats:
     slots = int(np.clip(trusted.sum() // _MIN_STEPS_IN_SLOT, 1, most))
     slot = (history.time_of_day[at] * slots).astype(np.int64)
-    return medians(slot[trusted], values[trusted], slots)[slot]
+    known, values = slot[trusted], values[trusted]
+    levels = medians(known, values, slots)
+    # A level that chance could give is no rhythm, and would only add noise.
+    variances = (
+        2 * spread(values - levels[known]) ** 2 / np.bincount(known, minlength=slots).clip(1)
+    )
+    return np.asarray(levels * (1 - variances / (levels**2 + 1e-12)).clip(0))[slot]

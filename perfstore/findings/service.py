@@ -98,7 +98,8 @@ class Findings:
             for name, each in self._hosts().items()
             if selection.hosts is None or name in selection.hosts
         }
-        stale = _MAX_STALE_SECONDS if self._thread and not host else 0
+        is_fleet = not host and selection.hosts is None
+        stale = _MAX_STALE_SECONDS if self._thread and is_fleet else 0
         verdicts = [
             self._verdict(hosts[name], period.since, selection, stale)
             if name in hosts

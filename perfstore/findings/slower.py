@@ -16,15 +16,15 @@ from perfstore.findings.history import DAY, HOUR, MINUTE
 
 #: The lengths of the stretches that are tried, in steps with records.
 _LENGTHS = (3, 4, 6, 9, 14, 24, 36, 60, 96, 160, 288, 576)
-#: How many standard deviations a stretch must stand out by, by its length. A host with many
+#: How many standard deviations a stretch must stand out by, for each length. A host with many
 #: timings has more stretches to try, and needs up to a quarter more.
-_MIN_SCORES = {3: 6.0, 288: 4.5}
+_MIN_SCORES = np.linspace(6.0, 4.4, len(_LENGTHS))
 #: How many times slower a stretch must be, by how long it lasts.
 _MIN_RATIOS = {15 * MINUTE: 3.0, HOUR: 1.7, 2 * HOUR: 1.35, 6 * HOUR: 1.3}
 #: The same by the history before it. With little of that, the host's rhythm is unknown.
 _MIN_RATIOS_WHEN_NEW = {6 * HOUR: 2.0, DAY: 1.5, 4 * DAY: 1.3}
 #: A stretch must beat the worst one of an ordinary day by this factor.
-_PEAK_MARGIN = 1.3
+_PEAK_MARGIN = 1.9
 #: Timings do not follow the work in a straight line, so unusual work may explain this much more.
 _BUSYNESS_MARGIN = 0.25
 #: A slowdown that has lasted a day becomes a new one if it gets this many times worse.
@@ -54,9 +54,7 @@ def slowdowns(fit: Fit, first: int) -> Iterator[Episode]:
         peak = int(np.argmax(scan.scores))
         start, end = _edges(fit, peak, peak + scan.length, free)
         score = min(scan.scores[peak], _against_peaks(fit, scan, peak, start))
-        # A short slowdown's edges can leave out a step that is slow, but far less so.
-        spans = (start, end), (peak, peak + scan.length)
-        if score >= 1 and any(is_beyond_doubt(fit, *span) for span in spans):
+        if score >= 1 and is_beyond_doubt(fit, start, end):
             limit = end + int(np.argmin(np.append(free[end:], False)))
             if worse := _worsening(fit, start, end):
                 yield _episode(fit, start, worse, worse, score)
@@ -91,7 +89,9 @@ def _scans(fit: Fit, first: int) -> Iterator[_Scan]:
     earliest = int(np.searchsorted(fit.at, first))
     caution = math.sqrt(least_odds(history) / 10)
     scatter, measured, decay = fit.noise, 1, 0.25
-    for length in (length for length in _LENGTHS if length <= size - MIN_EARLIER):
+    for length, least_score in zip(_LENGTHS, _MIN_SCORES, strict=True):
+        if length > size - MIN_EARLIER:
+            return
         weight = weights[length:] - weights[:-length]
         means = (sums[length:] - sums[:-length]) / weight
         tried = np.flatnonzero(means > math.log(min(_MIN_RATIOS.values())))
@@ -105,7 +105,7 @@ def _scans(fit: Fit, first: int) -> Iterator[_Scan]:
         elif length < 288:
             # The history is too short to show the scatter. It goes on falling as it has so far.
             scatter, measured = scatter * (measured / length) ** decay, length
-        needed = scatter * caution * math.exp(_least(_MIN_SCORES, np.array(length)))
+        needed = scatter * caution * least_score
         if not len(tried := tried[heights[tried] >= needed]):
             continue
         lasted = (fit.at[tried + length - 1] - fit.at[tried] + 1) * history.step

@@ -74,7 +74,11 @@ class Timing:
 
     def tail(self) -> Timing | None:
         """The same timing judged by its p95, if its steps have enough records for that."""
-        parts = [part for part in self.parts if median(part.count) >= _MIN_RECORDS_FOR_TAIL]
+        parts = [
+            part.only(part.count >= _MIN_RECORDS_FOR_TAIL)
+            for part in self.parts
+            if median(part.count) >= _MIN_RECORDS_FOR_TAIL
+        ]
         return replace(self, parts=parts, statistic="p95") if parts else None
 
     @cached_property
@@ -116,7 +120,7 @@ class Timing:
             return Signal(at, sums[at], sums[at])
         # Records of one step are slow together, so many of them count for little more than a few.
         counts = np.minimum(weights[at], quantile(weights[at], 0.9))
-        return Signal(at, sums[at] / weights[at], counts / (counts + 8))
+        return Signal(at, sums[at] / weights[at], counts / (counts + max(8, 2 * median(counts))))
 
 
 def timings(history: History) -> list[Timing]:
