@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import subprocess
@@ -29,7 +30,7 @@ class Result:
 
     @property
     def ratio(self) -> float:
-        return self.theirs / self.ours
+        return self.theirs / self.ours if self.ours else math.inf
 
     @property
     def verdict(self) -> str:

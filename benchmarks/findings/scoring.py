@@ -15,13 +15,12 @@ _NEAR = timedelta(minutes=30)
 _FIRST_END = datetime(2026, 3, 2, tzinfo=UTC)
 
 
-def simulations(seeds: range, only: Sequence[str] = ()) -> Iterator[tuple[str, Simulation]]:
+def simulations(seeds: range) -> Iterator[Simulation]:
     """Every scenario with every seed. They end at all hours of all days of the week."""
     for seed in seeds:
         for number, name in enumerate(SCENARIOS):
-            if not only or name in only:
-                end = _FIRST_END + timedelta(minutes=5 * ((seed * 577 + number * 311) % 2016))
-                yield name, simulate(name, seed, host=f"{name}-{seed}.example", end=end)
+            end = _FIRST_END + timedelta(minutes=5 * ((seed * 577 + number * 311) % 2016))
+            yield simulate(name, seed, host=f"{name}-{seed}.example", end=end)
 
 
 def marks(truth: Truth, rows: Sequence[Row]) -> dict[str, bool]:
@@ -39,6 +38,14 @@ def marks(truth: Truth, rows: Sequence[Row]) -> dict[str, bool]:
         onset = right and right[0].get("onset")
         found["onset"] = bool(onset) and abs(parse_time(onset) - truth.onset) <= _NEAR
     return found
+
+
+def real_marks(onset: datetime | None, rows: Sequence[Row]) -> dict[str, bool]:
+    """A labelled anomaly is found by a row that was still in force when it began, or came later."""
+    if not onset:
+        return {"unlabelled": not rows}
+    ends = [row.get("ended") for row in rows]
+    return {"labelled": any(not end or parse_time(end) > onset for end in ends)}
 
 
 def _reports(row: Row, truth: Truth) -> bool:
