@@ -135,6 +135,8 @@ def _path(text: str) -> Path:
         raise UsageError("a path cannot hold a NUL")
     if not text.startswith("/"):  # Cron, A-REX and a shell would each find another place.
         raise UsageError("must be an absolute path")
+    if "#" in text.split():
+        raise UsageError("must be only a path; put a comment on a line of its own")
     # The bytes in the file name the path, whatever the locale.
     return Path(os.path.normpath(os.fsdecode(text.encode(errors="surrogateescape"))))
 

@@ -159,6 +159,7 @@ def test_the_switch(load, value, on):
         "perflog_timezone = ../../etc/passwd",
         "perflog_jobmon_mode = on",
         "perflogdir = perfdata",
+        "perflogdir = /srv/perfdata  # moved",
         "perflogdir = ~/perfdata",
         "perflog_key = ./key.pem",
         "perflog_jobmon_dir = jobs",
