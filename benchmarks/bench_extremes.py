@@ -11,7 +11,6 @@ from itertools import cycle, islice
 from pathlib import Path
 from urllib.parse import urlencode
 
-from benchmarks.bench_fleet import WEEK
 from benchmarks.fleet.files import DAY
 from benchmarks.fleet.stores import (
     ROUND,
@@ -23,7 +22,7 @@ from benchmarks.fleet.stores import (
     uploaded,
     visits,
 )
-from benchmarks.fleet.work import PAGES, job_id, page_cpu
+from benchmarks.fleet.work import PAGES, WEEK, job_id, page_cpu
 from benchmarks.harness import Result, delivered, peak_bytes, released_tree
 
 WIDE = Fleet(scaled(1000), days=1, rate=0.1)
@@ -40,8 +39,8 @@ def run(scratch: Path) -> Iterator[Result]:
     yield from _eight_readers(scratch)
 
 
-def _serving(data: Path, scratch: Path) -> MeasuredStore:
-    return MeasuredStore(data, scratch, "--memory", f"{MEMORY >> 20}M")
+def _serving(history: History, scratch: Path) -> MeasuredStore:
+    return MeasuredStore(history.data, scratch, "--memory", f"{MEMORY >> 20}M", now=history.end)
 
 
 def _memory(store: MeasuredStore, work: str) -> Result:
@@ -52,7 +51,7 @@ def _memory(store: MeasuredStore, work: str) -> Result:
 def _many_hosts(scratch: Path) -> Iterator[Result]:
     """The fleet and metric pages have a row for each host. A host's page stays the same."""
     few, many = uploaded(NARROW, scratch), uploaded(WIDE, scratch)
-    with _serving(few.data, scratch) as small, _serving(many.data, scratch) as large:
+    with _serving(few, scratch) as small, _serving(many, scratch) as large:
         small.settle(), large.settle()
         for name, growth in (("fleet", 12), ("metric", 12), ("host", 1.5)):
             costs = page_cpu(large, name, many, days=1), page_cpu(small, name, few, days=1)
@@ -64,7 +63,7 @@ def _many_hosts(scratch: Path) -> Iterator[Result]:
 def _a_year(scratch: Path) -> Iterator[Result]:
     """A year has 52 times the records of a week, and its charts have about twice the points."""
     year = uploaded(LONG, scratch)
-    with _serving(year.data, scratch) as store:
+    with _serving(year, scratch) as store:
         store.settle()
         for name in PAGES:
             costs = (page_cpu(store, name, year, days) for days in (LONG.days, 7))
@@ -76,7 +75,7 @@ def _a_year(scratch: Path) -> Iterator[Result]:
 def _eight_readers(scratch: Path) -> Iterator[Result]:
     """Each reader asks without a pause, while every host uploads an hour's files."""
     week = upgraded(uploaded(WEEK, scratch, released_tree(scratch)), scratch)
-    data = shutil.copytree(week.data, scratch / "busy")
+    week = week._replace(data=shutil.copytree(week.data, scratch / "busy"))
     paths, done = _requests(week), threading.Event()
 
     def read(reader: int) -> Counter[int]:
@@ -92,7 +91,7 @@ def _eight_readers(scratch: Path) -> Iterator[Result]:
                 break
         return statuses
 
-    with _serving(data, scratch) as store, ThreadPoolExecutor(READERS) as pool:
+    with _serving(week, scratch) as store, ThreadPoolExecutor(READERS) as pool:
         store.settle()
         readers = [pool.submit(read, reader) for reader in range(READERS)]
         try:

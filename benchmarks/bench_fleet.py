@@ -17,10 +17,9 @@ from benchmarks.fleet.stores import (
     upgraded,
     uploaded,
 )
-from benchmarks.fleet.work import PAGES, job_id, page_cpu
+from benchmarks.fleet.work import PAGES, WEEK, job_id, one_page_cpu, page_cpu
 from benchmarks.harness import RELEASE, Result, delivered, released_tree
 
-WEEK = Fleet(scaled(100), days=7, rate=0.5, hours=8)
 TENTH = Fleet(scaled(10), days=7, rate=0.5, hours=8)
 
 
@@ -40,10 +39,12 @@ def run(scratch: Path) -> Iterator[Result]:
 
     for name in PAGES:
         yield row(f"The {name} page over 7 days", name, 30)
+    work = "The fleet page over 7 days that ended two hours ago, asked for the first time"
+    yield Result(work, RELEASE, ours["past"], theirs["fleet"], "s")
     yield row("`dtrthroughput` by host, one hour", "throughput", 30)
     yield row("A job's page", "job", 20)
     small = upgraded(uploaded(TENTH, scratch, tree), scratch)
-    with MeasuredStore(small.data, scratch) as store:
+    with MeasuredStore(small.data, scratch, now=small.end) as store:
         store.settle()
         tenth = _job_page(store, TENTH, small)
     yield Result("A job's page", "a store a tenth the size", ours["job"], tenth, "s", 1 / 1.5)
@@ -56,7 +57,7 @@ def run(scratch: Path) -> Iterator[Result]:
 
 def _measure(week: History, scratch: Path, tree: Path | None) -> dict[str, Any]:
     """The CPU seconds of each piece of work, and the counts on which both releases must agree."""
-    with MeasuredStore(week.data, scratch, tree=tree) as store:
+    with MeasuredStore(week.data, scratch, tree=tree, now=None if tree else week.end) as store:
         found = {"start": store.settle()}
         delivered("a store", sum(row["records"] for row in store.query("hosts")), week.records)
         jobs = store.query("summary", where="metric = jobturnaround", **week.period(7))
@@ -67,6 +68,8 @@ def _measure(week: History, scratch: Path, tree: Path | None) -> dict[str, Any]:
         found["throughput"] = statistics.median(cpu for cpu, _ in hours)
         found["transfers"] = sum(row["count"] for _, rows in hours for row in rows)
         found["job"] = _job_page(store, WEEK, week)
+        if not tree:  # Findings are kept ready only for the present.
+            found["past"] = one_page_cpu(store, "fleet", week.period(7, hours_earlier=2))
     return found
 
 

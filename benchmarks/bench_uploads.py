@@ -7,17 +7,28 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from benchmarks.fleet.files import DAY, host_name
-from benchmarks.fleet.stores import ROUND, File, MeasuredStore, Visit, scaled, visits
+from benchmarks.fleet.stores import (
+    ROUND,
+    File,
+    MeasuredStore,
+    Visit,
+    scaled,
+    upgraded,
+    uploaded,
+    visits,
+)
+from benchmarks.fleet.work import WEEK
 from benchmarks.harness import RELEASE, Result, command_cpu, delivered, interleave, released_tree
 from perflog.internal.compression import zstd
 
 HOSTS = scaled(100)
 ROUNDS = 4
 TINY_SEGMENTS = scaled(6000)
-PACED_HOSTS, PACED_VISITS = 500, 70
+PACED_HOSTS, PACED_VISITS = 500, 50
 
 
 def run(scratch: Path) -> Iterator[Result]:
@@ -31,7 +42,7 @@ def run(scratch: Path) -> Iterator[Result]:
     seconds = _ingest(trees, scratch / "real", rounds)
     costs = (1000 * seconds[name] / files for name in trees)
     yield Result("One upload of the real size, until it is indexed", RELEASE, *costs, "ms", 3)
-    yield _at_the_real_pace(trees, scratch / "paced", rounds[0], rounds[1][:PACED_VISITS])
+    yield _at_the_real_pace(trees, scratch)
     yield _reindex(trees, scratch / "real", "of the real size", files * len(rounds))
 
     tiny = list(_tiny_uploads(start))
@@ -50,11 +61,15 @@ def run(scratch: Path) -> Iterator[Result]:
 
 
 def _ingest(
-    trees: dict[str, Path | None], home: Path, rounds: list[list[Visit]], pause: float = 0
+    trees: dict[str, Path | None],
+    home: Path,
+    rounds: list[list[Visit]],
+    since: int = 0,
+    pause: float = 0,
 ) -> dict[str, float]:
     """Each store's mean CPU seconds for a round, with all its background work.
 
-    The first round warms the stores up, and is not counted.
+    The first round only warms the stores up. The records start at the Unix time `since`.
     """
     with ExitStack() as stack:
         stores = {
@@ -62,36 +77,33 @@ def _ingest(
             for name, tree in trees.items()
         }
         records = {name: store.upload(rounds[0]) for name, store in stores.items()}
-        _settled(stores, records)
-        before = {name: store.cpu() for name, store in stores.items()}
+        before = _settled(stores)
         for uploads in rounds[1:]:
             time.sleep(pause)
             for name, store in stores.items():
                 records[name] += store.upload(uploads)
-        spent = {name: cpu - before[name] for name, cpu in _settled(stores, records).items()}
+        spent = {name: cpu - before[name] for name, cpu in _settled(stores).items()}
+        for name, store in stores.items():
+            rows = store.query("summary", by="system", since=f"@{since}")
+            delivered(name, sum(row["count"] for row in rows), records[name])
     return {name: seconds / (len(rounds) - 1) for name, seconds in spent.items()}
 
 
-def _settled(stores: dict[str, MeasuredStore], records: dict[str, int]) -> dict[str, float]:
-    """Each store's CPU seconds so far, once it has indexed and rolled up all its records."""
-    seconds = {}
-    for name, store in stores.items():
-        store.settle()
-        # A derived metric needs the roll-ups, so this does whatever work has been put off.
-        store.get("/v1/summary", where="metric = dtrthroughput", until="1970-01-02")
-        seconds[name] = store.cpu()
-        counted = sum(row["count"] for row in store.query("summary", by="system"))
-        delivered(name, counted, records[name])
-    return seconds
+def _settled(stores: dict[str, MeasuredStore]) -> dict[str, float]:
+    return {name: store.settle(after_uploads=name == "ours") for name, store in stores.items()}
 
 
-def _at_the_real_pace(
-    trees: dict[str, Path | None], home: Path, warm_up: list[Visit], timed: list[Visit]
-) -> Result:
-    """Few uploads share a round of background work, and an idle store's CPU time counts too."""
-    seconds = _ingest(trees, home, [warm_up, *([visit] for visit in timed)], ROUND / PACED_HOSTS)
-    costs = (1000 * seconds[name] / len(timed[0][1]) for name in trees)
-    return Result(f"The same, at the pace of {PACED_HOSTS} hosts", RELEASE, *costs, "ms", 3)
+def _at_the_real_pace(trees: dict[str, Path | None], scratch: Path) -> Result:
+    """Few uploads share a round of background work, and each host has a week's history."""
+    released = uploaded(WEEK, scratch, trees["theirs"])
+    for name, history in (("theirs", released), ("ours", upgraded(released, scratch))):
+        shutil.copytree(history.data, scratch / "paced" / name)
+    arriving = islice(visits(WEEK.hosts, released.end, released.end + DAY, ROUND, 1), PACED_VISITS)
+    rounds = [[visit] for visit in arriving]
+    seconds = _ingest(trees, scratch / "paced", rounds, released.end, pause=ROUND / PACED_HOSTS)
+    costs = (1000 * seconds[name] / len(rounds[0][0][1]) for name in trees)
+    work = f"The same, at the pace of {PACED_HOSTS} hosts, into a week's store"
+    return Result(work, RELEASE, *costs, "ms", 3)
 
 
 def _reindex(trees: dict[str, Path | None], home: Path, kind: str, segments: int) -> Result:

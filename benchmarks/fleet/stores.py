@@ -17,14 +17,16 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 from urllib.parse import urlencode
 
 from benchmarks.fleet.files import DAY, Period, host_name
-from benchmarks.harness import delivered
+from benchmarks.harness import ROOT, delivered
 from perflog.internal.compression import zstd
 from perflog.internal.protocol import OFFSET_HEADER
 from perflog.internal.records.record import format_time
 from perfstore.demo.authority import Authority
+from perfstore.indexer.follower import ROUND_SECONDS
 from tests.support.serving import client_context
 from tests.support.store import StoreProcess
 
@@ -32,9 +34,9 @@ from tests.support.store import StoreProcess
 ROUND = 900
 SCALE = float(os.environ.get("FLEET_SCALE", 1))
 
-#: Longer than the pause between the store's rounds of background work.
-_SETTLE_SECONDS = 6
-_IDLE_SHARE = 0.01
+#: A store is idle while it uses less than this share of a core.
+_IDLE_SHARE, _IDLE_SECONDS = 0.01, 4
+_LIBFAKETIME = "/usr/$LIB/faketime/libfaketimeMT.so.1"
 
 
 class File(NamedTuple):
@@ -86,27 +88,48 @@ def visits(hosts: int, since: int, until: int, period: int, rate: float) -> Iter
 
 
 class MeasuredStore(StoreProcess):
-    """`perfstore serve` from the source in `tree`, or by default from the working tree."""
+    """`perfstore serve` from the source in `tree`, or by default from the working tree.
 
-    def __init__(self, data: Path, scratch: Path, *options: str, tree: Path | None = None) -> None:
+    With `now`, its clock starts at that Unix time, so that its latest records are the present.
+    """
+
+    def __init__(
+        self,
+        data: Path,
+        scratch: Path,
+        *options: str,
+        tree: Path | None = None,
+        now: int | None = None,
+    ) -> None:
         directory = scratch / f"serving-{os.urandom(4).hex()}"
-        super().__init__(directory, Authority(directory / "ca"), *options, data=data)
-        self._source = {"cwd": tree, "env": {**os.environ, "PYTHONPATH": str(tree)}} if tree else {}
-        self._contexts = {}
+        self._now = datetime.fromtimestamp(now or time.time(), UTC)
+        with self._dating_certificates():
+            super().__init__(directory, Authority(directory / "ca"), *options, data=data)
+        self._tree, self._contexts = tree, {}
+        self._environment = os.environ | {"PYTHONPATH": str(tree or ROOT)}
+        if now:
+            self._environment |= {
+                "LD_PRELOAD": _LIBFAKETIME,
+                "FAKETIME": f"{now - time.time():+.0f}",
+                "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+                "FAKETIME_FORCE_MONOTONIC_FIX": "0",
+                "NO_FAKE_STAT": "1",
+            }
 
     def start(self) -> MeasuredStore:
-        return super().start(**self._source)
+        return super().start(cwd=self._tree, env=self._environment)
 
     def cpu(self) -> float:
         """The store's CPU seconds so far, on all its threads."""
         return time.clock_gettime(~self.process.pid << 3 | 2)  # What clock_getcpuclockid gives.
 
-    def settle(self) -> float:
+    def settle(self, *, after_uploads: bool = False) -> float:
         """Wait until the store has done its background work, and return `cpu`."""
+        time.sleep(ROUND_SECONDS * after_uploads)
         before = -1.0
-        while (now := self.cpu()) - before > _IDLE_SHARE * _SETTLE_SECONDS:
+        while (now := self.cpu()) - before > _IDLE_SHARE * _IDLE_SECONDS:
             before = now
-            time.sleep(_SETTLE_SECONDS)
+            time.sleep(_IDLE_SECONDS)
         return now
 
     def get(self, path: str, **params: str) -> tuple[float, str]:
@@ -144,12 +167,19 @@ class MeasuredStore(StoreProcess):
     def connection(self, host: str | None = None) -> Iterator[http.client.HTTPSConnection]:
         """A new connection with a host's certificate, or by default with a reader's."""
         if host not in self._contexts:
-            credential = self.authority.host(host) if host else self.reader
+            with self._dating_certificates():
+                credential = self.authority.host(host) if host else self.reader
             self._contexts[host] = client_context(self, credential)
         options = {"timeout": 3600, "context": self._contexts[host]}
         with closing(http.client.HTTPSConnection("127.0.0.1", self.port, **options)) as connection:
             connection.connect()
             yield connection
+
+    @contextmanager
+    def _dating_certificates(self) -> Iterator[None]:
+        with mock.patch("perfstore.demo.authority.datetime") as clock:
+            clock.now.return_value = self._now
+            yield
 
 
 class History(NamedTuple):
@@ -178,7 +208,7 @@ def uploaded(fleet: Fleet, scratch: Path, tree: Path | None = None) -> History:
         with MeasuredStore(data, scratch, tree=tree) as store:
             before = store.cpu()
             records = store.upload(fleet.visits(end))
-            return History(data, end, records, store.settle() - before)
+            return History(data, end, records, store.settle(after_uploads=True) - before)
 
     return _cached(f"{fleet.name}-{tree.name if tree else 'ours'}", scratch, build)
 

@@ -1,12 +1,14 @@
-"""What readers ask of a store that holds a fleet."""
+"""The usual fleet, and what readers ask of a store that holds one."""
 
 from __future__ import annotations
 
 import statistics
 
 from benchmarks.fleet.files import DAY, Period, host_name
-from benchmarks.fleet.stores import Fleet, History, MeasuredStore
+from benchmarks.fleet.stores import Fleet, History, MeasuredStore, scaled
 from benchmarks.harness import delivered
+
+WEEK = Fleet(scaled(100), days=7, rate=0.5, hours=8)
 
 #: Each page's path and parameters, and a text that it has only if it found records.
 PAGES = {
@@ -16,17 +18,17 @@ PAGES = {
 }
 
 
-def page_cpu(
-    store: MeasuredStore, name: str, history: History, days: int, rounds: int = 3
-) -> float:
-    """The median CPU seconds. Each round asks for another period, so that no cache can answer."""
+def page_cpu(store: MeasuredStore, name: str, history: History, days: int) -> float:
+    """The median CPU seconds of three requests, each for an hour less than the last."""
+    periods = (history.period(days - hours / 24) for hours in range(3))
+    return statistics.median(one_page_cpu(store, name, period) for period in periods)
+
+
+def one_page_cpu(store: MeasuredStore, name: str, period: dict[str, str]) -> float:
     path, params, text = PAGES[name]
-    costs = []
-    for hours_earlier in range(rounds):
-        cpu, page = store.get(path, **params, **history.period(days, hours_earlier))
-        delivered(f"the {name} page", text in page, True)
-        costs.append(cpu)
-    return statistics.median(costs)
+    cpu, page = store.get(path, **params, **period)
+    delivered(f"the {name} page", text in page, True)
+    return cpu
 
 
 def job_id(fleet: Fleet, history: History, day: int) -> str:
