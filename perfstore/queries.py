@@ -16,8 +16,8 @@ from perfstore.derived.sources import FromIndex, FromRollups, Transfers
 from perfstore.index import Index, Selection
 from perfstore.indexer import Indexer
 from perfstore.rollups import Curve, Version, fallback, jobs
+from perfstore.rollups.answer import Answer
 from perfstore.rollups.question import Question, derived_in, time_of
-from perfstore.rollups.reading import Answer
 from perfstore.rollups.versions import Timeline
 
 

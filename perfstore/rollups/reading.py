@@ -8,85 +8,39 @@ from typing import NamedTuple
 
 import numpy as np
 
+from perflog.internal.errors import UsageError
 from perflog.internal.query.filter import Filter, matcher
-from perflog.internal.query.summary import Row
-from perfstore.index.statistics import SCALE, SHARES, summary_row
 from perfstore.rollups import versions
+from perfstore.rollups.answer import MAX_POINTS, TOO_LARGE, Answer, Figures, Labels
 from perfstore.rollups.blocks import Block, decode_cells
 from perfstore.rollups.cells import (
     DAY,
     FINE,
     HOUR,
-    SLOT_BITS,
-    SLOT_MICROS,
     SLOT_SECONDS,
     Cells,
     Ints,
+    Mask,
     numbered,
-    starts,
 )
 from perfstore.rollups.question import (
     END,
     FAILED,
     NOTHING,
-    Curve,
     Question,
     derived_in,
     given,
-    in_order,
     label_getter,
 )
 from perfstore.rollups.tables import ALL_HOSTS, SPANS, Host, Session
 
-#: A label for each name in `by`, and then the unit.
-Labels = tuple[str | None, ...]
-
 # Blocks are decoded in rounds of this many compressed bytes, so that the work stays in the cache.
-_ROUND_BYTES = 1 << 20
-_MAX_UNMERGED_BUCKETS = 2_000_000
+ROUND_BYTES = 256 << 10
+#: Histograms are merged, and the finished ones made into figures, once they have so many buckets.
+MERGE_BUCKETS = 300_000
+_MAX_BUCKETS = 3_000_000
 
 _has_failed = matcher(FAILED)
-
-
-class Answer(NamedTuple):
-    """Merged cells, whose `series` is a place in `labels` and whose `slot` starts a step."""
-
-    question: Question
-    labels: list[Labels]
-    cells: Cells
-    failed: Ints
-
-    def curves(self) -> list[Curve]:
-        cells, by = self.cells, self.question.by
-        with np.errstate(over="ignore"):
-            figures = (cells.slot * SLOT_SECONDS, cells.records, self.failed, cells.total / SCALE)
-        columns = (*figures, cells.most, *cells.percentiles(SHARES))
-        firsts = starts(cells.series).tolist()
-        found = [
-            (self.labels[cells.series[first]], [column[first:end] for column in columns])
-            for first, end in zip(firsts, [*firsts[1:], None], strict=False)
-        ]
-        found.sort(key=lambda each: in_order(each[0]))
-        return [Curve._make((dict(zip(by, labels)), labels[-1], *own)) for labels, own in found]
-
-    def rows(self) -> list[Row]:
-        cells, by, step = self.cells, self.question.by, self.question.step
-        names = sorted({labels[:-1] for labels in self.labels}, key=in_order)
-        rank = {labels: number for number, labels in enumerate(names)}
-        ranks = np.array([rank[labels[:-1]] for labels in self.labels], np.int64)
-        units = np.unique([labels[-1] or "" for labels in self.labels], return_inverse=True)[1]
-        order = np.lexsort((units[cells.series], cells.slot, ranks[cells.series]))
-        columns = (*cells[:5], self.failed, *cells.percentiles(SHARES))
-        rows = []
-        for series, slot, count, total, most, failed, *percentiles in zip(
-            *(column[order].tolist() for column in columns), strict=True
-        ):
-            *labels, unit = self.labels[series]
-            keys = [*labels, slot * SLOT_MICROS, unit]
-            row = summary_row(by, step, keys, count, total, percentiles, most)
-            row["failed"] = failed
-            rows.append(row)
-        return rows
 
 
 class _Piece(NamedTuple):
@@ -98,12 +52,14 @@ class _Piece(NamedTuple):
     high: int
     #: The place of its host and version among the reader's scopes.
     scope: int
+    #: The host's later pieces have nothing before this slot.
+    since: int
 
 
 class _Scope(NamedTuple):
     """One host while it ran one version."""
 
-    #: The host and the version, each only if it is in `by`.
+    #: The host and the version.
     labels: dict[str, str | None]
     #: What the filter still asks of a kind.
     where: Filter
@@ -112,24 +68,23 @@ class _Scope(NamedTuple):
 def answer(session: Session, question: Question, check: Callable[[], None]) -> Answer:
     """`check` is called now and then, and may raise to stop the work."""
     reader = _Reader(session, question)
+    finished: list[Figures] = []
     parts: list[Cells] = []
-    unmerged = 0
+    unmerged = points = 0
     for pieces in _rounds(reader.pieces()):
         check()
         parts.append(reader.cells(pieces))
         unmerged += len(parts[-1].buckets)
-        if unmerged > max(_MAX_UNMERGED_BUCKETS, len(parts[0].buckets)):
-            parts, unmerged = [Cells.joined(parts).merged()], 0
-    # A group's failed records were kept apart, under the odd number after the group's even one.
-    apart = Cells.joined(parts)
-    failures = apart.where(apart.series & 1 == 1)
-    cells = apart._replace(series=apart.series >> 1)
-    cells = cells if len(parts) == 1 and not len(failures.slot) else cells.merged()
-    places = np.searchsorted(
-        cells.series << SLOT_BITS | cells.slot, failures.series >> 1 << SLOT_BITS | failures.slot
-    )
-    failed = np.bincount(places, failures.records, len(cells.slot)).astype(np.int64)
-    return Answer(question, list(reader.groups), cells, failed)
+        if unmerged >= max(MERGE_BUCKETS, len(parts[0].buckets)):
+            cells = Cells.joined(parts).merged()
+            is_finished = reader.is_finished(cells, pieces[-1])
+            finished.append(Figures.of(cells.where(is_finished)))
+            parts, unmerged = [cells.where(~is_finished)], 0
+            points += len(finished[-1].group)
+            if points > MAX_POINTS or len(parts[0].buckets) > _MAX_BUCKETS:
+                raise UsageError(TOO_LARGE)
+    finished.append(Figures.of(Cells.joined(parts).merged()))
+    return Answer(question, list(reader.groups), Figures.joined(finished))
 
 
 def _rounds(pieces: Iterator[_Piece]) -> Iterator[list[_Piece]]:
@@ -138,7 +93,7 @@ def _rounds(pieces: Iterator[_Piece]) -> Iterator[list[_Piece]]:
     for piece in pieces:
         some.append(piece)
         size += len(piece.block[0]) + len(piece.block[1])
-        if size > _ROUND_BYTES:
+        if size > ROUND_BYTES:
             yield some
             some, size = [], 0
     if some:
@@ -164,11 +119,14 @@ class _Reader:
         self._kind_labels: dict[int, tuple[list[str | None], bool]] = {}
         #: The number of each group.
         self.groups: dict[Labels, int] = {}
+        #: The first host in each group.
+        self._group_hosts: list[str | None] = []
+        self._hosts = self._chosen_hosts()
 
     def pieces(self) -> Iterator[_Piece]:
         question, database = self._question, self._session.database
         by_version = question.names_version
-        for host in self._hosts():
+        for host in self._hosts:
             of_host = given(question.where, host=host.name)
             changes = [
                 (slot // HOUR * HOUR if slot < host.thinned else slot, name)
@@ -185,16 +143,35 @@ class _Reader:
                 low, high = self._widened(host, low, high)
                 query = "SELECT cells, buckets FROM fresh WHERE host = ?"
                 for block in database.execute(query, [host.number]):
-                    yield _Piece(block, low, high, scope)
+                    yield _Piece(block, low, high, scope, low)
                 for resolution, first, end in _cover(low, high, self._resolutions):
-                    for block in database.execute(
-                        f"""SELECT cells, buckets FROM blocks WHERE resolution = ? AND host = ?
-                            AND family IN ({families}) AND start > ? AND start < ?""",
-                        [resolution, host.number, first - SPANS[resolution], end],
-                    ):
-                        yield _Piece(block, first, end, scope)
+                    for start, block in self._blocks(host, families, resolution, first, end):
+                        yield _Piece(block, first, end, scope, max(start, first))
 
-    def _hosts(self) -> list[Host]:
+    def is_finished(self, cells: Cells, last: _Piece) -> Mask:
+        """Which of the cells no piece after this one can add to."""
+        if len(self._hosts) > 1 and "host" not in self._question.by:
+            return np.zeros(len(cells.slot), np.bool_)
+        host = self._scopes[last.scope].labels["host"]
+        is_earlier = np.array([each != host for each in self._group_hosts], np.bool_)
+        is_finished: Mask = is_earlier[cells.series >> 1] | (cells.slot + self._step <= last.since)
+        return is_finished
+
+    def _blocks(
+        self, host: Host, families: str, resolution: int, first: int, end: int
+    ) -> Iterator[tuple[int, Block]]:
+        """In order of their first slots. SQLite would sort the blocks themselves, on disk."""
+        database = self._session.database
+        listed = database.execute(
+            f"""SELECT start, rowid FROM blocks WHERE resolution = ? AND host = ?
+                AND family IN ({families}) AND start > ? AND start < ?""",
+            [resolution, host.number, first - SPANS[resolution], end],
+        )
+        for start, row in sorted(listed):
+            query = "SELECT cells, buckets FROM blocks WHERE rowid = ?"
+            yield start, database.execute(query, [row]).fetchone()
+
+    def _chosen_hosts(self) -> list[Host]:
         """One host stands for all, if the question tells none apart. It has no derived metrics."""
         question, allowed = self._question, self._question.selection.hosts
         tells_apart = question.names_version or ("host", False) in question.names
@@ -205,7 +182,7 @@ class _Reader:
     def cells(self, pieces: Sequence[_Piece]) -> Cells:
         """The wanted cells, merged by group and step."""
         cells, lengths = decode_cells([piece.block for piece in pieces])
-        low, high, scope = np.repeat(np.array([piece[1:] for piece in pieces]).T, lengths, axis=1)
+        low, high, scope = np.repeat(np.array([piece[1:4] for piece in pieces]).T, lengths, axis=1)
         width, first = len(self._families), pieces[0].scope
         pairs, place = numbered((scope - first) * width + cells.series)
         groups = [self._group(*divmod(pair + first * width, width)) for pair in pairs.tolist()]
@@ -223,7 +200,10 @@ class _Reader:
             self._kind_labels[kind] = [get(example) for get in self._getters], _has_failed(example)
         own, has_failed = self._kind_labels[kind]
         key = (*map(labels.get, self._question.by, own), own[-1])
-        return 2 * self.groups.setdefault(key, len(self.groups)) + has_failed
+        if key not in self.groups:
+            self.groups[key] = len(self.groups)
+            self._group_hosts.append(labels["host"])
+        return 2 * self.groups[key] + has_failed
 
     def _wanted_families(self, host: Host, where: Filter) -> str:
         """The families of the host's kinds that the filter selects, as a list for SQL."""

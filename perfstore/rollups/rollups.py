@@ -12,6 +12,7 @@ from perfstore import cancelling
 from perfstore.decoding.rows import to_micros
 from perfstore.index.extract import Extract
 from perfstore.rollups import adding, jobs, reading, retention, transfers, writing
+from perfstore.rollups.answer import Answer
 from perfstore.rollups.cells import DAY, SLOT_MICROS
 from perfstore.rollups.question import NOTHING, Question, derived_in, given
 from perfstore.rollups.tables import ALL_HOSTS, Host, Session, Tables
@@ -128,7 +129,7 @@ class Rollups:
         with self._tables.reading() as session:
             return jobs.segments(session.database, job_keys)
 
-    def answer(self, question: Question) -> reading.Answer:
+    def answer(self, question: Question) -> Answer:
         if derived_in(question.where):
             self._derive(question)
         with self._tables.reading() as session:

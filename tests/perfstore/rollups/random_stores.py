@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 from perfstore.index import Selection
 from perfstore.indexer import rebuild
-from perfstore.rollups import rollups
+from perfstore.rollups import reading, rollups
 from tests.perfstore.index.records import at, record, upload, where
 from tests.perfstore.rollups.oracle import assert_answers
 
@@ -68,6 +68,9 @@ def check_random_store(open_store, seed, exact=True):
     with (
         tempfile.TemporaryDirectory() as directory,
         patch.object(rollups, "MAX_FRESH_CELLS", chance.choice([0, 30, 4000])),
+        patch.multiple(
+            reading, ROUND_BYTES=(size := chance.choice([1, 10**6])), MERGE_BUCKETS=size
+        ),
     ):
         with open_store(data := Path(directory)) as store:
             for _ in range(chance.randrange(1, 6)):

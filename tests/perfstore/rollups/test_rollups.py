@@ -10,11 +10,11 @@ from datetime import timedelta
 
 import pytest
 
-from perflog.internal.errors import TryLaterError
+from perflog.internal.errors import TryLaterError, UsageError
 from perfstore.index import Selection
 from perfstore.indexer import rolling
 from perfstore.maintenance import reindex
-from perfstore.rollups import MAX_SERIES, Rollups, jobs, rollups
+from perfstore.rollups import MAX_SERIES, Rollups, answer, jobs, reading, rollups
 from perfstore.store import Store
 from tests.perfstore.index.records import START, record, upload, where
 from tests.perfstore.rollups.contract import ALL, HOUR, RollupsContract
@@ -210,6 +210,19 @@ def test_a_host_past_the_limit_of_series_spoils_no_other(data):
         assert "51 records of bad" in store.condition(["bad"]).notes()[0]
         assert store.condition(["ce1"]).notes() == []
         assert len(list(store.summary(ALL, ["metric"]))) == MAX_SERIES + 52
+
+
+def test_an_answer_too_large_for_memory_is_refused(data, monkeypatch):
+    filled(data)
+    monkeypatch.setattr(answer, "MAX_ROWS", 3)
+    with Store(data) as store:
+        assert len(store.rollup(ALL, ["host"])) == len(store.curves(ALL, ["host"], HOUR)) == 2
+        with pytest.raises(UsageError, match="longer step"):
+            store.rollup(ALL, ["host"], HOUR)
+        for name in ("MAX_POINTS", "MERGE_BUCKETS"):
+            monkeypatch.setattr(reading, name, 0)
+        with pytest.raises(UsageError, match="longer step"):
+            store.curves(ALL, ["host"], HOUR)
 
 
 @pytest.fixture
