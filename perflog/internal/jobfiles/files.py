@@ -81,10 +81,7 @@ def commit(
         before = b""
         with suppress(FileNotFoundError), open(_open_own(name, os.O_RDONLY, directory), "rb") as it:
             before = it.read(toml.MAX_FILE + 1)
-        values = checked(toml.parse, before)
-        for key, value in values.items():
-            toml.check_key(key)
-            toml.check_value(value)
+        values = checked(_rewritable, before)
         refusals = merge(values, updates)
         after = toml.dump(values)
         if after != before:
@@ -97,6 +94,20 @@ def commit(
             os.rename(temporary, name, src_dir_fd=directory, dst_dir_fd=directory)
         updates.clear()
     return refusals
+
+
+def _rewritable(content: bytes) -> dict[str, Any]:
+    """The values of a file, which someone may have edited, if our own form can hold them all."""
+    try:
+        values = toml.parse(content)
+    except UnicodeDecodeError:
+        raise ValueError("it is not UTF-8") from None
+    for key, value in values.items():
+        toml.check_key(key)
+        toml.check_value(value)
+        if any(key[:end] in values for end, character in enumerate(key) if character == "."):
+            raise ValueError(f"{key}: no key can be both a value and a table")
+    return values
 
 
 @contextmanager

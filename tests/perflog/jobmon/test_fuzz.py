@@ -1,10 +1,11 @@
 """Job files are written by any user, and read by root and by the job's next commit."""
 
+from contextlib import suppress
 from datetime import datetime, timezone
 from functools import partial
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from perflog import jobmon
@@ -47,10 +48,14 @@ def test_any_file_gives_records_and_the_same_ones_through_a_blob(content, kind):
 
 
 @given(_files)
+@example(b'a = 1\n"a.b" = 1\n')
 def test_a_commit_adds_to_any_file_or_leaves_it_as_it_was(driver, directory, content):
     path = directory / "7.progress"
     for write in (partial(in_c, driver), in_python):
         path.write_bytes(content)
         write([("progress", "new", 1)], job_environment(directory))
         if path.read_bytes() != content:
-            assert toml.dump(jobmon.read(path)) == toml.dump({**toml.parse(content), "new": 1})
+            after = jobmon.read(path)
+            assert after.pop("new") == 1
+            with suppress(ValueError):  # C takes 007 for 7, which TOML does not.
+                assert toml.dump(after) == toml.dump(toml.parse(content))
