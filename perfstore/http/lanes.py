@@ -2,7 +2,8 @@
 
 A query starts as a light one. If it is still running after `Limits.light_time`, it is heavy: it
 goes on if a heavy turn is free, and is otherwise stopped, to start again when its turn comes. So
-nothing has to guess what a query will cost. Uploads have threads of their own.
+nothing has to guess what a query will cost. One that runs out of memory is tried once more, with no
+other heavy one beside it. Uploads have threads of their own.
 """
 
 from __future__ import annotations
@@ -11,7 +12,6 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -21,6 +21,7 @@ from perfstore.cancelling import Cancellation
 from perfstore.http import access
 from perfstore.http.errors import Refusal
 from perfstore.http.keys import SETTINGS
+from perfstore.index import ShortOfMemoryError
 
 _T = TypeVar("_T")
 
@@ -33,7 +34,8 @@ class Lane:
 
     def __init__(self, name: str, *, light: int, heavy: int, queue: int, patience: float) -> None:
         self.light = asyncio.Semaphore(light)
-        self.heavy = asyncio.Semaphore(heavy)
+        self.heavy, self.heavy_turns = asyncio.Semaphore(heavy), heavy
+        self.alone = asyncio.Semaphore(1)
         #: A turn to make the next chunk of a long answer, and a place for one that is being sent.
         self.sending = asyncio.Semaphore(heavy)
         self.long_answers = asyncio.Semaphore(16)
@@ -57,11 +59,6 @@ class Lane:
         raise Refusal(503, "the store is busy with other heavy queries", retry_after=30)
 
 
-@dataclass
-class _Turn:
-    taken_from: asyncio.Semaphore
-
-
 class Query:
     """One request's work, a step at a time. Get one from `opened`."""
 
@@ -74,30 +71,16 @@ class Query:
         self._step: Future[Any] | None = None
 
     async def start(self, work: Callable[[], _T]) -> _T:
-        """The first step, which may be stopped and run a second time."""
-        lane = self.lane
-        await lane.light.acquire()
-        turn = _Turn(lane.light)
-        step = self._submit(work, turn)
-        await asyncio.wait([step], timeout=self._light_time)
-        if step.done():
-            return step.result()
-        if not lane.heavy.locked():
-            await lane.heavy.acquire()
-            turn.taken_from = lane.heavy
-            lane.light.release()
-            return await asyncio.shield(step)
-        self._cancellation.cancel()
-        await asyncio.wait([step])
-        await asyncio.wrap_future(lane.threads.submit(self.resources.pop_all().close))
-        self._cancellation = Cancellation()
-        await lane.queue_for(lane.heavy)
-        return await asyncio.shield(self._submit(work, _Turn(lane.heavy)))
+        """The first step, which may be stopped and run again."""
+        with suppress(ShortOfMemoryError):
+            return await self._beside_others(work)
+        await self._reset()
+        return await self._alone(work)
 
     async def go_on(self, work: Callable[[], _T]) -> _T:
         """A further step of a long answer."""
         await self.lane.sending.acquire()
-        return await asyncio.shield(self._submit(work, _Turn(self.lane.sending)))
+        return await asyncio.shield(self._submit(work, [self.lane.sending]))
 
     def cancel(self) -> None:
         self._cancellation.cancel()
@@ -109,8 +92,41 @@ class Query:
             self.cancel()
             self._step.add_done_callback(lambda _: self.resources.close())
 
-    def _submit(self, work: Callable[[], _T], turn: _Turn) -> asyncio.Future[_T]:
-        """Run `work`, and keep its turn until the thread is free, even if no one waits for it."""
+    async def _beside_others(self, work: Callable[[], _T]) -> _T:
+        lane = self.lane
+        await lane.light.acquire()
+        turns = [lane.light]
+        step = self._submit(work, turns)
+        await asyncio.wait([step], timeout=self._light_time)
+        if step.done():
+            return step.result()
+        if not lane.heavy.locked():
+            await lane.heavy.acquire()
+            turns[0] = lane.heavy
+            lane.light.release()
+            return await asyncio.shield(step)
+        self._cancellation.cancel()
+        await asyncio.wait([step])
+        await self._reset()
+        await lane.queue_for(lane.heavy)
+        return await asyncio.shield(self._submit(work, [lane.heavy]))
+
+    async def _alone(self, work: Callable[[], _T]) -> _T:
+        """Run `work` with every heavy turn. Two queries that gathered them at once could stall."""
+        turns = [self.lane.alone] + [self.lane.heavy] * self.lane.heavy_turns
+        with ExitStack() as taken:
+            for turn in turns:
+                await self.lane.queue_for(turn)
+                taken.callback(turn.release)
+            taken.pop_all()
+        return await asyncio.shield(self._submit(work, turns))
+
+    async def _reset(self) -> None:
+        await asyncio.wrap_future(self.lane.threads.submit(self.resources.pop_all().close))
+        self._cancellation = Cancellation()
+
+    def _submit(self, work: Callable[[], _T], turns: list[asyncio.Semaphore]) -> asyncio.Future[_T]:
+        """Run `work`, and keep its turns until the thread is free, even if no one waits for it."""
 
         def applied() -> _T:
             with self._cancellation.applied():
@@ -118,7 +134,8 @@ class Query:
                 return work()
 
         def ended(step: asyncio.Future[_T]) -> None:
-            turn.taken_from.release()
+            for turn in turns:
+                turn.release()
             step.exception()  # Or asyncio would log the error of a step that no one waits for.
 
         self._step = running = self.lane.threads.submit(applied)
@@ -146,7 +163,7 @@ def add_lanes(app: web.Application) -> None:
 
 
 async def run(request: web.Request, work: Callable[[], _T]) -> _T:
-    """Call `work` in the caller's lane. It may be stopped midway and called a second time."""
+    """Call `work` in the caller's lane. It may be stopped midway and called again."""
     async with opened(request) as query:
         return await query.start(work)
 

@@ -8,6 +8,7 @@ import pytest
 
 from perfstore import cancelling
 from perfstore.demo.authority import Authority
+from perfstore.index import ShortOfMemoryError
 from perfstore.store import Store
 from tests.support import store as processes
 from tests.support.commands import STORE_PYTHON, wait_for
@@ -83,6 +84,25 @@ def test_heavy_queries_wait_in_a_bounded_queue_that_others_pass(store, ask, work
     heavy.pop().close()
     work.finish.set()
     assert [answer(connection)[1]["count"] for connection in heavy] == [1, 1, 1]
+
+
+def test_a_query_that_is_short_of_memory_is_run_again_alone(store, ask, work, monkeypatch):
+    tries = []
+
+    def rejected(*_):
+        tries.append(len(work.running))
+        if work.running:
+            raise ShortOfMemoryError("short of memory")
+        return [{"host": "ce1.example.org"}]
+
+    monkeypatch.setattr(Store, "rejected", rejected)
+    heavy = [ask(HEAVY) for _ in range(3)]
+    wait_for(lambda: (len(work.running), len(work.cancelled)) == (2, 1), "one to be queued")
+    hungry = ask("/v1/rejected")
+    wait_for(lambda: tries)
+    work.finish.set()
+    assert [answer(connection)[0] for connection in (*heavy, hungry)] == [200] * 4
+    assert tries == [2, 0]
 
 
 STUCK = """
