@@ -60,7 +60,8 @@ class Client:
     ) -> None:
         self.url = _checked_url(url or os.environ.get("PERFSTORE_URL"))
         if cert is None:
-            globus = Path.home() / ".globus"
+            # `Path.home` would raise in a container whose user has no home.
+            globus = Path(os.path.expanduser("~/.globus"))
             cert, key = globus / "usercert.pem", key or globus / "userkey.pem"
         self._session = open_session(
             Path(cert),

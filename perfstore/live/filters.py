@@ -6,56 +6,37 @@ import re
 from datetime import datetime
 from functools import lru_cache
 
-from perflog.internal.query.filter import (
-    And,
-    Comparison,
-    Filter,
-    FilterError,
-    Not,
-    comparisons,
-    matcher,
-    parse_filter,
-)
-from perflog.internal.records.record import Record, format_time
-from perflog.internal.times import EPOCH
+from perflog.internal.query.filter import And, Comparison, Filter, FilterError, Not, parse_filter
+from perflog.internal.query.hosts import on_host
+from perflog.internal.records.record import format_time
 
 _parsed = lru_cache(maxsize=64)(parse_filter)
 
 
 def for_host(text: str, host: str) -> str | None:
     """What is left of a filter once `host` is known: "" matches every record, and `None` none."""
-    if not text or not any(map(_is_on_host, comparisons(_parsed(text)))):
-        return text
-    rest = _decide(_parsed(text), Record(EPOCH, host, None, "", None, None, "", {}, 0, ""))
+    rest = on_host(_parsed(text), host) if text else True
     if isinstance(rest, bool):
         return "" if rest else None
+    if rest == _parsed(text):
+        return text
     try:
-        _parsed(rest)
+        _parsed(written := _written(rest))
     except FilterError:  # Quoting made it too long. To match more only makes records travel sooner.
         return ""
-    return rest
+    return written
 
 
-def _is_on_host(comparison: Comparison) -> bool:
-    return comparison.name == "host" and not comparison.is_param
-
-
-def _decide(where: Filter, record: Record) -> str | bool:
-    """The filter's result if the record's host decides it, or else the text of the other terms."""
+def _written(where: Filter) -> str:
     if isinstance(where, Comparison):
-        return matcher(where)(record) if _is_on_host(where) else _written(where)
+        return _comparison(where)
     if isinstance(where, Not):
-        rest = _decide(where.term, record)
-        return not rest if isinstance(rest, bool) else f"not {rest}"
-    word, decisive = (" and ", False) if isinstance(where, And) else (" or ", True)
-    terms = [_decide(term, record) for term in where.terms]
-    if decisive in terms:
-        return decisive
-    texts = [term for term in terms if isinstance(term, str)]
-    return f"({word.join(texts)})" if texts else not decisive
+        return f"not {_written(where.term)}"
+    word = " and " if isinstance(where, And) else " or "
+    return f"({word.join(map(_written, where.terms))})"
 
 
-def _written(comparison: Comparison) -> str:
+def _comparison(comparison: Comparison) -> str:
     operand = comparison.operand
     if isinstance(operand, str):
         value = _quoted(operand)

@@ -98,3 +98,10 @@ def test_a_secret_in_the_address_is_not_repeated(address):
     with pytest.raises(UsageError, match="https://HOST") as raised:
         Client(address)
     assert "hunter2" not in str(raised.value)
+
+
+def test_a_user_with_no_home_is_told_which_certificate_is_missing(monkeypatch):
+    monkeypatch.delenv("HOME")
+    monkeypatch.setattr("os.getuid", lambda: 2**31 - 7)
+    with pytest.raises(PerflogError, match=r"\.globus/usercert\.pem"):
+        Client("https://127.0.0.1:1")
