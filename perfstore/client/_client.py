@@ -138,6 +138,10 @@ class Client:
         params = {**_selection(where, since, until), "host": host, "metric": metric}
         return self._judged("/v1/explain", params)
 
+    def job(self, id: str, *, host: str | None = None) -> list[dict[str, Any]]:
+        """Each job that has this ARC id, URL or batch id, with its stages. The latest is first."""
+        return list(self._rows("/v1/job", {"id": id, "host": host}))
+
     def hosts(self) -> list[dict[str, Any]]:
         """A row for each host that has published."""
         return list(self._rows("/v1/hosts", {}))

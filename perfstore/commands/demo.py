@@ -5,12 +5,15 @@ from __future__ import annotations
 import shlex
 import signal
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 
 import click
 
 from perfstore.commands._extras import require_store
+
+_SECONDS_BETWEEN_UPLOADS = 120
 
 
 @click.command("demo")
@@ -34,6 +37,7 @@ def command(serve: bool, local_ui: int) -> None:
       perfstore demo --serve
     """
     require_store()
+    from perfstore.demo.jobs import STALLED_JOB, UNNOTICED_JOB
     from perfstore.demo.tour import started
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -49,8 +53,12 @@ def command(serve: bool, local_ui: int) -> None:
                 click.echo("\nFor the dashboard, run: perfstore demo --serve")
                 return
             tour.publish_fleet()
-            with suppress(KeyboardInterrupt), tour.agent():
+            with suppress(KeyboardInterrupt), tour.agents():
+                tour.query("findings")
+                tour.query("job", UNNOTICED_JOB)
                 click.echo(f"\nTo query it:\n  perfstore hosts {shlex.join(tour.access)}")
+                click.echo(f"\nJobs to look for: {UNNOTICED_JOB}, and the stalled {STALLED_JOB}.")
                 click.echo(f"\nThe dashboard is at {tour.dashboard}/ until you press Ctrl-C.")
                 while True:
-                    signal.pause()
+                    time.sleep(_SECONDS_BETWEEN_UPLOADS)
+                    tour.advance_fleet()

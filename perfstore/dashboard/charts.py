@@ -1,56 +1,77 @@
-"""Summary rows as the data of a chart. static/charts.js draws it."""
+"""The data of a chart, and its words for a reader who cannot see it. static/plot.js draws it."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from datetime import timedelta
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from perflog.internal.query.summary import Row
-from perflog.internal.records.record import format_time, parse_time
-from perfstore.findings.scope import Key, Scope, key_of
+import numpy as np
+from numpy.typing import ArrayLike
+
+from perflog.internal.records.units import readable
+from perfstore.findings.scope import MAX_FIGURE, Scope
+from perfstore.rollups import Curve
 
 Chart = dict[str, Any]
+#: `name`, with `x` in Unix seconds and `y`. A `y` of `None` is a gap.
 Line = dict[str, Any]
 
 #: About how many points a chart of a whole period has.
 STEPS = 100
-_MAX_LABEL = 80
+_MAX_LABEL = 120
+_MAX_LINES_IN_WORDS = 8
 
 
-def chart(title: str, period: Scope, unit: str, lines: list[Line], **more: Any) -> Chart:
-    """`more` may give a `link`, a `note`, and `beside`: a line on an axis of its own."""
-    span = [format_time(period.since), format_time(period.until)]
-    return {"title": title[:_MAX_LABEL], "range": span, "unit": unit, "lines": lines, **more}
+def chart(title: str, period: Scope, unit: str, lines: Sequence[Line], **more: Any) -> Chart:
+    """`more` may give a `link`, a `note`, `marks` in time, and the `band` of what is usual."""
+    title = title[:_MAX_LABEL]
+    span = [period.since.timestamp(), period.until.timestamp()]
+    words = " ".join(_in_words(each, unit) for each in lines[:_MAX_LINES_IN_WORDS])
+    figures = {"range": span, "unit": unit, "lines": lines}
+    return {"title": title, "alt": f"A chart of {title}. {words}", **figures, **more}
 
 
-def line(name: str, rows: Iterable[Row], statistic: str) -> Line:
-    """One point for each step. The rows of one step are added up."""
-    points: dict[str, float] = defaultdict(float)
-    for row in rows:
-        points[row["time"]] += row[statistic]
-    times = sorted(points)
-    return {"name": name[:_MAX_LABEL], "x": times, "y": [points[time] for time in times]}
+def line(name: str, times: ArrayLike, values: ArrayLike, **more: Any) -> Line:
+    """A line with four figures in each value, which is more than a screen can show."""
+    clipped = np.clip(np.asarray(values, np.float64), -MAX_FIGURE, MAX_FIGURE).tolist()
+    y = [float(f"{value:.4g}") if value == value else None for value in clipped]
+    return {"name": name[:_MAX_LABEL], "x": np.asarray(times).tolist(), "y": y, **more}
 
 
-def percentiles(rows: list[Row]) -> list[Line]:
-    return [line(name, rows, name) for name in ("p50", "p95", "p99")]
+def mark(time: datetime, label: str) -> dict[str, Any]:
+    return {"x": time.timestamp(), "label": label[:_MAX_LABEL]}
 
 
-def rates(rows: list[Row], period: Scope, step: timedelta) -> Iterator[Row]:
-    """Sums as a `mean` for each second. An idle step is 0, and those at the ends are shorter."""
-    sums = {row["time"]: row["sum"] for row in rows}
-    start, last = parse_time(min(sums)), parse_time(max(sums))
-    while start <= last:
-        covered = min(start + step, period.until) - max(start, period.since)
-        time = format_time(start)
-        yield {"time": time, "mean": sums.get(time, 0) / max(1, covered.total_seconds())}
-        start += step
+def percentiles(curve: Curve) -> list[Line]:
+    return [line(name, curve.time, getattr(curve, name)) for name in ("p50", "p95")]
 
 
-def grouped(rows: Iterable[Row], *names: str) -> dict[Key, list[Row]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[key_of(row, names)].append(row)
-    return groups
+def means(name: str, curves: Iterable[Curve]) -> Line:
+    """Each step's mean, added up over the curves."""
+    points: dict[int, float] = {}
+    for curve in curves:
+        for time, mean in zip(curve.time.tolist(), (curve.sum / curve.count).tolist(), strict=True):
+            points[time] = points.get(time, 0) + mean
+    return line(name, sorted(points), [points[time] for time in sorted(points)])
+
+
+def rates(name: str, curve: Curve, period: Scope, step: timedelta) -> Line:
+    """Each step's sum for each second. An idle step is 0, and those at the ends are shorter."""
+    length = int(step.total_seconds())
+    times = np.arange(curve.time[0], curve.time[-1] + 1, length)
+    sums = np.zeros(len(times))
+    sums[(curve.time - times[0]) // length] = curve.sum
+    since, until = period.since.timestamp(), min(period.until, datetime.now(UTC)).timestamp()
+    covered = np.minimum(times + length, until) - np.maximum(times, since)
+    return line(name, times, sums / np.maximum(1, covered))
+
+
+def _in_words(line: Line, unit: str) -> str:
+    values = [value for value in line["y"] if value is not None]
+    if not values:
+        return f"{line['name']} has no values."
+    first, last, low, high = (
+        readable(value, unit) for value in (values[0], values[-1], min(values), max(values))
+    )
+    return f"{line['name']} goes from {first} to {last}, and lies between {low} and {high}."

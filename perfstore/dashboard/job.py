@@ -1,65 +1,78 @@
-"""The job page: a job's configuration, its progress, and all of its records in order."""
+"""The job page: where did the time go?"""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
+from perflog.internal.query.filter import matcher
+from perflog.internal.query.slips import why_empty
 from perflog.internal.records.record import Record
-from perflog.internal.times import EPOCH
-from perfstore.dashboard.charts import STEPS, Chart, chart, grouped, line
+from perflog.internal.records.units import as_number
+from perfstore.dashboard.answers import sentence
+from perfstore.dashboard.charts import Chart, chart, line, mark
 from perfstore.dashboard.question import Question
-from perfstore.findings.scope import Scope, is_
+from perfstore.findings.scope import Scope
+from perfstore.jobs import progress
+from perfstore.jobs.answer import rows
+from perfstore.jobs.search import Job, search
+from perfstore.jobs.waterfall import bars
 
-_MAX_RECORDS = 2000
+_MAX_RECORDS = 200
 _MAX_CHARTS = 24
-_SECOND = timedelta(seconds=1)
-_FOR_EVER = datetime(2999, 1, 1, tzinfo=UTC)
+_MAX_COUNTERS = 1024
+_MAX_POINTS = 200
 
 
 def page(question: Question) -> dict[str, Any]:
-    jobid = question.required("id", "a job's id")
-    period = Scope.of(
-        question.store, question.time("since") or EPOCH, question.time("until") or _FOR_EVER
-    ).where(is_("jobid", jobid), question.where)
-    records = list(period.records(_MAX_RECORDS + 1))
+    text = question.required("id", "a job's id")
+    where, since, until = question.where, question.time("since"), question.time("until")
+    found = search(
+        question.store, text, question.text("host") or None, question.text("uid") or None
+    )
+    answers = list(rows(question.store, found.jobs))
+    if len(answers) != 1:
+        return {"id": text, "job": None, "choices": answers, "is_cut": found.is_cut}
+    (job,), (answer,) = found.jobs, answers
+    # The period and the filter choose among the rows. All the rest is of the job's whole life.
+    records = list(filter(matcher(where, since, until), job.records))
+    skip = min(int(as_number(question.text("skip")) or 0), len(records) - 1)
+    counters, skip = progress.counters(job), max(0, skip)
     return {
-        "id": jobid,
-        "hosts": sorted({record.host for record in records if record.host}),
-        "config": _latest(period.where(is_("metric", "jobconfig"))),
-        "environment": _latest(period.where(is_("metric", "jobenv"))),
-        "progress": _progress(period),
-        "records": records[:_MAX_RECORDS],
-        "cut": len(records) > _MAX_RECORDS,
+        "id": job.id,
+        "job": answer,
+        "is_cut": found.is_cut,
+        "bars": list(bars(answer)),
+        "counters": {key: history[-1] for key, history in list(counters.items())[:_MAX_COUNTERS]},
+        "charts": _charts(question, job, counters),
+        "uncharted": max(0, len(counters) - _MAX_CHARTS),
+        "config": progress.last_snapshot(job, "jobconfig")[:_MAX_COUNTERS],
+        "environment": progress.last_snapshot(job, "jobenv")[:_MAX_COUNTERS],
+        "skip": skip,
+        "records": records[skip : skip + _MAX_RECORDS],
+        "matching": len(records),
+        "all_records": len(job.records),
+        "guesses": map(
+            sentence, why_empty(question.text("where")) if where and not records else ()
+        ),
     }
 
 
-def _latest(snapshots: Scope) -> list[Record]:
-    """What a job file last held on each host. Every change records the whole file."""
-    by_time: dict[object, list[Record]] = {}
-    for record in snapshots.records():
-        owner = record.host, record.params.get("uid")
-        if owner not in by_time or by_time[owner][0].time != record.time:
-            by_time[owner] = []
-        by_time[owner].append(record)
-    return [record for snapshot in by_time.values() for record in snapshot][:_MAX_RECORDS]
-
-
-def _progress(job: Scope) -> list[Chart]:
+def _charts(question: Question, job: Job, counters: dict[str, list[Record]]) -> list[Chart]:
     """A chart lasts as long as the job was sampled, so that a stall shows as its empty end."""
-    counters = job.where(is_("metric", "jobprogress"))
-    sampled = job.where(is_("metric", "jobprogress", "jobstall"))
-    times = [row["time"] for row in sampled.summary(step=_SECOND)]
-    if not times:
+    samples = job.named("jobprogress", "jobstall")
+    if not counters:
         return []
-    first, last = map(datetime.fromisoformat, (min(times), max(times)))
-    life = replace(counters, since=first, until=last + _SECOND)
-    step = life.step(STEPS)
-    rows = life.summary("key", "host", step=step)
-    shown = replace(life, since=first - step, until=last + step)
+    margin = max(timedelta(seconds=1), (samples[-1].time - samples[0].time) / 50)
+    life = Scope(question.store, samples[0].time - margin, samples[-1].time + margin)
+    marks = []
+    if (progress.still_for(job) or 0) >= progress.STALLED.total_seconds():
+        moved = job.named("jobprogress")[-1].time
+        marks.append({**mark(moved, "last progress"), "alarm": True})
     charts = []
-    for (key,), of_key in list(grouped(rows, "key").items())[:_MAX_CHARTS]:
-        lines = [line(host, each, "max") for (host,), each in grouped(of_key, "host").items()]
-        charts.append(chart(key or "progress", shown, "count", lines))
+    for key, history in list(counters.items())[:_MAX_CHARTS]:
+        # Counted from the end, so that the last value is always drawn.
+        kept = history[:: -(len(history) // _MAX_POINTS + 1)][::-1]
+        times, values = [each.time.timestamp() for each in kept], [each.value for each in kept]
+        charts.append(chart(key, life, "count", [line(key, times, values)], marks=marks, own=True))
     return charts

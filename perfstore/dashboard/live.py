@@ -1,4 +1,4 @@
-"""The live page: one sampled metric and the matching records, as they happen."""
+"""The live page: can I believe it? static/live.js asks perfstore.live.updates for its data."""
 
 from __future__ import annotations
 
@@ -7,16 +7,36 @@ from urllib.parse import urlencode
 
 from perflog.internal.errors import UsageError
 from perflog.internal.records.metrics import SAMPLED
+from perfstore.dashboard.empty import closest
 from perfstore.dashboard.question import Question
 
-#: With no filter, every node would publish every second.
-_DEFAULTS = {"metric": "loadavg", "where": "value > 1s", "since": "10m"}
+#: Slow calls. Samples, job stalls and job stages are long by nature, and would push those out.
+_SLOW_CALLS = (
+    "value > 1s and system != sysinfo and system != jobmon "
+    "and metric != jobstage and metric != jobturnaround"
+)
 
 
 def page(question: Question) -> dict[str, Any]:
-    asked = {name: question.text(name) or default for name, default in _DEFAULTS.items()}
-    # A browser does not show why a stream was refused, so a mistake must be caught here.
-    _ = question.where, question.time("since")
+    asked = {
+        "metric": question.text("metric") or "loadavg",
+        "since": question.text("since") or "10m",
+        "where": question.text("where") if "where" in question.query else _SLOW_CALLS,
+    }
+    _ = question.where  # A mistake gets the page that explains it.
+    since = question.time("since")
+    if since and since >= question.now:
+        raise UsageError("since: the live page starts at a time in the past")
     if asked["metric"] not in SAMPLED:
-        raise UsageError(f"no node samples a metric called {asked['metric']!r}")
-    return {"asked": asked, "metrics": sorted(SAMPLED), "stream": f"/v1/watch?{urlencode(asked)}"}
+        meant = closest(asked["metric"], SAMPLED)
+        guess = f": did you mean {meant}?" if meant else ""
+        raise UsageError(f"no node samples a metric called {asked['metric'][:80]!r}{guess}")
+    seconds = (question.now - since).total_seconds() if since else 600
+    wanted = {"metric": asked["metric"], "where": asked["where"], "seconds": f"{seconds:.0f}"}
+    return {
+        "asked": asked,
+        "is_default": asked["where"] == _SLOW_CALLS,
+        "metrics": sorted(SAMPLED),
+        "seconds": seconds,
+        "updates": f"/live/updates?{urlencode(wanted)}",
+    }

@@ -1,25 +1,32 @@
-"""What a page's URL asks for. Every filter lives there, so that any view can be shared."""
+"""What a page's URL asks for. Every choice lives there, so that any view can be shared."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cached_property
 from urllib.parse import urlencode
 
 from perflog.internal.errors import UsageError
 from perflog.internal.query.filter import Filter, parse_filter
-from perflog.internal.times import parse_when
+from perflog.internal.times import find_zone, parse_when
+from perfstore.findings import Report
 from perfstore.findings.scope import Scope
 from perfstore.http.view import View
+from perfstore.index import Selection
+from perfstore.rollups.question import NOTHING, given
 
-_CARRIED = ("since", "until", "where")
+#: What every link hands on to the next page.
+CARRIED = ("since", "until", "where", "tz")
+#: What says which host, metric or job a page is about.
+SUBJECT = ("name", "id", "host", "uid", "system", "unit", "by", "metric")
 #: Names in links are cut to this length, since a host can send one far longer than any URL.
 _MAX_NAME = 500
 
 
 @dataclass
 class Question:
+    path: str
     query: dict[str, str]
     #: Set once the caller is admitted. The page that refuses a caller has none.
     store: View = field(init=False)
@@ -33,10 +40,19 @@ class Question:
         return self.text(name)
 
     def time(self, name: str) -> datetime | None:
+        zone = self.zone
         try:
-            return parse_when(self.text(name), UTC) if self.text(name) else None
+            return parse_when(self.text(name), zone, self.now) if self.text(name) else None
         except UsageError as error:
             raise UsageError(f"{name}: {error}") from None
+
+    @cached_property
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+    @cached_property
+    def zone(self) -> tzinfo:
+        return find_zone(self.text("tz") or "UTC")
 
     @cached_property
     def where(self) -> Filter | None:
@@ -44,16 +60,53 @@ class Question:
 
     @cached_property
     def period(self) -> Scope:
-        """The period alone. Pages apply `where` to their timings, but not to the load."""
-        return Scope.of(self.store, self.time("since"), self.time("until"))
+        """The period alone. Pages apply `where` to their timings, but not to the host's samples."""
+        return Scope.of(self.store, self.time("since"), self.time("until") or self.now)
+
+    @property
+    def ends_now(self) -> bool:
+        return self.period.until >= self.now
+
+    def allows(self, host: str) -> bool:
+        """Whether the filter can match any record of this host."""
+        return self.where is None or given(self.where, host=host) != NOTHING
+
+    def report(self, hosts: list[str] | None = None, host: str | None = None) -> Report:
+        """The findings on some hosts, or on one."""
+        until = None if self.period.until == self.now else self.period.until
+        return self.store.report(Selection(self.where, self.period.since, until, hosts), host)
 
     def link(self, path: str, **params: str | None) -> str:
         """A link to another page, for the same period and filter unless `params` says otherwise."""
         given = {name: text and text[:_MAX_NAME] for name, text in params.items()}
-        wanted = {**{name: self.text(name) for name in _CARRIED}, **given}
-        query = urlencode({name: text for name, text in wanted.items() if text})
+        wanted = {**given, **{name: self.text(name) for name in CARRIED if name not in given}}
+        query = urlencode({name: text for name, text in wanted.items() if text}, safe=":/")
         return f"{path}?{query}" if query else path
 
-    def job_link(self, jobid: str) -> str:
-        """A link to all of a job's records, whatever this page's period and filter."""
-        return self.link("/job", id=jobid, **dict.fromkeys(_CARRIED))
+    def here(self, **changes: str | None) -> str:
+        """A link to this page with some of its parameters changed."""
+        link = self.link(self.path, **{**{name: self.text(name) for name in SUBJECT}, **changes})
+        if self.query.get("where") == "" and self.path == "/live":
+            link += "&where=" if "?" in link else "?where="  # An empty one overrides the default.
+        return link
+
+    def between(self, since: datetime | None, until: datetime | None) -> str:
+        """A link to this page for another period, whose times mean the same on any day."""
+        return self.here(since=_instant(since), until=_instant(until))
+
+    def moves(self) -> dict[str, str]:
+        """Links that shift or zoom the period, for those who cannot drag."""
+        since, until = self.period.since, self.period.until
+        half = max((until - since) / 2, timedelta(seconds=4))
+        room = max(timedelta(0), min(half, self.now - until))
+        moves = {
+            "Earlier": self.between(since - half, until - half),
+            "Later": self.between(since + room, until + room),
+            "Zoom in": self.between(since + half / 2, since + half * 1.5),
+            "Zoom out": self.between(since - 2 * half + room, until + room),
+        }
+        return {name: link for name, link in moves.items() if room or name != "Later"}
+
+
+def _instant(time: datetime | None) -> str | None:
+    return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%S}Z" if time else None

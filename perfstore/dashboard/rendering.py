@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
 import jinja2
+from jinja2.runtime import Context
 
 from perflog.internal.cli.program import printable
+from perflog.internal.query.summary import Row
 from perflog.internal.records.record import parse_time
 from perflog.internal.records.units import readable
+from perfstore.dashboard.answers import some, tone_of
+from perfstore.dashboard.charts import Chart
+from perfstore.dashboard.question import CARRIED, SUBJECT
+from perfstore.findings import Finding, sentences
+from perfstore.jobs import sentences as job_sentences
 
 _SKEW = timedelta(minutes=2)
 
@@ -23,26 +30,55 @@ def _shown(value: object) -> object:
     return printable(value) if type(value) is str else value
 
 
-def _clock(time: datetime | str) -> str:
-    return f"{parse_time(time) if isinstance(time, str) else time:%Y-%m-%d %H:%M:%S}"
+def _zone(context: Context) -> tzinfo:
+    zone: tzinfo = context["question"].zone
+    return zone
+
+
+def _local(context: Context, time: datetime | str) -> datetime:
+    return (parse_time(time) if isinstance(time, str) else time).astimezone(_zone(context))
+
+
+@jinja2.pass_context
+def _clock(context: Context, time: datetime | str) -> str:
+    return f"{_local(context, time):%Y-%m-%d %H:%M:%S}"
+
+
+@jinja2.pass_context
+def _minute(context: Context, time: datetime | str) -> str:
+    """`28 Dec 09:30`, with the year unless it is this one."""
+    local = _local(context, time)
+    year = "" if local.year == datetime.now(UTC).year else f" {local.year}"
+    return f"{local:%-d %b}{year} {local:%H:%M}"
+
+
+@jinja2.pass_context
+def _described(context: Context, finding: Finding) -> str:
+    return sentences.describe(finding, _zone(context))
+
+
+@jinja2.pass_context
+def _job_summary(context: Context, job: Row) -> list[str]:
+    return job_sentences.summary(job, _zone(context))
 
 
 def _span(length: timedelta | float) -> str:
-    seconds = length.total_seconds() if isinstance(length, timedelta) else length
-    for size, name in ((86400, "days"), (3600, "h"), (60, "min")):
-        if seconds >= 2 * size:
-            return f"{readable(round(seconds / size), 'count')} {name}"
-    return f"{max(0, seconds):.0f} s"
+    return sentences.duration(length if isinstance(length, timedelta) else timedelta(0, length))
 
 
 def _ago(time: str) -> str:
     age = datetime.now(UTC) - parse_time(time)
-    return f"{_span(-age)} ahead" if age < -_SKEW else f"{_span(age)} ago"
+    return f"{_span(-age)} ahead" if age < -_SKEW else f"{_span(max(age, timedelta(0)))} ago"
 
 
 def _short(text: str | None, most: int = 80) -> str:
     """Any text that a host chose may be as long as a line."""
     return f"{text[: most - 1]}…" if text and len(text) > most else text or ""
+
+
+def _figures(chart: Chart) -> Chart:
+    """What the script needs of a chart. The rest is in the page already."""
+    return {name: part for name, part in chart.items() if name not in ("alt", "link", "note")}
 
 
 _ENVIRONMENT = jinja2.Environment(
@@ -53,11 +89,23 @@ _ENVIRONMENT = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_ENVIRONMENT.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 _ENVIRONMENT.filters.update(
     readable=readable,
     clock=_clock,
+    minute=_minute,
     span=_span,
     ago=_ago,
     short=_short,
     count="{:,}".format,
+    some=some,
+    tone=tone_of,
+    figures=_figures,
+    described=_described,
+    lead=sentences.describe_lead,
+    job_summary=_job_summary,
+)
+_ENVIRONMENT.tests["unusual"] = job_sentences.is_unusual
+_ENVIRONMENT.globals.update(
+    CARRIED=CARRIED, SUBJECT=SUBJECT, STAGES=job_sentences.STAGES, NOT_FOUND=job_sentences.NOT_FOUND
 )

@@ -11,6 +11,7 @@ from typing import Any
 from aiohttp import web
 
 from perfstore.dashboard import fleet, host, job, live, metric
+from perfstore.dashboard.answers import sentence
 from perfstore.dashboard.question import Question
 from perfstore.dashboard.rendering import render
 from perfstore.http import access, lanes
@@ -49,24 +50,33 @@ async def _static(file: Path, request: web.Request) -> web.StreamResponse:
 
 
 async def _page(template: str, page: Page, request: web.Request) -> web.Response:
-    question = Question(dict(request.query))
-    shell = {"page": template, "question": question, "notice": request.app[SETTINGS].notice}
+    question = Question(request.path, dict(request.query))
+    shell: dict[str, Any] = {"page": template, "question": question, "has_live": False}
+    shell["notice"] = request.app[SETTINGS].notice
+
+    def html() -> str:
+        _ = question.zone  # A mistake in it must be found before a template needs it.
+        values = page(question)
+        warnings = map(sentence, question.store.condition().notes())
+        return render(template, **shell, **values, status=200, warnings=warnings)
+
     try:
         if page is live.page:
             access.require_reader(request)
         question.store = access.view(request)
-        html = await lanes.run(request, lambda: render(template, **shell, **page(question)))
+        shell["has_live"] = question.store.names is None
+        text = await lanes.run(request, html)
     except Refusal as refusal:
         if "text/html" not in request.headers.get("Accept", ""):
             raise
         return _error_page(refusal, shell)
     except Exception as error:
         return _error_page(as_refusal(error), shell)
-    return web.Response(text=html, content_type="text/html")
+    return web.Response(text=text, content_type="text/html")
 
 
 def _error_page(refusal: Refusal, shell: dict[str, Any]) -> web.Response:
-    html = render("error", **shell, status=refusal.status, cause=str(refusal))
+    html = render("error", **shell, status=refusal.status, cause=str(refusal), warnings=())
     return web.Response(
         text=html, content_type="text/html", status=refusal.status, headers=refusal.headers
     )

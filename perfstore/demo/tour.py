@@ -7,12 +7,12 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
 from perflog.internal.errors import PerflogError
-from perflog.internal.records.line import format_record
 from perfstore.demo import fleet
 from perfstore.demo.authority import Authority
 from perfstore.http.settings import ServeSettings
@@ -57,6 +57,8 @@ class Tour:
         self.dashboard = dashboard
         #: The options that let a client command in as a reader.
         self.access = access
+        #: The simulated hosts, by their arc.conf.
+        self._fleet: dict[Path, fleet.Simulated] = {}
 
     def publish_this_host(self) -> None:
         control, session = self._home / "control", self._home / "session"
@@ -76,24 +78,35 @@ class Tour:
         self._run("perforator", conf=conf)
 
     def publish_fleet(self) -> None:
-        self._show("Publishing two days of a simulated fleet.")
+        self._show(f"Publishing some days of {len(fleet.FLEET)} simulated compute elements.")
         now = datetime.now(UTC)
         for site in fleet.FLEET:
-            conf = self._compute_element(site.host)
-            with (conf.with_name("perfdata") / "simulated.perflog").open("wb") as file:
-                file.writelines(map(format_record, fleet.simulate(site, now)))
+            self._fleet[self._compute_element(site.host)] = fleet.Simulated(site, now)
+        self.advance_fleet()
+
+    def advance_fleet(self) -> None:
+        """Publish what the simulated hosts have written since the last call."""
+
+        def publish(conf: Path) -> None:
+            with (conf.with_name("perfdata") / "simulated.perflog").open("ab") as file:
+                file.write(self._fleet[conf].lines_until(datetime.now(UTC)))
             self._run("perforator", conf=conf)
 
+        with ThreadPoolExecutor(2) as threads:
+            list(threads.map(publish, self._fleet))
+
     @contextmanager
-    def agent(self) -> Iterator[None]:
-        """This host's live agent, for the live page."""
-        conf = self._home / "this-host.example/arc.conf"
+    def agents(self) -> Iterator[None]:
+        """Live agents, for the live page. Both sample this machine."""
+        confs = self._home / "this-host.example/arc.conf", self._compute_element("worker.example")
+        self._run("systemdata", conf=confs[1])
         command = [sys.executable, "-m", "perforator", "agent"]
-        with subprocess.Popen(command, env=_environment(conf), stderr=subprocess.DEVNULL) as agent:
-            try:
-                yield
-            finally:
-                agent.terminate()
+        with ExitStack() as stack:
+            for conf in confs:
+                agent = subprocess.Popen(command, env=_environment(conf), stderr=subprocess.DEVNULL)
+                stack.enter_context(agent)
+                stack.callback(agent.terminate)
+            yield
 
     def query(self, *words: str) -> None:
         shown = " ".join(f"'{word}'" if " " in word else word for word in words)

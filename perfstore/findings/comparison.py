@@ -23,13 +23,18 @@ _MAX_VERSIONS = 8
 
 
 def compare(period: Scope, metric: str, where: Filter | None = None) -> list[Row]:
+    """One metric side by side, from exact percentiles."""
+    return side_by_side(metric, _host_rows(period, period.where(is_("metric", metric), where)))
+
+
+def side_by_side(metric: str, by_host_and_version: Iterable[Row]) -> list[Row]:
     """A row for each version (with no `host`), and then for each host under each of its versions.
 
     A version's percentiles are the medians of its hosts', so that no busy host speaks for it.
     `ratio` is a row's p50 over that of the median host.
     """
     by_unit = defaultdict(list)
-    for row in _host_rows(period, period.where(is_("metric", metric), where)):
+    for row in by_host_and_version:
         by_unit[row["unit"]].append(row)
     rows = []
     for unit, hosts in by_unit.items():

@@ -1,32 +1,35 @@
-"""A period of a store's records, which a question narrows and then sums up.
-
-Hosts choose their metrics' names and parameters, so there can be any number of groups. Whatever
-is grouped by those is streamed, and only the largest groups are kept.
-"""
+"""A period of a store's records, which a question narrows and then sums up."""
 
 from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from operator import itemgetter
+from operator import attrgetter
 from typing import Any, Protocol
 
 from perflog.internal.errors import UsageError
 from perflog.internal.query.filter import And, Comparison, Filter, Not, Or, resolve_name
 from perflog.internal.query.summary import STATISTICS, Row
 from perflog.internal.records.record import Record
+from perflog.internal.records.units import Quantity
+from perflog.internal.times import EPOCH
 from perfstore.index import Selection
-
-#: A group's labels, and then its unit.
-Key = tuple[Any, ...]
+from perfstore.rollups import Curve
 
 #: Figures are clamped to this, so that adding a few of them up cannot overflow.
-_MAX_FIGURE = 1e300
+MAX_FIGURE = 1e300
 _DEFAULT_LENGTH = timedelta(days=1)
+#: A period longer than the first starts at a whole one of the second.
+_CELLS = (
+    (timedelta(days=31), timedelta(days=1)),
+    (timedelta(days=2), timedelta(hours=1)),
+    (timedelta(hours=3), timedelta(minutes=5)),
+)
+_STEPS_TO_SEARCH = 200
 _YEARS = range(1970, 3000)
 _STEPS = [
     *(timedelta(seconds=n) for n in (1, 5, 15, 30)),
@@ -40,12 +43,10 @@ def is_(name: str, *values: str) -> Filter:
     return Or(tuple(Comparison(*resolve_name(name), "=", value) for value in values))
 
 
-def key_of(row: Row, by: Collection[str]) -> Key:
-    return tuple(row[name] for name in by)
-
-
 #: The records that say how long a host's work took: not the sampler's own time, nor job stalls.
 TIMINGS = And((is_("unit", "s"), Not(is_("system", "sysinfo", "jobmon"))))
+#: Those of ARC's own work. A job's stages are mostly the batch system's and the job's own.
+WORK = And((TIMINGS, Not(is_("metric", "jobstage", "jobturnaround"))))
 
 
 class Queryable(Protocol):
@@ -58,6 +59,14 @@ class Queryable(Protocol):
     def summary(
         self, selection: Selection, by: Sequence[str], step: timedelta | None = None
     ) -> Generator[Row, None, None]: ...
+
+    def rollup(
+        self, selection: Selection, by: Sequence[str], step: timedelta | None = None
+    ) -> list[Row]: ...
+
+    def curves(self, selection: Selection, by: Sequence[str], step: timedelta) -> list[Curve]: ...
+
+    def hosts(self) -> list[dict[str, Any]]: ...
 
 
 @dataclass(frozen=True)
@@ -80,9 +89,13 @@ class Scope:
     def where(self, *terms: Filter | None) -> Scope:
         return replace(self, terms=(*self.terms, *(term for term in terms if term)))
 
-    def before(self) -> Scope:
-        """The period of the same length that ends where this one starts."""
-        return replace(self, since=self.since - (self.until - self.since), until=self.since)
+    def rounded(self) -> Scope:
+        """Widened to the roll-ups' coarsest cells that suit its length, which are the cheapest."""
+        cell = next((cell for least, cell in _CELLS if self.until - self.since > least), None)
+        if cell is None:
+            return self
+        since, until = self.since - (self.since - EPOCH) % cell, self.until
+        return replace(self, since=since, until=until + (EPOCH - until) % _CELLS[-1][1])
 
     def step(self, most: int) -> timedelta:
         """The shortest round step of which the period holds at most about `most`."""
@@ -93,17 +106,37 @@ class Scope:
         with closing(self.store.summary(self._selection(), by, step)) as rows:
             yield from map(_bounded, rows)
 
-    def largest(self, most: int, statistic: str, *by: str) -> dict[Key, Row]:
-        """The `most` groups whose `statistic` is highest, in that order."""
-        rows = heapq.nlargest(most, self.summary(*by), key=itemgetter(statistic))
-        return {key_of(row, (*by, "unit")): row for row in rows}
+    def rollup(self, *by: str) -> list[Row]:
+        """As `summary`, but quick, and with percentiles within 2 %."""
+        return list(map(_bounded, self.store.rollup(self._selection(), by)))
 
-    def series(self, keys: Collection[Key], *by: str, step: timedelta) -> dict[Key, list[Row]]:
-        """A row for each step, for each of the groups in `keys`."""
-        found: dict[Key, list[Row]] = {key: [] for key in keys}
-        for row in self.summary(*by, step=step) if keys else ():
-            found.get(key_of(row, (*by, "unit")), []).append(row)
-        return found
+    def curves(self, *by: str, step: timedelta) -> list[Curve]:
+        return self.store.curves(self._selection(), by, step)
+
+    def slowest(self, count: int) -> list[Record]:
+        """The records with the highest values. The roll-ups' maxima show which steps hold them."""
+        step = max(self.step(_STEPS_TO_SEARCH), _CELLS[-1][1])
+        peaks = heapq.nlargest(
+            count,
+            (
+                peak
+                for each in self.curves(step=step)
+                for peak in zip(each.max, each.time, strict=True)
+            ),
+        )
+        least = (
+            Comparison("value", False, ">=", Quantity(float(peaks[-1][0]), None))
+            if len(peaks) == count
+            else None
+        )
+        found: list[Record] = []
+        for _, time in peaks:
+            start = EPOCH + timedelta(seconds=int(time))
+            within = replace(
+                self, since=max(start, self.since), until=min(start + step, self.until)
+            )
+            found += within.where(least).records(count, slowest=True)
+        return heapq.nlargest(count, found, key=attrgetter("value"))
 
     def records(self, limit: int | None = None, *, slowest: bool = False) -> Iterator[Record]:
         with closing(self.store.records(self._selection(), slowest=slowest, limit=limit)) as found:
@@ -116,6 +149,6 @@ class Scope:
 def _bounded(row: Row) -> Row:
     for name in STATISTICS:
         figure = row[name]  # It is None if it overflowed.
-        if figure is None or abs(figure) > _MAX_FIGURE:
-            row[name] = math.copysign(_MAX_FIGURE, figure or row["mean"] or row["max"] or -1)
+        if figure is None or abs(figure) > MAX_FIGURE:
+            row[name] = math.copysign(MAX_FIGURE, figure or row["mean"] or row["max"] or -1)
     return row

@@ -14,6 +14,7 @@ from perfstore.live.cluster import Cluster
 from perfstore.live.feed import Feed
 from perfstore.live.keys import CLUSTER, FEED
 from perfstore.live.settings import MIN_REFRESH, SettingsFile
+from perfstore.live.updates import Updates
 
 
 def add_routes(app: web.Application) -> None:
@@ -38,6 +39,7 @@ def add_routes(app: web.Application) -> None:
     app.router.add_post("/v1/push", agents.post_push)
     app.router.add_get("/v1/fetch", fetch.get_fetch)
     app.router.add_get("/v1/watch", watch.get_watch, allow_head=False)
+    app.router.add_get("/live/updates", Updates().get, allow_head=False)
     app.router.add_get("/metrics", fetch.get_metrics)
 
 

@@ -15,6 +15,7 @@ from perflog.internal.records.record import format_time
 from perflog.internal.times import parse_when
 from perfstore.http.access import require_reader
 from perfstore.http.errors import Refusal
+from perfstore.live.cluster import Cluster
 from perfstore.live.cursor import parse_cursor
 from perfstore.live.fetch import DEFAULT_WAIT, fetch, named_metrics, seconds
 from perfstore.live.keys import CLUSTER, FEED
@@ -45,14 +46,19 @@ async def get_watch(request: web.Request) -> web.StreamResponse:
         since = parse_when(request.query["since"], UTC) if request.query.get("since") else None
         cursor = await asyncio.to_thread(first_cursor, feed.archive, since)
 
-    if cluster.filters.total() >= MAX_WATCHERS:
-        raise Refusal(429, f"the store has its limit of {MAX_WATCHERS} watchers", retry_after=10)
-    if text not in cluster.filters and len(cluster.filters) >= MAX_FILTERS:
-        cause = f"the watchers have the limit of {MAX_FILTERS} different filters"
-        raise Refusal(429, cause, retry_after=10)
+    require_room(cluster, text)
     with cluster.watching(text):
         replay = Replay(feed.archive, feed.pages, cursor, matcher(where, cursor.since))
         return await _Watch(request, replay).run(metrics, interval)
+
+
+def require_room(cluster: Cluster, where: str) -> None:
+    """Raise a 429 unless there is room for one more watcher with this filter."""
+    if cluster.filters.total() >= MAX_WATCHERS:
+        raise Refusal(429, f"the store has its limit of {MAX_WATCHERS} watchers", retry_after=10)
+    if where not in cluster.filters and len(cluster.filters) >= MAX_FILTERS:
+        cause = f"the watchers have the limit of {MAX_FILTERS} different filters"
+        raise Refusal(429, cause, retry_after=10)
 
 
 class _Watch:

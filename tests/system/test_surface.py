@@ -20,6 +20,8 @@ from scripts import man_pages
 from tests.support.commands import ROOT
 
 PINNED = Path(__file__).with_name("surface.txt")
+#: What only the dashboard's own pages ask for.
+OF_THE_PAGES = ("/static/", "/live/")
 
 
 def signature(function):
@@ -76,7 +78,7 @@ def routes(home):
         settings = ServeSettings(home / "data", "127.0.0.1", 0, **files)
         trust = Trust(**files, bans=None, robots=None, require_crl=False)
         for route in create_app(settings, store, trust).router.routes():
-            if route.method != "HEAD" and not route.resource.canonical.startswith("/static/"):
+            if route.method != "HEAD" and not route.resource.canonical.startswith(OF_THE_PAGES):
                 yield f"{route.method} {route.resource.canonical}"
 
 

@@ -1,94 +1,186 @@
-// The live page. EventSource resumes by itself after a lost connection, from the last record's id.
+// The live page. It asks the store once a second, and says so as soon as no answer comes.
 
-import { draw, readable } from "./plot.js";
+import { clock, element, readable } from "./format.js";
+import { draw } from "./plot.js";
 
-const MOST_RECORDS = 200;
-const MOST_LINES = 8;
-const WINDOW_MS = 10 * 60 * 1000;
+const MAX_RECORDS = 200;
+const MAX_LINES = 8;
+const MAX_TROUBLES = 20;
+const MAX_POINTS = 2000;
+const PAUSE_MS = 1000;
+const STALE_MS = 4000;
+const TIMEOUT_MS = 10000;
+/** An agent connects again within 30 s of the store's start. */
+const RECONNECT_SECONDS = 45;
+/** For these metrics, the lowest values are the ones that need attention. */
+const LOW_IS_BAD = /free$|available$/;
+const STATUSES = { down: "its agent is not connected", pending: "it has not answered" };
 
 const byId = (id) => document.getElementById(id);
-const stream = new EventSource(byId("live").dataset.stream);
+const { updates, metric, seconds, links } = byId("live").dataset;
 const lines = new Map();
-let records = [];
-let unit = "count";
-let stale = true;
+/** The nodes whose stored samples have been asked for, and every node seen since the page opened. */
+const [recalled, seen] = [new Set(), new Set()];
+let [cursor, heard, wanted, isCaughtUp] = ["", performance.now(), [], false];
 
-function showState(text, kind) {
-  Object.assign(byId("state"), { textContent: text, className: `badge ${kind}` });
+const isPaused = () => byId("pause").ariaPressed === "true";
+
+/** Text is only replaced when it changes, so that a reader's selection lasts. */
+function setText(id, text) {
+  if (byId(id).textContent !== text) byId(id).textContent = text;
 }
 
-function on(event, handle) {
-  stream.addEventListener(event, ({ data }) => {
-    handle(JSON.parse(data));
-    stale = true;
-  });
+function showState(text, tone) {
+  setText("state", text);
+  byId("state").className = `badge ${tone}`;
 }
 
-on("caught-up", () => showState("live", "good"));
-on("missed", ({ message }) => Object.assign(byId("missed"), { textContent: message, hidden: false }));
-on("record", (record) => {
-  records = [record, ...records].sort((a, b) => b.time.localeCompare(a.time)).slice(0, MOST_RECORDS);
-});
-on("sample", (sample) => {
-  unit = sample.unit ?? unit;
-  const nodes = Object.entries(sample.nodes);
-  for (const [node, { instances }] of nodes) {
-    for (const { params, value } of instances ?? []) {
-      if (params.period && params.period !== "1m") continue;
-      const name = [node, ...Object.values(params)].join(" ");
-      if (!lines.has(name)) lines.set(name, { name, x: [], y: [] });
-      lines.get(name).x.push(sample.time);
-      lines.get(name).y.push(value);
-    }
+function showAnswer(text, tone, troubles = []) {
+  setText("nodes", text);
+  byId("answer").className = `answer ${tone}`;
+  if (byId("troubles").dataset.shown === JSON.stringify(troubles)) return;
+  byId("troubles").dataset.shown = JSON.stringify(troubles);
+  const items = troubles.slice(0, MAX_TROUBLES).map(([node, why]) =>
+    element("li", {}, link("/host", { name: node }, node), `: ${why.slice(0, 300)}`));
+  if (troubles.length > MAX_TROUBLES) items.push(element("li", {}, `and ${troubles.length - MAX_TROUBLES} more`));
+  byId("troubles").replaceChildren(...items);
+}
+
+function showStale(state, tone, cause) {
+  showState(state, tone);
+  const time = clock((Date.now() - performance.now() + heard) / 1000).slice(11);
+  showAnswer(`${cause} What is shown is from ${time}, and the nodes' state is not known.`, tone);
+  document.body.classList.add("stale");
+}
+
+function link(path, params, text) {
+  const query = new URLSearchParams(links);
+  for (const [name, value] of Object.entries(params)) query.set(name, value.slice(0, 500));
+  return element("a", { href: `${path}?${query}` }, text.slice(0, 80));
+}
+
+function showNodes({ nodes, all_nodes, uptime }) {
+  const states = Object.entries(nodes);
+  const gone = [...seen].filter((node) => !Object.hasOwn(nodes, node));
+  const troubles = [
+    ...states
+      .map(([node, { status, error, age }]) => [node, error ?? (status === "pending" && age === null && !seen.has(node) ? null : STATUSES[status])])
+      .filter(([, why]) => why),
+    ...gone.map((node) => [node, "it has not connected since the store started again"]),
+  ];
+  states.forEach(([node]) => seen.add(node));
+  const count = (wanted) => states.filter(([, { status }]) => status === wanted).length;
+  const [answering, without, all] = [count("ok"), count("unsupported"), states.length + gone.length];
+  if (all) {
+    const rest = without ? `; ${without} have no ${metric} to measure` : "";
+    const tone = troubles.length ? "bad" : answering + without === all ? "good" : "plain";
+    showAnswer(`${answering} of ${all} nodes answer${rest}`, tone, troubles);
+  } else if (all_nodes) {
+    showAnswer(`The filter leaves out all of the ${all_nodes} nodes.`, "plain");
+  } else if (uptime < RECONNECT_SECONDS) {
+    showAnswer("The store has just started, and no node has connected yet. That takes up to 30 s.", "plain");
+  } else {
+    showAnswer("No node is connected. A node connects when it runs perforator agent.", "warn");
   }
+}
+
+function lineOf(node, params) {
+  const name = [node, ...Object.keys(params).sort().reverse().map((key) => params[key])].join(" ");
+  // Stored samples are five minutes apart, or a step of a long period.
+  const longestGap = Math.max(660, seconds / 40);
+  if (!lines.has(name)) lines.set(name, { name, node, x: [], y: [], longestGap });
+  return lines.get(name);
+}
+
+function showLines({ nodes, history, now, unit }) {
+  const isDrawn = ({ params }) => !params.period || params.period === "1m";
+  for (const stored of history.filter(isDrawn)) {
+    const line = lineOf(stored.host, stored.params);
+    const earlier = stored.x.filter((time) => !(time >= line.x[0])).length;
+    line.x.unshift(...stored.x.slice(0, earlier));
+    line.y.unshift(...stored.y.slice(0, earlier));
+  }
+  const current = Object.entries(nodes).flatMap(([node, { instances }]) =>
+    instances.filter(isDrawn).map(({ params, value }) => {
+      const line = lineOf(node, params);
+      if (now - line.x.at(-2) < seconds / MAX_POINTS) line.x.pop(), line.y.pop();
+      line.x.push(now), line.y.push(value);
+      return line;
+    }));
   for (const [name, { x, y }] of lines) {
-    while (Date.parse(x[0]) < Date.parse(sample.time) - WINDOW_MS) x.shift(), y.shift();
-    if (!x.length) lines.delete(name);
+    while (x[1] < now - seconds) x.shift(), y.shift();
+    if (x.at(-1) < now - seconds) lines.delete(name);
   }
-  const answering = nodes.filter(([, { status }]) => status === "ok").length;
-  byId("nodes").textContent = !nodes.length
-    ? "no node is connected; run perforator agent on them"
-    : `${answering} of ${nodes.length} nodes answer` +
-      (lines.size > MOST_LINES ? `; the ${MOST_LINES} highest are drawn` : "");
-});
-stream.onerror = () =>
-  stream.readyState === EventSource.CLOSED
-    ? showState("the store refused the watch; reload to try again", "bad")
-    : showState("reconnecting", "warn");
-
-function row(record) {
-  const tr = document.createElement("tr");
-  const params = Object.entries(record.params).map(([key, text]) => `${key}=${text}`).join("; ");
-  for (const [textContent, className] of [
-    [record.time.slice(0, 19).replace("T", " "), "time"],
-    [record.host, ""],
-    [record.system, ""],
-    [record.metric.slice(0, 80), ""],
-    [readable(record.value, record.unit), "number"],
-    [params.slice(0, 300), "params"],
-  ]) {
-    Object.assign(tr.insertCell(), { textContent, className });
-  }
-  return tr;
+  // A node that no longer answers keeps its line only while there is room.
+  const order = (a, b) => (b.y.at(-1) - a.y.at(-1)) * (LOW_IS_BAD.test(metric) ? -1 : 1);
+  const shown = [...new Set([...current.sort(order), ...lines.values()])].slice(0, MAX_LINES);
+  shown.sort((a, b) => a.name.localeCompare(b.name));
+  const which = LOW_IS_BAD.test(metric) ? "lowest" : "highest";
+  setText("drawn", current.length > MAX_LINES ? `the ${MAX_LINES} ${which} of ${current.length}` : "");
+  wanted = [...new Set(shown.map(({ node }) => node))].filter((node) => !recalled.has(node));
+  const values = shown.map(({ name, y }) => `${name} is ${readable(y.at(-1), unit)}.`);
+  byId("live").ariaLabel = `A chart of ${metric}. ${values.join(" ") || "No node has answered yet."}`;
+  draw(byId("live"), { lines: shown, unit, range: [now - seconds, now], own: true });
 }
 
-// On a timer, so that a burst of records costs one drawing.
-setInterval(() => {
-  if (!stale) return;
-  stale = false;
-  byId("quiet").hidden = records.length > 0;
-  byId("events").hidden = records.length === 0;
-  byId("events").querySelector("tbody").replaceChildren(...records.map(row));
-  const highest = [...lines.values()].sort((a, b) => b.y.at(-1) - a.y.at(-1)).slice(0, MOST_LINES);
-  const marks = records
-    .filter(({ time }) => Date.parse(time) > Date.now() - WINDOW_MS)
-    .map((r) => ({ x: r.time, text: `${r.host} ${r.metric} ${readable(r.value, r.unit)}` }));
-  const quiet = !highest.length && !marks.length;
-  draw(byId("live"), {
-    // Copies, because Plotly redraws only the arrays that are new objects.
-    lines: highest.map((line) => structuredClone(line)).sort((a, b) => a.name.localeCompare(b.name)),
-    range: quiet ? [Date.now() - WINDOW_MS, Date.now()].map((ms) => new Date(ms).toISOString()) : null,
-    unit,
-    marks,
-  });
-}, 250);
+function row({ time, host, system, metric, value, unit, params }) {
+  const cell = (className, ...children) => element("td", { className }, ...children);
+  const shown = Object.entries(params).slice(0, 20).flatMap(([key, text]) => [
+    element("span", {}, element("i", {}, key.slice(0, 80)), " ",
+      key === "jobid" ? link("/job", { id: text, host }, text) : text.slice(0, 300)),
+    " ",
+  ]);
+  const made = element("tr", {},
+    cell("time", clock(Date.parse(time) / 1000)),
+    cell("", link("/host", { name: host }, host)),
+    cell("wide", system.slice(0, 80)),
+    cell("metric", link("/metric", { name: metric, system }, metric)),
+    cell("number", readable(value, unit)),
+    cell("params", ...shown));
+  made.dataset.time = time;
+  return made;
+}
+
+/** New rows go in among the old ones, which stay as they are. */
+function showRecords({ records, missed }) {
+  const body = byId("events").querySelector("tbody");
+  for (const record of records) {
+    body.insertBefore(row(record), [...body.rows].find(({ dataset }) => dataset.time <= record.time) ?? null);
+  }
+  while (body.rows.length > MAX_RECORDS) body.lastElementChild.remove();
+  byId("events").hidden = !body.rows.length;
+  byId("quiet").hidden = body.rows.length > 0;
+  setText("quiet", isCaughtUp
+    ? "No record matches yet. A node that runs perforator agent sends one within a second or two; other hosts publish every 15 minutes."
+    : "Reading the stored records.");
+  for (const { message } of missed) Object.assign(byId("missed"), { textContent: message, hidden: false });
+}
+
+async function update() {
+  const [query, asked] = [new URLSearchParams({ cursor }), wanted];
+  asked.forEach((node) => query.append("history", node));
+  const response = await fetch(`${updates}&${query}`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+  const answer = await response.json();
+  if (!response.ok) return showStale("refused", "bad", `The store refused: ${answer.error}.`);
+  asked.forEach((node) => recalled.add(node));
+  [cursor, heard, isCaughtUp] = [answer.cursor, performance.now(), answer.caught_up];
+  document.body.classList.remove("stale");
+  showState(isCaughtUp ? "live" : "catching up", isCaughtUp ? "good" : "plain");
+  showNodes(answer);
+  showLines(answer);
+  showRecords(answer);
+}
+
+byId("pause").addEventListener("click", ({ target }) => (target.ariaPressed = !isPaused()));
+
+for (;;) {
+  if (isPaused()) {
+    showStale("paused", "plain", "The page is paused.");
+  } else {
+    const lost = () => showStale("no connection", "bad", "The store does not answer.");
+    const watchdog = setTimeout(lost, STALE_MS - PAUSE_MS);
+    await update().catch(lost);
+    clearTimeout(watchdog);
+  }
+  await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
+}

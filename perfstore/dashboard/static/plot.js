@@ -1,84 +1,131 @@
-// Draws lines over time with Plotly, in the page's colours and in readable units.
+// Draws lines over time with Plotly, in the page's colours and zone, with a legend and a table.
 
-const COLOURS = ["#2a72d0", "#e08a1e", "#d1495b", "#2a9d8f", "#8c6bd0", "#7a8b2e", "#d467b0", "#8a6a4f"];
-const BYTES = ["B", "KiB", "MiB", "GiB", "TiB"].map((name, power) => [1024 ** power, name]);
-const LADDERS = {
-  s: [[1e-9, "ns"], [1e-6, "us"], [1e-3, "ms"], [1, "s"]],
-  B: BYTES,
-  "B/s": BYTES.map(([size, name]) => [size, `${name}/s`]),
-  ratio: [[0.01, "%"]],
-};
+import { clock, decades, element, readable, scale } from "./format.js";
 
-/** The size and name of the multiple of `unit` that suits `value`. */
-function scale(value, unit) {
-  const ladder = LADDERS[unit] ?? [[1, ""]];
-  return ladder.findLast(([size]) => Math.abs(value) >= size) ?? ladder[0];
-}
+const TONES = 8;
+const DAY_MS = 86400e3;
+const latest = new Map();
 
-export function readable(value, unit) {
-  const [size, name] = scale(value, unit);
-  const scaled = value / size;
-  return `${Math.abs(scaled) >= 100 ? scaled.toFixed(0) : +scaled.toPrecision(3)} ${name}`.trim();
-}
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+  for (const [target, chart] of latest) draw(target, chart);
+});
 
 /** Plotly reads tags and templates in a label, and hosts choose what labels say. */
 function asText(label) {
-  return label.slice(0, 80).replace(/[&<>%]/g, (char) => `&#${char.charCodeAt(0)};`);
+  return label.slice(0, 60).replace(/[&<>%]/g, (char) => `&#${char.charCodeAt(0)};`);
 }
 
-/** Break a line where its host was silent, instead of drawing across the gap. */
-function withGaps(x, y) {
-  const gaps = x.slice(1).map((time, i) => Date.parse(time) - Date.parse(x[i]));
-  const usual = gaps.toSorted((a, b) => a - b)[gaps.length >> 1];
-  const points = x.flatMap((time, i) =>
-    gaps[i - 1] > 6 * usual ? [[time, null], [time, y[i]]] : [[time, y[i]]]);
-  return { x: points.map(([time]) => time), y: points.map(([, value]) => value) };
+/** The points of a line, which breaks where its host was silent instead of crossing the gap. */
+function points({ x, y, longestGap }, size) {
+  const kept = x.map((time, i) => [time, y[i]]).filter(([, value]) => value !== null);
+  const gaps = kept.slice(1).map(([time], i) => time - kept[i][0]);
+  const longest = longestGap ?? 6 * gaps.toSorted((a, b) => a - b)[gaps.length >> 1];
+  const broken = kept.flatMap(([time, value], i) =>
+    gaps[i - 1] > longest ? [[time, null], [time, value / size]] : [[time, value / size]]);
+  return { x: broken.map(([time]) => clock(time)), y: broken.map(([, value]) => value) };
 }
 
-/** `beside` is a line on an axis of its own; `marks` are {x, text} along the top. */
-export function draw(element, { lines, unit, range, beside, marks }) {
-  const colour = (name) => getComputedStyle(element).getPropertyValue(name).trim();
+const tone = (line, i) => (line.faint ? "--faint" : `--line-${(line.tone ?? i) % TONES}`);
+
+/**
+ * `band` is the usual range, and `marks` are moments such as an onset. `own` turns off zooming.
+ * With `wide`, lines that differ by orders of magnitude get a logarithmic axis.
+ */
+export function draw(target, chart) {
+  const { lines, unit, range, band, marks = [], own, wide } = chart;
+  if (!latest.has(target)) {
+    // Plotly would take a swipe for a zoom, and the page could not be scrolled past the chart.
+    target.addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
+    target.after(element("div", { className: "legend" }, valueTable(target)));
+  }
+  latest.set(target, chart);
+  showLegend(target.nextElementSibling, chart);
+
+  const colour = (name) => getComputedStyle(target).getPropertyValue(name).trim();
   const top = Math.max(0, ...lines.map((line) => Math.max(...line.y.map(Math.abs))));
+  const least = Math.min(...lines.map((line) => Math.min(...line.y.filter((value) => value !== null))));
+  const isLogarithmic = wide && least > 0 && top > 30 * least;
   const [size, name] = scale(top, unit);
-  const traces = lines.map((line, i) => ({
-    ...withGaps(line.x, line.y.map((value) => value / size)),
-    name: asText(line.name),
-    mode: line.x.length < 30 ? "lines+markers" : "lines",
-    line: { width: 1.5, color: COLOURS[i % COLOURS.length] },
-    marker: { size: 4 },
-    hovertemplate: `%{y:,.3~r} ${name}`,
-  }));
-  if (beside?.x.length) {
-    traces.push({
-      ...withGaps(beside.x, beside.y), name: asText(beside.name), yaxis: "y2", mode: "lines",
-      fill: "tozeroy", fillcolor: "rgba(130, 140, 160, 0.16)", hovertemplate: "%{y:,.3~r}",
-      line: { width: 0.5, color: "rgba(130, 140, 160, 0.5)" },
-    });
-  }
-  if (marks?.length) {
-    traces.push({
-      x: marks.map((mark) => mark.x), y: marks.map(() => 0.96), yaxis: "y2", name: "records",
-      text: marks.map((mark) => asText(mark.text)), hovertemplate: "%{text}", mode: "markers",
-      marker: { symbol: "triangle-down", size: 9, color: colour("--bad") },
-    });
-  }
-  const axis = { gridcolor: colour("--rule"), zerolinecolor: colour("--rule"), automargin: true };
+  const ticks = decades(unit);
+  const logarithmic = {
+    type: "log", tickvals: ticks.map((value) => value / size), ticktext: ticks.map((value) => readable(value, unit)),
+  };
+  const edge = { mode: "lines", line: { width: 0 }, hoverinfo: "skip", connectgaps: true };
+  const traces = [
+    ...(band ? [
+      { ...edge, ...points({ x: band.x, y: band.low }, size) },
+      { ...edge, ...points({ x: band.x, y: band.high }, size), fill: "tonexty", fillcolor: colour("--band") },
+    ] : []),
+    ...lines.map((line, i) => ({
+      ...points(line, size),
+      name: asText(line.name),
+      mode: line.y.filter((value) => value !== null).length < 30 ? "lines+markers" : "lines",
+      line: { width: line.faint ? 1.2 : 1.6, color: colour(tone(line, i)), dash: line.faint ? "dot" : "solid" },
+      marker: { size: 4 },
+      hovertemplate: `%{y:,.3~r} ${name}`,
+    })),
+  ];
+  const shown = marks.filter(({ x }) => range[0] <= x && x <= range[1]);
+  const markColour = (mark) => colour(mark.alarm ? "--bad" : "--faint");
+  const axis = { gridcolor: colour("--rule"), zerolinecolor: colour("--rule") };
   const layout = {
-    margin: { l: 8, r: 8, t: 8, b: 8 },
+    // Every chart has the same margins, so that those above each other share one time axis.
+    margin: { l: 62, r: 20, t: 6, b: 38 },
     font: { family: "system-ui, sans-serif", size: 11, color: colour("--faint") },
     paper_bgcolor: colour("--card"),
     plot_bgcolor: colour("--card"),
     hovermode: "x unified",
-    uirevision: "kept",
-    showlegend: true,
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", maxheight: 0.3 },
-    xaxis: { ...axis, type: "date", range: range ?? undefined, showgrid: false, nticks: 6, tickangle: 0 },
-    yaxis: { ...axis, rangemode: "tozero", ticksuffix: ` ${name}`, fixedrange: true },
-    yaxis2: {
-      overlaying: "y", side: "right", rangemode: "tozero", showgrid: false, zeroline: false,
-      automargin: true, fixedrange: true, tickmode: "auto", nticks: 4,
-      ...(marks && { range: [0, 1], visible: false }),
+    hoverlabel: { font: { color: colour("--text") } },
+    showlegend: false,
+    xaxis: {
+      ...axis, type: "date", range: range.map(clock), fixedrange: Boolean(own), showgrid: false,
+      ticks: "outside", ticklen: 3, tickangle: 0, nticks: Math.max(3, Math.floor(target.clientWidth / 85)),
+      hoverformat: "%-d %b %H:%M:%S",
+      tickformatstops: [
+        { dtickrange: [null, 59e3], value: "%H:%M:%S\n%-d %b" },
+        { dtickrange: [59e3, DAY_MS - 1], value: "%H:%M\n%-d %b" },
+        { dtickrange: [DAY_MS - 1, null], value: "%-d %b\n%Y" },
+      ],
     },
+    yaxis: { ...axis, rangemode: "tozero", ticksuffix: ` ${name}`, fixedrange: true, nticks: 5, ...(isLogarithmic && logarithmic) },
+    shapes: shown.map((mark) => ({
+      type: "line", x0: clock(mark.x), x1: clock(mark.x), yref: "paper", y0: 0, y1: 1,
+      line: { width: 1.2, dash: "dash", color: markColour(mark) },
+    })),
+    annotations: shown.filter(({ label }) => label).map((mark, i) => ({
+      text: asText(mark.label), x: clock(mark.x), yref: "paper", y: 1, yanchor: "top", yshift: -15 * (i % 3),
+      xanchor: mark.x - range[0] > (range[1] - range[0]) / 4 ? "right" : "left",
+      showarrow: false, font: { color: markColour(mark) },
+    })),
   };
-  return Plotly.react(element, traces, layout, { displayModeBar: false, responsive: true });
+  const config = { displayModeBar: false, responsive: true, doubleClick: false, showAxisDragHandles: false };
+  return Plotly.react(target, traces, layout, config);
+}
+
+/** The legend is ordinary text, which wraps however long a host's name is. */
+function showLegend(legend, { lines, band }) {
+  const entries = lines.map((line, i) => [line.name, tone(line, i)]);
+  if (band) entries.push(["usual range", "--band"]);
+  if (legend.dataset.entries === JSON.stringify(entries)) return;
+  legend.dataset.entries = JSON.stringify(entries);
+  legend.querySelectorAll(":scope > span").forEach((old) => old.remove());
+  legend.prepend(...entries.map(([name, colour]) =>
+    element("span", { style: `--colour: var(${colour})`, className: colour === "--band" ? "band" : "" }, name)));
+}
+
+/** The chart's values as a table, which is made when it is opened. */
+function valueTable(target) {
+  const holder = element("div", { className: "values", tabIndex: 0, role: "group", ariaLabel: "The chart's values" });
+  const details = element("details", {}, element("summary", {}, "Values"), holder);
+  details.addEventListener("toggle", () => {
+    const { lines, unit } = latest.get(target);
+    const values = lines.map(({ x, y }) => new Map(x.map((time, i) => [time, y[i]])));
+    const times = [...new Set(lines.flatMap(({ x }) => x))].sort((a, b) => a - b);
+    const row = (tag, texts) => element("tr", {}, ...texts.map((text) => element(tag, {}, text)));
+    const cells = (time) => values.map((line) => (line.get(time) == null ? "" : readable(line.get(time), unit)));
+    holder.replaceChildren(element("table", {},
+      row("th", ["Time", ...lines.map(({ name }) => name)]),
+      ...times.map((time) => row("td", [clock(time), ...cells(time)]))));
+  });
+  return details;
 }

@@ -34,7 +34,7 @@ QUESTIONS = [
     {"by": "host,version,command", "percentiles": "approximate"},
     {"since": "7d", "format": "csv"},
 ]
-READERS_ONLY = {"/metrics", "/v1/fetch", "/v1/watch"}
+READERS_ONLY = {"/live/updates", "/metrics", "/v1/fetch", "/v1/watch"}
 
 
 def history(host, mark, job, slowdown):
@@ -126,5 +126,5 @@ def test_the_same_questions_show_a_reader_the_other_site(answers):
 def test_a_site_gets_its_own_data_but_nothing_live(answers):
     served = {path for (path, _), _, after in answers[0] if after.ok and OWN in after.text}
     assert served >= {"/", "/host", "/metric", "/job", "/v1/records", "/v1/summary", "/v1/hosts"}
-    assert served >= {"/v1/explain", "/v1/rejected", "/metrics/store"}
+    assert served >= {"/v1/job", "/v1/explain", "/v1/rejected", "/metrics/store"}
     assert {a.status_code for (path, _), _, a in answers[0] if path in READERS_ONLY} == {403}

@@ -1,0 +1,124 @@
+"""`perfstore job`."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from collections.abc import Iterator
+from datetime import tzinfo
+from typing import TYPE_CHECKING
+
+import click
+
+from perflog.internal.cli.options import format_option, timezone_option
+from perflog.internal.cli.output import print_lines, row_lines
+from perflog.internal.cli.program import configuration, printable
+from perflog.internal.errors import PerflogError
+from perflog.internal.query.summary import Row
+from perflog.internal.records.record import parse_time
+from perflog.internal.records.units import readable
+from perflog.internal.times import find_zone
+from perfstore.commands._local import filled_copy
+from perfstore.commands._options import Source, any_source_options
+from perfstore.findings.sentences import moment
+from perfstore.jobs import sentences
+from perfstore.jobs.waterfall import Bar, bars
+
+if TYPE_CHECKING:
+    from perfstore.store import Store
+
+_NAME_WIDTH = 29
+#: The columns that a line needs beside its name and its bar.
+_OTHER_WIDTH = 34
+_MIN_BAR, _MAX_BAR = 16, 60
+
+
+@click.command("job")
+@click.argument("id")
+@any_source_options
+@click.option("--host", metavar="NAME", help="The job's host, where several have such an id.")
+@timezone_option
+@format_option
+def command(source: Source, id: str, host: str | None, timezone: str | None, format: str) -> None:
+    """Show where a job's time went, stage by stage, beside what is usual for its queue.
+
+    ID is ARC's id for the job, the job's URL, or the batch system's id. The exit status is 1 if no
+    job has it.
+
+    \b
+    Example:
+      perfstore job --local 4711
+      perfstore job --url https://store.example.org:8443 https://ce1.example.org/arex/0a1b2c3d4e5f
+    """
+    zone, jobs = find_zone(timezone), _ask(source, id, host)
+    if not jobs:
+        raise PerflogError(f"no job that you may see has the id {id[:200]}. {sentences.NOT_FOUND}")
+    if format != "table":
+        print_lines(row_lines(jobs, format))
+    else:
+        print_lines(printable(line).rstrip() + "\n" for line in _lines(jobs, zone))
+
+
+def _ask(source: Source, id: str, host: str | None) -> list[Row]:
+    if not (source.local or source.data):
+        with source.client() as client:
+            return client.job(id, host=host)
+    if source.local:
+        with filled_copy(configuration(source.config_path)) as copy:
+            return _in_store(copy.store, id, host)
+    with source.store() as store:
+        return _in_store(store, id, host)
+
+
+def _in_store(store: Store, id: str, host: str | None) -> list[Row]:
+    from perfstore.jobs.answer import rows
+    from perfstore.jobs.search import search
+
+    return list(rows(store, search(store, id, host).jobs))
+
+
+def _lines(jobs: list[Row], zone: tzinfo) -> Iterator[str]:
+    if len(jobs) == 1:
+        yield from _job(jobs[0], zone)
+        return
+    yield f"{len(jobs)} jobs have this id. Choose one with --host, or by ARC's id for it:"
+    for job in jobs:
+        yield f"  {_heading(job)}, {job['state']}, last at {moment(parse_time(job['end']), zone)}"
+    # Two users' job files on one host can share an id, and no option tells those apart.
+    for job in jobs if len({(job["host"], job["id"]) for job in jobs}) == 1 else ():
+        yield from ("", *_job(job, zone))
+
+
+def _heading(job: Row) -> str:
+    facts = {"queue": job["queue"], f"{job['lrms'] or 'batch'} id": job["batch_id"]}
+    known = [f"{name} {text}" for name, text in {**facts, "user id": job["uid"]}.items() if text]
+    return ", ".join([f"Job {job['id']} on {job['host']}", *known])
+
+
+def _job(job: Row, zone: tzinfo) -> Iterator[str]:
+    yield _heading(job)
+    yield from sentences.summary(job, zone)
+    if job["stages"]:
+        room = shutil.get_terminal_size((100, 24)).columns - _NAME_WIDTH - _OTHER_WIDTH
+        yield from ("", f"From {moment(parse_time(job['start']), zone)}:")
+        yield from (_bar(bar, min(max(room, _MIN_BAR), _MAX_BAR)) for bar in bars(job))
+    if counters := (job["progress"] or {}).get("counters"):
+        yield from ("", "Last counters:")
+        yield from (f"  {key} = {value:.15g}" for key, value in counters.items())
+
+
+def _bar(bar: Bar, width: int) -> str:
+    name = bar.name if bar.stage else f"  {bar.name}"
+    if bar.seconds is None:
+        return name
+    start = min(int(bar.offset * width), width - 1)
+    length = min(max(1, round(bar.width * width)), width - start)
+    marks = "█░·" if sys.stdout.encoding.lower() == "utf-8" else "#=-"
+    mark = marks[0 if bar.is_longest else 1 if bar.stage else 2]
+    line = f"{name:{_NAME_WIDTH}} |{' ' * start + mark * length:{width}}|"
+    line += f" {readable(bar.seconds, 's'):>9}"
+    if bar.stage and not bar.stage["ended"]:
+        line += " so far"
+    if bar.stage and bar.stage["usual"]:
+        line += f"  usually {readable(bar.stage['usual']['p50'], 's')}"
+    return line

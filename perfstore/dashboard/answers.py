@@ -1,0 +1,163 @@
+"""The sentences that lead the fleet, host and metric pages. The first of them is the answer."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import tzinfo
+from typing import Literal, NamedTuple
+
+from perflog.internal.query.summary import Row
+from perflog.internal.records.units import readable
+from perfstore.findings import Finding, Verdict
+from perfstore.findings.sentences import describe, describe_lead
+
+#: The colour of an answer or a badge. Only a well-founded all-clear is `good`.
+Tone = Literal["good", "plain", "warn", "bad"]
+
+#: A host or a version stands out at this many times another's median.
+_STANDS_OUT = 2
+#: A median of fewer records is not compared.
+_MIN_RECORDS = 10
+_MAX_NAMED = 3
+_MAX_NAME = 80
+
+
+class Answer(NamedTuple):
+    tone: Tone
+    sentences: Sequence[str]
+
+
+def some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def tone_of(finding: Finding) -> Tone:
+    if not finding.lasting:
+        return "plain"
+    return "warn" if finding.kind in ("slower", "drift") else "bad"
+
+
+def of_fleet(verdicts: Sequence[Verdict]) -> Answer:
+    """`verdicts` has the worst first."""
+    troubled = [verdict.findings[0] for verdict in verdicts if verdict.lasting]
+    unknown = [verdict for verdict in verdicts if verdict.state == "unknown"]
+    well = sum(verdict.state == "well" for verdict in verdicts)
+    over = len(verdicts) - len(troubled) - len(unknown) - well
+    rest = [f"{some(over, 'host')} had a finding that is over."] if over else []
+    if unknown:
+        reason, count = Counter(each.reason or "" for each in unknown).most_common(1)[0]
+        why = f", because {reason}" if len(unknown) == 1 else ""
+        if count == len(unknown) > 1:
+            why = f". For each, {reason}"
+        rest.append(f"Could not tell for {some(len(unknown), 'host')}{why}.")
+    if troubled:
+        kinds = Counter("slowed" if tone_of(each) == "warn" else each.kind for each in troubled)
+        listed = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
+        needs = (
+            f"{len(troubled):,} of {some(len(verdicts), 'host')} need{'s' * (len(troubled) == 1)}"
+        )
+        healthy = [f"{some(well, 'host')} {'is' if well == 1 else 'are'} well."] if well else []
+        others = " ".join([*healthy, *rest])
+        return Answer(
+            tone_of(troubled[0]), [f"{needs} attention: {listed}.", *filter(None, [others])]
+        )
+    if not well and not over:
+        return Answer("plain", rest or ["Could not tell: the filter leaves out every host."])
+    if not rest:
+        return Answer(
+            "good", [f"Nothing slowed, stopped or began to fail on {some(well, 'host')}."]
+        )
+    judged = some(well + over, "host")
+    return Answer("plain", [f"No finding lasts on the {judged} that could be judged.", *rest])
+
+
+def of_host(verdict: Verdict, zone: tzinfo) -> Answer:
+    if not verdict.findings and verdict.reason:
+        return Answer("plain", [f"Could not tell, because {verdict.reason}."])
+    if not verdict.findings:
+        clear = f"Nothing slowed, stopped or began to fail, in {some(verdict.judged, 'timing')}."
+        unjudged = [name[:_MAX_NAME] for name in verdict.unjudged]
+        doubt = [f"Too few records to tell for {_listed(unjudged)}."] if unjudged else []
+        return Answer("good", [clear, *doubt])
+    first, *others = verdict.incidents
+    sentences = [sentence(describe(first.worst, zone))]
+    if first.leads:
+        sentences.append(f"Likeliest lead: {describe_lead(first.leads[0])}.")
+    sentences += [f"Also, {describe(other.worst, zone)}" for other in others[:_MAX_NAMED]]
+    return Answer(tone_of(first.worst), sentences)
+
+
+def of_metric(rows: list[Row], verdicts: Sequence[Verdict], ours: str, zone: tzinfo) -> Answer:
+    """`rows` are the versions' and the hosts'. `ours` is the host that the reader came from."""
+    hit = [verdict for verdict in verdicts if verdict.state == "slowed"]
+    hit.sort(key=lambda verdict: verdict.host != ours)
+    sentences = [
+        *_changes(rows[0]["metric"][:_MAX_NAME], verdicts, hit),
+        *(f"On {each.host}, {describe(each.findings[0], zone)}" for each in hit[:_MAX_NAMED]),
+        _of_hosts([row for row in rows if row["host"]], ours),
+        *_of_versions([row for row in rows if not row["host"]]),
+    ]
+    return Answer(tone_of(hit[0].findings[0]) if hit else "plain", sentences)
+
+
+def _changes(metric: str, verdicts: Sequence[Verdict], hit: list[Verdict]) -> Iterator[str]:
+    judged = len(hit) + sum(verdict.state == "well" for verdict in verdicts)
+    unjudged = f" Could not tell for {len(verdicts) - judged:,} more." * (judged < len(verdicts))
+    if hit:
+        opening = "It is one host: " if len(hit) == 1 else "It is some hosts: "
+        if len(hit) > max(1, judged / 2):
+            opening = "It is every host: " if len(hit) == judged else "It is most hosts: "
+        if judged == 1:
+            opening = ""
+        share = f"{len(hit):,} of {some(judged, 'host')}"
+        yield f"{opening}{metric} has a finding on {share}.{unjudged}"
+    elif judged:
+        yield f"{metric} slowed on no host, of the {judged:,} judged.{unjudged}"
+    elif verdicts:
+        reason = verdicts[0].reason or "it is silent"
+        yield f"Could not tell whether {metric} slowed. For {verdicts[0].host}, {reason}."
+
+
+def _of_hosts(rows: list[Row], ours: str) -> str:
+    if len({row["host"] for row in rows}) == 1:
+        median = readable(rows[0]["p50"], rows[0]["unit"])
+        return f"Its median is {median} on {rows[0]['host']}. There is no other host to compare."
+    compared = [row for row in rows if row["count"] >= _MIN_RECORDS and row["ratio"] is not None]
+    if len({row["host"] for row in compared}) < 2:
+        return "Could not tell how hosts compare: too few have enough records above zero."
+    high = [row for row in compared if row["ratio"] >= _STANDS_OUT]
+    high.sort(key=lambda row: row["host"] != ours)
+    if high:
+        listed = _listed([f"{row['host']} ({_times(row['ratio'])})" for row in high])
+        return f"Over the whole period, it is far above the median host's on {listed}."
+    low, top = (readable(row["p50"], row["unit"]) for row in (compared[-1], compared[0]))
+    return f"Over the whole period, the hosts' medians lie between {low} and {top}."
+
+
+def _of_versions(rows: list[Row]) -> Iterator[str]:
+    """One host alone says nothing of its version."""
+    known = [row for row in rows if row["version"] and row["hosts"] > 1]
+    if len(known) > 1 and known[0]["p50"] >= _STANDS_OUT * known[-1]["p50"] > 0:
+        high, low = (
+            f"{row['version'][:_MAX_NAME]} ({some(row['hosts'], 'host')})"
+            for row in (known[0], known[-1])
+        )
+        yield f"It is {_times(known[0]['p50'] / known[-1]['p50'])} as high on {high} as on {low}."
+
+
+def _times(ratio: float) -> str:
+    return f"{readable(float(f'{min(ratio, 1e12):.2g}'), 'count')} times"
+
+
+def _listed(names: Sequence[str]) -> str:
+    rest = len(names) - _MAX_NAMED
+    return ", ".join(names[:_MAX_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def sentence(clause: str) -> str:
+    """A clause as a sentence. A name at its start keeps its letter case."""
+    first, _, rest = clause.partition(" ")
+    if first in ("a", "no", "the"):
+        clause = f"{first.capitalize()} {rest}"
+    return clause if clause.endswith(("?", ".")) else f"{clause}."

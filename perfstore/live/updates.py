@@ -1,0 +1,153 @@
+"""What is new since the live page last asked.
+
+A browser has six connections for each site, so six open streams would block every other page. The
+page therefore asks once a second, with a watch's cursor. This route serves that page alone.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import time
+from collections import deque
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any
+
+import numpy as np
+from aiohttp import web
+
+from perflog.internal.errors import UsageError
+from perflog.internal.query.filter import Filter, matcher, parse_filter
+from perflog.internal.records.metrics import find_metric
+from perfstore.findings.scope import Scope, is_
+from perfstore.http import access, lanes
+from perfstore.http.view import View
+from perfstore.index import Selection
+from perfstore.live.cursor import parse_cursor
+from perfstore.live.fetch import fetch, named_metrics, seconds
+from perfstore.live.keys import CLUSTER, FEED
+from perfstore.live.replay import Replay, first_cursor
+from perfstore.live.watch import require_room
+from perfstore.rollups.question import NOTHING, given
+
+#: The nodes go on publishing what a filter matches for this long after a page last asked.
+_LEASE_SECONDS = 10
+#: The page's first records are looked for this far back, and then further while they are few.
+_LOOK_BACK_SECONDS = (60, 600, 3600)
+_MAX_SECONDS = 100 * 365 * 86400
+_MAX_READ_SECONDS = 1
+_MAX_RECORDS = 200
+_MAX_HISTORIES = 8
+_FETCH_SECONDS = 0.5
+_STEPS = 200
+
+
+class Updates:
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+        self._leases: dict[str, tuple[ExitStack, asyncio.TimerHandle]] = {}
+
+    async def get(self, request: web.Request) -> web.Response:
+        access.require_reader(request)
+        text, metrics = request.query.get("where", "").strip(), named_metrics(request)
+        if len(metrics) != 1:
+            raise UsageError("name one metric")
+        where = parse_filter(text) if text else None
+        window = seconds(request, "seconds", 600, 0, _MAX_SECONDS)
+        self._renew(request, text)
+        feed, stored = request.app[FEED], []
+        if asked := request.query.get("cursor"):
+            cursor = parse_cursor(asked)
+        else:
+            # In this order no record is missed, and one that comes in between is in both lists.
+            cursor = await asyncio.to_thread(first_cursor, feed.archive, None)
+            stored = await lanes.run(request, partial(_stored, access.view(request), where, window))
+        since = datetime.now(UTC) - timedelta(seconds=window)
+        replay = Replay(feed.archive, feed.pages, cursor, matcher(where, since))
+        events, (sample,) = await asyncio.gather(
+            _events(request, replay), fetch(request.app[CLUSTER], metrics, _FETCH_SECONDS)
+        )
+        nodes = sample["nodes"]
+        hosts = request.query.getall("history", [])[:_MAX_HISTORIES]
+        history = await _history(request, metrics[0], hosts, window) if hosts else []
+        answer = {
+            "records": [*stored, *(each for each in events["records"] if each not in stored)],
+            "missed": events["missed"],
+            "cursor": str(replay.cursor),
+            "caught_up": replay.is_caught_up,
+            "now": time.time(),
+            "uptime": time.monotonic() - self._started,
+            "unit": sample["unit"],
+            "nodes": {
+                name: node
+                for name, node in nodes.items()
+                if where is None or given(where, host=name) != NOTHING
+            },
+            "all_nodes": len(nodes),
+            "history": history,
+        }
+        return web.json_response(answer)
+
+    def _renew(self, request: web.Request, text: str) -> None:
+        """All pages with one filter count as one watcher."""
+        if text in self._leases:
+            watching, timer = self._leases[text]
+            timer.cancel()
+        else:
+            require_room(request.app[CLUSTER], text)
+            watching = ExitStack()
+            watching.enter_context(request.app[CLUSTER].watching(text))
+        timer = asyncio.get_running_loop().call_later(_LEASE_SECONDS, self._end, text)
+        self._leases[text] = watching, timer
+
+    def _end(self, text: str) -> None:
+        self._leases.pop(text)[0].close()
+
+
+def _stored(view: View, where: Filter | None, window: float) -> list[dict[str, Any]]:
+    """The latest matching records that the store already has."""
+    for back in _LOOK_BACK_SECONDS:
+        since = datetime.now(UTC) - timedelta(seconds=min(back, window))
+        with closing(view.records(Selection(where, since))) as records:
+            latest = deque(records, _MAX_RECORDS)
+        if len(latest) == _MAX_RECORDS or back >= window:
+            break
+    return [record.as_dict() for record in latest]
+
+
+async def _events(request: web.Request, replay: Replay) -> dict[str, list[Any]]:
+    """The latest of the records that the watch has yet to pass, and any notice of a gap."""
+    records: deque[bytes] = deque(maxlen=_MAX_RECORDS)
+    missed: deque[bytes] = deque(maxlen=1)
+    deadline = time.monotonic() + _MAX_READ_SECONDS
+    while not replay.is_caught_up and time.monotonic() < deadline:
+        for event in (await request.app[FEED].read(replay)).split(b"\n\n")[:-1]:
+            kept = records if event.startswith(b"event: record") else missed
+            kept.append(event.partition(b"\ndata: ")[2])
+    return {"records": list(map(json.loads, records)), "missed": list(map(json.loads, missed))}
+
+
+async def _history(
+    request: web.Request, metric: str, hosts: list[str], window: float
+) -> list[dict[str, Any]]:
+    """The stored samples that each node's lines begin with."""
+    now, known = datetime.now(UTC), find_metric(metric)
+    period = Scope(access.view(request), now - timedelta(seconds=window + 1), now).rounded()
+    samples = period.where(is_("host", *hosts), is_("metric", metric))
+    names = known.parameters if known else ()
+    curves = await lanes.run(
+        request, lambda: samples.curves("host", *names, step=period.step(_STEPS))
+    )
+    return [
+        {
+            "host": curve.labels["host"],
+            "params": {
+                name: curve.labels[name] for name in names if curve.labels[name] is not None
+            },
+            "x": curve.time.tolist(),
+            "y": np.nan_to_num(curve.sum / curve.count).tolist(),
+        }
+        for curve in curves
+    ]

@@ -1,0 +1,55 @@
+"""The dashboard in real Chromium."""
+
+import shutil
+from contextlib import ExitStack
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from perfstore.demo.authority import Authority
+from tests.support.scene import publish_scene
+from tests.support.store import StoreProcess
+
+
+@pytest.fixture(scope="package")
+def browser():
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with sync_playwright() as playwright:
+        expect.set_options(timeout=60_000)
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+
+
+@pytest.fixture(scope="package")
+def scene(tmp_path_factory):
+    home = tmp_path_factory.mktemp("scene")
+    with StoreProcess(home / "store", Authority(home / "ca"), "--local-ui", "0") as store:
+        publish_scene(store)
+        yield store
+
+
+@pytest.fixture
+def store(tmp_path, authority):
+    with StoreProcess(tmp_path / "store", authority, "--local-ui", "0") as process:
+        yield process
+
+
+@pytest.fixture
+def new_tab(browser):
+    """Opens a tab in which any dialog, script error or request to another site fails the test."""
+    troubles = []
+
+    def new_tab(store, **options):
+        home, options = store.local_ui, {"viewport": {"width": 1400, "height": 900}, **options}
+        tab = contexts.enter_context(browser.new_context(base_url=home, **options)).new_page()
+        tab.set_default_timeout(60_000)
+        tab.on("dialog", troubles.append)
+        tab.on("pageerror", troubles.append)
+        tab.on(
+            "console", lambda line: "Security Policy" in line.text and troubles.append(line.text)
+        )
+        tab.on("request", lambda sent: sent.url.startswith(home) or troubles.append(sent.url))
+        return tab
+
+    with ExitStack() as contexts:
+        yield new_tab
+    assert troubles == []

@@ -1,0 +1,47 @@
+import re
+
+from tests.perfstore.dashboard.pages import answer, links, page, rows
+from tests.support.scene import CALM, OLD, RECOVERED, SILENT, SLOW, UPGRADED, YOUNG, publish
+
+
+def test_findings_come_first_and_worst_first_as_sentences(scene):
+    html = page(scene, "/")
+    assert answer(html).startswith("4 of 9 hosts need attention: 1 silent, 3 slowed. 3 hosts are")
+    silent, *slowed, over = rows(html, "findings")
+    assert silent.startswith(f"silent {SILENT} : the host has been silent since")
+    assert {row.split()[1] for row in slowed} == set(SLOW)
+    for row in slowed:
+        assert re.search(r"(19|20|21) times slower since \d+ \w+ .* lead: the CPU's iowait", row)
+    assert over.startswith(f"slower, now over {RECOVERED}")
+
+
+def test_every_host_has_a_state(scene):
+    found = {row.split()[0]: row.partition(" ")[2] for row in rows(page(scene, "/"), "hosts")}
+    expected = {SILENT: "silent", RECOVERED: "slowed, now over", YOUNG: "could not tell it has too"}
+    expected |= dict.fromkeys(SLOW, "slowed ARC") | dict.fromkeys((CALM, OLD, UPGRADED), "well")
+    assert {host: row[: len(expected[host])] for host, row in found.items()} == expected
+    assert next(iter(found)) == SILENT
+
+
+def test_an_all_clear_is_only_for_hosts_that_were_all_judged(scene):
+    def for_hosts(*hosts):
+        return answer(page(scene, "/", where=" or ".join(f"host = {host}" for host in hosts)))
+
+    assert for_hosts(UPGRADED, OLD) == "Nothing slowed, stopped or began to fail on 2 hosts."
+    assert for_hosts(CALM, YOUNG).startswith("No finding lasts on the 1 host that could be judged.")
+    assert for_hosts(YOUNG).startswith("Could not tell for 1 host, because it has too little")
+
+
+def test_a_stalled_job_links_to_that_job_and_not_to_its_namesake(scene):
+    html = page(scene, "/")
+    assert [row.split()[:2] for row in rows(html, "stalled")] == [["4711", CALM]]
+    path, params = links(html)["4711"]
+    assert answer(page(scene, path, **params)).startswith("It has stalled")
+
+
+def test_a_job_that_has_finished_is_not_stalled(store):
+    job = {"jobid": "007", "uid": "5"}
+    publish(store, "node.example", (9, "jobmon", "jobstall", job, 9000, "s"))
+    assert 'id="stalled"' in page(store, "/")
+    publish(store, "node.example", (8, "jobmon", "jobfinished", job, 1, "count"))
+    assert 'id="stalled"' not in page(store, "/")
