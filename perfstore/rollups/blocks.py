@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from perflog.internal.compression import zstd
 from perfstore.index.statistics import SCALE
-from perfstore.rollups.cells import SLOT_BITS, Cells, Floats, Ints, bucket
+from perfstore.rollups.cells import SLOT_BITS, Cells, Floats, Ints, Mask, bucket
 
 Planes = NDArray[np.uint8]
 #: The compressed columns of some cells, and those of their histograms.
@@ -24,6 +24,7 @@ Block = tuple[bytes, bytes]
 # The bytes kept of each column: series, slot, records, sizes, the forms of the maximum and the sum,
 # and their digits; gap and weight.
 _CELL_WIDTHS = (4, 4, 5, 3, 1, 8, 8)
+_KEY_COLUMNS = 4
 _BUCKET_WIDTHS = (3, 5)
 # A number's form is its divisor's place in this list, or one of two more.
 _POWERS = np.array([1, 1e3, 1e6, 1e9, 1, 1])
@@ -67,19 +68,39 @@ def encode_cells(cells: Cells, cuts: Sequence[int] = (0,)) -> Iterator[Block]:
     )
 
 
-def decode_cells(blocks: Sequence[Block]) -> tuple[Cells, list[int]]:
-    """The cells of all the blocks, and how many each block has."""
-    columns, lengths = decode([block[0] for block in blocks], _CELL_WIDTHS)
-    (gaps, weights), _ = decode([block[1] for block in blocks], _BUCKET_WIDTHS)
-    series, slot, records, sizes, forms, most_digits, total_digits = columns
-    most, total_forms = undecimals(forms & 15, most_digits), forms >> 4
-    total = np.where(total_forms == _SAME, most, undecimals(total_forms, total_digits))
-    np.multiply(total, SCALE, out=total, where=total_forms != _BITS)
-    buckets = np.cumsum(gaps)
-    buckets += np.repeat(bucket(most) - buckets[np.cumsum(sizes) - 1], sizes)
-    buckets -= gaps
-    slot = undeltas(slot, lengths) & (1 << SLOT_BITS) - 1
-    return Cells(series, slot, records, total, most, sizes, buckets, weights), lengths
+class Opened:
+    """Some blocks, with only the first columns of their cells decoded so far."""
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self._blocks = blocks
+        self._planes, self.lengths = _decompressed([block[0] for block in blocks], _CELL_WIDTHS)
+        self.series, slots, self._records, self._sizes = _columns(
+            self._planes, _CELL_WIDTHS[:_KEY_COLUMNS]
+        )
+        self.slot = undeltas(slots, self.lengths) & (1 << SLOT_BITS) - 1
+
+    def cells(self, wanted: Mask | None = None) -> Cells:
+        planes = self._planes[sum(_CELL_WIDTHS[:_KEY_COLUMNS]) :]
+        histograms, _ = _decompressed([block[1] for block in self._blocks], _BUCKET_WIDTHS)
+        series, slot, records, sizes = self.series, self.slot, self._records, self._sizes
+        places = bucket_places = None
+        if wanted is not None and not wanted.all():
+            places = np.flatnonzero(wanted)
+            bucket_places = np.flatnonzero(np.repeat(wanted, sizes))
+            series, slot, records, sizes = (each[places] for each in (series, slot, records, sizes))
+        forms, *digits = _columns(planes, _CELL_WIDTHS[_KEY_COLUMNS:], places)
+        gaps, weights = _columns(histograms, _BUCKET_WIDTHS, bucket_places)
+        most, total_forms = undecimals(forms & 15, digits[0]), forms >> 4
+        total = np.where(total_forms == _SAME, most, undecimals(total_forms, digits[1]))
+        np.multiply(total, SCALE, out=total, where=total_forms != _BITS)
+        buckets = np.cumsum(gaps)
+        buckets += np.repeat(bucket(most) - buckets[np.cumsum(sizes) - 1], sizes)
+        buckets -= gaps
+        return Cells(series, slot, records, total, most, sizes, buckets, weights)
+
+
+def decode_cells(blocks: Sequence[Block]) -> Cells:
+    return Opened(blocks).cells()
 
 
 def deltas(column: Ints, cuts: Sequence[int] = (0,)) -> Ints:
@@ -127,19 +148,29 @@ def encode(
 
 def decode(blocks: Sequence[bytes], widths: Sequence[int]) -> tuple[list[Ints], list[int]]:
     """The columns of all the blocks end to end, and the length of each block."""
+    planes, lengths = _decompressed(blocks, widths)
+    return _columns(planes, widths), lengths
+
+
+def _decompressed(blocks: Sequence[bytes], widths: Sequence[int]) -> tuple[Planes, list[int]]:
     height = sum(widths)
     parts = [np.frombuffer(_decompress(each), np.uint8).reshape(height, -1) for each in blocks]
     planes = np.concatenate([np.empty((height, 0), np.uint8), *parts], axis=1)
-    is_used = planes.max(axis=1, initial=0).tolist()
+    return planes, [part.shape[1] for part in parts]
+
+
+def _columns(planes: Planes, widths: Sequence[int], places: Ints | None = None) -> list[Ints]:
+    """The columns in the first planes, or just their numbers at some places."""
+    is_used = planes[: sum(widths)].max(axis=1, initial=0).tolist()
     columns, row = [], 0
     for width in widths:
-        column = np.zeros(planes.shape[1], "<i8")
+        column = np.zeros(planes.shape[1] if places is None else len(places), "<i8")
         for target in _planes(column)[:width]:
             if is_used[row]:
-                target[:] = planes[row]
+                target[:] = planes[row] if places is None else planes[row].take(places)
             row += 1
         columns.append(column)
-    return columns, [part.shape[1] for part in parts]
+    return columns
 
 
 def _decompress(block: bytes) -> bytes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import NamedTuple
 
 from perflog.internal.query.filter import (
@@ -70,14 +71,14 @@ class Question:
     def where(self) -> Filter:
         return self.selection.where or EVERYTHING
 
-    @property
+    @cached_property
     def slots(self) -> tuple[int, int]:
         """The period, widened to whole slots."""
         since, until = self.selection.since, self.selection.until
         low = max(0, to_micros(since) // SLOT_MICROS) if since else 0
         return low, -(-to_micros(until) // SLOT_MICROS) if until else END
 
-    @property
+    @cached_property
     def names(self) -> set[tuple[str, bool]]:
         """The fields and parameters in the filter and the grouping."""
         filtered = {(each.name, each.is_param) for each in comparisons(self.where)}

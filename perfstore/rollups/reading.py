@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
 
 from perflog.internal.errors import UsageError
-from perflog.internal.query.filter import Filter, matcher
+from perflog.internal.query.filter import Filter, comparisons, matcher
 from perfstore.rollups import versions
 from perfstore.rollups.answer import MAX_POINTS, TOO_LARGE, Answer, Figures, Labels
-from perfstore.rollups.blocks import Block, decode_cells
+from perfstore.rollups.blocks import Block, Opened
 from perfstore.rollups.cells import (
     DAY,
     FINE,
@@ -61,8 +63,8 @@ class _Scope(NamedTuple):
 
     #: The host and the version.
     labels: dict[str, str | None]
-    #: What the filter still asks of a kind.
-    where: Filter
+    #: Whether the rest of the filter selects each kind: 1, 0, or -1 if no host has had it yet.
+    verdicts: Ints
 
 
 def answer(session: Session, question: Question, check: Callable[[], None]) -> Answer:
@@ -125,21 +127,25 @@ class _Reader:
 
     def pieces(self) -> Iterator[_Piece]:
         question, database = self._question, self._session.database
-        by_version = question.names_version
+        by_version, slots = question.names_version, question.slots
+        filtered = {each.name for each in comparisons(question.where) if not each.is_param}
+        filters_host, filters_version = "host" in filtered, "version" in filtered
         for host in self._hosts:
-            of_host = given(question.where, host=host.name)
+            of_host = given(question.where, host=host.name) if filters_host else question.where
             changes = [
                 (slot // HOUR * HOUR if slot < host.thinned else slot, name)
                 for slot, name in (host.versions if by_version else ())
             ]
-            for version, low, high in versions.spans(changes, *question.slots):
-                where = given(of_host, version=version) if by_version else of_host
+            for version, low, high in versions.spans(changes, *slots):
+                where = given(of_host, version=version) if filters_version else of_host
                 if where == NOTHING or high <= host.oldest or low > host.newest:
                     continue
                 if not (families := self._wanted_families(host, where)):
                     continue
                 scope = len(self._scopes)
-                self._scopes.append(_Scope({"host": host.name, "version": version}, where))
+                self._scopes.append(
+                    _Scope({"host": host.name, "version": version}, self._verdicts[where])
+                )
                 low, high = self._widened(host, low, high)
                 query = "SELECT cells, buckets FROM fresh WHERE host = ?"
                 for block in database.execute(query, [host.number]):
@@ -181,19 +187,25 @@ class _Reader:
 
     def cells(self, pieces: Sequence[_Piece]) -> Cells:
         """The wanted cells, merged by group and step."""
-        cells, lengths = decode_cells([piece.block for piece in pieces])
-        low, high, scope = np.repeat(np.array([piece[1:4] for piece in pieces]).T, lengths, axis=1)
+        opened = Opened([piece.block for piece in pieces])
+        bounds = np.array([piece[1:4] for piece in pieces]).T
+        low, high, scope = np.repeat(bounds, opened.lengths, axis=1)
+        scopes = self._scopes[pieces[0].scope : pieces[-1].scope + 1]
+        verdicts = (each == 1 for each in {id(own): own for _, own in scopes}.values())
+        is_wanted = (
+            reduce(or_, verdicts)[opened.series] & (opened.slot >= low) & (opened.slot < high)
+        )
+        cells, scope = opened.cells(is_wanted), scope[is_wanted]
         width, first = len(self._families), pieces[0].scope
         pairs, place = numbered((scope - first) * width + cells.series)
         groups = [self._group(*divmod(pair + first * width, width)) for pair in pairs.tolist()]
         series = np.array(groups, np.int64)[place]
-        is_wanted = (series >= 0) & (cells.slot >= low) & (cells.slot < high)
-        return cells._replace(series=series).where(is_wanted).coarsened(self._step)
+        return cells._replace(series=series).where(series >= 0).coarsened(self._step)
 
     def _group(self, scope: int, kind: int) -> int:
         """Twice the number of the group, plus one for failed records; or -1 if it is not wanted."""
-        labels, where = self._scopes[scope]
-        if self._verdicts[where][kind] != 1:
+        labels, verdicts = self._scopes[scope]
+        if verdicts[kind] != 1:
             return -1
         if kind not in self._kind_labels:
             example = self._session.kinds.examples[kind]

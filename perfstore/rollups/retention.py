@@ -86,7 +86,7 @@ def _delete(session: Session, host: Host, days: Collection[int], resolutions: li
             database.execute(query, [resolution, host.number])
         else:
             found = database.execute(f"{query} RETURNING cells, buckets", [resolution, host.number])
-            cells = decode_cells(found.fetchall())[0]
+            cells = decode_cells(found.fetchall())
             writer.write_blocks(resolution, cells.where(~np.isin(cells.slot // DAY, list(days))))
     database.executemany(
         "DELETE FROM transfers WHERE host = ? AND hour >= ? AND hour < ?",
@@ -100,5 +100,5 @@ def _forget_unused_kinds(session: Session, host: Host) -> None:
     """Make room under the limit of series, by dropping those that no kept day has."""
     query = "SELECT cells, buckets FROM blocks WHERE resolution = ? AND host = ?"
     blocks = session.database.execute(query, [DAY, host.number]).fetchall()
-    host.kinds = np.unique(decode_cells(blocks)[0].series)
+    host.kinds = np.unique(decode_cells(blocks).series)
     session.save(host)

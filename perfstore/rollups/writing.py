@@ -117,7 +117,7 @@ class HostWriter:
     def merge_fresh(self) -> None:
         query = "DELETE FROM fresh WHERE host = ? RETURNING cells, buckets"
         if fresh := self._database.execute(query, [self.host.number]).fetchall():
-            self._merge(decode_cells(fresh)[0])
+            self._merge(decode_cells(fresh))
 
     def derive(self, before: int = sys.maxsize) -> None:
         """Derive metrics again, for the days `before` this one whose transfers have changed."""
@@ -159,7 +159,7 @@ class HostWriter:
                 for key in sorted(keys)
                 for block in self._database.execute(query, [resolution, self.host.number, *key])
             ]
-            old = decode_cells(found)[0]
+            old = decode_cells(found)
             if replaced:
                 old = old.where(old.slot // DAY != day)
             self.write_blocks(resolution, Cells.joined([old, new]))

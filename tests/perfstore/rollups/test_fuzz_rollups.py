@@ -46,7 +46,7 @@ def test_rollups_equal_the_raw_records(seed):
 def test_cells_come_back_from_their_blocks(found, cut):
     cells = cells_of(found)
     blocks = list(encode_cells(cells, sorted({0, cut % len(cells.slot)})))
-    assert_equal(decode_cells(blocks)[0], cells, max(abs(each[2]) for each in found))
+    assert_equal(decode_cells(blocks), cells, max(abs(each[2]) for each in found))
 
 
 @given(points, points)
