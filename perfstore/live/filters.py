@@ -7,17 +7,17 @@ from datetime import datetime
 from functools import lru_cache
 
 from perflog.internal.query.filter import And, Comparison, Filter, FilterError, Not, parse_filter
-from perflog.internal.query.hosts import on_host
 from perflog.internal.records.record import format_time
+from perfstore.rollups.question import EVERYTHING, NOTHING, given
 
 _parsed = lru_cache(maxsize=64)(parse_filter)
 
 
 def for_host(text: str, host: str) -> str | None:
     """What is left of a filter once `host` is known: "" matches every record, and `None` none."""
-    rest = on_host(_parsed(text), host) if text else True
-    if isinstance(rest, bool):
-        return "" if rest else None
+    rest = given(_parsed(text), host=host) if text else EVERYTHING
+    if rest in (EVERYTHING, NOTHING):
+        return "" if rest == EVERYTHING else None
     if rest == _parsed(text):
         return text
     try:
