@@ -37,6 +37,8 @@ def stops(timing: Timing, first: int) -> Iterator[Episode]:
         least = MIN_PAUSE if end == len(alive) else _MIN_PAST_PAUSE
         if number < MIN_STEPS or alive[end - 1] < first or lasted < least:
             continue
+        if lasted > 3 * earlier:
+            continue  # It ran only for a while, as a trial does, or has been retired.
         if earlier < DAY and present[seen[0] : start].mean() < 0.9:
             continue  # It may be work that pauses every night.
         share = _usual_share(history, alive[seen[0] : start], present[seen[0] : start])

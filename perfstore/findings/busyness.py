@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from perfstore.findings.arrays import Floats, Ints, Mask, median, smoothed, spread
+from perfstore.findings.arrays import Floats, Ints, Mask, median, quantile, smoothed, spread
 from perfstore.findings.history import DAY, HOUR, MINUTE, History, Series
 from perfstore.findings.rhythm import rhythm
 
@@ -14,8 +14,9 @@ from perfstore.findings.rhythm import rhythm
 BUSYNESS = ("loadavg", "cpuusage", "arcjobs", "numberofdtr")
 
 _MIN_STEPS = 48
-#: A sign of work is held against the others over each of these lengths.
-_STRAY_LENGTHS = (30 * MINUTE, 3 * HOUR)
+#: A burst of work can show in one sign before the others, so a sign must stray for this long.
+#: Half of it is enough if the sign still strays.
+_MIN_STRAY = 3 * HOUR
 
 _Sign = tuple[Ints, Floats]
 
@@ -30,7 +31,9 @@ class Busyness:
         rows = np.array([row for kind in kinds for row in kind]).reshape(-1, 2, history.size)
         kind_of_row = np.repeat(np.arange(len(kinds)), [len(kind) for kind in kinds])
         self._usual = rows[:, 0]
-        self._unusual = _within_range(history, _borne_out(history, rows[:, 1], kind_of_row))
+        unusual = _borne_out(history, rows[:, 1], kind_of_row)
+        self._unusual = _within_range(history, unusual)
+        self._surplus = (unusual.sum(axis=0) / max(len(unusual), 1)).clip(0)
         # Only changes within a day teach how a series follows the work. A slowdown that lasts for
         # days would otherwise be put down to whatever else changed in those days.
         self._swings = np.array([_less_daily_mean(history.day, row) for row in self._unusual])
@@ -45,6 +48,14 @@ class Busyness:
         left = _less_daily_mean(self._history.day[known], np.clip(left, -limit, limit))
         slopes = _slopes(self._swings.take(known, axis=1), left)
         return (slopes @ self._usual)[at], (slopes @ self._unusual)[at]
+
+    def allowance(self, at: Ints) -> Floats:
+        """What unusual work may have added besides. A timing follows it in no straight line.
+
+        The fewer days a timing has, the less is known of how it follows the work.
+        """
+        days = (at[-1] - at[0]) * self._history.step / DAY
+        return np.asarray(self._surplus[at] * np.interp(days, (2, 14), (0.6, 0.2)))
 
 
 def _less_daily_mean(days: Ints, values: Floats) -> Floats:
@@ -89,16 +100,29 @@ def _borne_out(history: History, signs: Floats, kinds: Ints) -> Floats:
     """
     if not len(signs):
         return signs
-    earlier, reach = _earlier(history), [history.steps(each / 2) for each in _STRAY_LENGTHS]
-    suggested, strays = np.empty_like(signs), np.zeros_like(signs)
+    earlier = _earlier(history)
+    suggested, strays = np.empty_like(signs), np.empty_like(signs)
     for number, sign in enumerate(signs):
         others = signs[kinds != kinds[number]]
         suggested[number] = _slopes(others[:, earlier], sign[earlier]) @ others
-        for off in (np.abs(smoothed(sign - suggested[number], each)) for each in reach):
-            usual = max(2.5 * spread(off[earlier]), np.quantile(off[earlier], 0.995), 0.03)
-            strays[number] = np.maximum(strays[number], off / usual)
+        strays[number] = _straying(history, sign - suggested[number])
     is_worst = kinds[:, None] == kinds[strays.argmax(axis=0)]
     return np.where(is_worst & (strays.max(axis=0) > 1), suggested, signs)
+
+
+def _straying(history: History, off: Floats) -> Floats:
+    """In each long run of steps that are off, how far that is. 1 is the most that is usual."""
+    long, short = (
+        np.abs(smoothed(off, history.steps(each / 2))) for each in (_MIN_STRAY, HOUR / 2)
+    )
+    earlier = long[_earlier(history)]
+    usual = max(2.5 * spread(earlier), quantile(earlier, 0.98), 0.03)
+    strays = np.zeros(history.size)
+    edges = np.flatnonzero(np.diff(short > usual / 2, prepend=False, append=False))
+    for start, end in edges.reshape(-1, 2):
+        if (end - start) * history.step >= _MIN_STRAY / (1 + (end == history.size)):
+            strays[start:end] = np.mean(short[start:end]) / usual
+    return strays
 
 
 def _signs_of_work(history: History) -> list[list[_Sign]]:

@@ -6,12 +6,19 @@ import math
 
 import numpy as np
 
-from perfstore.findings.arrays import median, quantile, running_total
+from perfstore.findings.arrays import Floats, Ints, median, quantile, running_total
+from perfstore.findings.episode import Episode
 from perfstore.findings.fit import Fit
 from perfstore.findings.history import DAY, HOUR, WEEK, History
+from perfstore.findings.measures import figures
 
 #: The chance that slow records which come together by accident give a finding, on a host in a day.
 _FALSE_ALARM = 0.003
+#: Job stages have whole seconds and are often 0, and most probes take under a millisecond.
+_MIN_SECONDS_ADDED = {"jobstage": 5.0, "probetiming": 0.02}
+#: The stages that take longer when jobs have more data, with that data's `kind`.
+_STAGED = {"stagein": "download", "stageout": "upload"}
+_SIZES = ("stagedbytes", "stagedfiles")
 
 
 def is_beyond_doubt(fit: Fit, start: int, end: int, proof: float = 1) -> bool:
@@ -21,10 +28,50 @@ def is_beyond_doubt(fit: Fit, start: int, end: int, proof: float = 1) -> bool:
     spans = (start, end), (start - 1, min(end + 1, len(fit.at)))
     return (
         height >= math.log(1.25)
+        and median(fit.excess[:start]) < height / 2  # Or else it only became faster later.
         and max(_odds(fit, *span) for span in spans) >= proof * least_odds(fit.timing.history)
         and not _is_missing_lull(fit, slice(start, end))
         and not _is_habit(fit, start, end, height)
     )
+
+
+def matters(episode: Episode) -> bool:
+    """False if the work only changed its size, or if too little time was added to be felt."""
+    timing, fit = episode.timing, episode.fit
+    assert fit is not None
+    shift = fit.shift(episode.onset, episode.end)
+    if timing.signal is not timing.seconds:
+        # The time for each byte also rises when files get smaller, so the time itself must too.
+        return not _rise(timing.seconds.at, timing.seconds.values, episode, doubt=2) <= shift / 3
+    if kind := _STAGED.get(timing.params.get("stage", "")):
+        return _adds_enough(episode, shift) and not _has_more_to_stage(episode, kind, shift)
+    return _adds_enough(episode, shift)
+
+
+def _adds_enough(episode: Episode, shift: float) -> bool:
+    if not (least := _MIN_SECONDS_ADDED.get(episode.timing.metric)):
+        return True
+    seconds = figures(episode.timing, episode.onset, episode.end)[episode.timing.statistic] or 0
+    return not seconds * -math.expm1(-shift) < least
+
+
+def _has_more_to_stage(episode: Episode, kind: str, shift: float) -> bool:
+    return any(
+        _rise(each.at, np.log1p(np.abs(each.p50)), episode) > shift / 2
+        for each in episode.timing.history.samples()
+        if each.metric == "dtrsize" or (each.metric in _SIZES and each.params.get("kind") == kind)
+    )
+
+
+def _rise(at: Ints, values: Floats, episode: Episode, doubt: float = 0) -> float:
+    """The mean in the episode over that before it, plus `doubt` standard errors. NaN if unknown."""
+    start, end = np.searchsorted(at, (episode.onset, episode.end))
+    if not 0 < start < end:
+        return math.nan
+    # A drift may begin with the history, and then its first third is what came before.
+    earlier = values[: max(start, end // 3) if episode.kind == "drift" else start]
+    error = earlier.std() / math.sqrt(end - start)
+    return float(values[start:end].mean() - earlier.mean() + doubt * error)
 
 
 def least_odds(history: History) -> float:

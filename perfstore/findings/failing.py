@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from perfstore.findings.arrays import Floats, best_stretch, quantile
+from perfstore.findings.arrays import Floats, Ints, best_stretch, quantile
 from perfstore.findings.episode import Episode
 from perfstore.findings.fit import MIN_EARLIER
 from perfstore.findings.history import History, Series
@@ -44,12 +44,12 @@ def failed_counts(timing: Timing) -> Floats:
 
 
 def without_habitual(timing: Timing) -> Timing:
-    """Leave out commands that mostly fail from the start, as some do on a healthy host."""
+    """Leave out commands that often fail from the start, so that more of them is no change."""
     parts = timing.parts
     for split in timing.splits():
         for one in split if "command" in split[0].params else ():
             early = np.flatnonzero(one.counts)[: 2 * MIN_EARLIER]
-            if failed_counts(one)[early].sum() > one.counts[early].sum() / 2:
+            if failed_counts(one)[early].sum() > one.counts[early].sum() / 4:
                 parts = [part for part in parts if not any(part is each for each in one.parts)]
     return replace(timing, parts=parts)
 
@@ -99,7 +99,7 @@ def _gains(shares: Floats, calls: Floats, usual: float, raised: float) -> Floats
     return calls * (shares * failed + (1 - shares) * passed)
 
 
-def _usual_peak(timing: Timing, at: np.ndarray, gains: Floats) -> float:
+def _usual_peak(timing: Timing, at: Ints, gains: Floats) -> float:
     """The log odds that the worst stretch of many an earlier day reaches."""
     days = np.split(gains, np.flatnonzero(np.diff(timing.history.day[at])) + 1)
     return quantile(np.array([best_stretch(day)[2] for day in days]), 0.85)

@@ -38,6 +38,8 @@ class Fit:
     #: What the rhythm added to the usual level, and what more or less work than usual added.
     rhythm: Floats
     busyness: Floats
+    #: How much of the excess may yet be due to more work than usual.
+    allowance: Floats
     #: The steps from which the usual level was learnt.
     trusted: Mask
 
@@ -47,7 +49,9 @@ class Fit:
         usual_work, other_work = work.explains(at, values, trusted)
         values = values - usual_work - other_work
         level = rhythm(timing.history, at, values, trusted)
-        return cls(timing, values - level, level - median(level), other_work, trusted)
+        return cls(
+            timing, values - level, level - median(level), other_work, work.allowance(at), trusted
+        )
 
     @property
     def at(self) -> Ints:

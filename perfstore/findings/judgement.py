@@ -14,6 +14,9 @@ from perfstore.findings.timings import MIN_STEPS
 #: An all-clear needs records from this long before the period, or half its length if that is less.
 _MIN_HISTORY = timedelta(hours=6)
 
+#: A timing's system and metric.
+_Name = tuple[str, str]
+
 
 @dataclass(frozen=True)
 class Judgement:
@@ -21,8 +24,8 @@ class Judgement:
 
     findings: Sequence[Finding] = ()
     #: The timings that had enough records and those that had not, each with its last time.
-    judged: Mapping[str, float] = field(default_factory=dict)
-    unjudged: Mapping[str, float] = field(default_factory=dict)
+    judged: Mapping[_Name, datetime] = field(default_factory=dict)
+    unjudged: Mapping[_Name, datetime] = field(default_factory=dict)
     first_record: datetime | None = None
     last_record: datetime | None = None
     #: The host is silent once it has no record for this many seconds.
@@ -43,7 +46,7 @@ class Judgement:
         if last and silent:
             findings.append(Finding(host, "silent", last))
         judged, unjudged = (
-            sorted(name for name, time in timings.items() if time > since.timestamp())
+            sorted(name for name, time in timings.items() if time > since)
             for timings in (self.judged, self.unjudged)
         )
         return Verdict(
@@ -51,18 +54,18 @@ class Judgement:
             tuple(sorted(findings, key=severity)),
             None if findings else self._doubt(since, until, judged, unjudged, filtered),
             len(judged),
-            tuple(unjudged),
+            tuple(map(" ".join, unjudged)),
             last,
             tuple(upgrade for upgrade in self.upgrades if upgrade[0] >= since),
-            frozenset(name.partition(" ")[2] for name in judged),
+            frozenset(metric for _, metric in judged),
         )
 
     def _doubt(
         self,
         since: datetime,
         until: datetime,
-        judged: Sequence[str],
-        unjudged: Sequence[str],
+        judged: Sequence[_Name],
+        unjudged: Sequence[_Name],
         filtered: bool,
     ) -> str | None:
         """Why the lack of findings is no all-clear."""

@@ -11,6 +11,8 @@ import numpy as np
 
 from perfstore.findings.arrays import (
     Floats,
+    Ints,
+    Mask,
     despiked,
     median,
     medians,
@@ -30,7 +32,10 @@ _NO_LEADS = (
     *("stagedfiles", "stagedbytes"),
 )
 #: These mostly echo another cause, so they rank lower.
-_ECHOES = ("loadavg", "arexheartbeat", "memfree", "arcjobs", "arcdtrs", "numberofdtr")
+_ECHOES = (
+    *("loadavg", "arexheartbeat", "memfree", "netthroughput"),
+    *("arcjobs", "arcdtrs", "numberofdtr"),
+)
 _RESOURCES = ("diskfree", "inodesfree", "memavailable")
 #: Samples that can well slow the timings whose names hold one of these words.
 _BEARS_ON = {
@@ -40,9 +45,8 @@ _BEARS_ON = {
     "deliveryload": ("transfer", "scheduler"),
     "netthroughput": ("transfer", "scheduler"),
 }
-#: A sample must move by this share of its level, and by this many standard deviations.
+#: A sample must move by this share of its level.
 _MIN_CHANGE = 0.08
-_MIN_SCORE = 3.0
 #: A resource with under a tenth left ranks with a jump of 20 standard deviations.
 _RANK_OF_RUNNING_OUT = math.log(20)
 
@@ -84,28 +88,38 @@ class Sample:
             left = logs
         return np.interp(np.arange(self._history.size), at, despiked(left, 0))
 
-    def jump(self, onset: int, odds: Floats, width: int) -> Suspect | None:
+    def jump(self, onset: int, odds: Floats, width: int, least: float) -> Suspect | None:
         """The change between the `width` steps before and after a step near the onset."""
-        total, size = running_total(self.unusual), self._history.size
+        size = self._history.size
         steps = np.arange(1, size)
-        after, before = np.minimum(size - steps, width), np.minimum(steps, width)
-        jumps = (total[steps + after] - total[steps]) / after
-        jumps -= (total[steps] - total[steps - before]) / before
-        earlier = jumps[: max(onset - width, onset // 2, 1)]
-        jumps -= median(earlier)  # A sample that always grows has not jumped.
-        scatter = spread(earlier) + 0.015
+        jumps, scatter = self._jumps(onset, width)
         near = np.flatnonzero((np.abs(steps - onset) <= width) | (odds[1:] > -4))
-        sizes = np.abs(jumps[near]) * np.sqrt(after[near] / width)
+        sizes = np.abs(jumps[near]) * np.sqrt(np.minimum((size - steps[near]) / width, 1))
         best = near[np.argmax(sizes)]
-        score = abs(jumps[best]) / scatter
-        if score < _MIN_SCORE or abs(jumps[best]) < _MIN_CHANGE:
+        if (height := abs(jumps[best])) < _MIN_CHANGE:
+            return None
+        # A sample that wanders by the hour shows a jump best over a shorter time.
+        quick, quick_scatter = self._jumps(onset, max(width // 3, 1))
+        quick_height = min(height, quick[best] * np.sign(jumps[best]))
+        if (score := max(height / scatter, quick_height / quick_scatter)) < least:
             return None
         # A sample that rose slowly fits many onsets, and one that jumped fits only its own.
         fitting = steps[near[sizes >= sizes.max() - max(scatter, 0.08 * sizes.max())]]
         slack = self._history.steps(5 * MINUTE)
         mismatch = -odds[max(0, fitting.min() - slack) : fitting.max() + slack + 1].max()
-        rank = math.log(min(score, 30)) + 0.3 * math.log(min(abs(jumps[best]), 3))
+        rank = math.log(min(score, 30)) + 0.3 * math.log(min(height, 3))
         return Suspect(self, int(steps[best]), score, rank - min(mismatch / 4, 3))
+
+    def _jumps(self, onset: int, width: int) -> tuple[Floats, float]:
+        """The change at each step from step 1, and the usual size of those before the onset."""
+        total, size = running_total(self.unusual), self._history.size
+        steps = np.arange(1, size)
+        after, before = np.minimum(size - steps, width), np.minimum(steps, width)
+        jumps = (total[steps + after] - total[steps]) / after
+        jumps -= (total[steps] - total[steps - before]) / before
+        earlier = slice(max(onset - width, onset // 2, 1))
+        jumps -= median(jumps[earlier])  # A sample that always grows has not jumped.
+        return jumps, spread(jumps[earlier]) + 0.015
 
     def ran_out(self, episode: Episode, width: int) -> Suspect | None:
         """A disk fills slowly and hurts at once, so a resource need not jump to be a lead."""
@@ -161,7 +175,11 @@ class Leads:
         if episode.kind == "drift":
             return list(filter(None, (sample.trend(episode) for sample in samples)))
         width = max(min(lasted, history.steps(2 * HOUR), episode.onset // 4), 1)
-        jumps = (sample.jump(episode.onset, odds, width) for sample in samples)
+        # The more samples there are, the larger a jump one of them makes by chance. Samples
+        # also seldom show why something stops or fails.
+        least = 0.8 + math.sqrt(2 * math.log(len(samples) + 10))
+        least += 1.5 * (episode.kind != "slower")
+        jumps = (sample.jump(episode.onset, odds, width, least) for sample in samples)
         return list(filter(None, (*jumps, *(sample.ran_out(episode, width) for sample in samples))))
 
 
@@ -197,7 +215,7 @@ def _may_lead(series: Series) -> bool:
     )
 
 
-def as_lead(series: Series, episode: Episode, at: np.ndarray, values: Floats) -> Lead:
+def as_lead(series: Series, episode: Episode, at: Ints, values: Floats) -> Lead:
     """The figures of a lead. `values` is what went wrong, in the steps `at`."""
     history = episode.timing.history
     onset, end = episode.onset, episode.end
@@ -218,5 +236,5 @@ def as_lead(series: Series, episode: Episode, at: np.ndarray, values: Floats) ->
     return Lead(series.metric, params, series.unit, *figures, round(overall, 3), in_step, len(at))
 
 
-def _sides(at: np.ndarray, onset: int) -> Iterator[np.ndarray]:
+def _sides(at: Ints, onset: int) -> Iterator[Mask]:
     yield from (side for side in (at < onset, at >= onset) if side.any())

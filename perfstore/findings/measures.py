@@ -38,7 +38,7 @@ def _slowness(episode: Episode) -> Measures:
     assert fit is not None
     within = (fit.at >= episode.onset) & (fit.at < episode.end)
     ratio = math.exp(np.median(fit.excess[within]))
-    before, after = _figures(timing, 0, episode.onset), _figures(timing, episode.onset, episode.end)
+    before, after = figures(timing, 0, episode.onset), figures(timing, episode.onset, episode.end)
     # What is usual is what these same calls would have taken at these same hours.
     if after[timing.statistic] and before[timing.statistic]:
         scale = after[timing.statistic] / ratio / before[timing.statistic]
@@ -55,7 +55,7 @@ def _failures(episode: Episode) -> Measures:
     timing = episode.timing
     calls, failed = timing.counts, failed_counts(timing)
     before, after = (
-        {**_figures(timing, *span), "failed": float(failed[part].sum() / calls[part].sum())}
+        {**figures(timing, *span), "failed": float(failed[part].sum() / calls[part].sum())}
         for span in ((0, episode.onset), (episode.onset, episode.end))
         for part in [slice(*span)]
     )
@@ -77,11 +77,11 @@ def _records(episode: Episode) -> Measures:
         np.full(len(at), level)
         for level in np.quantile(counts[at < episode.onset], (0.05, 0.5, 0.95))
     )
-    before, after = _figures(timing, 0, episode.onset), _figures(timing, episode.onset, episode.end)
+    before, after = figures(timing, 0, episode.onset), figures(timing, episode.onset, episode.end)
     return Measures(None, None, before, after, "count", at, (counts, middle, low, high))
 
 
-def _figures(timing: Timing, first: int, end: int) -> Row:
+def figures(timing: Timing, first: int, end: int) -> Row:
     """The count, p50 and p95 of a span, estimated from those of its steps."""
     spans = [(part, slice(*np.searchsorted(part.at, (first, end)))) for part in timing.parts]
     count = int(sum(part.count[span].sum() for part, span in spans))

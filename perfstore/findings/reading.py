@@ -28,6 +28,12 @@ _SAMPLES = And(
 )
 
 
+def is_new(store: Store, host: str) -> bool:
+    """Whether all its records are so recent that it would be read in shorter steps."""
+    until = datetime.now(UTC) - timedelta(seconds=max(_SHORT_STEPS))
+    return not store.rollup(Selection(_ALWAYS_READ, None, until, [host]), ())
+
+
 def read_history(
     store: Store, host: str, since: datetime, until: datetime, where: Filter | None
 ) -> History | None:

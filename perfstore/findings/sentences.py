@@ -91,7 +91,7 @@ def describe(finding: Finding, zone: tzinfo = timezone.utc) -> str:
     if statistic == "p95":
         name = f"the slow tail (p95) of {name}"
     if finding.kind == "drift":
-        return f"{name} has grown slower {time}: {times} so far ({levels})."
+        return f"{name} has grown slower {time}, by {times} on average ({levels})."
     return f"{name} {'was' if finding.ended else 'has been'} {times} slower {time} ({levels})."
 
 

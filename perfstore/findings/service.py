@@ -18,7 +18,7 @@ from perfstore import cancelling
 from perfstore.findings.detector import judge
 from perfstore.findings.judgement import Judgement
 from perfstore.findings.model import Report, Verdict
-from perfstore.findings.reading import read_history
+from perfstore.findings.reading import is_new, read_history
 from perfstore.findings.scope import Scope
 from perfstore.index import Selection
 from perfstore.store import Store
@@ -176,12 +176,16 @@ class Findings:
 
     def _follow(self) -> None:
         unsubscribe = self.store.subscribe(self._uploaded.set)
+        # A new host is read from raw records, which is worth doing only when someone asks.
+        known: set[str] = set()
         with self._cancellation.applied():
             while not self._closing.wait(_SETTLE_SECONDS):
                 self._uploaded.clear()
                 try:
                     for host in self._hosts().values():
-                        self._judgement(host, _Question(), stale=_ROUND_SECONDS)
+                        if host.name in known or not is_new(self.store, host.name):
+                            known.add(host.name)
+                            self._judgement(host, _Question(), stale=_ROUND_SECONDS)
                 except PerflogError as error:
                     _log.debug("findings will be worked out later: %s", error)
                 if not self._closing.is_set():

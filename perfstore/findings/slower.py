@@ -25,8 +25,6 @@ _MIN_RATIOS = {15 * MINUTE: 3.0, HOUR: 1.7, 2 * HOUR: 1.35, 6 * HOUR: 1.3}
 _MIN_RATIOS_WHEN_NEW = {6 * HOUR: 2.0, DAY: 1.5, 4 * DAY: 1.3}
 #: A stretch must beat the worst one of an ordinary day by this factor.
 _PEAK_MARGIN = 1.9
-#: Timings do not follow the work in a straight line, so unusual work may explain this much more.
-_BUSYNESS_MARGIN = 0.25
 #: A slowdown that has lasted a day becomes a new one if it gets this many times worse.
 _MIN_WORSENING = 2.0
 _MAX_TRIES = 12
@@ -83,7 +81,7 @@ def joins(fit: Fit, other: Episode) -> Episode | None:
 
 def _scans(fit: Fit, first: int) -> Iterator[_Scan]:
     history, size = fit.timing.history, len(fit.at)
-    excess = fit.steady - _BUSYNESS_MARGIN * np.maximum(fit.busyness, 0)
+    excess = fit.steady - fit.allowance
     sums, weights = running_total(excess * fit.weights), running_total(fit.weights)
     doubted = running_total((~fit.trusted).astype(float))
     earliest = int(np.searchsorted(fit.at, first))

@@ -81,6 +81,11 @@ class Timing:
         ]
         return replace(self, parts=parts, statistic="p95") if parts else None
 
+    @property
+    def end(self) -> int:
+        """The step after its last record."""
+        return max(int(part.at[-1]) for part in self.parts) + 1
+
     @cached_property
     def counts(self) -> Floats:
         return self.history.counts(self.parts)
