@@ -97,12 +97,19 @@ class Client:
         until: When = None,
         by: str | Sequence[str] = DEFAULT_BY,
         step: timedelta | str | None = None,
-        approximate: bool = False,
     ) -> list[dict[str, Any]]:
-        """A row for each group: the `by` names, `time` with a step, `unit` and the statistics.
+        """A row for each group: the `by` names, `time` with a step, `unit` and the statistics."""
+        return self._summary(where, since, until, by, step, approximate=False)
 
-        `approximate` reads the roll-ups, which is far quicker and has percentiles within 2 %.
-        """
+    def _summary(
+        self,
+        where: str | None,
+        since: When,
+        until: When,
+        by: str | Sequence[str],
+        step: timedelta | str | None,
+        approximate: bool,
+    ) -> list[dict[str, Any]]:
         params = {
             **_selection(where, since, until),
             "by": by if isinstance(by, str) else ",".join(by),

@@ -54,8 +54,6 @@ def command(
             rows = list(summary_rows(View(store), selected, by, step, approximate))
     else:
         with source.client() as client:
-            rows = client.summary(
-                where, since=since, until=until, by=by, step=step, approximate=approximate
-            )
+            rows = client._summary(where, since, until, by, step, approximate)
     if not print_lines(row_lines(rows, format)):
         tell_of_no_match(where)
