@@ -60,6 +60,8 @@ class Evidence:
             datetime.fromtimestamp(self.start + (first + step) * self.step, UTC)
             for step in range(0, rows.shape[1], width)
         ]
+        # A median of several steps scatters less, though not as if they were independent.
+        rows[2:4] = rows[1] + (rows[2:4] - rows[1]) / width**0.4
         observed, usual, low, high, *leads = (_line(row, width, len(times)) for row in rows)
         return Chart(times, self.unit, observed, usual, low, high, leads)
 

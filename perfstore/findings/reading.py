@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from perflog.internal.errors import UsageError
 from perflog.internal.query.filter import And, Filter, Not, Or
 from perfstore.findings.busyness import BUSYNESS
 from perfstore.findings.history import HOUR, MINUTE, History, Series, Upgrade
@@ -28,9 +29,9 @@ _SAMPLES = And(
 )
 
 
-def is_new(store: Store, host: str) -> bool:
-    """Whether all its records are so recent that it would be read in shorter steps."""
-    until = datetime.now(UTC) - timedelta(seconds=max(_SHORT_STEPS))
+def is_new(store: Store, host: str, latest: datetime | None) -> bool:
+    """Whether all its records are so near its `latest` that it would be read in shorter steps."""
+    until = (latest or datetime.now(UTC)) - timedelta(seconds=max(_SHORT_STEPS))
     return not store.rollup(Selection(_ALWAYS_READ, None, until, [host]), ())
 
 
@@ -43,7 +44,13 @@ def read_history(
         selection = Selection(wanted, since, _time(until.timestamp() // step * step), [host])
         return store.curves(selection, ("system", "metric", *HOLDING), timedelta(seconds=step))
 
-    step, found = STEP, curves(_ALWAYS_READ, STEP)
+    def finest(wanted: Filter, step: int) -> tuple[int, list[Curve]]:
+        try:
+            return step, curves(wanted, step)
+        except UsageError:  # The store refuses an answer with so many points.
+            return HOUR, curves(wanted, HOUR)
+
+    step, found = finest(_ALWAYS_READ, STEP)
     if not found:
         return None
     first, last = _span(found)
@@ -71,7 +78,7 @@ def read_history(
         size,
         series,
         on_grid(curves(And((_JUDGED, where)), step)) if where else series,
-        cache(lambda: on_grid(curves(_SAMPLES, step))),
+        cache(lambda: on_grid(finest(_SAMPLES, step)[1])),
         upgrades,
     )
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from perflog.internal.errors import PerflogError
+from perflog.internal.errors import PerflogError, UsageError
 from perflog.internal.query.filter import Filter
 from perflog.internal.records.record import parse_time
 from perfstore import cancelling
@@ -21,6 +21,7 @@ from perfstore.findings.model import Report, Verdict
 from perfstore.findings.reading import is_new, read_history
 from perfstore.findings.scope import Scope
 from perfstore.index import Selection
+from perfstore.rollups.question import EVERYTHING, NOTHING, given
 from perfstore.store import Store
 
 _log = logging.getLogger(__name__)
@@ -35,10 +36,8 @@ _EARLIER = timedelta(days=14)
 _AHEAD = timedelta(minutes=10)
 #: In a running store, the fleet's answer may use a judgement this old though data has come since.
 _MAX_STALE_SECONDS = 5.0
-#: The background thread waits this long after an upload, since a host sends several in a row.
-_SETTLE_SECONDS = 2.0
-#: It judges no host more often than this, and looks this often for another process's uploads.
-_ROUND_SECONDS = 60.0
+#: The background thread judges the hosts that uploaded in the round before last, and not since.
+_ROUND_SECONDS = 30.0
 #: How many judgements are kept for past periods, long periods and filters.
 _MAX_OTHERS = 1000
 
@@ -68,13 +67,13 @@ class _Kept(NamedTuple):
 class Findings:
     """The findings of one store. Any thread may call any method, and all of them block."""
 
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, store: Store, round_seconds: float = _ROUND_SECONDS) -> None:
+        self.store, self._round = store, round_seconds
         self._lock = threading.Lock()
         self._judging: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._present: dict[str, _Kept] = {}
         self._others: OrderedDict[tuple[str, _Question], _Kept] = OrderedDict()
-        self._uploaded, self._closing = threading.Event(), threading.Event()
+        self._closing = threading.Event()
         self._cancellation = cancelling.Cancellation()
         self._thread: threading.Thread | None = None
 
@@ -85,7 +84,6 @@ class Findings:
 
     def close(self) -> None:
         self._closing.set()
-        self._uploaded.set()
         self._cancellation.cancel()
         if self._thread:
             self._thread.join()
@@ -96,7 +94,8 @@ class Findings:
         hosts = {
             name: each
             for name, each in self._hosts().items()
-            if selection.hosts is None or name in selection.hosts
+            if (selection.hosts is None or name in selection.hosts)
+            and (host or given(selection.where or EVERYTHING, host=name) != NOTHING)
         }
         is_fleet = not host and selection.hosts is None
         stale = _MAX_STALE_SECONDS if self._thread and is_fleet else 0
@@ -123,9 +122,11 @@ class Findings:
         end = min(asked.until or now, now)
         span = next((span for span in _SPANS if end - since <= span), _SPANS[-1])
         is_present = end == now or (now - end < _RECENT and host.latest and host.latest < end)
-        question = _Question(None if is_present else end, span, asked.where)
+        rest = given(asked.where or EVERYTHING, host=host.name)
+        where = None if rest == EVERYTHING else rest
+        question = _Question(None if is_present else end, span, where)
         judgement = self._judgement(host, question, stale)
-        verdict = judgement.verdict(host.name, max(since, end - span), end, bool(asked.where))
+        verdict = judgement.verdict(host.name, max(since, end - span), end, where is not None)
         if since < end - span and not verdict.reason:
             return replace(verdict, reason=f"only the period's last {span.days} days were judged")
         return verdict
@@ -163,11 +164,13 @@ class Findings:
         latest = host.latest if host.latest and host.latest < until else None
         # With no later record to keep out, the step in which the period ends is read too.
         until += _AHEAD if latest else timedelta()
-        history = read_history(self.store, host.name, first - _EARLIER, until, question.where)
-        if history is None:
-            return Judgement(last_record=latest)
         try:
+            history = read_history(self.store, host.name, first - _EARLIER, until, question.where)
+            if history is None:
+                return Judgement(last_record=latest)
             judgement = judge(history, max(0, history.step_at(first)))
+        except UsageError as error:
+            return Judgement(last_record=latest, fault=f"it has too many series to read: {error}")
         except (ArithmeticError, LookupError, ValueError):
             # One host's strange data must not take away the answer for all the others.
             _log.exception("%s could not be judged", host.name)
@@ -175,22 +178,28 @@ class Findings:
         return replace(judgement, last_record=latest or judgement.last_record)
 
     def _follow(self) -> None:
-        unsubscribe = self.store.subscribe(self._uploaded.set)
-        # A new host is read from raw records, which is worth doing only when someone asks.
-        known: set[str] = set()
+        earlier: Mapping[str, _Host] | None = None
+        pause = min(1.0, self._round)
         with self._cancellation.applied():
-            while not self._closing.wait(_SETTLE_SECONDS):
-                self._uploaded.clear()
+            while not self._closing.wait(pause):
                 try:
-                    for host in self._hosts().values():
-                        if host.name in known or not is_new(self.store, host.name):
-                            known.add(host.name)
-                            self._judgement(host, _Question(), stale=_ROUND_SECONDS)
+                    # Until the roll-ups are built, every judgement would read the raw records.
+                    if self.store.condition().building is None:
+                        earlier, pause = self._renew(earlier), self._round
                 except PerflogError as error:
                     _log.debug("findings will be worked out later: %s", error)
-                if not self._closing.is_set():
-                    self._uploaded.wait(_ROUND_SECONDS)
-        unsubscribe()
+
+    def _renew(self, earlier: Mapping[str, _Host] | None) -> Mapping[str, _Host]:
+        """Judge each host that has changed, and has not since `earlier`. Returns the hosts."""
+        hosts = self._hosts()
+        for host in hosts.values():
+            kept = self._recall(host.name, _Question())
+            has_changed = not kept or kept.revision != host.revision
+            has_paused = earlier is None or earlier.get(host.name) == host
+            # A new host is read from raw records, which is worth doing only when someone asks.
+            if has_changed and has_paused and not is_new(self.store, host.name, host.latest):
+                self._judgement(host, _Question(), stale=0)
+        return hosts
 
 
 def _age(kept: _Kept) -> float:
