@@ -169,6 +169,18 @@ def test_an_archive_of_format_1_opens(data):
     assert faults(data) == []
 
 
+def test_an_archive_with_a_manifest_and_ends_opens(data):
+    """This sample is never made again either. Its uploader's certificate is for an alias."""
+    shutil.copytree(SAMPLES / "store-2", data)
+    with Store(data) as store:
+        assert values(store) == [864_000]
+        assert [row["host"] for row in store.hosts()] == ["ce1.example.org"]
+        assert put(store, lines([1]), filename="expired.perflog").duplicate
+    assert faults(data) == []
+    next(data.glob("archive/*.ends")).unlink()
+    assert [fault.rpartition(".")[2] for fault in faults(data)] == ["ends is missing"]
+
+
 def test_the_scratch_of_a_killed_process_is_removed_and_nothing_else(data):
     fill(data, [1])
     left = [data / ".export-a1b2c3d4", spill_path(data)]
