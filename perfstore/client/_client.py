@@ -147,7 +147,8 @@ class Client:
 
     def job(self, id: str, *, host: str | None = None) -> list[dict[str, Any]]:
         """Each job that has this ARC id, URL or batch id, with its stages. The latest is first."""
-        return list(self._rows("/v1/job", {"id": id, "host": host}))
+        with self._get("/v1/job", {"id": id, "host": host}, meanings=_too_old("/v1/job")) as answer:
+            return list(self._rows_of(answer))
 
     def hosts(self) -> list[dict[str, Any]]:
         """A row for each host that has published."""
@@ -262,8 +263,7 @@ class Client:
             yield from self._rows_of(response)
 
     def _judged(self, path: str, params: Mapping[str, Any]) -> Judged:
-        too_old = f"its release has no {path}, so its operator must upgrade it"
-        with self._get(path, params, meanings={404: too_old}) as response:
+        with self._get(path, params, meanings=_too_old(path)) as response:
             rows = Judged.from_headers(self._rows_of(response), response.headers)
         for doubt in rows.doubts():
             warnings.warn(doubt, UnjudgedWarning, stacklevel=3)
@@ -282,6 +282,10 @@ class Client:
             return dict(json.loads(line))
         except (ValueError, TypeError) as error:
             raise PerflogError(f"{self.url} did not answer in JSON; is it a perfstore?") from error
+
+
+def _too_old(path: str) -> dict[int, str]:
+    return {404: f"its release has no {path}, so its operator must upgrade it"}
 
 
 def _checked_url(url: str | None) -> str:
