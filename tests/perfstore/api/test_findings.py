@@ -184,3 +184,9 @@ def test_one_host_cannot_flood_a_scrape(tmp_path, authority):
     for name in ("perflog_finding{", "perflog_timing_records{"):
         assert sum(each.startswith(name) for each in series) == 20
     assert max(map(len, series)) < 300
+
+
+def test_a_filter_leaves_a_retired_host_out_of_the_check(store):
+    where = f"host != {GONE} and host != {NEW} and not host ~ slow*"
+    result = findings("--nagios", "--where", where, *store.client_options())
+    assert (result.exit_code, "hosts_judged=2;" in result.stdout) == (0, True)
