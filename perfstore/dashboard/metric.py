@@ -26,6 +26,8 @@ from perfstore.rollups import HOLDING
 
 #: More lines than this cannot be told apart. The table has every host.
 _MAX_LINES = 7
+#: Several lines in one chart are easier to follow with fewer points.
+_STEPS = STEPS // 2
 _MAX_KINDS = 8
 _MAX_VALUES = 30
 _DAY = timedelta(days=1)
@@ -98,7 +100,7 @@ def _by_host(
     names = list(dict.fromkeys(row["host"] for row in hosts))
     slowed = {name for name, verdict in verdicts.items() if verdict.state == "slowed"}
     names.sort(key=lambda name: (name != question.text("host"), name not in slowed))
-    step, shown = records.step(STEPS // 2), names[:_MAX_LINES]
+    step, shown = records.step(_STEPS), names[:_MAX_LINES]
     curves = records.where(is_("host", *shown)).curves("host", step=step)
     everyone = records.curves(step=step) if len(names) > 1 else []
     note = f"{len(shown)} of {len(names):,} hosts" if len(names) > len(shown) else ""
@@ -130,7 +132,7 @@ def _split(question: Question, records: Scope, unit: str, text: str) -> dict[str
     largest = nlargest(_MAX_VALUES + 1, rows, key=itemgetter("sum"))
     values = [{**row, "value": row[by]} for row in largest[:_MAX_VALUES]]
     drawn = [row["value"] for row in values if row["value"] is not None][:_MAX_LINES]
-    curves = records.where(is_(by, *drawn)).curves(by, step=records.step(STEPS)) if drawn else []
+    curves = records.where(is_(by, *drawn)).curves(by, step=records.step(_STEPS)) if drawn else []
     lines = [line(each.labels[by] or "", each.time, each.p50) for each in curves]
     return {
         "by": by,

@@ -10,10 +10,10 @@ from itertools import pairwise
 from operator import itemgetter
 from statistics import median
 
-from perflog.internal.query.filter import And, Comparison, Filter, Not, Or
+from perflog.internal.query.filter import Comparison, Filter, Not, Or
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import parse_time
-from perfstore.findings.scope import Scope, is_
+from perfstore.findings.scope import Scope, during, is_
 
 _VERSIONED = Comparison("version", False, "~", "*")
 _FIGURES = ("count", "p50", "p95")
@@ -71,8 +71,7 @@ def _host_rows(period: Scope, records: Scope) -> Iterator[Row]:
         starts = [period.since, *(start for start, _ in versions[1:]), period.until]
         spans = defaultdict(list)
         for (since, until), (_, version) in zip(pairwise(starts), versions, strict=True):
-            limits = (">=", since), ("<", until)
-            spans[version].append(And(tuple(Comparison("time", False, *at) for at in limits)))
+            spans[version].append(during(since, until))
         for version in list(spans)[-_MAX_VERSIONS:]:
             parts = unversioned.where(Or(tuple(spans[version]))).summary("host")
             yield from ({**part, "version": version} for part in parts)

@@ -8,7 +8,6 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from operator import attrgetter
 from typing import Any, Protocol
 
 from perflog.internal.errors import UsageError
@@ -41,6 +40,10 @@ _STEPS = [
 def is_(name: str, *values: str) -> Filter:
     """A field or parameter that is one of `values`. The values need no quoting."""
     return Or(tuple(Comparison(*resolve_name(name), "=", value) for value in values))
+
+
+def during(since: datetime, until: datetime) -> Filter:
+    return And((Comparison("time", False, ">=", since), Comparison("time", False, "<", until)))
 
 
 #: The records that say how long a host's work took: not the sampler's own time, nor job stalls.
@@ -124,19 +127,17 @@ class Scope:
                 for peak in zip(each.max, each.time, strict=True)
             ),
         )
-        least = (
-            Comparison("value", False, ">=", Quantity(float(peaks[-1][0]), None))
-            if len(peaks) == count
-            else None
+        if not peaks:
+            return []
+        starts = [EPOCH + timedelta(seconds=int(time)) for _, time in peaks]
+        least = Comparison("value", False, ">=", Quantity(float(peaks[-1][0]), None))
+        narrowed = replace(
+            self, since=max(min(starts), self.since), until=min(max(starts) + step, self.until)
+        ).where(
+            Or(tuple(during(start, start + step) for start in starts)),
+            least if len(peaks) == count else None,
         )
-        found: list[Record] = []
-        for _, time in peaks:
-            start = EPOCH + timedelta(seconds=int(time))
-            within = replace(
-                self, since=max(start, self.since), until=min(start + step, self.until)
-            )
-            found += within.where(least).records(count, slowest=True)
-        return heapq.nlargest(count, found, key=attrgetter("value"))
+        return list(narrowed.records(count, slowest=True))
 
     def records(self, limit: int | None = None, *, slowest: bool = False) -> Iterator[Record]:
         with closing(self.store.records(self._selection(), slowest=slowest, limit=limit)) as found:

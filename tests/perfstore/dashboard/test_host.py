@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from perflog.internal.records.units import readable
 from tests.perfstore.dashboard.pages import answer, charts, links, page, part, rows, text
 from tests.support.scene import CALM, OLD, SILENT, SLOW, UPGRADED, YOUNG, publish
 
@@ -100,3 +101,15 @@ def test_a_rate_is_right_in_a_period_whose_steps_would_be_under_a_minute(store):
         "lines"
     ]
     assert set(line["y"][1:-1]) == {0.03333}
+
+
+@pytest.mark.parametrize("since", ["150m", "24h", "4d"])
+def test_the_slowest_records_are_those_of_a_plain_sort(scene, since):
+    asked = {"since": since, "where": "metric = SCAN-JOBS and value < 1h"}
+    html = page(scene, "/host", name="slow3.example", **asked)
+    shown = [re.search(r"SCAN-JOBS (\S+ \S+)", row)[1] for row in rows(html, "slowest")]
+    stored = scene.query(
+        "records", since=since, where="metric = SCAN-JOBS and host = slow3.example"
+    )
+    values = sorted((record["value"] for record in stored), reverse=True)
+    assert shown == [readable(value, "s") for value in values[:10]]
