@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 from benchmarks.fleet.files import DAY, host_name
@@ -28,7 +27,7 @@ from perflog.internal.compression import zstd
 HOSTS = scaled(100)
 ROUNDS = 4
 TINY_SEGMENTS = scaled(6000)
-PACED_HOSTS, PACED_VISITS = 500, 50
+PACED_HOSTS = 500
 
 
 def run(scratch: Path) -> Iterator[Result]:
@@ -42,7 +41,9 @@ def run(scratch: Path) -> Iterator[Result]:
     seconds = _ingest(trees, scratch / "real", rounds)
     costs = (1000 * seconds[name] / files for name in trees)
     yield Result("One upload of the real size, until it is indexed", RELEASE, *costs, "ms", 3)
-    yield _at_the_real_pace(trees, scratch)
+    costs = _paced(trees, scratch / "paced", start, HOSTS // 2)
+    yield Result(f"The same, at the pace of {PACED_HOSTS} hosts", RELEASE, *costs, "ms", 3)
+    yield _with_history(trees, scratch)
     yield _reindex(trees, scratch / "real", "of the real size", files * len(rounds))
 
     tiny = list(_tiny_uploads(start))
@@ -63,47 +64,56 @@ def run(scratch: Path) -> Iterator[Result]:
 def _ingest(
     trees: dict[str, Path | None],
     home: Path,
-    rounds: list[list[Visit]],
+    batches: list[list[Visit]],
     since: int = 0,
     pause: float = 0,
 ) -> dict[str, float]:
-    """Each store's mean CPU seconds for a round, with all its background work.
+    """Each store's mean CPU seconds for a batch of visits, with all its background work.
 
-    The first round only warms the stores up. The records start at the Unix time `since`.
+    The first batch only warms the stores up. No record is before the Unix time `since`. With a
+    `pause` between batches, the count also waits until the last host has been judged.
     """
     with ExitStack() as stack:
         stores = {
             name: stack.enter_context(MeasuredStore(home / name, home, tree=tree))
             for name, tree in trees.items()
         }
-        records = {name: store.upload(rounds[0]) for name, store in stores.items()}
-        before = _settled(stores)
-        for uploads in rounds[1:]:
+        records, before, spent = {}, {}, {}
+        for name, store in stores.items():
+            records[name] = store.upload(batches[0])
+            # A derived metric needs the roll-ups, so this also does the work that was put off.
+            store.get("/v1/summary", where="metric = dtrthroughput", until="1970-01-02")
+            before[name] = store.settle()
+        for batch in batches[1:]:
             time.sleep(pause)
             for name, store in stores.items():
-                records[name] += store.upload(uploads)
-        spent = {name: cpu - before[name] for name, cpu in _settled(stores).items()}
+                records[name] += store.upload(batch)
         for name, store in stores.items():
-            rows = store.query("summary", by="system", since=f"@{since}")
-            delivered(name, sum(row["count"] for row in rows), records[name])
-    return {name: seconds / (len(rounds) - 1) for name, seconds in spent.items()}
+            rounds = 0 if trees[name] else 2 if pause else 1
+            spent[name] = (store.settle(rounds) - before[name]) / (len(batches) - 1)
+        for name, store in stores.items():
+            delivered(name, _indexed(store, since), records[name])
+    return spent
 
 
-def _settled(stores: dict[str, MeasuredStore]) -> dict[str, float]:
-    return {name: store.settle(after_uploads=name == "ours") for name, store in stores.items()}
+def _indexed(store: MeasuredStore, since: int) -> int:
+    return sum(row["count"] for row in store.query("summary", by="system", since=f"@{since}"))
 
 
-def _at_the_real_pace(trees: dict[str, Path | None], scratch: Path) -> Result:
-    """Few uploads share a round of background work, and each host has a week's history."""
+def _paced(trees: dict[str, Path | None], home: Path, start: int, hosts: int) -> Iterator[float]:
+    """Milliseconds for an upload, when few share a round of background work. Idling counts too."""
+    batches = [[visit] for visit in visits(hosts, start, start + ROUND, ROUND, 1)]
+    seconds = _ingest(trees, home, batches, start, pause=ROUND / PACED_HOSTS)
+    return (1000 * seconds[name] / len(batches[0][0][1]) for name in trees)
+
+
+def _with_history(trees: dict[str, Path | None], scratch: Path) -> Result:
+    """The detector judges a host after each visit, once it has some hours of records."""
     released = uploaded(WEEK, scratch, trees["theirs"])
     for name, history in (("theirs", released), ("ours", upgraded(released, scratch))):
-        shutil.copytree(history.data, scratch / "paced" / name)
-    arriving = islice(visits(WEEK.hosts, released.end, released.end + DAY, ROUND, 1), PACED_VISITS)
-    rounds = [[visit] for visit in arriving]
-    seconds = _ingest(trees, scratch / "paced", rounds, released.end, pause=ROUND / PACED_HOSTS)
-    costs = (1000 * seconds[name] / len(rounds[0][0][1]) for name in trees)
-    work = f"The same, at the pace of {PACED_HOSTS} hosts, into a week's store"
-    return Result(work, RELEASE, *costs, "ms", 3)
+        shutil.copytree(history.data, scratch / "history" / name)
+    costs = _paced(trees, scratch / "history", released.end, HOSTS // 2)
+    return Result("The same with a week's history, which is judged anew", RELEASE, *costs, "ms")
 
 
 def _reindex(trees: dict[str, Path | None], home: Path, kind: str, segments: int) -> Result:

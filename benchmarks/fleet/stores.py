@@ -123,9 +123,9 @@ class MeasuredStore(StoreProcess):
         """The store's CPU seconds so far, on all its threads."""
         return time.clock_gettime(~self.process.pid << 3 | 2)  # What clock_getcpuclockid gives.
 
-    def settle(self, *, after_uploads: bool = False) -> float:
-        """Wait until the store has done its background work, and return `cpu`."""
-        time.sleep(ROUND_SECONDS * after_uploads)
+    def settle(self, rounds: int = 0) -> float:
+        """Wait for so many rounds of background work and until the store is idle. Returns `cpu`."""
+        time.sleep(ROUND_SECONDS * rounds)
         before = -1.0
         while (now := self.cpu()) - before > _IDLE_SHARE * _IDLE_SECONDS:
             before = now
@@ -208,7 +208,7 @@ def uploaded(fleet: Fleet, scratch: Path, tree: Path | None = None) -> History:
         with MeasuredStore(data, scratch, tree=tree) as store:
             before = store.cpu()
             records = store.upload(fleet.visits(end))
-            return History(data, end, records, store.settle(after_uploads=True) - before)
+            return History(data, end, records, store.settle(rounds=1) - before)
 
     return _cached(f"{fleet.name}-{tree.name if tree else 'ours'}", scratch, build)
 
