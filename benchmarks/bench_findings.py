@@ -30,6 +30,9 @@ MEASURES = {
     "unlabelled": ("Real series: unlabelled days with an alarm", None),
 }
 
+#: A healthy host is asked about each of its last days.
+HEALTHY_DAYS = 4
+
 Marks = Iterator[tuple[str, str, dict[str, bool]]]
 
 
@@ -51,10 +54,12 @@ def run(scratch: Path) -> Iterator[Result]:
 
 
 def _simulated(everyone: Contestants) -> Marks:
-    seeds = range(*map(int, os.environ.get("FINDINGS_SEEDS", "100:110").split(":")))
+    seeds = range(*map(int, os.environ.get("FINDINGS_SEEDS", "100:106").split(":")))
     for host in simulations(seeds):
-        answers = everyone.ask(host.host, host.lines(), [(host.end - PERIOD, host.end)])
-        yield from ((name, host.host, marks(host.truth, rows)) for name, (rows,) in answers.items())
+        days = HEALTHY_DAYS if host.truth.group == "healthy" else 1
+        periods = [(host.end - (day + 1) * PERIOD, host.end - day * PERIOD) for day in range(days)]
+        for name, answers in everyone.ask(host.host, host.lines(), periods).items():
+            yield from ((name, host.host, marks(host.truth, rows)) for rows in answers)
 
 
 def _real(everyone: Contestants) -> Marks:
