@@ -33,6 +33,7 @@ class Busyness:
         self._usual = rows[:, 0]
         unusual = _borne_out(history, rows[:, 1], kind_of_row)
         self._unusual = _within_range(history, unusual)
+        self._demand = self._unusual[kind_of_row > 0]
         self._surplus = (unusual.sum(axis=0) / max(len(unusual), 1)).clip(0)
         # Only changes within a day teach how a series follows the work. A slowdown that lasts for
         # days would otherwise be put down to whatever else changed in those days.
@@ -48,6 +49,12 @@ class Busyness:
         left = _less_daily_mean(self._history.day[known], np.clip(left, -limit, limit))
         slopes = _slopes(self._swings.take(known, axis=1), left)
         return (slopes @ self._usual)[at], (slopes @ self._unusual)[at]
+
+    def less_demand(self, values: Floats) -> Floats:
+        """A value for every step, less what more or fewer jobs and transfers than usual explain."""
+        earlier = _earlier(self._history)
+        slopes = _slopes(self._demand[:, earlier], values[earlier] - values[earlier].mean())
+        return np.asarray(values - slopes @ self._demand)
 
     def allowance(self, at: Ints) -> Floats:
         """What unusual work may have added besides. A timing follows it in no straight line.

@@ -33,11 +33,12 @@ def judge(history: History, first: int) -> Judgement:
     """Find all that was in force at or after step `first`. The history must have a record."""
     every = sorted(timings(history), key=lambda timing: -timing.counts.sum())
     judged = list(filter(_has_enough, every[:MAX_TIMINGS]))
-    episodes = _slowdowns(history, judged, first)
+    work = Busyness(history)
+    episodes = _slowdowns(judged, work, first)
     episodes += (each for timing in judged for each in stops(timing, first))
     for timing in attempts(history, judged):
         episodes += attribute_failures(timing, first)
-    findings = as_findings(history, episodes, first)
+    findings = as_findings(history, work, episodes, first)
     findings += (
         Finding(history.host, "silent", history.time(start), history.time(end))
         for start, end in past_silences(history, first)
@@ -63,9 +64,8 @@ def _has_enough(timing: Timing) -> bool:
     return len(timing.signal.at) >= MIN_STEPS
 
 
-def _slowdowns(history: History, judged: Sequence[Timing], first: int) -> list[Episode]:
+def _slowdowns(judged: Sequence[Timing], work: Busyness, first: int) -> list[Episode]:
     """Scan each timing whole, by each parameter's values, and by its tail."""
-    work = Busyness(history)
     found: list[Scanned] = []
     for timing in judged:
         whole = _scan(timing, work, first)

@@ -14,6 +14,7 @@ from perfstore.findings.measures import figures
 
 #: The chance that slow records which come together by accident give a finding, on a host in a day.
 _FALSE_ALARM = 0.003
+_NO_RISE = math.log(1.12)
 #: Job stages have whole seconds and are often 0, and most probes take under a millisecond.
 _MIN_SECONDS_ADDED = {"jobstage": 5.0, "probetiming": 0.02}
 #: The stages that take longer when jobs have more data, with that data's `kind`.
@@ -30,7 +31,7 @@ def is_beyond_doubt(fit: Fit, start: int, end: int, proof: float = 1) -> bool:
         height >= math.log(1.25)
         and median(fit.excess[:start]) < height / 2  # Or else it only became faster later.
         and max(_odds(fit, *span) for span in spans) >= proof * least_odds(fit.timing.history)
-        and not _is_missing_lull(fit, slice(start, end))
+        and not _is_missing_lull(fit, start, end, height)
         and not _is_habit(fit, start, end, height)
     )
 
@@ -95,10 +96,15 @@ def _odds(fit: Fit, start: int, end: int) -> float:
     return float(odds[(slow >= (2 if is_sparse else 3)) & (chances < slow / size)].max(initial=0))
 
 
-def _is_missing_lull(fit: Fit, span: slice) -> bool:
-    """Whether the timing merely did not fall, at a quiet hour or with little work to do."""
-    lulls = fit.busyness[span], fit.rhythm[span] - quantile(fit.rhythm, 0.75)
-    return any(np.mean(fit.steady[span] + lull) < math.log(1.12) for lull in lulls)
+def _is_missing_lull(fit: Fit, start: int, end: int, height: float) -> bool:
+    """Whether the timing merely did not fall, with little work to do or at a quiet hour."""
+    span, level = slice(start, end), fit.steady + fit.rhythm
+    if np.mean(fit.steady[span] + fit.busyness[span]) < _NO_RISE:
+        return True
+    soon = np.searchsorted(fit.at[span], fit.at[start] + fit.timing.history.steps(2 * HOUR))
+    near = min(start, end - start, max(3, int(soon)))
+    jump = level[start : start + near].mean() - level[start - near : start].mean()
+    return bool(jump < height / 3 and level[span].mean() < quantile(fit.rhythm, 0.75) + _NO_RISE)
 
 
 def _is_habit(fit: Fit, start: int, end: int, height: float) -> bool:
@@ -107,14 +113,18 @@ def _is_habit(fit: Fit, start: int, end: int, height: float) -> bool:
     level = (total[end] - total[start]) / (end - start)
     slack = np.arange(-history.steps(HOUR), history.steps(HOUR) + 1)
     for period in map(history.steps, (DAY, WEEK)):
-        back = period * np.arange(1, 6)[:, None] + slack
+        lags = period * np.arange(1, 8)
+        back = lags[:, None] + slack
         firsts, ends = (
             np.minimum(np.searchsorted(fit.at, step - back), start)
             for step in (fit.at[start], fit.at[end - 1] + 1)
         )
         known = ends - firsts >= max(2, min(end - start, period) / 3)
         levels = np.where(known, (total[ends] - total[firsts]) / np.maximum(ends - firsts, 1), -99)
-        earlier = levels.max(axis=1)[known.any(axis=1)]
+        # A weekend is held against weekends, if there has been one.
+        seen, onset = known.any(axis=1), fit.at[start]
+        alike = seen & (history.weekend[np.maximum(onset - lags, 0)] == history.weekend[onset])
+        earlier = levels.max(axis=1)[alike if alike.any() else seen]
         if len(earlier) and np.median(earlier) > level - 0.4 * height:
             return True
     return False

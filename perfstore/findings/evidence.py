@@ -47,7 +47,7 @@ class Evidence:
         """Each line is its steps and their values. Steps before `first` are left out."""
         rows = np.full((len(lines), history.size), np.nan, np.float32)
         for row, (at, values) in zip(rows, lines, strict=True):
-            row[at] = values
+            row[at] = np.clip(values, -1e38, 1e38)
         return cls(history.start + first * history.step, history.step, unit, rows[:, first:].copy())
 
     def chart(self, since: datetime, until: datetime, points: int = 300) -> Chart:

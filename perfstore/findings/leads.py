@@ -20,6 +20,7 @@ from perfstore.findings.arrays import (
     running_total,
     spread,
 )
+from perfstore.findings.busyness import Busyness
 from perfstore.findings.episode import Episode
 from perfstore.findings.history import HOUR, MINUTE, History, Series, Upgrade
 from perfstore.findings.model import MAX_LEADS, Lead
@@ -31,11 +32,11 @@ _NO_LEADS = (
     *("dtrsize", "dtrthroughput", "filestransferred", "bytestransferred", "transferfailed"),
     *("stagedfiles", "stagedbytes"),
 )
+#: These count the work itself.
+_WORK = ("arcjobs", "arcdtrs", "numberofdtr")
 #: These mostly echo another cause, so they rank lower.
-_ECHOES = (
-    *("loadavg", "arexheartbeat", "memfree", "netthroughput"),
-    *("arcjobs", "arcdtrs", "numberofdtr"),
-)
+_ECHOES = ("loadavg", "arexheartbeat", "memfree", "netthroughput", *_WORK)
+#: These can run out.
 _RESOURCES = ("diskfree", "inodesfree", "memavailable")
 #: Samples that can well slow the timings whose names hold one of these words.
 _BEARS_ON = {
@@ -65,8 +66,8 @@ class Suspect:
 class Sample:
     """One sampled series, filled in for every step."""
 
-    def __init__(self, history: History, series: Series) -> None:
-        self._history, self.series = history, series
+    def __init__(self, history: History, work: Busyness, series: Series) -> None:
+        self._history, self._work, self.series = history, work, series
 
     @cached_property
     def logs(self) -> Floats:
@@ -80,13 +81,14 @@ class Sample:
 
     @cached_property
     def unusual(self) -> Floats:
-        """In every step, how far the sample is from its rhythm."""
+        """In every step, how far the sample is from its rhythm, and from what the work explains."""
         at, logs = self.series.at, self.logs
         left = logs - rhythm(self._history, at, logs, np.ones(len(at), bool))
         # A level that changed for days leaves a false rhythm, which adds jumps and removes none.
         if np.abs(np.diff(left)).mean() > 1.2 * np.abs(np.diff(logs)).mean():
             left = logs
-        return np.interp(np.arange(self._history.size), at, despiked(left, 0))
+        filled = np.interp(np.arange(self._history.size), at, despiked(left, 0))
+        return filled if self.series.metric in _WORK else self._work.less_demand(filled)
 
     def jump(self, onset: int, odds: Floats, width: int, least: float) -> Suspect | None:
         """The change between the `width` steps before and after a step near the onset."""
@@ -149,13 +151,15 @@ class Sample:
 class Leads:
     """Finds the leads for one host's findings."""
 
-    def __init__(self, history: History) -> None:
-        self._history = history
+    def __init__(self, history: History, work: Busyness) -> None:
+        self._history, self._work = history, work
 
     @cached_property
     def _samples(self) -> list[Sample]:
         return [
-            Sample(self._history, series) for series in self._history.samples() if _may_lead(series)
+            Sample(self._history, self._work, series)
+            for series in self._history.samples()
+            if _may_lead(series)
         ]
 
     def upgrade_near(self, episode: Episode, odds: Floats) -> Upgrade | None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from perfstore.findings.arrays import Floats
+from perfstore.findings.busyness import Busyness
 from perfstore.findings.episode import Episode
 from perfstore.findings.evidence import Evidence
 from perfstore.findings.history import DAY, HOUR, History, Series, Upgrade
@@ -22,9 +23,11 @@ _LIKELY, _POSSIBLE = -3, -10
 _SHARP = 8
 
 
-def as_findings(history: History, episodes: Sequence[Episode], first: int) -> list[Finding]:
+def as_findings(
+    history: History, work: Busyness, episodes: Sequence[Episode], first: int
+) -> list[Finding]:
     """Their charts reach back to step `first`, or to a day before their onset."""
-    leads, groups = Leads(history), _by_onset(history, episodes)
+    leads, groups = Leads(history, work), _by_onset(history, episodes)
     return [each for group in groups for each in _findings(group, leads, first)]
 
 

@@ -94,6 +94,8 @@ def _scans(fit: Fit, first: int) -> Iterator[_Scan]:
         means = (sums[length:] - sums[:-length]) / weight
         tried = np.flatnonzero(means > math.log(min(_MIN_RATIOS.values())))
         tried = tried[tried >= max(MIN_EARLIER, earliest - length + 1)]
+        if not len(tried):
+            return  # A longer stretch is made of such stretches, and so is no slower.
         heights = means * np.sqrt(np.minimum(weight / (weights[-1] / size * length), 1))
         if fit.trusted.sum() >= 8 * length:
             some = slice(None, None, length // 3)

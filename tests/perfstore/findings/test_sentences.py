@@ -1,0 +1,74 @@
+"""Findings in words, and how they group into incidents."""
+
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from perfstore.findings import Finding, Lead, Verdict
+from perfstore.findings.sentences import describe, describe_verdict, paragraphs
+
+ONSET = datetime(2026, 3, 2, 6, 10, tzinfo=UTC)
+LATER = ONSET + timedelta(minutes=20)
+
+
+def finding(kind="slower", onset=ONSET, metric="scan", **fields):
+    sizes = {"before": {"p50": 0.077, "failed": 0.01}, "after": {"p50": 0.316, "failed": 0.6}}
+    return Finding("ce1", kind, onset, metric=metric, **{"ratio": 4.1, **sizes, **fields})
+
+
+@pytest.mark.parametrize(
+    ("found", "words"),
+    [
+        (
+            finding(params={"command": "squeue"}),
+            "scan (squeue) has been 4.1 times slower since 2 Mar 07:10 CET "
+            "(316 ms, usually 77 ms).",
+        ),
+        (
+            finding(ended=LATER),
+            "scan was 4.1 times slower for 20 min from 2 Mar 07:10 CET (316 ms, usually 77 ms).",
+        ),
+        (
+            finding("drift"),
+            "scan has grown slower day by day since about 2 Mar, by 4.1 times on average "
+            "(316 ms, usually 77 ms).",
+        ),
+        (
+            finding("failing", metric="transferfailed", params={"deliveryhost": "dds1"}),
+            "60 % of transfers (dds1) have failed since 2 Mar 07:10 CET (usually 1 %).",
+        ),
+        (
+            finding("stopped"),
+            "scan has had no records since 2 Mar 07:10 CET, "
+            "though the host's other records went on.",
+        ),
+        (Finding("ce1", "silent", ONSET), "the host has been silent since 2 Mar 07:10 CET."),
+    ],
+)
+def test_each_kind_is_one_sentence_in_the_readers_zone(found, words):
+    assert describe(found, ZoneInfo("Europe/Oslo")) == words
+
+
+def test_what_began_together_is_one_paragraph_and_what_lasts_comes_first():
+    lead = Lead("cpuusage", {"mode": "iowait"}, "ratio", 0.01, 0.2, 0.8, True, 50)
+    over = finding(onset=ONSET - timedelta(hours=5), ended=ONSET, metric="old", ratio=50)
+    found = [over, finding(metric="small", onset=LATER, ratio=2), finding(moved_with=(lead,))]
+    assert [line.split(" times")[0] for line in paragraphs(found)] == [
+        "ce1: scan has been 4.1",
+        "    Also, small has been 2.0",
+        "    Likeliest lead: the CPU's iowait share rose from 1 % to 20 %.",
+        "",
+        "ce1: old was 50",
+        "    No host sample moved with it.",
+        "",
+        "A lead moved at the same time. That shows correlation, not cause.",
+    ]
+
+
+def test_an_all_clear_differs_from_could_not_tell():
+    well, unknown = Verdict("ce1", judged=2, unjudged=("arex rare",)), Verdict("ce1", reason="x")
+    assert describe_verdict(unknown) == "ce1: could not tell, because x."
+    assert describe_verdict(well) == (
+        "ce1: nothing slowed, stopped or began to fail, in 2 timings. 1 more had too few records."
+    )
