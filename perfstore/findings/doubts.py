@@ -104,7 +104,8 @@ def _is_missing_lull(fit: Fit, start: int, end: int, height: float) -> bool:
     soon = np.searchsorted(fit.at[span], fit.at[start] + fit.timing.history.steps(2 * HOUR))
     near = min(start, end - start, max(3, int(soon)))
     jump = level[start : start + near].mean() - level[start - near : start].mean()
-    return bool(jump < height / 3 and level[span].mean() < quantile(fit.rhythm, 0.75) + _NO_RISE)
+    lull = quantile(fit.rhythm, 0.75) - quantile(fit.rhythm[span], 0.75)
+    return bool(jump < height / 3 and fit.steady[span].mean() < lull + _NO_RISE)
 
 
 def _is_habit(fit: Fit, start: int, end: int, height: float) -> bool:

@@ -76,9 +76,11 @@ def test_rhythm_and_a_nightly_backup_are_usual_but_hide_no_fault(host):
     usual = np.exp(np.sin(host.hour * np.pi / 12) / 2) * np.where(weekend, 0.6, 1)
     usual *= np.where((host.hour >= 2) & (host.hour < 4), 4, 1)
     host.timing("healthy", usual)
-    host.timing("slowed", usual * host.step(2, 20))
-    (found,) = host.findings(hours=7 * 24)
-    assert found.metric == "slowed" and abs(found.onset - host.ago(20)) <= NEAR
+    host.timing("slowed", usual * host.step(2.5, 20))  # It begins as the backup ends.
+    host.timing("sunday", usual * host.step(2, 10))
+    found = host.findings(hours=7 * 24)
+    assert [each.metric for each in found] == ["slowed", "sunday"]
+    assert all(abs(each.onset - host.ago(hours)) <= NEAR for each, hours in zip(found, (20, 10)))
 
 
 @pytest.mark.parametrize(("more_jobs", "expected"), [(3, []), (1, ["cpuusage user"])])
