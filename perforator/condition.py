@@ -107,12 +107,11 @@ def condition(config: Config, now: float) -> dict[str, Any]:
 
 def _host_troubles(config: Config, timings: list[Record], now: float) -> Iterator[str]:
     """What keeps records from being written at all. Each cause is told once."""
-    silent: dict[str, list[str]] = {}
+    causes = set()
     for name, silence in arc_writers(config):
-        if silence and silence.remedy:
-            silent.setdefault(silence.cause, []).append(name)
-    for cause, names in silent.items():
-        yield cause if "A-REX" in names else f"{names[0]} is silent: {cause}"
+        if silence and silence.remedy and silence.cause not in causes:
+            causes.add(silence.cause)
+            yield f"{name} is silent: {silence.cause}"
     for timing in timings:
         params = timing.params
         if params.get("status") in ("failed", "timeout"):

@@ -140,7 +140,7 @@ def test_a_sampler_that_has_stopped_is_noticed(site):
 
 def test_an_arex_that_is_stopped_is_a_warning(site, tmp_path):
     site.configure(f"[arex]\npidfile = {tmp_path}/none.pid\ncontroldir = {tmp_path}\n")
-    assert state(site) == ("warning", "A-REX is not running")
+    assert state(site) == ("warning", "A-REX is silent: A-REX is not running")
 
 
 def test_the_stores_notice_is_told_once_and_shown_while_it_lasts(site, front):
