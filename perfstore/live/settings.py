@@ -49,7 +49,7 @@ def parse_settings(text: str) -> LiveSettings:
 def _refresh(metric: str, value: Any) -> float | None:
     if not re.fullmatch(r"[a-z][a-z0-9]{0,63}", metric):
         raise ValueError(f"{metric!r} is not a metric's name, such as loadavg")
-    if value == "static":
+    if str(value).lower() == "static":
         return None
     try:
         seconds = parse_duration(str(value)).total_seconds()

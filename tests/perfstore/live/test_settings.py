@@ -14,7 +14,7 @@ def test_the_store_offers_exactly_what_systemdata_measures():
 
 def test_the_file_overrides_the_default_of_two_seconds():
     settings = parse_settings(
-        '[refresh]\nloadavg = "100ms"\nopsys = "static"\narcjobs = 30\n[demand]\nidle_after = 4.5'
+        '[refresh]\nloadavg = "100ms"\nopsys = "Static"\narcjobs = 30\n[demand]\nidle_after = 4.5'
     )
     names = ("loadavg", "opsys", "arcjobs", "memfree")
     assert [settings.refresh[name] for name in names] == [0.1, None, 30, 2]

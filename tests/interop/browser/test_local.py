@@ -1,0 +1,29 @@
+"""`perfstore local` in a real browser, which must carry the token from page to page."""
+
+import re
+import subprocess
+from types import SimpleNamespace
+
+from playwright.sync_api import expect
+
+from perfstore.simulator import simulate
+from tests.perfstore.test_local import HOST, write_site
+from tests.support.commands import argv
+
+
+def test_the_printed_url_leads_to_the_hosts_finding_and_its_chart(new_tab, tmp_path):
+    command = argv("perfstore", "local", "--config", write_site(tmp_path))
+    slowed = simulate("one-command", 1, host=HOST, days=3, size=4, hours_ago=5)
+    (tmp_path / "perf/backends.perflog").write_bytes(slowed.lines())
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url, home = re.search(r"((http://[\d.:]+)/\S+)", server.stdout.readline()).group(1, 2)
+            tab = new_tab(SimpleNamespace(local_ui=home))
+            assert tab.goto("/").status == 403
+            tab.goto(url)
+            tab.get_by_role("link", name=HOST).first.click()
+            expect(tab.locator("body")).to_contain_text(f"({slowed.truth.params['command']})")
+            expect(tab.locator(".js-plotly-plot").first).to_be_visible()
+            assert "token" not in tab.url
+        finally:
+            server.terminate()
