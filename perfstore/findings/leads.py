@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +12,6 @@ import numpy as np
 from perfstore.findings.arrays import (
     Floats,
     Ints,
-    Mask,
     despiked,
     median,
     medians,
@@ -95,7 +94,9 @@ class Sample:
         size = self._history.size
         steps = np.arange(1, size)
         jumps, scatter = self._jumps(onset, width)
-        near = np.flatnonzero((np.abs(steps - onset) <= width) | (odds[1:] > -4))
+        # A whole width after the onset, a short spell has ended and the sample jumps back.
+        is_near = (steps >= onset - width) & (steps <= onset + width // 2)
+        near = np.flatnonzero(is_near | (odds[1:] > -4))
         sizes = np.abs(jumps[near]) * np.sqrt(np.minimum((size - steps[near]) / width, 1))
         best = near[np.argmax(sizes)]
         if (height := abs(jumps[best])) < _MIN_CHANGE:
@@ -110,7 +111,12 @@ class Sample:
         slack = self._history.steps(5 * MINUTE)
         mismatch = -odds[max(0, fitting.min() - slack) : fitting.max() + slack + 1].max()
         rank = math.log(min(score, 30)) + 0.3 * math.log(min(height, 3))
-        return Suspect(self, int(steps[best]), score, rank - min(mismatch / 4, 3))
+        rank -= min(mismatch / 4, 3) + self._is_for_the_better(jumps[best])
+        return Suspect(self, int(steps[best]), score, rank)
+
+    def _is_for_the_better(self, change: float) -> bool:
+        """More free space or less load seldom slows anything."""
+        return bool(change > 0) == (self.series.metric in (*_RESOURCES, "memfree"))
 
     def _jumps(self, onset: int, width: int) -> tuple[Floats, float]:
         """The change at each step from step 1, and the usual size of those before the onset."""
@@ -140,12 +146,13 @@ class Sample:
             return None
         own = medians(day[self.series.at], self.logs, day[-1] + 1)[days]
         timing = medians(day[signal.at], signal.values, day[-1] + 1)[days]
-        change = abs(median(own[-3:]) - median(own[:3]))
-        if change < _MIN_CHANGE or not np.ptp(timing):
+        change = median(own[-3:]) - median(own[:3])
+        if abs(change) < _MIN_CHANGE or not np.ptp(timing):
             return None
         closeness = abs(float(np.corrcoef(own, timing)[0, 1]))
-        rank = math.log(min(change, 1)) / 2 - math.log(1.02 - closeness) / 2
-        return Suspect(self, episode.onset, 0, rank) if closeness > 0.75 else None
+        rank = math.log(min(abs(change), 1) / (1.02 - closeness)) / 2
+        rank -= self._is_for_the_better(change)
+        return Suspect(self, episode.onset, 0, rank) if closeness > 0.5 else None
 
 
 class Leads:
@@ -188,17 +195,20 @@ class Leads:
 
 
 def ranked(suspects: Sequence[Suspect], episode: Episode) -> list[Suspect]:
-    """The few likeliest for this timing, with one series at most of each metric."""
-    ranks = sorted(((each.rank + _prior(each, episode), each) for each in suspects), key=_falling)
-    best: dict[str, Suspect] = {}
+    """The few likeliest for this timing, with one series at most of each metric and CPU mode."""
+    ranks = [(each.rank + _prior(each, episode), each) for each in suspects]
+    ranks.sort(key=lambda pair: -pair[0])
+    best: dict[tuple[str, str | None], Suspect] = {}
     for rank, suspect in ranks:
-        if rank > max(ranks[0][0] - 2.5, -0.5):
-            best.setdefault(suspect.sample.series.metric, suspect)
+        series = suspect.sample.series
+        if rank > max(ranks[0][0] - 2.5, -0.5) and _shows(series, episode):
+            best.setdefault((series.metric, series.params.get("mode")), suspect)
     return list(best.values())[:MAX_LEADS]
 
 
-def _falling(pair: tuple[float, Suspect]) -> float:
-    return -pair[0]
+def _shows(series: Series, episode: Episode) -> bool:
+    """Whether a reader could see the change in the lead's own figures."""
+    return not math.isclose(*_levels(series, episode)[1:], rel_tol=_MIN_CHANGE / 2)
 
 
 def _prior(suspect: Suspect, episode: Episode) -> float:
@@ -221,24 +231,27 @@ def _may_lead(series: Series) -> bool:
 
 def as_lead(series: Series, episode: Episode, at: Ints, values: Floats) -> Lead:
     """The figures of a lead. `values` is what went wrong, in the steps `at`."""
-    history = episode.timing.history
     onset, end = episode.onset, episode.end
-    first = onset - max(end - onset, history.steps(4 * HOUR))
-    split = max(1, int(np.searchsorted(series.at, onset)))
-    earliest, last = np.searchsorted(series.at, (first, end))
-    before = series.p50[min(earliest, split - 1) : split]
-    after = series.p50[min(split, len(series.at) - 1) : max(last, split + 1)]
+    first, before, after = _levels(series, episode)
     shown = (at >= first) & (at < end)
     at, values = at[shown], values[shown]
     levels = np.interp(at, series.at, series.p50)
     overall = rank_correlation(values, levels)
-    sides = list(_sides(at, onset))
+    sides = [side for side in (at < onset, at >= onset) if side.any()]
     within = sum(rank_correlation(values[side], levels[side]) * side.mean() for side in sides)
     in_step = bool(within * math.copysign(1, overall) * math.sqrt(len(at)) > 3)
-    figures = float(np.median(before)), float(np.median(after))
     params = {name: value for name, value in series.params.items() if name != "lrms"}
-    return Lead(series.metric, params, series.unit, *figures, round(overall, 3), in_step, len(at))
+    return Lead(
+        series.metric, params, series.unit, before, after, round(overall, 3), in_step, len(at)
+    )
 
 
-def _sides(at: Ints, onset: int) -> Iterator[Mask]:
-    yield from (side for side in (at < onset, at >= onset) if side.any())
+def _levels(series: Series, episode: Episode) -> tuple[int, float, float]:
+    """The step from which "before" counts, and the sample's median before and in the episode."""
+    onset, end = episode.onset, episode.end
+    first = onset - max(end - onset, episode.timing.history.steps(4 * HOUR))
+    split = max(1, int(np.searchsorted(series.at, onset)))
+    earliest, last = np.searchsorted(series.at, (first, end))
+    before = series.p50[min(earliest, split - 1) : split]
+    after = series.p50[min(split, len(series.at) - 1) : max(last, split + 1)]
+    return first, float(np.median(before)), float(np.median(after))

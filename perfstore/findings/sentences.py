@@ -86,7 +86,7 @@ def describe(finding: Finding, zone: tzinfo = timezone.utc) -> str:
         failed = "failed" if finding.ended else "have failed"
         return f"{share} of {whole} {failed} {time} (usually {usual})."
     ratio, statistic = finding.ratio or 1, finding.statistic or "p50"
-    times = f"{ratio:,.0f} times" if ratio >= 10 else f"{ratio:.1f} times"
+    times = f"{ratio:,.0f} times" if ratio >= 9.95 else f"{ratio:.1f} times"
     levels = f"{readable(after[statistic], 's')}, usually {readable(before[statistic], 's')}"
     if statistic == "p95":
         name = f"the slow tail (p95) of {name}"

@@ -23,6 +23,8 @@ _MIN_SCORES = np.linspace(6.0, 4.4, len(_LENGTHS))
 _MIN_RATIOS = {15 * MINUTE: 3.0, HOUR: 1.7, 2 * HOUR: 1.35, 6 * HOUR: 1.3}
 #: The same by the history before it. With little of that, the host's rhythm is unknown.
 _MIN_RATIOS_WHEN_NEW = {6 * HOUR: 2.0, DAY: 1.5, 4 * DAY: 1.3}
+#: A shorter slowdown is nothing, unless it still lasts and the host is very new.
+_MIN_SPELL = 10 * MINUTE
 #: A stretch must beat the worst one of an ordinary day by this factor.
 _PEAK_MARGIN = 1.9
 #: A slowdown that has lasted a day becomes a new one if it gets this many times worse.
@@ -44,7 +46,7 @@ class _Scan:
 def slowdowns(fit: Fit, first: int) -> Iterator[Episode]:
     """The slowdowns that reach past step `first`, the clearest first."""
     scans = list(_scans(fit, first))
-    free = np.ones(len(fit.at), bool)
+    free, history = np.ones(len(fit.at), bool), fit.timing.history
     for _ in range(_MAX_TRIES):
         scan = max(scans, key=lambda scan: scan.scores.max(), default=None)
         if scan is None or scan.scores.max() < 1:
@@ -56,7 +58,9 @@ def slowdowns(fit: Fit, first: int) -> Iterator[Episode]:
             limit = end + int(np.argmin(np.append(free[end:], False)))
             if worse := _worsening(fit, start, end):
                 yield _episode(fit, start, worse, worse, score)
-            yield _episode(fit, worse or start, end, limit, score, floor=start if worse else None)
+            found = _episode(fit, worse or start, end, limit, score, floor=start if worse else None)
+            if found.end == history.size or found.end - found.onset >= history.steps(_MIN_SPELL):
+                yield found
             free[start:end] = False
         for each in scans:
             overlap = max(0, min(start, peak) - each.length + 1), max(end, peak + scan.length)
@@ -111,7 +115,7 @@ def _scans(fit: Fit, first: int) -> Iterator[_Scan]:
         lasted = (fit.at[tried + length - 1] - fit.at[tried] + 1) * history.step
         earlier = (fit.at[tried] - fit.at[0]) * history.step
         least = np.maximum(_least(_MIN_RATIOS, lasted), _least(_MIN_RATIOS_WHEN_NEW, earlier))
-        tried = tried[(means[tried] >= least) & (lasted >= np.minimum(10 * MINUTE, earlier / 10))]
+        tried = tried[(means[tried] >= least) & (lasted >= np.minimum(_MIN_SPELL, earlier / 10))]
         scores = np.zeros(len(means))
         scores[tried] = heights[tried] / needed
         yield _Scan(length, heights, scores)

@@ -36,7 +36,11 @@ def test_a_step_has_its_onset_size_and_cause_among_decoys(host):
 
 def test_a_spell_ends_and_is_told_only_for_periods_that_it_reaches(host):
     host.timing("scan", 0.1 * host.step(10, 30, hours=1 / 3))
+    for metric in ("swapused", "arcmemory", "controldirfiles"):
+        host.sample(metric, 1e8 * host.step(5, 30, hours=1 / 3), "B")
+    host.sample("memfree", 1e8 / host.step(2, 30), "B")
     (found,) = host.findings(hours=48)
+    assert set(leads(found)) == {"swapused", "arcmemory", "controldirfiles"}
     assert (found.onset, found.ended) == (host.ago(30), host.ago(30 - 1 / 3))
     assert host.verdict(hours=24).state == "well"
 
@@ -155,6 +159,13 @@ def test_an_upgrade_is_the_first_lead_only_of_what_began_with_it(host):
     host.timing("with", host.step(3, 4))
     host.timing("before", host.step(2, 15))
     assert list(map(leads, host.findings())) == [["arcversion 7.0.0 6.21.0"], []]
+
+
+def test_a_change_for_the_better_is_the_less_likely_lead(host):
+    host.timing("scan", host.step(3, 6))
+    host.sample("memavailable", 1e9 * host.step(4, 6), "B")
+    host.sample("swapused", 1e9 * host.step(3, 6), "B")
+    assert list(map(leads, host.findings())) == [["swapused", "memavailable"]]
 
 
 def test_a_disk_that_filled_slowly_is_a_lead(host):

@@ -78,8 +78,10 @@ def test_an_answer_has_every_upload_and_a_past_one_nothing_later(findings):
     assert then.lasting and then.after["count"] <= 6
 
 
-def test_a_new_host_has_a_finding_within_minutes(findings):
-    log(findings.store, "new.example", 0.4, 0.1, value=0.077, minutes=0.25)
+def test_a_new_host_has_a_finding_within_minutes_but_not_for_a_hiccup(findings):
+    log(findings.store, "new.example", 0.8, 0.1, value=0.077, minutes=0.25)
+    log(findings.store, "new.example", 0.8, 0, metric="hiccup", minutes=0.25)
+    log(findings.store, "new.example", 0.4, 0.32, metric="hiccup", value=9, minutes=0.05)
     log(findings.store, "new.example", 0.1, 0, value=5.1, minutes=0.25)
     (found,) = verdict(findings, "new.example").findings
     assert abs(found.onset - ago(0.1)) < timedelta(minutes=1)
