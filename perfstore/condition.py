@@ -33,7 +33,7 @@ class Condition(NamedTuple):
         if self.left_out:
             notes.append(
                 f"Answers leave out {_records(self.left_out)}, in segments that are damaged or"
-                " cannot be indexed. `perfstore verify` lists them."
+                " cannot be indexed. The log and `perfstore verify` say more."
             )
         if self.crowded:
             notes.append(

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from itertools import chain
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from perfstore.database import Connection, fetched
-from perfstore.decoding.rows import Series
+from perfstore.decoding.rows import PackedRow, Series
 from perfstore.decoding.vectorised import Table
 from perfstore.index import Decoded, sql
 
@@ -23,6 +25,13 @@ class Run(NamedTuple):
     params: str
     times: NDArray[np.int64]
     values: NDArray[np.float64]
+
+
+class _Rows(NamedTuple):
+    sequence: int
+    #: The number in the index of each of the part's series.
+    numbers: list[int]
+    rows: list[PackedRow]
 
 
 class Inserter:
@@ -49,22 +58,18 @@ class Inserter:
         if replaced := [segment.sequence for segment in new if segment.sequence in known]:
             delete(cursor, replaced)
         new_series: list[tuple[object, ...]] = []
-        tables: list[tuple[int, list[int], Table]] = []
-
-        def rows() -> Iterator[tuple[object, ...]]:
-            for sequence, _, batch in new:
-                for part in batch.parts():
-                    numbers = self._numbered(part.series, new_series)
-                    if isinstance(part.rows, list):
-                        for place, series, time, params, value in part.rows:
-                            yield sequence, place, numbers[series], time, params, value
-                    else:
-                        tables.append((sequence, numbers, part.rows))
-
-        with cursor.appender("records") as records:
-            records.append_rows(rows())
-        for sequence, numbers, table in tables:
-            _insert_table(cursor, sequence, numbers, table)
+        waiting: list[_Rows] = []
+        for sequence, _, batch in new:
+            for part in batch.parts():
+                numbers = self._numbered(part.series, new_series)
+                if isinstance(part.rows, list):
+                    waiting.append(_Rows(sequence, numbers, part.rows))
+                else:
+                    _insert_table(cursor, sequence, numbers, part.rows)
+                if not batch.is_small:  # Its parts may not fit in memory together.
+                    _insert_rows(cursor, waiting)
+                    waiting = []
+        _insert_rows(cursor, waiting)
         _append(cursor, "series", new_series)
         _append(cursor, "segments", [(*segment[:2], segment.batch.records) for segment in new])
 
@@ -72,18 +77,17 @@ class Inserter:
         new_series: list[tuple[object, ...]] = []
         numbers = self._numbered([run.series for run in runs], new_series)
         _append(cursor, "series", new_series)
-        columns = {
-            "run": np.repeat(np.arange(1, len(runs) + 1), [len(run.times) for run in runs]),
-            "time": np.concatenate([run.times for run in runs]),
-            "value": np.concatenate([run.values for run in runs]),
-        }
-        cursor.register("runs", columns)
-        cursor.execute(
-            """INSERT INTO records
-               SELECT 0, 0, (?::BIGINT[])[run], time, (?::TEXT[])[run], value FROM runs""",
-            [numbers, [run.params for run in runs]],
+        lengths = [len(run.times) for run in runs]
+        zeros = np.zeros(sum(lengths), np.int64)
+        _insert(
+            cursor,
+            segment=zeros,
+            place=zeros,
+            series=np.repeat(numbers, lengths),
+            time=np.concatenate([run.times for run in runs]),
+            params=np.repeat(np.array([run.params for run in runs], object), lengths),
+            value=np.concatenate([run.values for run in runs]),
         )
-        cursor.unregister("runs")
 
     def _numbered(self, wanted: Sequence[Series], new: list[tuple[object, ...]]) -> list[int]:
         """The number of each series. Rows that the table `series` needs are added to `new`."""
@@ -110,6 +114,35 @@ def _append(cursor: Connection, table: str, rows: Sequence[tuple[object, ...]]) 
     if rows:
         with cursor.appender(table) as appender:
             appender.append_rows(rows)
+
+
+def _insert_rows(cursor: Connection, parts: Sequence[_Rows]) -> None:
+    """As arrays, which takes half the time of an appender."""
+    if not parts:
+        return
+    rows = list(chain.from_iterable(part.rows for part in parts))
+    place, series, time, params, value = (
+        np.fromiter(map(itemgetter(column), rows), kind, len(rows))
+        for column, kind in enumerate((np.int64, np.int64, np.int64, object, np.float64))
+    )
+    lengths = [len(part.rows) for part in parts]
+    offsets = np.cumsum([0, *(len(part.numbers) for part in parts[:-1])])
+    numbers = np.array(list(chain.from_iterable(part.numbers for part in parts)))
+    _insert(
+        cursor,
+        segment=np.repeat([part.sequence for part in parts], lengths),
+        place=place,
+        series=numbers[series + np.repeat(offsets, lengths)],
+        time=time,
+        params=params,
+        value=value,
+    )
+
+
+def _insert(cursor: Connection, **columns: NDArray[Any]) -> None:
+    cursor.register("part", columns)
+    cursor.execute("INSERT INTO records BY NAME FROM part")
+    cursor.unregister("part")
 
 
 def _insert_table(cursor: Connection, sequence: int, numbers: list[int], table: Table) -> None:

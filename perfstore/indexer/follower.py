@@ -7,7 +7,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from perflog.internal.errors import PerflogError, TryLaterError
@@ -57,6 +57,8 @@ class Indexer:
         self._adding: set[int] = set()
         #: About how many records this process has taken since the roll-ups were last whole.
         self._unrolled = 0
+        #: The segments that `left_out` counts.
+        self._lacking: dict[int, int] = {}
         self._is_checked = False
         self._closing = threading.Event()
         self._wake = threading.Event()
@@ -179,21 +181,22 @@ class Indexer:
                 skip=self._adding,
                 progress=progress,
             )
-            self._note(Reconciled(last, self._done.left_out | left_out))
+            self._done = Reconciled(last, self._done.left_out | left_out)
+            self._count_left_out()
 
     def _retry_left_out(self) -> None:
         with self._holding(self._reconciling):
             last, left_out = self._done
             still = index_segments(self._archive, self._index, left_out, self._scratch)
-            self._note(Reconciled(last, still))
+            self._done, self._roller.refused = Reconciled(last, still), {}
 
-    def _note(self, done: Reconciled) -> None:
-        if done.left_out != self._done.left_out or not done.left_out:
+    def _count_left_out(self) -> None:
+        lacking = self._done.left_out | self._roller.refused
+        if lacking != self._lacking:
             hosts: Counter[str] = Counter()
-            for sequence, records in done.left_out.items():
-                hosts[self._archive.uploader(sequence) or ""] += records
-            self.left_out = dict(hosts)
-        self._done = done
+            for sequence, records in lacking.items():
+                hosts[self._archive.uploader(sequence) or "an unknown host"] += records
+            self._lacking, self.left_out = lacking, dict(hosts)
 
     def _check_rollups(self) -> None:
         if not self._is_checked:
@@ -207,6 +210,7 @@ class Indexer:
         while True:
             with self._holding(self._rolling):
                 records = self._roller.step(last, {*left_out, *self._adding})
+                self._count_left_out()
                 if records is None:
                     break
                 self.rollups.tidy(in_backlog=True)
@@ -264,7 +268,7 @@ class Indexer:
         while not self._closing.is_set():
             self._wake.clear()
             try:
-                if self._done.left_out and time.monotonic() - retried >= RETRY_SECONDS:
+                if self._lacking and time.monotonic() - retried >= RETRY_SECONDS:
                     retried = time.monotonic()
                     self._retry_left_out()
                 self.catch_up(lambda _: self._check_open())
@@ -295,24 +299,3 @@ class Indexer:
         with suppress(RollupsUnavailableError):
             aside = self.rollups.set_aside()
             _log.warning("%s; they are built again, and the old ones are now in %s", cause, aside)
-
-
-def rebuild(
-    archive: Archive, index: Index, data: Path, progress: Progress | None = None
-) -> dict[int, int]:
-    """Build the index and the roll-ups afresh. Returns the segments left out, with their records.
-
-    The days that have records from expired segments keep their roll-ups.
-    """
-    index.clear()
-    last, left_out = reconcile(archive, index, scratch=data, progress=progress)
-    with closing(Rollups(data / "rollups", archive.identity)) as rollups:
-        roller = rolling.Roller(archive, index, rollups, data)
-        try:
-            rollups.reset(archive.horizon())
-        except RollupsDamagedError as error:
-            _log.warning("%s; the old ones are now in %s", error, rollups.set_aside())
-        while roller.step(last, left_out) is not None:
-            rollups.tidy(in_backlog=True)
-        rollups.tidy()
-    return left_out

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping
+import logging
+from collections.abc import Collection, Container, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from perflog.internal.errors import PerflogError
 from perfstore.archive import Archive
-from perfstore.index import Index
+from perfstore.index import Index, ShortOfMemoryError
 from perfstore.index.embedded import DuckDBIndex
 from perfstore.index.engines import temporary_index
 from perfstore.index.extract import Extract
 from perfstore.indexer import reconciling
 from perfstore.rollups import Position, Rollups
+
+_log = logging.getLogger(__name__)
 
 #: A step takes segments until it has this many records.
 STEP_RECORDS = 400_000
@@ -28,6 +32,8 @@ class Roller:
         self._index = index
         self._rollups = rollups
         self._scratch = scratch
+        #: The segments that could not be added, with their records. Empty it to try them again.
+        self.refused: dict[int, int] = {}
 
     def check(self) -> None:
         """Begin again if the archive has lost or regained segments, as after a restore."""
@@ -47,31 +53,54 @@ class Roller:
             return None
         return self._archive.tally(through) / max(1, self._archive.tally(self._archive.newest()))
 
-    def step(self, last: int, skip: Container[int]) -> int | None:
+    def step(self, last: int, skip: Collection[int]) -> int | None:
         """Add some segments up to `last`, but for those in `skip`, which are noted as missing.
 
-        Returns how many records that was, or `None` if there was nothing to do.
+        Returns how many records that was, or `None` if there was nothing to do. A segment that
+        cannot be added is logged and put in `refused`, so that it holds up no other.
         """
-        start, archive = self._rollups.position(), self._archive
-        through, missing = start.through, set(start.missing)
+        start, most = self._rollups.position(), reconciling.WINDOW
+        while True:
+            end, counts = self._plan(start, last, {*skip, *self.refused}, most)
+            try:
+                return self._add(start, end, counts)
+            except Exception as error:
+                is_general = isinstance(error, (PerflogError, OSError))
+                if not counts or (is_general and not isinstance(error, ShortOfMemoryError)):
+                    raise
+                if len(counts) > 1:
+                    most = len(counts) // 2
+                    continue
+                self.refused = self.refused | counts
+                message = "segment %d is left out of the roll-ups: %s"
+                _log.error(message, *counts, error, exc_info=None if is_general else error)
+
+    def _plan(
+        self, start: Position, last: int, skip: Container[int], most: int
+    ) -> tuple[Position, dict[int, int]]:
+        """The position if none of the next segments is added, and their numbers of records."""
+        archive, through, missing = self._archive, start.through, start.missing
         if through < last:
-            counts = archive.counts(through, reconciling.WINDOW)
-            counts = _first_step(counts, last, start)
-            through = max(counts, default=last)
-            missing |= counts.keys()
+            counts = _first_step(archive.counts(through, most), last, start)
+            through, missing = max(counts, default=last), missing.union(counts)
         else:
-            missing = {each for each in missing if each in skip or archive.has(each)}
-            ready = [sequence for sequence in sorted(missing) if sequence not in skip]
+            missing = frozenset(each for each in missing if each in skip or archive.has(each))
+            ready = [sequence for sequence in sorted(missing) if sequence not in skip][:most]
             counts = _first_step({each: _records(archive, each) for each in ready}, last, start)
         counts = {sequence: count for sequence, count in counts.items() if sequence not in skip}
+        return start._replace(through=through, missing=missing), counts
+
+    def _add(self, start: Position, end: Position, counts: Mapping[int, int]) -> int | None:
+        archive = self._archive
         with self._extract(counts) as extract:
-            missing -= extract.segments if extract else set()
-            if through == start.through and missing == start.missing:
+            if extract:
+                end = end._replace(missing=end.missing - extract.segments)
+            if end == start:
                 return None
-            horizon, tally = archive.horizon(), archive.tally(through)
+            horizon, tally = archive.horizon(), archive.tally(end.through)
+            # If retention has run meanwhile, the tally belongs to no horizon.
             horizon = horizon if horizon == archive.horizon() else -1
-            end = Position(through, frozenset(missing), start.kept_through, horizon, tally)
-            self._rollups.add(start, end, extract)
+            self._rollups.add(start, end._replace(horizon=horizon, segments=tally), extract)
         return sum(counts.values())
 
     @contextmanager

@@ -26,6 +26,7 @@ ALL_HOSTS = ""
 #: How many slots a block of each resolution spans.
 SPANS = {FINE: DAY, HOUR: DAY, DAY: 16 * DAY}
 
+_DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _LOCK_SECONDS = 30.0
 _MAX_IDLE_READERS = 4
 
@@ -241,7 +242,8 @@ class Tables:
         except OSError as error:
             cause = describe(error)
             raise RollupsUnavailableError(f"the roll-ups cannot be used: {cause}") from error
-        except (sqlite3.OperationalError, sqlite3.ProgrammingError) as error:
+        except (sqlite3.Error, zstd.ZstdError) as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code in _DAMAGE_CODES or isinstance(error, zstd.ZstdError):
+                raise RollupsDamagedError(f"the roll-ups cannot be read: {error}") from error
             raise RollupsUnavailableError(f"the roll-ups cannot be used: {error}") from error
-        except (sqlite3.DatabaseError, zstd.ZstdError) as error:
-            raise RollupsDamagedError(f"the roll-ups cannot be read: {error}") from error

@@ -103,6 +103,8 @@ def test_it_works_again_after_a_full_disk(tmp_path):
 
 def test_a_failed_add_leaves_nothing(index):
     class Failing:
+        is_small = False
+
         def parts(self):
             yield from batch.parts()
             raise OSError(5, "Input/output error")

@@ -11,8 +11,8 @@ from datetime import timedelta
 import pytest
 
 from perflog.internal.errors import TryLaterError, UsageError
-from perfstore.index import Selection
-from perfstore.indexer import rolling
+from perfstore.index import Selection, ShortOfMemoryError
+from perfstore.indexer import follower, rolling
 from perfstore.maintenance import reindex
 from perfstore.rollups import MAX_SERIES, Rollups, answer, jobs, reading, rollups
 from perfstore.store import Store
@@ -163,6 +163,28 @@ def test_while_they_cannot_be_written_answers_come_from_the_records(data, monkey
             assert "disk is full" in caplog.text
             assert "cannot use its roll-ups" in store.condition().notes()[0]
         assert_rolled_up(store, stored)
+
+
+@pytest.mark.parametrize("error", [ShortOfMemoryError("short"), OverflowError("odd")])
+def test_a_segment_that_cannot_be_rolled_up_holds_up_no_other(data, monkeypatch, error):
+    def choosy_extract(sequences):
+        if refused in sequences:
+            raise error
+        return extract(sequences)
+
+    with Store(data) as store:
+        stored = upload(store, [record(1)])
+        odd, refused = upload(store, [record(2, host="ce2")]), store.archive.newest()
+        stored += upload(store, [record(3)]) + upload(store, [record(4)])
+        extract = store.index.extract
+        with monkeypatch.context() as patch:
+            patch.setattr(store.index, "extract", choosy_extract)
+            assert_rolled_up(store, stored)
+        assert store.condition().left_out == {"ce2": 1}
+        monkeypatch.setattr(follower, "RETRY_SECONDS", 0)
+        store.start()
+        wait_for(lambda: not store.condition().notes())
+        assert_rolled_up(store, stored + odd)
 
 
 def test_they_forget_what_a_restored_archive_lacks(data, tmp_path):
