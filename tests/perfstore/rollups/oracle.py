@@ -1,7 +1,7 @@
 """What the roll-ups must answer, worked out plainly from records."""
 
 from datetime import timedelta
-from unittest.mock import patch
+from unittest.mock import ANY, patch
 
 import pytest
 
@@ -47,14 +47,11 @@ def assert_same(rows, expected, percentiles=True):
     """Percentiles may be 2 % off, and sums may be rounded differently. The rest is exact."""
     assert [list(row) for row in rows] == [list(row) for row in expected]
     slack = {"p50": 0.02, "p95": 0.02, "p99": 0.02, "sum": 1e-9, "mean": 1e-9}
-    if not percentiles:
-        rows = [row | dict.fromkeys(("p50", "p95", "p99")) for row in rows]
-        expected = [row | dict.fromkeys(("p50", "p95", "p99")) for row in expected]
     for row, wanted in zip(rows, expected):
         assert row == {
             name: pytest.approx(figure, rel=slack[name]) if name in slack else figure
             for name, figure in wanted.items()
-        }, (row, wanted)
+        } | dict.fromkeys(() if percentiles else ("p50", "p95", "p99"), ANY), (row, wanted)
 
 
 def assert_answers(store, records, selection, by, step=None, percentiles=True):
