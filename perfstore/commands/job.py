@@ -27,7 +27,6 @@ from perfstore.jobs.waterfall import Bar, bars
 if TYPE_CHECKING:
     from perfstore.store import Store
 
-_NAME_WIDTH = 29
 #: The columns that a line needs beside its name and its bar.
 _OTHER_WIDTH = 34
 _MIN_BAR, _MAX_BAR = 16, 60
@@ -52,7 +51,8 @@ def command(source: Source, id: str, host: str | None, timezone: str | None, for
     """
     zone, jobs = find_zone(timezone), _ask(source, id, host)
     if not jobs:
-        raise PerflogError(f"no job that you may see has the id {id[:200]}. {sentences.NOT_FOUND}")
+        wanted = id[:200] + (f" on the host {host[:255]}" if host else "")
+        raise PerflogError(f"no job that you may see has the id {wanted}. {sentences.NOT_FOUND}")
     if format != "table":
         print_lines(row_lines(jobs, format))
     else:
@@ -99,23 +99,25 @@ def _job(job: Row, zone: tzinfo) -> Iterator[str]:
     yield _heading(job)
     yield from sentences.summary(job, zone)
     if job["stages"]:
-        room = shutil.get_terminal_size((100, 24)).columns - _NAME_WIDTH - _OTHER_WIDTH
+        lines = [(bar.name if bar.stage else f"  {bar.name}", bar) for bar in bars(job)]
+        widest = max(len(name) for name, bar in lines if bar.seconds is not None)
+        room = shutil.get_terminal_size((100, 24)).columns - widest - _OTHER_WIDTH
+        width = min(max(room, _MIN_BAR), _MAX_BAR)
         yield from ("", f"From {moment(parse_time(job['start']), zone)}:")
-        yield from (_bar(bar, min(max(room, _MIN_BAR), _MAX_BAR)) for bar in bars(job))
+        yield from (name.ljust(widest) + _bar(bar, width) for name, bar in lines)
     if counters := (job["progress"] or {}).get("counters"):
         yield from ("", "Last counters:")
         yield from (f"  {key} = {value:.15g}" for key, value in counters.items())
 
 
 def _bar(bar: Bar, width: int) -> str:
-    name = bar.name if bar.stage else f"  {bar.name}"
     if bar.seconds is None:
-        return name
+        return ""
     start = min(int(bar.offset * width), width - 1)
     length = min(max(1, round(bar.width * width)), width - start)
     marks = "█░·" if sys.stdout.encoding.lower() == "utf-8" else "#=-"
     mark = marks[0 if bar.is_longest else 1 if bar.stage else 2]
-    line = f"{name:{_NAME_WIDTH}} |{' ' * start + mark * length:{width}}|"
+    line = f" |{' ' * start + mark * length:{width}}|"
     line += f" {readable(bar.seconds, 's'):>9}"
     if bar.stage and not bar.stage["ended"]:
         line += " so far"

@@ -12,6 +12,7 @@ import numpy as np
 from perflog.internal.query.filter import Not
 from perfstore.dashboard.charts import STEPS, Chart, Line, chart, line, means, rates
 from perfstore.findings.scope import Scope, is_
+from perfstore.jobs.answer import whole_seconds
 from perfstore.jobs.sentences import STAGES
 from perfstore.rollups import Curve
 
@@ -33,7 +34,9 @@ def jobs(host: Scope) -> dict[str, Any] | None:
     whole = sum(max(0, row["sum"]) for row in stages) or 1
     ends = timed.where(is_("metric", "jobturnaround"))
     return {
-        "stages": [{**row, "share": max(0, row["sum"]) / whole} for row in stages],
+        "stages": [
+            {**row, **whole_seconds(row), "share": max(0, row["sum"]) / whole} for row in stages
+        ],
         "ended": next(iter(ends.rollup()), None),
         "slowest": ends.slowest(_SLOWEST),
     }

@@ -33,6 +33,16 @@ def still_for(job: Job) -> float | None:
     return next((record.value for record in reversed(job.named("jobstall"))), None)
 
 
+def error_of(job: Job) -> str | None:
+    """Why the sampler could not read the job's progress, unless it has read some since."""
+    for record in reversed(job.named("jobprogress", "jobblob", "joberror")):
+        if record.metric == "jobprogress":
+            break
+        if record.params.get("kind") == "progress":
+            return record.params.get("error") or record.params.get("reason")
+    return None
+
+
 def counters(job: Job) -> dict[str, list[Record]]:
     """Each counter's samples, by its key."""
     found = defaultdict(list)
@@ -49,7 +59,10 @@ def last_snapshot(job: Job, metric: str) -> list[Record]:
 
 def stalled_jobs(period: Scope) -> dict[str, list[Record]]:
     """For each host, the last sample of each job that was stalled when the period ended."""
-    recent = replace(period, since=min(period.until, datetime.now(UTC)) - RUNNING)
+    now = datetime.now(UTC)
+    if period.since > now:
+        return {}
+    recent = replace(period, since=min(period.until, now) - RUNNING)
     hosts: dict[str, dict[object, Record]] = defaultdict(dict)
     samples = recent.where(is_("system", "jobmon"), is_("metric", "jobstall", "jobfinished"))
     for record in samples.records():

@@ -58,7 +58,7 @@ class Found:
 def search(store: Queryable, text: str, host: str | None = None, uid: str | None = None) -> Found:
     """The jobs that `text` names. `host` and `uid` choose among them; a `uid` of `-` is ARC's."""
     wanted = parse_id(text)
-    hosts = (host.lower(),) if host else None
+    hosts = (host.lower().removesuffix("."),) if host else None
     terms = [is_("jobid", *wanted.ids), is_("localid", *wanted.ids)]
     if cluster := cluster_of(wanted.ids[-1]):
         terms.append(_spellings_of(cluster, wanted.ids[-1]))

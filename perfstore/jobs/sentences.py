@@ -27,19 +27,28 @@ NOT_FOUND = (
     "every 15 minutes, and ARC records a job's batch id only once the job has ended."
 )
 
+_NO_STAGES = (
+    "Could not tell where its time went, because no stage of it is recorded.",
+    "Stages come from A-REX's own perflog, and from its accounting once the job has ended.",
+)
+_OPENINGS = {"failed": "It failed after", "cancelled": "It was cancelled, and ended after"}
+_IN_THE_BATCH_SYSTEM = {"queue", "run", "notice", "batch"}
 _TRANSFERS = {"download": "downloaded", "cache": "from the cache", "upload": "uploaded"}
 _MAX_NAME = 80
+_MAX_ERROR = 300
 
 
 def longest_stage(job: Row) -> Row | None:
-    return max(job["stages"], key=lambda stage: stage["seconds"], default=None)
+    """`None` if no stage took any time."""
+    timed = (stage for stage in job["stages"] if stage["seconds"] > 0)
+    return max(timed, key=lambda stage: stage["seconds"], default=None)
 
 
 def summary(job: Row, zone: tzinfo) -> list[str]:
     """Where the job's time went. The first sentence is the answer."""
     stages, stall = list(_of_stages(job, zone)), list(_of_progress(job, zone))
     sentences = stall + stages if job["state"] == "stalled" else stages + stall
-    return sentences or ["Could not tell where its time went, because no stage of it is recorded."]
+    return sentences or list(_NO_STAGES)
 
 
 def doing(stage: Row) -> str:
@@ -67,26 +76,50 @@ def transfer(moved: Row) -> str:
 
 
 def _of_stages(job: Row, zone: tzinfo) -> Iterator[str]:
-    longest = longest_stage(job)
-    if longest is None:
+    if not job["stages"]:
         return
-    last, took = job["stages"][-1], _time(job["seconds"])
-    if not last["ended"]:
-        opening = f"It has taken {took} so far"
+    longest, last = longest_stage(job), job["stages"][-1]
+    took = _time(job["seconds"]) if job["seconds"] > 0 else "less than a second"
+    if last["ended"]:
+        opening = f"{_OPENINGS.get(job['state'], 'It took')} {took}"
     else:
-        opening = f"It failed after {took}" if job["state"] == "failed" else f"It took {took}"
-    share = longest["seconds"] / job["seconds"] if job["seconds"] > 0 else 1
-    spent = f"{_time(longest['seconds'])} ({min(share, 1) * 100:.0f} %)"
-    yield f"{opening}, and spent {spent} of that {doing(longest)}."
+        opening = f"It has taken {took} so far"
+    if longest:
+        share = longest["seconds"] / max(job["seconds"], longest["seconds"])
+        opening += f", and spent {_time(longest['seconds'])} ({share * 100:.0f} %) of that"
+    yield f"{opening} {doing(longest)}." if longest else f"{opening}."
     if not last["ended"]:
         end = moment(parse_time(job["end"]), zone)
         yield f"It was still {doing(last)} at {end}, where its host's records end."
+    yield from _failures(job["stages"])
     for stage in filter(is_unusual, job["stages"]):
-        usual = _time(stage["usual"]["p50"])
-        yield f"It spent unusually long {doing(stage)}: {_time(stage['seconds'])}, against {usual}."
-        call = max(stage["calls"], key=lambda call: call["seconds"], default=None)
-        if call and call["seconds"] > stage["seconds"] / 2:
+        spent, usual = _time(stage["seconds"]), _time(stage["usual"]["p50"])
+        yield f"It spent unusually long {doing(stage)}: {spent}, where {usual} is usual."
+        # A timing such as jobsubmissiontiming holds its command, which is the better answer.
+        calls = [call for call in stage["calls"] if call["seconds"] > stage["seconds"] / 2]
+        if calls:
+            call = max(calls, key=lambda call: ("command" in call["params"], call["seconds"]))
             yield f"{call_name(call)} took {_time(call['seconds'])} of that."
+
+
+def _failures(stages: list[Row]) -> Iterator[str]:
+    """Outside submission, some calls fail for every job, as HTCondor's condor_config_val does."""
+    names = {stage["stage"] for stage in stages}
+    if (
+        stages[-1]["stage"] == "stageout"
+        and "accepted" in names
+        and not names & _IN_THE_BATCH_SYSTEM
+    ):
+        yield "It never reached the batch system."
+    for stage in stages:
+        failed = [call for call in stage["calls"] if "exit" in call["params"]]
+        if failed and stage["stage"] == "submit":
+            count = stage["failed_calls"]
+            calls = f"{count:,} call{'s' * (count != 1)}"
+            yield f"{calls} failed while it was being submitted: {call_name(failed[-1])}."
+        for moved in stage["transfers"]:
+            if moved["kind"] == "failed":
+                yield f"{transfer(moved)} while it was {doing(stage)}."
 
 
 def _of_progress(job: Row, zone: tzinfo) -> Iterator[str]:
@@ -94,6 +127,8 @@ def _of_progress(job: Row, zone: tzinfo) -> Iterator[str]:
         return
     sampled = moment(parse_time(job["progress"]["sampled"]), zone)
     still = job["progress"]["still_for"]
+    if error := job["progress"]["error"]:
+        yield f"Its progress file could not be read: {error[:_MAX_ERROR]}."
     if job["state"] == "stalled":
         yield f"It has stalled: no progress for {_time(still)}, as sampled at {sampled}."
     elif job["state"] == "unknown":
@@ -102,7 +137,7 @@ def _of_progress(job: Row, zone: tzinfo) -> Iterator[str]:
     elif job["state"] != "running":
         yield f"It has finished, and its last sample was taken at {sampled}."
     elif still is None:
-        yield f"It is running, and had reported no progress when it was sampled at {sampled}."
+        yield f"It is running, with no progress known when it was sampled at {sampled}."
     else:
         yield f"It is running, and made progress {_time(still)} before its sample at {sampled}."
 

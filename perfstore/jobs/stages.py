@@ -35,7 +35,7 @@ class Stage:
     #: Whether the job was still in it at `end`.
     is_open: bool = False
     calls: list[Record] = field(default_factory=list)
-    #: The `stagedfiles` and `stagedbytes` records.
+    #: The `stagedfiles`, `stagedbytes` and `transferfailed` records.
     transfers: list[Record] = field(default_factory=list)
 
     @property
@@ -58,6 +58,10 @@ def stages_of(job: Job, known_until: datetime) -> list[Stage]:
         if record.metric in ("stagedfiles", "stagedbytes"):
             name = "stageout" if record.params.get("kind") == "upload" else "stagein"
             _nearest(stages, record.time, name).transfers.append(record)
+        elif record.metric == "transferfailed" and "dtr" not in record.params:
+            # It is stamped at the job's end. A job that lacks an input is never submitted.
+            name = "stageout" if any(stage.name == "submit" for stage in stages) else "stagein"
+            _nearest(stages, record.time, name).transfers.append(record)
         elif _is_call(record):
             submits = record.metric in _SUBMISSION or (record.subsystem or "").startswith("submit")
             middle = record.time - timedelta(seconds=record.value / 2)
@@ -67,6 +71,14 @@ def stages_of(job: Job, known_until: datetime) -> list[Stage]:
 
 def has_ended(job: Job) -> bool:
     return any(new in _ENDS for _, new in _state_changes(job))
+
+
+def was_cancelled(job: Job) -> bool:
+    """ARC's accounting calls such a job failed. Only a job in the batch system leaves a sign."""
+    return any(
+        record.metric.endswith("-CANCELING") or (record.subsystem or "").startswith("cancel-")
+        for record in job.records
+    )
 
 
 def _is_timing(record: Record) -> bool:

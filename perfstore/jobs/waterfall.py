@@ -33,9 +33,10 @@ def bars(job: Row) -> Iterator[Bar]:
 
     for stage in job["stages"]:
         yield placed(stage["stage"], stage)._replace(stage=stage, is_longest=stage is longest)
-        yield from (Bar(sentences.transfer(moved)) for moved in stage["transfers"])
+        for moved in stage["transfers"]:
+            yield Bar(sentences.transfer(moved), has_failed=moved["kind"] == "failed")
         for call in stage["calls"]:
             failed = "exit" in call["params"]
             yield placed(sentences.call_name(call), call)._replace(has_failed=failed)
-        if stage["shorter_calls"]:
-            yield Bar(f"and {stage['shorter_calls']:,} shorter calls")
+        if more := stage["more_calls"]:
+            yield Bar(f"and {more:,} more call{'s' * (more != 1)}")

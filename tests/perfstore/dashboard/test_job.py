@@ -17,7 +17,7 @@ def test_the_waterfall_has_each_stage_with_its_calls_and_what_is_usual(scene):
     html = page(scene, "/job", id=UNNOTICED_JOB)
     assert answer(html).startswith(
         "It took 1.26 h, and spent 41 min (54 %) of that waiting for ARC to notice its end. "
-        "It spent unusually long waiting for ARC to notice its end: 41 min, against 4"
+        "It spent unusually long waiting for ARC to notice its end: 41 min, where 4"
     )
     assert answer(html).endswith("sacct -j -o -P (exit 1) took 39 min of that.")
     lines = rows(html, "waterfall")[1:]
@@ -26,7 +26,7 @@ def test_the_waterfall_has_each_stage_with_its_calls_and_what_is_usual(scene):
         *("notice", "sacct", "scontrol", "finishedjobprocessingtiming", "stageout", "2"),
     ]
     assert lines[2] == "3 files downloaded, 7.82 GiB"
-    assert re.search(r"longest 41 min usually 4\d(\.\d)? s$", lines[9])
+    assert re.search(r"longest 41 min usually 4\d s$", lines[9])
     assert lines[10] == "sacct -j -o -P (exit 1) 39 min"
 
 
