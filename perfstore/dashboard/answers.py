@@ -21,6 +21,11 @@ _STANDS_OUT = 2
 _MIN_RECORDS = 10
 _MAX_NAMED = 3
 _MAX_NAME = 80
+#: What the detector leaves out of a metric, because it is the jobs' own time.
+_UNJUDGED = {
+    "jobturnaround": "Could not tell whether jobturnaround slowed: it holds the jobs' own time.",
+    "jobstage": "The stages queue, run and batch are not judged: they hold the jobs' own time.",
+}
 
 
 class Answer(NamedTuple):
@@ -57,6 +62,8 @@ def of_fleet(verdicts: Sequence[Verdict]) -> Answer:
         needs = (
             f"{len(troubled):,} of {some(len(verdicts), 'host')} need{'s' * (len(troubled) == 1)}"
         )
+        if len(verdicts) == 1:
+            needs, listed = f"{verdicts[0].host} needs", next(iter(kinds))
         healthy = [f"{some(well, 'host')} {'is' if well == 1 else 'are'} well."] if well else []
         others = " ".join([*healthy, *rest])
         return Answer(
@@ -84,6 +91,8 @@ def of_host(verdict: Verdict, zone: tzinfo) -> Answer:
     sentences = [sentence(describe(first.worst, zone))]
     if first.leads:
         sentences.append(f"Likeliest lead: {describe_lead(first.leads[0])}.")
+    if began := len(first.findings) - 1:
+        sentences.append(f"{some(began, 'more finding')} began with it.")
     sentences += [f"Also, {describe(other.worst, zone)}" for other in others[:_MAX_NAMED]]
     return Answer(tone_of(first.worst), sentences)
 
@@ -92,16 +101,27 @@ def of_metric(rows: list[Row], verdicts: Sequence[Verdict], ours: str, zone: tzi
     """`rows` are the versions' and the hosts'. `ours` is the host that the reader came from."""
     hit = [verdict for verdict in verdicts if verdict.state == "slowed"]
     hit.sort(key=lambda verdict: verdict.host != ours)
+    metric = rows[0]["metric"]
     sentences = [
-        *_changes(rows[0]["metric"][:_MAX_NAME], verdicts, hit),
+        *_changes(metric[:_MAX_NAME], verdicts, hit),
+        *(_of_ours(each) for each in verdicts if hit and each.host == ours and each not in hit),
         *(f"On {each.host}, {describe(each.findings[0], zone)}" for each in hit[:_MAX_NAMED]),
-        _of_hosts([row for row in rows if row["host"]], ours),
-        *_of_versions([row for row in rows if not row["host"]]),
+        *filter(None, [_UNJUDGED.get(metric)]),
     ]
+    if metric != "transferfailed" or not sentences:  # Its records are each 1, on every host.
+        sentences.append(_of_hosts([row for row in rows if row["host"]], ours))
+        sentences += _of_versions([row for row in rows if not row["host"]])
     return Answer(tone_of(hit[0].findings[0]) if hit else "plain", sentences)
 
 
+def _of_ours(verdict: Verdict) -> str:
+    if verdict.state == "well":
+        return f"It has none on {verdict.host}."
+    return f"Could not tell for {verdict.host}, because {verdict.reason or 'it is silent'}."
+
+
 def _changes(metric: str, verdicts: Sequence[Verdict], hit: list[Verdict]) -> Iterator[str]:
+    worsened = "rose" if metric == "transferfailed" else "slowed"
     judged = len(hit) + sum(verdict.state == "well" for verdict in verdicts)
     unjudged = f" Could not tell for {len(verdicts) - judged:,} more." * (judged < len(verdicts))
     if hit:
@@ -113,10 +133,10 @@ def _changes(metric: str, verdicts: Sequence[Verdict], hit: list[Verdict]) -> It
         share = f"{len(hit):,} of {some(judged, 'host')}"
         yield f"{opening}{metric} has a finding on {share}.{unjudged}"
     elif judged:
-        yield f"{metric} slowed on no host, of the {judged:,} judged.{unjudged}"
+        yield f"{metric} {worsened} on no host, of the {judged:,} judged.{unjudged}"
     elif verdicts:
         reason = verdicts[0].reason or "it is silent"
-        yield f"Could not tell whether {metric} slowed. For {verdicts[0].host}, {reason}."
+        yield f"Could not tell whether {metric} {worsened}. For {verdicts[0].host}, {reason}."
 
 
 def _of_hosts(rows: list[Row], ours: str) -> str:

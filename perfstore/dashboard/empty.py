@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from perflog.internal.query.filter import comparisons
 from perflog.internal.query.slips import nearest, period_slips, why_empty
+from perflog.internal.records.metrics import find_metric
+from perflog.internal.records.record import parse_time
 from perflog.internal.records.units import Quantity, readable
 from perfstore.dashboard.answers import sentence
 from perfstore.dashboard.question import Question
 from perfstore.findings.scope import Scope
+from perfstore.findings.sentences import moment
+from perfstore.rollups import HOLDING
 
-#: The fields whose values can be listed cheaply, to find a misspelt one.
+#: The fields whose values can be listed cheaply, to find a misspelt one. So can `HOLDING`'s.
 _LISTED = ("host", "metric", "system", "version")
 _MAX_NAME = 80
 
@@ -39,20 +44,32 @@ def why_nothing(question: Question, unfiltered: Scope, noun: str) -> list[str]:
 
 
 def _unknown_values(question: Question, unfiltered: Scope, noun: str) -> Iterator[str]:
-    asked = {
-        (term.name, term.operand)
-        for term in (comparisons(question.where) if question.where else ())
-        if term.name in _LISTED and not term.is_param and term.operator == "="
-        if isinstance(term.operand, str)
-    }
-    for name in sorted({name for name, _ in asked}):
+    asked: dict[str, set[str]] = defaultdict(set)
+    for term in comparisons(question.where) if question.where else ():
+        is_listed = term.name in (HOLDING if term.is_param else _LISTED)
+        if is_listed and term.operator == "=" and isinstance(term.operand, str):
+            asked[term.name].add(term.operand)
+    for name in sorted(asked):
         known = {row[name] for row in unfiltered.rollup(name) if row[name]}
-        for value in sorted(
-            value for field, value in asked if field == name and value not in known
-        ):
-            meant = closest(value, known)
-            guess = f": did you mean {meant[:_MAX_NAME]}?" if meant else ""
-            yield f"no {noun} has the {name} {value[:_MAX_NAME]}{guess}"
+        for value in sorted(asked[name] - known):
+            remark = _remark(question, name, value, known)
+            yield f"no {noun} here has the {name} {value[:_MAX_NAME]}{remark}"
+
+
+def _remark(question: Question, name: str, value: str, known: Collection[str]) -> str:
+    """A name that is right, but has no such records, must not be called a misspelling."""
+    if name == "host":
+        known = lasts = {host["host"]: host["last_record"] for host in question.store.hosts()}
+        if value in lasts:
+            last = lasts[value] and parse_time(lasts[value])
+            is_earlier = last and last < question.period.since
+            return (
+                f", whose last record is from {moment(last, question.zone)}" if is_earlier else ""
+            )
+    elif name == "metric" and (row := find_metric(value)) and row.name == value:
+        return ", which is a sample and no timing" if row.system == "sysinfo" else ""
+    meant = closest(value, known)
+    return f": did you mean {meant[:_MAX_NAME]}?" if meant else ""
 
 
 def _tests_the_value(question: Question) -> bool:

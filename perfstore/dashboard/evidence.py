@@ -29,7 +29,7 @@ def shown(question: Question, incident: Incident, upgrades: list[dict[str, Any]]
     led = next((finding for finding in findings if finding.moved_with), None)
     charts = [_of_finding(question, finding, period, upgrades) for finding in findings]
     if charts:
-        charts[0]["note"] = ""  # The incident's heading says it.
+        charts[0]["note"] = ""  # The incident's heading, or the page's answer, says it.
     return {
         "incident": incident,
         "main": [*charts[:1], *(_of_leads(led, period, charts[0]["marks"]) if led else ())],

@@ -36,6 +36,7 @@ def page(question: Question) -> dict[str, Any]:
     work = period.where(WORK, question.where)
     timings = nlargest(_MAX_TIMINGS + 1, work.rollup("system", "metric"), key=itemgetter("sum"))
     jobs = workload.jobs(period.where(question.where))
+    stages = period.where(is_("metric", "jobstage"))
     last = known[name]["last_record"] and parse_time(known[name]["last_record"])
     answer = of_host(verdict, question.zone)
     if question.where and not period.where(TIMINGS, question.where).rollup():
@@ -53,7 +54,9 @@ def page(question: Question) -> dict[str, Any]:
             evidence.shown(question, incident, upgrades)
             for incident in verdict.incidents[:_MAX_INCIDENTS]
         ],
+        "is_sampled": bool(verdict.findings and period.where(is_("system", "sysinfo")).rollup()),
         "jobs": jobs,
+        "has_stages": bool(jobs or (question.where and stages.rollup())),
         "timing_charts": _charts(question, name, work, timings[:_MAX_CHARTS], upgrades),
         "timings": timings[:_MAX_TIMINGS],
         "more_timings": len(timings) > _MAX_TIMINGS,

@@ -6,14 +6,17 @@ from typing import Any
 from urllib.parse import urlencode
 
 from perflog.internal.errors import UsageError
+from perflog.internal.query.slips import why_empty
 from perflog.internal.records.metrics import SAMPLED
+from perfstore.dashboard.answers import sentence
 from perfstore.dashboard.empty import closest
 from perfstore.dashboard.question import Question
 
-#: Slow calls. Samples, job stalls and job stages are long by nature, and would push those out.
+#: Slow calls. Samples, stalls, stages and transfers are long by nature, and would push those out.
 _SLOW_CALLS = (
     "value > 1s and system != sysinfo and system != jobmon "
-    "and metric != jobstage and metric != jobturnaround"
+    "and metric != jobstage and metric != jobturnaround "
+    "and metric != transfertime and metric != schedulertime"
 )
 
 
@@ -36,6 +39,7 @@ def page(question: Question) -> dict[str, Any]:
     return {
         "asked": asked,
         "is_default": asked["where"] == _SLOW_CALLS,
+        "guesses": " ".join(map(sentence, why_empty(asked["where"]) if question.where else ())),
         "metrics": sorted(SAMPLED),
         "seconds": seconds,
         "updates": f"/live/updates?{urlencode(wanted)}",

@@ -47,7 +47,7 @@ def page(question: Question) -> dict[str, Any]:
     records = records.where(is_("system", system), is_("unit", unit))
     rows = side_by_side(name, records.rollup("host", "version"))
     versions, hosts = ([row for row in rows if bool(row["host"]) is kept] for kept in (False, True))
-    verdicts = _verdicts(question, sorted({row["host"] for row in hosts}), system, name, unit)
+    verdicts = _verdicts(question, {row["host"] for row in hosts}, system, name, unit)
     parameters = [
         key
         for key in HOLDING
@@ -78,19 +78,30 @@ def _kinds(series: list[Row]) -> list[tuple[str, str]]:
 
 
 def _verdicts(
-    question: Question, hosts: list[str], system: str, metric: str, unit: str
+    question: Question, hosts: set[str], system: str, metric: str, unit: str
 ) -> dict[str, Verdict]:
-    """The verdict on each host, with only this metric's findings. A sample is not judged."""
-    if not (unit == "s" and system not in ("sysinfo", "jobmon")) and metric != "transferfailed":
+    """The verdicts with only this metric's findings, for `hosts` and those on which it stopped."""
+    if metric != "transferfailed" and not _is_judged(system, metric, unit):
         return {}
+    # Failed transfers are held against those that completed.
+    timing = "transfertime" if metric == "transferfailed" else metric
+    allowed = [host["host"] for host in question.store.hosts() if question.allows(host["host"])]
     verdicts = {}
-    for verdict in question.report(hosts).verdicts:
+    for verdict in question.report(allowed).verdicts:
         own = [each for each in verdict.findings if (each.system, each.metric) == (system, metric)]
+        if not own and verdict.host not in hosts:
+            continue
         own += [each for each in verdict.findings if each.kind == "silent" and each.lasting]
-        is_unjudged = metric in (each.partition(" (")[0] for each in verdict.unjudged)
-        reason = verdict.reason or ("it has too few records" if is_unjudged and not own else None)
+        judged = timing in verdict.judged_metrics and f"{system} {timing}" not in verdict.unjudged
+        reason = verdict.reason or (None if judged or own else "it has too few records")
         verdicts[verdict.host] = replace(verdict, findings=tuple(own), reason=reason)
     return verdicts
+
+
+def _is_judged(system: str, metric: str, unit: str) -> bool:
+    if system == "sysinfo":
+        return metric == "probetiming"
+    return unit == "s" and system != "jobmon" and metric != "jobturnaround"
 
 
 def _by_host(

@@ -8,13 +8,13 @@ from functools import cached_property
 from urllib.parse import urlencode
 
 from perflog.internal.errors import UsageError
-from perflog.internal.query.filter import Filter, parse_filter
+from perflog.internal.query.filter import Filter, comparisons, parse_filter
 from perflog.internal.times import find_zone, parse_when
 from perfstore.findings import Report
-from perfstore.findings.scope import Scope
+from perfstore.findings.scope import PARTIAL, YEARS, Scope, of_whole_timings
 from perfstore.http.view import View
 from perfstore.index import Selection
-from perfstore.rollups.question import NOTHING, given
+from perfstore.rollups.question import EVERYTHING, NOTHING, given
 
 #: What every link hands on to the next page.
 CARRIED = ("since", "until", "where", "tz")
@@ -42,9 +42,12 @@ class Question:
     def time(self, name: str) -> datetime | None:
         zone = self.zone
         try:
-            return parse_when(self.text(name), zone, self.now) if self.text(name) else None
+            time = parse_when(self.text(name), zone, self.now) if self.text(name) else None
         except UsageError as error:
             raise UsageError(f"{name}: {error}") from None
+        if time and time.year not in YEARS:
+            raise UsageError(f"{name}: a time must lie between {YEARS[0]} and {YEARS[-1]}")
+        return time
 
     @cached_property
     def now(self) -> datetime:
@@ -53,6 +56,11 @@ class Question:
     @cached_property
     def zone(self) -> tzinfo:
         return find_zone(self.text("tz") or "UTC")
+
+    @property
+    def browsers_zone(self) -> str:
+        """The zone as a browser spells it: a name, `UTC` or `+01:00`."""
+        return str(self.zone).removeprefix("UTC") or "UTC"
 
     @cached_property
     def where(self) -> Filter | None:
@@ -68,13 +76,37 @@ class Question:
         return self.period.until >= self.now
 
     def allows(self, host: str) -> bool:
-        """Whether the filter can match any record of this host."""
-        return self.where is None or given(self.where, host=host) != NOTHING
+        """Whether the filter can match any record that this host has in the period."""
+        if self.where is None:
+            return True
+        versions = self._versions_in_the_period.get(host) or [None]
+        return any(given(self.where, host=host, version=each) != NOTHING for each in versions)
+
+    @cached_property
+    def _versions_in_the_period(self) -> dict[str, list[str | None]]:
+        since, until = self.period.since, self.period.until
+        found: dict[str, list[str | None]] = {}
+        for host, history in self.store.versions().items():
+            # A host's first known version goes back for ever.
+            first = max(0, sum(each.since <= since for each in history) - 1)
+            later = (each.name for each in history[first + 1 :] if each.since < until)
+            found[host] = [history[first].name, *later]
+        return found
+
+    @property
+    def unheeded(self) -> list[str]:
+        """The fields that the filter tests, but that narrow no finding."""
+        tested = {term.name for term in comparisons(self.where or EVERYTHING) if not term.is_param}
+        return [name for name in PARTIAL if name in tested]
 
     def report(self, hosts: list[str] | None = None, host: str | None = None) -> Report:
         """The findings on some hosts, or on one."""
         until = None if self.period.until == self.now else self.period.until
-        return self.store.report(Selection(self.where, self.period.since, until, hosts), host)
+        where = of_whole_timings(self.where or EVERYTHING)
+        selection = Selection(
+            None if where == EVERYTHING else where, self.period.since, until, hosts
+        )
+        return self.store.report(selection, host)
 
     def link(self, path: str, **params: str | None) -> str:
         """A link to another page, for the same period and filter unless `params` says otherwise."""

@@ -18,6 +18,7 @@ from perflog.internal.records.units import Quantity
 from perflog.internal.times import EPOCH
 from perfstore.index import Selection
 from perfstore.rollups import Curve
+from perfstore.rollups.question import EVERYTHING, NOTHING, given
 
 #: Figures are clamped to this, so that adding a few of them up cannot overflow.
 MAX_FIGURE = 1e300
@@ -29,7 +30,7 @@ _CELLS = (
     (timedelta(hours=3), timedelta(minutes=5)),
 )
 _STEPS_TO_SEARCH = 200
-_YEARS = range(1970, 3000)
+YEARS = range(1970, 3000)
 _STEPS = [
     *(timedelta(seconds=n) for n in (1, 5, 15, 30)),
     *(timedelta(minutes=n) for n in (1, 2, 5, 10, 15, 30)),
@@ -44,6 +45,25 @@ def is_(name: str, *values: str) -> Filter:
 
 def during(since: datetime, until: datetime) -> Filter:
     return And((Comparison("time", False, ">=", since), Comparison("time", False, "<", until)))
+
+
+#: A test of one of these fields keeps a part of a timing's records.
+PARTIAL = ("value", "time", "version")
+
+
+def of_whole_timings(where: Filter, outcome: bool = True) -> Filter:
+    """The filter with each test of a `PARTIAL` field taken as met.
+
+    A part cannot show whether a timing slowed. Under `value < 1s` a slowed timing seems to stop,
+    and under `version = X` so does every timing of a host that was upgraded.
+    """
+    if isinstance(where, Comparison):
+        if where.is_param or where.name not in PARTIAL:
+            return where
+        return EVERYTHING if outcome else NOTHING
+    if isinstance(where, Not):
+        return given(Not(of_whole_timings(where.term, not outcome)))
+    return given(type(where)(tuple(of_whole_timings(term, outcome) for term in where.terms)))
 
 
 #: The records that say how long a host's work took: not the sampler's own time, nor job stalls.
@@ -83,8 +103,8 @@ class Scope:
     def of(cls, store: Queryable, since: datetime | None, until: datetime | None) -> Scope:
         """By default the period ends now, and is a day long."""
         until = until or datetime.now(UTC)
-        if any(time.year not in _YEARS for time in (since or until, until)):
-            raise UsageError(f"the period must lie between {_YEARS[0]} and {_YEARS[-1]}")
+        if any(time.year not in YEARS for time in (since or until, until)):
+            raise UsageError(f"the period must lie between {YEARS[0]} and {YEARS[-1]}")
         if since is not None and since >= until:
             raise UsageError("the period is empty: since must be before until")
         return cls(store, since or until - _DEFAULT_LENGTH, until)

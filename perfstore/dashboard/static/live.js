@@ -72,9 +72,9 @@ function showNodes({ nodes, all_nodes, uptime }) {
   const count = (wanted) => states.filter(([, { status }]) => status === wanted).length;
   const [answering, without, all] = [count("ok"), count("unsupported"), states.length + gone.length];
   if (all) {
-    const rest = without ? `; ${without} have no ${metric} to measure` : "";
-    const tone = troubles.length ? "bad" : answering + without === all ? "good" : "plain";
-    showAnswer(`${answering} of ${all} nodes answer${rest}`, tone, troubles);
+    const rest = without ? `; ${without} ${without === 1 ? "has" : "have"} no ${metric} to measure` : "";
+    const tone = troubles.length ? "bad" : answering && answering + without === all ? "good" : "plain";
+    showAnswer(`${answering} of ${all} ${all === 1 ? "node answers" : "nodes answer"}${rest}`, tone, troubles);
   } else if (all_nodes) {
     showAnswer(`The filter leaves out all of the ${all_nodes} nodes.`, "plain");
   } else if (uptime < RECONNECT_SECONDS) {
@@ -150,9 +150,9 @@ function showRecords({ records, missed }) {
   while (body.rows.length > MAX_RECORDS) body.lastElementChild.remove();
   byId("events").hidden = !body.rows.length;
   byId("quiet").hidden = body.rows.length > 0;
-  setText("quiet", isCaughtUp
-    ? "No record matches yet. A node that runs perforator agent sends one within a second or two; other hosts publish every 15 minutes."
-    : "Reading the stored records.");
+  const why = byId("quiet").dataset.guesses
+    || "A node that runs perforator agent sends one within a second or two; other hosts publish every 15 minutes.";
+  setText("quiet", isCaughtUp ? `No record matches yet. ${why}` : "Reading the stored records.");
   for (const { message } of missed) Object.assign(byId("missed"), { textContent: message, hidden: false });
 }
 

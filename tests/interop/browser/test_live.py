@@ -49,6 +49,7 @@ def test_it_shows_load_and_slow_calls_as_they_happen(store, new_tab, tmp_path):
         host,
         *((ago, "sysinfo", "loadavg", {"period": "1m"}, 77, "count") for ago in range(5, 60, 5)),
     )
+    publish(store, host, (2, "data", "transfertime", {}, 30, "s"))
     publish(store, host, (3, "backends", "earlier", {"jobid": "j1"}, 2, "s"))
     publish(
         store, host, *((1, "jobmon", "jobstall", {"jobid": f"{n}"}, 300, "s") for n in range(250))
@@ -60,7 +61,7 @@ def test_it_shows_load_and_slow_calls_as_they_happen(store, new_tab, tmp_path):
     expect(tab.locator("#events tbody tr")).to_have_count(1)
     tab.locator("#events .metric").select_text()
     with AgentProcess(store, tmp_path / "ce") as agent:
-        expect(tab.locator("#nodes")).to_have_text("1 of 1 nodes answer")
+        expect(tab.locator("#nodes")).to_have_text("1 of 1 node answers")
         expect(tab.locator(".legend > span")).to_have_text(f"{host} 1m")
         agent.write("quick", 0.002)
         agent.write("slow", 3)
@@ -111,6 +112,12 @@ def test_a_frozen_or_restarted_store_shows_within_seconds_and_no_record_is_lost(
     store.start()
     publish(store, "ce.example", (0, "arex", "second", {}, 2, "s"))
     expect(tab.locator("#events .metric")).to_have_text(["second", "first"])
+
+
+def test_a_mistyped_filter_is_named_while_nothing_matches(store, new_tab):
+    tab = new_tab(store)
+    tab.goto("/live?where=sytem = backends&tz=Z")
+    expect(tab.locator("#quiet")).to_contain_text("did you mean system?")
 
 
 def test_many_open_tabs_block_nothing(store, new_tab):

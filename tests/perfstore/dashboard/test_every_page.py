@@ -9,7 +9,7 @@ from perflog.internal.records.line import format_record
 from perflog.internal.records.record import Record
 from perfstore.demo.jobs import UNNOTICED_JOB
 from tests.perfstore.dashboard.pages import answer, links, page, part, rows, text
-from tests.support.scene import CALM, OLD, UPGRADED, publish
+from tests.support.scene import CALM, OLD, SILENT, UPGRADED, publish
 
 PAGES = {
     "/": {},
@@ -82,18 +82,51 @@ def test_a_filter_that_matches_nothing_says_so_and_why(scene, path, where, cause
     assert re.match("No .* matches the filter", found) and cause in found
 
 
+def test_a_name_that_is_right_is_not_called_a_misspelling(scene):
+    def why(path="/", **params):
+        return answer(page(scene, path, **params))
+
+    assert f"{SILENT}, whose last record is from" in why(where=f"host = {SILENT}", since="1h")
+    assert why("/host", name=CALM, where=f"host = {OLD}").endswith(f"has the host {OLD}.")
+    assert "loadavg, which is a sample and no timing." in why(where="metric = loadavg")
+    assert "has the command squeu: did you mean squeue?" in why(where="command = squeu")
+
+
+@pytest.mark.parametrize("where", ["value < 500ms", "not value > 500ms", "value > 500ms"])
+def test_a_filter_on_the_value_neither_hides_a_finding_nor_makes_one(scene, where):
+    html = page(scene, "/host", name="slow8.example", where=where)
+    assert answer(html) == answer(page(scene, "/host", name="slow8.example"))
+    assert "whatever their value" in text(part(html, "unheeded"))
+
+
+def test_a_filter_on_the_version_chooses_the_hosts_that_ran_it_in_the_period(scene):
+    def states(version, **period):
+        html = page(scene, "/", where=f'version = "ARC {version}"', **period)
+        return dict(row.split()[:2] for row in rows(html, "hosts"))
+
+    assert states("7.0.0") == {UPGRADED: "well"}
+    assert states("6.21.0")[UPGRADED] == "well" and OLD not in states("6.21.0")
+    assert UPGRADED not in states("6.21.0", since="6h")
+
+
+@pytest.mark.parametrize(("typed", "spelt"), [("z", "UTC"), ("+05:30", "+05:30"), ("CET", "CET")])
+def test_a_zone_reaches_the_browser_in_a_spelling_that_it_knows(scene, typed, spelt):
+    assert f'data-zone="{spelt}"' in page(scene, "/", tz=typed)
+
+
 def test_a_site_sees_its_own_host_and_no_hint_of_another(scene):
     site = scene.authority.host(OLD)
     assert [row.split()[0] for row in rows(page(scene, "/", caller=site), "hosts")] == [OLD]
     for path, params in (
         ("/", {"where": "host = clam.example"}),
+        ("/", {"where": f"host = {SILENT}", "since": "1h"}),
         ("/host", {"name": "clam.example"}),
         ("/metric", {"name": "SCAN-JOBS"}),
         ("/job", {"id": UNNOTICED_JOB}),
         ("/job", {"id": "4711"}),
     ):
         html = page(scene, path, caller=site, **params)
-        assert CALM not in html and "Live" not in links(html)
+        assert CALM not in html and "whose last record" not in html and "Live" not in links(html)
     for path in ("/live", "/live/updates?metric=loadavg"):
         assert scene.request("GET", path, site).status_code == 403
 
@@ -116,6 +149,8 @@ def test_an_empty_store_says_what_to_do(store):
         ("/host", {}, "needs a host"),
         ("/metric", {"name": "SCAN-JOBS", "by": "unit"}, "name one parameter"),
         ("/job", {"id": "1", "until": "whenever"}, "until:"),
+        ("/job", {"id": "4702", "until": "9999-12-31T23:00Z", "tz": "Asia/Tokyo"}, "2999"),
+        ("/live", {"since": "0001-01-02"}, "1970"),
         ("/job", {"id": "x" * 3000}, "at most 2000 characters"),
         ("/live", {"where": "("}, "position"),
         ("/live", {"metric": "lodavg"}, "did you mean loadavg?"),

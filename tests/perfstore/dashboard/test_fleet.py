@@ -45,3 +45,12 @@ def test_a_job_that_has_finished_is_not_stalled(store):
     assert 'id="stalled"' in page(store, "/")
     publish(store, "node.example", (8, "jobmon", "jobfinished", job, 1, "count"))
     assert 'id="stalled"' not in page(store, "/")
+
+
+def test_a_period_that_has_not_begun_has_no_stalled_job(scene):
+    assert "stalled" not in answer(page(scene, "/", since="tomorrow", until="2999-01-01"))
+
+
+def test_a_site_is_told_of_its_host_by_name(scene):
+    found = answer(page(scene, "/", caller=scene.authority.host("slow8.example")))
+    assert found == "slow8.example needs attention: slowed."

@@ -113,3 +113,22 @@ def test_the_slowest_records_are_those_of_a_plain_sort(scene, since):
     )
     values = sorted((record["value"] for record in stored), reverse=True)
     assert shown == [readable(value, "s") for value in values[:10]]
+
+
+def test_the_answer_is_said_once(scene):
+    assert text(page(scene, "/host", name="slow8.example")).count("times slower since") == 1
+
+
+def test_missing_stages_are_put_down_to_the_filter_only_where_there_are_some(scene):
+    def why(host):
+        return text(part(page(scene, "/host", name=host, where="system = backends"), "stages"))
+
+    assert "The filter leaves out" in why(CALM) and "systemdata" not in why(CALM)
+    assert "An older arc-perflog records none" in why(OLD)
+
+
+def test_a_host_without_samples_is_not_said_to_have_steady_ones(store):
+    took = {ago: (20 if ago < 300 else 1) + ago % 7 / 50 for ago in range(2, 3000, 3)}
+    publish(store, "ce.example", *((ago, "arex", "m", {}, took[ago], "s") for ago in took))
+    found = text(part(page(store, "/host", name="ce.example"), "findings"))
+    assert "the host has no samples" in found and "No host sample moved" not in found

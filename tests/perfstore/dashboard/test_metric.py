@@ -1,7 +1,7 @@
 import re
 
 from tests.perfstore.dashboard.pages import answer, charts, links, page, part, rows, text
-from tests.support.scene import CALM, OLD, SLOW, UPGRADED, publish
+from tests.support.scene import CALM, OLD, SLOW, UPGRADED, YOUNG, publish
 
 
 def test_it_says_which_hosts_changed_and_which_differ(scene):
@@ -66,3 +66,31 @@ def test_an_empty_page_blames_the_name_or_the_period_as_is_true(scene):
     assert "no metric called scan-jobs" in found and "Did you mean SCAN-JOBS" in found
     html = page(scene, "/metric", name="jobprogress", since="1h")
     assert answer(html).startswith("There is no record of this metric in this period.")
+
+
+def test_what_was_not_judged_is_not_said_to_be_well(scene):
+    found = answer(page(scene, "/metric", name="jobturnaround"))
+    assert found.startswith("Could not tell whether jobturnaround slowed")
+    assert "run and batch are not judged" in answer(page(scene, "/metric", name="jobstage"))
+    # Its host is well, but has this timing only once.
+    found = answer(page(scene, "/metric", name="SUBMIT-INLRMS"))
+    assert found.startswith(
+        f"Could not tell whether SUBMIT-INLRMS slowed. For {OLD}, it has too few"
+    )
+
+
+def test_it_says_whether_the_readers_own_host_is_among_the_slowed(scene):
+    assert f"It has none on {CALM}." in answer(page(scene, "/metric", name="SCAN-JOBS", host=CALM))
+    found = answer(page(scene, "/metric", name="SCAN-JOBS", host=YOUNG))
+    assert f"Could not tell for {YOUNG}, because it has too" in found
+
+
+def test_a_host_on_which_it_stopped_before_the_period_still_counts(store):
+    for host, last in (("on.example", 1), ("off.example", 600)):
+        publish(
+            *(store, host),
+            *((ago, "arex", "m", {}, 1, "s") for ago in range(last, 4000, 5)),
+            *((ago, "arex", "other", {}, 1, "s") for ago in range(1, 4000, 5)),
+        )
+    found = answer(page(store, "/metric", name="m", since="2h"))
+    assert found.startswith("It is one host") and "On off.example, m has had no records" in found
