@@ -19,7 +19,7 @@ from perfstore.findings.detector import judge
 from perfstore.findings.judgement import Judgement
 from perfstore.findings.model import Report, Verdict
 from perfstore.findings.reading import is_new, read_history
-from perfstore.findings.scope import Scope
+from perfstore.findings.scope import Scope, of_whole_timings
 from perfstore.index import Selection
 from perfstore.rollups.question import EVERYTHING, NOTHING, given
 from perfstore.store import Store
@@ -91,6 +91,7 @@ class Findings:
     def report(self, selection: Selection, host: str | None = None) -> Report:
         """The verdict on `host`, or on every host that the selection allows."""
         period = Scope.of(self.store, selection.since, selection.until)
+        selection = replace(selection, where=of_whole_timings(selection.where or EVERYTHING))
         hosts = {
             name: each
             for name, each in self._hosts().items()

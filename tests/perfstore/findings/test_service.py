@@ -78,6 +78,14 @@ def test_an_answer_has_every_upload_and_a_past_one_nothing_later(findings):
     assert then.lasting and then.after["count"] <= 6
 
 
+def test_a_filter_on_the_value_neither_stops_nor_hides_a_slowed_timing(findings):
+    log(findings.store, "filtered.example", 48, 3)
+    log(findings.store, "filtered.example", 3, 0, value=2)
+    for where in ("value < 1s", "value > 1s and metric = scan"):
+        found = verdict(findings, "filtered.example", Selection(parse_filter(where))).findings
+        assert [each.kind for each in found] == ["slower"]
+
+
 def test_a_new_host_has_a_finding_within_minutes_but_not_for_a_hiccup(findings):
     log(findings.store, "new.example", 0.8, 0.1, value=0.077, minutes=0.25)
     log(findings.store, "new.example", 0.8, 0, metric="hiccup", minutes=0.25)
