@@ -59,7 +59,8 @@ class Indexer:
         self._unrolled = 0
         #: The segments that `left_out` counts.
         self._lacking: dict[int, int] = {}
-        self._is_checked = False
+        #: Whether the index, and the roll-ups, have been held against the archive on this basis.
+        self._is_compared = self._is_checked = False
         self._closing = threading.Event()
         self._wake = threading.Event()
         self._thread = threading.Thread(target=self._run, name="indexer", daemon=True)
@@ -106,7 +107,7 @@ class Indexer:
         # Uploads do the work themselves when it piles up, so they cannot outrun the roll-ups.
         if self._unrolled > rolling.STEP_RECORDS and self.building is None:
             self._unrolled = 0
-            with suppress(PerflogError, OSError):
+            with suppress(Exception):  # The thread meets the same failure, and logs it.
                 self._catch_up_index(self._patience(), wait=0)
                 self._roll_up(self._patience())
             self._wake.set()
@@ -145,11 +146,9 @@ class Indexer:
         """Inside `current`: the roll-ups once they are level with the index, if that is soon."""
         if self.building is None or not self._thread.is_alive():
             with self._using_rollups():
-                self._check_rollups()
-                if self.building is None:
+                if self._check_rollups():
                     self._roll_up(self._patience())
-        if self.building is None:
-            return self.rollups
+                    return self.rollups
         self._wake.set()
         return None
 
@@ -157,8 +156,7 @@ class Indexer:
         """Bring the index and the roll-ups up to date, however long that takes."""
         self._catch_up_index(progress)
         with self._using_rollups():
-            self._check_rollups()
-            was_building = self.building is not None
+            was_building = not self._check_rollups()
             if was_building:
                 _log.info("building the roll-ups; until then, answers come from the records")
             self._roll_up(progress if was_building else lambda _: self._check_open())
@@ -170,18 +168,18 @@ class Indexer:
         with self._holding(self._reconciling, wait):
             basis = self._index.generation(), self._archive.horizon()
             if basis != self._basis:
-                self._basis, self._done = basis, Reconciled(0, {})
-                self._is_checked = False
+                self._basis, self._is_compared, self._is_checked = basis, False, False
+            done = self._done if self._is_compared else Reconciled(0, {})
             self._queue.flush()
             last, left_out = reconcile(
                 self._archive,
                 self._index,
-                self._done.last,
+                done.last,
                 scratch=self._scratch,
                 skip=self._adding,
                 progress=progress,
             )
-            self._done = Reconciled(last, self._done.left_out | left_out)
+            self._done, self._is_compared = Reconciled(last, done.left_out | left_out), True
             self._count_left_out()
 
     def _retry_left_out(self) -> None:
@@ -198,12 +196,14 @@ class Indexer:
                 hosts[self._archive.uploader(sequence) or "an unknown host"] += records
             self._lacking, self.left_out = lacking, dict(hosts)
 
-    def _check_rollups(self) -> None:
+    def _check_rollups(self) -> bool:
+        """Whether the roll-ups are near enough to the archive to wait for."""
         if not self._is_checked:
             self._roller.check()
             self.crowded = self.rollups.crowded()
             self._is_checked = True
-        self.building = self._roller.share_built()
+        self.building = share = self._roller.share_built()
+        return share is None
 
     def _roll_up(self, progress: Progress | None) -> None:
         last, left_out = self._done

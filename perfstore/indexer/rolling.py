@@ -95,8 +95,10 @@ class Roller:
         with self._extract(counts) as extract:
             if extract:
                 end = end._replace(missing=end.missing - extract.segments)
+                unread = filter(archive.has, counts.keys() - extract.segments)
+                self.refused = self.refused | {sequence: counts[sequence] for sequence in unread}
             if end == start:
-                return None
+                return 0 if counts else None
             horizon, tally = archive.horizon(), archive.tally(end.through)
             # If retention has run meanwhile, the tally belongs to no horizon.
             horizon = horizon if horizon == archive.horizon() else -1

@@ -187,6 +187,17 @@ def test_a_segment_that_cannot_be_rolled_up_holds_up_no_other(data, monkeypatch,
         assert_rolled_up(store, stored + odd)
 
 
+def test_an_index_that_is_cleared_in_mid_step_gives_no_answer_that_seems_whole(data, monkeypatch):
+    with Store(data) as store:
+        upload(store, [record(1)])
+        extract = store.index.extract
+        monkeypatch.setattr(
+            store.index, "extract", lambda some: store.index.clear() or extract(some)
+        )
+        assert store.rollup(ALL, []) == []
+        assert store.condition().left_out == {"ce1": 1}
+
+
 def test_they_forget_what_a_restored_archive_lacks(data, tmp_path):
     stored = filled(data)
     shutil.copytree(data / "archive", tmp_path / "backup")
