@@ -29,7 +29,8 @@ def command(serve: bool, local_ui: int) -> None:
     """Run the whole path on loopback, and print what the store then holds.
 
     It makes a throwaway CA and store, times real work, samples this host, and publishes that
-    together with a real A-REX's output. It needs no root, and leaves nothing behind.
+    together with a real A-REX's output, or with a simulated fleet. It needs no root, and leaves
+    nothing behind.
 
     \b
     Example:
@@ -44,8 +45,9 @@ def command(serve: bool, local_ui: int) -> None:
     with tempfile.TemporaryDirectory(prefix="perfstore-demo-") as home:  # noqa: SIM117
         with started(Path(home), click.echo, local_ui if serve else None) as tour:
             tour.publish_this_host()
-            tour.publish_arex_output()
             if not serve:
+                # Its records are old, so on the dashboard it would only be a silent host.
+                tour.publish_arex_output()
                 sampled = "metric = controldirfiles or metric = loadavg or metric = memavailable"
                 tour.query("summary", "--by", "host,metric", "--where", sampled)
                 timings = "unit = s and system != sysinfo"
@@ -62,3 +64,4 @@ def command(serve: bool, local_ui: int) -> None:
                 while True:
                     time.sleep(_SECONDS_BETWEEN_UPLOADS)
                     tour.advance_fleet()
+                    tour.sample_nodes()

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 
 from perflog.internal.records.line import format_record
 from perfstore.demo import jobs
@@ -13,6 +13,11 @@ NOTICE = "The hosts under simulated.example are simulated. Their figures were ne
 
 #: For how many hours the hosts go on. After that they fall silent, as the pages then say.
 _HOURS_AHEAD = 6
+#: Hosts have daily and weekly rhythms. They are simulated as of this time and then moved to the
+#: present, so that the demo tells the same story whenever it runs.
+_SIMULATED_NOW = datetime(2026, 3, 5, 12, tzinfo=UTC)
+#: They move by whole steps of the roll-ups, so that each step keeps its records.
+_STEP = timedelta(minutes=5)
 
 
 @dataclass(frozen=True)
@@ -50,19 +55,23 @@ class Simulated:
     """One site's records, from its first day until some hours after `now`."""
 
     def __init__(self, site: Site, now: datetime) -> None:
-        self.host, end = site.host, now + timedelta(hours=_HOURS_AHEAD)
+        self.host, ahead = site.host, timedelta(hours=_HOURS_AHEAD)
+        shift = (now - _SIMULATED_NOW) // _STEP * _STEP
+        start, end = _SIMULATED_NOW + shift, _SIMULATED_NOW + shift + ahead
         simulation = simulate(
             *(site.scenario, site.seed),
             host=site.host,
-            end=end,
+            end=_SIMULATED_NOW + ahead,
             days=site.days + _HOURS_AHEAD / 24,
             size=site.size,
             hours_ago=site.hours_ago + _HOURS_AHEAD,
             version=site.version,
         )
-        self._streams = simulation.streams
-        last = now - timedelta(hours=site.hours_ago) if site.scenario == "silent" else end
-        self._jobs = list(jobs.ordinary(site.host, now - timedelta(days=site.days), last))
+        self._streams = [
+            replace(each, times=each.times + shift.total_seconds()) for each in simulation.streams
+        ]
+        last = start - timedelta(hours=site.hours_ago) if site.scenario == "silent" else end
+        self._jobs = list(jobs.ordinary(site.host, start - timedelta(days=site.days), last))
         if site is SHOWCASE:
             self._jobs += [jobs.unnoticed(site.host, now), *jobs.stalled(site.host, now, end)]
         self._reached = 0.0

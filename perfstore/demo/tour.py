@@ -59,6 +59,8 @@ class Tour:
         self.access = access
         #: The simulated hosts, by their arc.conf.
         self._fleet: dict[Path, fleet.Simulated] = {}
+        #: The arc.conf of each host that has an agent.
+        self._sampled: list[Path] = []
 
     def publish_this_host(self) -> None:
         control, session = self._home / "control", self._home / "session"
@@ -95,11 +97,18 @@ class Tour:
         with ThreadPoolExecutor(2) as threads:
             list(threads.map(publish, self._fleet))
 
+    def sample_nodes(self) -> None:
+        """Do cron's work for the hosts that have agents, which would otherwise fall silent."""
+        for conf in self._sampled:
+            self._run("systemdata", conf=conf)
+            self._run("perforator", conf=conf)
+
     @contextmanager
     def agents(self) -> Iterator[None]:
         """Live agents, for the live page. Both sample this machine."""
         confs = self._home / "this-host.example/arc.conf", self._compute_element("worker.example")
         self._run("systemdata", conf=confs[1])
+        self._sampled += confs
         command = [sys.executable, "-m", "perforator", "agent"]
         with ExitStack() as stack:
             for conf in confs:

@@ -1,8 +1,13 @@
 import re
 import subprocess
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import requests
 
+from perfstore.demo.fleet import FLEET, Simulated
+from perfstore.demo.jobs import STALLED_JOB, UNNOTICED_JOB
+from tests.perfstore.dashboard.pages import answer, rows
 from tests.support.commands import argv, run, wait_for
 
 
@@ -19,7 +24,42 @@ def test_the_demo_ends_by_itself_and_leaves_nothing(tmp_path):
     assert result.stderr == "" and list(tmp_path.iterdir()) == []
 
 
-def test_with_serve_it_shows_a_fleet_marked_as_simulated_until_it_is_stopped(tmp_path, monkeypatch):
+#: Each simulated host's findings, as their kind and a pattern for their likeliest lead.
+STORY = {
+    "aurora": ("slower", "(io pressure|the CPU's iowait share) rose"),
+    "cedar": ("slower", None),
+    "ember": ("silent", None),
+    "fjord": ("drift", "the number of files in the control directory rose"),
+    "glacier": ("failing", None),
+    "heath": ("stopped", None),
+    "isle": ("slower", "ARC went from version 6.21.0 to 7.0.0"),
+}
+
+
+def check_dashboard(get):
+    fleet = get("/").text
+    assert "are simulated" in fleet and "1 job has stalled" in answer(fleet)
+    findings = {row.split()[1].partition(".")[0]: row for row in rows(fleet, "findings")}
+    assert sorted(findings) == sorted(STORY) and len(rows(fleet, "findings")) == len(STORY)
+    for name, (kind, lead) in STORY.items():
+        assert findings[name].startswith(f"{kind} {name}")
+        named = findings[name].partition("Likeliest lead: ")[2]
+        assert re.match(lead, named) if lead else not named
+    hosts = rows(fleet, "hosts")
+    well = {row.partition(".")[0]: row.split()[3] for row in hosts if row.split()[1] == "well"}
+    assert well == {"birch": "7.0.0", "delta": "6.21.0"}
+    assert len(rows(get("/host?name=birch.simulated.example").text, "stages")) == 7
+    assert "It spent unusually long waiting" in answer(get(f"/job?id={UNNOTICED_JOB}").text)
+    assert answer(get(f"/job?id={STALLED_JOB}").text).startswith("It has stalled")
+
+    def statuses():
+        nodes = get("/live/updates?metric=loadavg&seconds=1").json()["nodes"]
+        return [node["status"] for node in nodes.values()]
+
+    wait_for(lambda: statuses() == ["ok", "ok"], seconds=60)
+
+
+def test_with_serve_it_shows_all_that_the_dashboard_can_until_it_is_stopped(tmp_path, monkeypatch):
     (home := tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(home))
     said = tmp_path / "said"
@@ -27,9 +67,17 @@ def test_with_serve_it_shows_a_fleet_marked_as_simulated_until_it_is_stopped(tmp
         session.trust_env = False
         demo = subprocess.Popen(argv("perfstore", "demo", "--serve"), stdout=output)
         try:
-            url = wait_for(lambda: re.search(r"http://\S+", said.read_text()), seconds=200)[0]
-            page = session.get(url).text
+            url = wait_for(lambda: re.search(r"(http://\S+)/ ", said.read_text()), seconds=200)[1]
+            check_dashboard(lambda path: session.get(url + path))
         finally:
             demo.terminate()
-    assert "are simulated" in page and "aurora.simulated.example" in page
     assert demo.wait(60) == 0 and list(home.iterdir()) == []
+
+
+def test_the_simulated_hosts_are_the_same_at_any_time_of_the_day_or_week():
+    def values(now):
+        lines = Simulated(replace(FLEET[0], days=0.5), now).lines_until(now).splitlines()
+        return [line.rpartition(b", ")[2] for line in lines]
+
+    noon = datetime(2027, 1, 6, 12, tzinfo=UTC)
+    assert values(noon) == values(noon + timedelta(days=3, hours=13, minutes=35)) != []
