@@ -17,7 +17,7 @@ class Condition(NamedTuple):
     left_out: dict[str, int]
     #: For each host, the records that were past the limit of series.
     crowded: dict[str, int]
-    #: Whether a pack is missing or cut short, so that no one can tell whose records are lacking.
+    #: Whether a pack is missing or damaged, so that no one can tell whose records are lacking.
     is_archive_partial: bool = False
     #: Whether the roll-ups are behind because they cannot be read or written.
     have_rollups_failed: bool = False
@@ -27,7 +27,7 @@ class Condition(NamedTuple):
         notes = []
         if self.is_archive_partial:
             notes.append(
-                "Part of the archive is missing, so answers may lack records."
+                "Part of the archive is missing or damaged, so answers may lack records."
                 " `perfstore verify` names the packs."
             )
         if self.left_out:

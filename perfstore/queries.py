@@ -96,7 +96,7 @@ class Queries:
             {host: records for host, records in counts.items() if hosts is None or host in hosts}
             for counts in (self._indexer.left_out, self._indexer.crowded)
         )
-        faults = bool(self.archive.missing()), bool(self._indexer.rollups_failure)
+        faults = self.archive.is_partial, bool(self._indexer.rollups_failure)
         return Condition(self._indexer.building, left_out, crowded, *faults)
 
     def _answer(self, question: Question) -> Answer | None:

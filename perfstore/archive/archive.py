@@ -73,7 +73,7 @@ class Archive:
                 if is_unlisted and self.newest():
                     _log.warning(_UNLISTED, directory.manifest.path)
                 update_manifest(directory, self._catalogue)
-                self._losses = self._find_losses()
+                self._find_losses()
             stack.callback(self._update_manifest)
             self._retention = Retention(directory, self._catalogue)
             self.epoch = directory.epoch
@@ -250,20 +250,22 @@ class Archive:
         """Remove the packs whose segments were all received before this time on `clock`."""
         now = self.clock()
         self._retention.expire(now, now - before)
+        with self._directory.locked():
+            self._find_losses()
 
     def trusted_time(self) -> datetime:
         """The time to go by for removing anything: a clock that jumps ahead does not move it."""
         return self._retention.trusted_time(self.clock())
 
     def missing(self) -> list[str]:
-        """Describe each pack that was missing or cut short when the archive was opened."""
+        """Describe each pack that is missing or cut short, as of the opening or of `expire`."""
         return list(self._losses.values())
 
     def accept_loss(self) -> None:
         """Stop reporting what is `missing`."""
         with self._directory.locked():
             self._directory.manifest.replace(self._catalogue.pack_sizes())
-        self._losses = {}
+            self._find_losses()
 
     def pack_faults(self) -> Iterator[str]:
         """Describe each stretch of the archive's files that is damaged."""
@@ -296,13 +298,15 @@ class Archive:
             and pack.number > max(self._losses, default=0)
         )
 
-    def _find_losses(self) -> dict[int, str]:
+    def _find_losses(self) -> None:
         listed = self._directory.manifest.sizes()
-        return {
+        self._losses: dict[int, str] = {
             number: loss
             for number, size in listed.items()
             if (loss := loss_of(self._directory.pack(number), size))
         }
+        #: Whether uploads are lost that the catalogue may know nothing of.
+        self.is_partial: bool = bool(self._losses) or self._catalogue.has_gaps()
 
     def _update_manifest(self) -> None:
         with suppress(PerflogError, OSError), self._directory.locked():

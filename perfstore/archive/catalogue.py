@@ -114,6 +114,8 @@ class Catalogue:
                 self._run("INSERT INTO archive VALUES (?, ?)", identity, _VERSION)
         if self._run("SELECT identity, version FROM archive") != [(identity, _VERSION)]:
             raise PerflogError(f"{self._path} is not this archive's; run `perfstore reindex`")
+        # Release ab12fc9's catalogue lacks this table.
+        self._run("CREATE TABLE IF NOT EXISTS gaps (pack INTEGER PRIMARY KEY)")
 
     @staticmethod
     def delete(path: Path) -> None:
@@ -129,6 +131,13 @@ class Catalogue:
 
     def remove_pack(self, number: int) -> None:
         self._run("DELETE FROM packs WHERE number = ?", number)
+
+    def add_gap(self, pack: int) -> None:
+        """Note that some bytes of a pack are no entry, so that uploads may be lost there."""
+        self._run("INSERT OR IGNORE INTO gaps VALUES (?)", pack)
+
+    def has_gaps(self) -> bool:
+        return bool(self._run("SELECT 1 FROM gaps JOIN packs ON pack = number WHERE NOT expired"))
 
     def add(self, pack: int, entries: Iterable[Entry]) -> int:
         """Returns where in the pack the last of `entries` ends, or 0 if there are none.

@@ -68,12 +68,24 @@ def _catalogue_rest(catalogue: Catalogue, pack: Pack, end: int, *, is_last: bool
         if is_last:
             pack.truncate(size)
             entries = _without_torn(pack, entries)
-        end = catalogue.add(pack.number, entries) or end
+        end = catalogue.add(pack.number, _noting_gaps(catalogue, pack, entries, end)) or end
     if is_last and size > end:
         pack.drop_tail(end)
+    elif size > end:
+        catalogue.add_gap(pack.number)
     if is_last and not end:
         pack.path.unlink(missing_ok=True)
         catalogue.remove_pack(pack.number)
+
+
+def _noting_gaps(
+    catalogue: Catalogue, pack: Pack, entries: Iterator[Entry], end: int
+) -> Iterator[Entry]:
+    for entry in entries:
+        if entry.position > end:
+            catalogue.add_gap(pack.number)
+        end = entry.end
+        yield entry
 
 
 def _without_torn(pack: Pack, entries: Iterator[Entry]) -> Iterator[Entry]:

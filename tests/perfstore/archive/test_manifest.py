@@ -84,3 +84,22 @@ def test_a_store_of_the_last_release_lists_the_packs_that_its_catalogue_knows(re
     packs(data)[1].unlink()
     with pytest.raises(Damaged, match="part of the archive is missing"):
         reindex(data, None)
+
+
+@pytest.mark.parametrize("upload", [0, 1], ids=["within a pack", "at its end"])
+def test_answers_tell_of_a_damaged_header_until_its_pack_expires(data, clock, upload):
+    with Store(data, clock=clock) as store:
+        put(store, lines([0]))
+        starts = [0, packs(data)[0].stat().st_size]
+        put(store, lines([1]), filename="second")
+        clock.advance(days=10)
+        put(store, lines([864_000]), filename="later")
+        assert store.condition().notes() == []
+    flip(packs(data)[0], starts[upload] + 30)
+    with pytest.raises(Damaged):
+        reindex(data, None)
+    with Store(data, clock=clock) as store:
+        assert values(store) == [1 - upload, 864_000]
+        assert "missing or damaged" in store.condition().notes()[0]
+        store.start(keep_days=5)
+        assert (values(store), store.condition().notes()) == ([864_000], [])
