@@ -19,7 +19,7 @@ from typing import Any
 from perflog.internal.compression import CORRUPT, unpacked
 from perflog.internal.config.load import Config
 from perflog.internal.files.append import write_records
-from perflog.internal.files.directory import SUFFIX, open_for_append, open_regular
+from perflog.internal.files.directory import open_for_append, open_regular
 from perflog.internal.files.durable import TEMPORARY_SUFFIX, replacing
 from perflog.internal.files.locks import lock_by
 from perflog.internal.files.names import local_files
@@ -52,11 +52,7 @@ class Journal:
             self._append(records)
 
     def _append(self, records: list[Record]) -> None:
-        write_records(self._config, records)
-        for system in {record.system for record in records}:
-            path = self._config.directory / f"{system}{SUFFIX}"
-            with open(open_for_append(path), "ab") as file:
-                os.fsync(file)
+        write_records(self._config, records, sync=True)
         self._save([])
 
     def _save(self, unwritten: list[Record]) -> None:

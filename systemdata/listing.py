@@ -50,8 +50,8 @@ def count_rows(
 
 
 def _unreadable(line: str) -> ProbeError:
-    # The message quotes only the line's start, because the rest names a user and a job.
-    return ProbeError(f"cannot read the batch system's line that starts {line[:12]!r}")
+    # The message quotes only the line's first word, because the rest names a user and a job.
+    return ProbeError(f"cannot read the batch system's line that starts {line.split()[0][:12]!r}")
 
 
 def name_states(codes: Counter[str], names: Mapping[str, str], ended: str) -> Counter[str]:

@@ -60,7 +60,9 @@ def output_of(
     if nothing and any(text.rstrip().endswith(nothing) for text in (output, errors)):
         return ""
     if process.returncode != 0:
-        said = " ".join((errors or output)[:_MAX_MESSAGE].split()) or "no message"
+        # Below its first line, the output may be a listing that names users and their jobs.
+        message = errors or output.lstrip().partition("\n")[0]
+        said = " ".join(message[:_MAX_MESSAGE].split()) or "no message"
         raise ProbeError(f"{name} ended with status {process.returncode}: {said}")
     return output
 

@@ -78,7 +78,7 @@ def _record_in_turn(
             then(*results)
             return results
     except DeadlineError as error:
-        return _record(config, [_not_run(probe, "timeout", error, probe.timeout)], state)
+        return _record(config, [_not_run(probe, "timeout", str(error), probe.timeout)], state)
 
 
 def _record_in_journal(config: Config, probe: Probe, locks: DirectoryState) -> ProbeResult:
@@ -95,14 +95,16 @@ def _record_in_journal(config: Config, probe: Probe, locks: DirectoryState) -> P
                 if result.status != "ok" or not journal.state.get(MORE) or seconds > probe.timeout:
                     return replace(result, values=(), seconds=seconds)
     except DeadlineError as error:
-        return _not_run(probe, "timeout", error, probe.timeout)
-    except ProbeError as error:
-        return _not_run(probe, "failed", error, time.monotonic() - started)
+        return _not_run(probe, "timeout", str(error), probe.timeout)
+    except (ProbeError, PerflogError) as error:
+        return _not_run(probe, "failed", str(error), time.monotonic() - started)
+    except OSError as error:
+        return _not_run(probe, "failed", describe(error), time.monotonic() - started)
 
 
-def _not_run(probe: Probe, status: str, error: Exception, seconds: float) -> ProbeResult:
+def _not_run(probe: Probe, status: str, reason: str, seconds: float) -> ProbeResult:
     now = datetime.now(timezone.utc)
-    return ProbeResult(probe.name, probe.path, status, str(error), (), seconds, now)
+    return ProbeResult(probe.name, probe.path, status, reason, (), seconds, now)
 
 
 def _measured_version(results: Sequence[ProbeResult]) -> str | None:

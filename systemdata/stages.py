@@ -17,16 +17,8 @@ _STAGE_OF = {
     "FINISHING": "stageout",
     "FINISHED": "accepted",
 }
-_ORDER = (
-    "ACCEPTED",
-    "PREPARING",
-    "SUBMIT",
-    "INLRMS",
-    "LRMSSTART",
-    "LRMSEND",
-    "FINISHING",
-    "FINISHED",
-)
+_AFTER_RUN = ("LRMSEND", "FINISHING", "FINISHED")
+_ORDER = ("ACCEPTED", "PREPARING", "SUBMIT", "INLRMS", "LRMSSTART", *_AFTER_RUN)
 # Times are in whole seconds and come from two hosts, so a job can seem to start this much before
 # it was queued, or to end this much after A-REX noticed.
 _SLACK_SECONDS = 2
@@ -110,7 +102,8 @@ def _in_unix_time(
             return [time for time in fitting if time + _zone_offset(time, zone) == local] or fitting
         return fitting
 
-    turn = next((n for n, (key, _) in enumerate(events) if key in _ORDER[5:]), len(events))
+    # Events up to the job's run take their earliest reading, and those after it their latest.
+    turn = next((n for n, (key, _) in enumerate(events) if key in _AFTER_RUN), len(events))
     early, earliest = [], accepted
     for key, local in events[:turn]:
         early.append((key, readings(local, earliest - _SLACK_SECONDS, ended)[0]))

@@ -67,14 +67,17 @@ def _ended_jobs(context: Context, database: Database) -> tuple[list[Job], dict[s
     ended = sorted(unrecorded - waiting)
     waiting.update(ended)
     jobs: list[Job] = []
+    # A run that times out records nothing. So on a slow disk it stops reading while it has time.
+    reserve, more = context.time_left() / 2, False
     for row in ended:
-        if len(jobs) == _JOBS_AT_A_TIME:
+        if len(jobs) == _JOBS_AT_A_TIME or (context.time_left() < reserve and jobs):
+            more = True
             break
-        context.time_left()
         job = database.job(row)
         if job is None or _is_complete(job, now):
             waiting.remove(row)
             jobs += [job] if job else []
+    # A clock that was once ahead must not leave `latest_end` in the future.
     ends = (job.ended for job in jobs if _has_times(job))
     return jobs, {
         "row": newest,
@@ -82,7 +85,7 @@ def _ended_jobs(context: Context, database: Database) -> tuple[list[Job], dict[s
         "since": since,
         "waiting": sorted(waiting),
         "latest_end": max([min(state.get("latest_end", 0), int(now)), *ends]),
-        MORE: len(jobs) == _JOBS_AT_A_TIME,
+        MORE: more,
     }
 
 

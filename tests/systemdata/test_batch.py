@@ -122,6 +122,17 @@ def test_an_error_or_an_odd_job_is_not_taken_for_a_banner(tmp_path, lrms, output
     assert (result.status, result.values) == ("failed", ())
 
 
+@pytest.mark.parametrize(
+    ("lrms", "output", "status"),
+    [("pbs", TORQUE, 1), ("lsf", LSF, 255), ("lsf", LSF + "14   alice in another format\n", 0)],
+)
+def test_a_failure_names_no_user_and_no_job(tmp_path, lrms, output, status):
+    config = with_program(tmp_path, lrms, f"cat <<'END'\n{output}END\nexit {status}")
+    result = measure(config, batchjobs.PROBE)
+    assert result.status == "failed"
+    assert not [word for word in ("gridjob", "atlas01", "alice") if word in result.reason]
+
+
 def test_endless_output_is_refused(tmp_path):
     result = measure(with_program(tmp_path, "slurm", "yes RUNNING"), batchjobs.PROBE)
     assert result.reason == "squeue printed more than 64 MiB"

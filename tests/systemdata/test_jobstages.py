@@ -9,7 +9,7 @@ import pytest
 import perflog
 from perflog.internal.records.metrics import find_metric
 from systemdata import accounting
-from systemdata.probe import Context
+from systemdata.probe import MORE, Context
 from systemdata.probes import jobstages
 from systemdata.recording import take_sample
 from tests.systemdata.accounting_db import PRIVATE, AccountingDatabase
@@ -170,6 +170,25 @@ def test_a_backlog_is_recorded_in_parts_within_one_run(ce):
     )
     assert ce.newly_recorded() == [str(number) for number in range(1, 1101)]
     assert len(ce.records("sysinfo")) == 1
+
+
+def test_a_database_too_slow_for_a_whole_part_is_still_worked_through(ce, monkeypatch):
+    clock, read_job = SimpleNamespace(now=0), accounting.Database.job
+
+    def slowly(database, row):
+        clock.now += 6
+        return read_job(database, row)
+
+    jobs = [f"job{number}" for number in range(5)]
+    for jobid in jobs:
+        ce.database.run(jobid)
+    monkeypatch.setattr(accounting.Database, "job", slowly)
+    monkeypatch.setattr("systemdata.probe.time", SimpleNamespace(monotonic=lambda: clock.now))
+    (probe,), state, recorded = jobstages.probes(ce.config), {}, []
+    for _ in range(3):
+        values = probe.measure(Context(ce.config, clock.now + probe.timeout, state))
+        recorded += [value.params["jobid"] for value in values if value.metric == "jobturnaround"]
+    assert (recorded, state[MORE]) == (jobs, False)
 
 
 def test_a_row_without_valid_times_is_reported_and_holds_nothing_up(ce):

@@ -84,7 +84,44 @@ def test_a_write_that_a_full_disk_cut_short_is_completed(tmp_path):
     config.directory.mkdir(0o750)
     (config.directory / "data.perflog").write_text("\n" * 9_900)
     limit = (10_000, 10_000)
-    assert not sample_in_child(config, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit))
+    sample_in_child(config, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit))
+    assert (config.directory / "data.perflog").stat().st_size == 10_000
+    take_sample(config, [COUNTER])
+    assert numbers(config) == EACH_ONCE
+
+
+def test_records_are_synced_even_if_their_file_is_rotated_just_after_the_write(
+    tmp_path, monkeypatch
+):
+    config, synced = configure(tmp_path), set()
+    live, rotated = config.directory / "arex.perflog", tmp_path / "rotated"
+    write = os.write
+
+    def write_and_rotate(descriptor, content):
+        written = write(descriptor, content)
+        if b" arex, " in content:
+            live.rename(rotated)
+        return written
+
+    monkeypatch.setattr(os, "write", write_and_rotate)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))
+    take_sample(config, [COUNTER])
+    assert rotated.stat().st_ino in synced
+    assert not live.exists()
+
+
+@pytest.mark.parametrize("name", ["data.perflog", ".counter.json", ".counter.lock"])
+def test_a_file_that_is_refused_fails_only_its_probe_and_loses_nothing(tmp_path, name):
+    config = configure(tmp_path)
+    config.directory.mkdir(0o750)
+    (config.directory / name).symlink_to(tmp_path / "elsewhere")
+    following = Probe("following", (), lambda context: [], records_once=True)
+    take_sample(config, [COUNTER, following])
+    refused, other = (r.params for r in perflog.read(config.directory / "sysinfo.perflog"))
+    assert (refused["status"], other["status"]) == ("failed", "ok")
+    assert f"{name}: a symbolic link" in refused["reason"]
+    assert not (tmp_path / "elsewhere").exists()
+    (config.directory / name).unlink()
     take_sample(config, [COUNTER])
     assert numbers(config) == EACH_ONCE
 

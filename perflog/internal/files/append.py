@@ -38,8 +38,11 @@ def new_record(
     return Record(datetime.now(timezone.utc), *origin, metric, texts, value, unit)
 
 
-def write_records(config: Config, records: Iterable[Record]) -> None:
-    """Append each record to its system's file, one write for each file. Nothing if switched off."""
+def write_records(config: Config, records: Iterable[Record], *, sync: bool = False) -> None:
+    """Append each record to its system's file, one write for each file. Nothing if switched off.
+
+    With `sync`, the lines are on disk when this returns, even if a file is rotated meanwhile.
+    """
     if not config.enabled:
         return
     lines: dict[str, list[bytes]] = {}
@@ -51,12 +54,12 @@ def write_records(config: Config, records: Iterable[Record]) -> None:
     try:
         prepare_directory(config)
         for system, batch in lines.items():
-            _append(config.directory / f"{system}{SUFFIX}", b"".join(batch))
+            _append(config.directory / f"{system}{SUFFIX}", b"".join(batch), sync)
     except OSError as error:
         raise PerflogError(f"cannot write {describe(error)}") from error
 
 
-def _append(path: Path, lines: bytes) -> None:
+def _append(path: Path, lines: bytes, sync: bool) -> None:
     descriptor = open_for_append(path)
     try:
         # A command ends at once after a short write, so the next command marks the torn line.
@@ -67,6 +70,8 @@ def _append(path: Path, lines: bytes) -> None:
         # The rest of a short write is never sent after it: another writer may have come between.
         if os.write(descriptor, lines) < len(lines):
             raise OSError(errno.ENOSPC, "No room for all of it; free some space or raise the limit")
+        if sync:
+            os.fsync(descriptor)
     except OSError as error:
         error.filename = str(path)
         raise
