@@ -206,7 +206,7 @@ class Tables:
 
     def _prepare(self, database: sqlite3.Connection) -> None:
         # Blocks take a few kilobytes, and would leave much of a larger page empty.
-        database.execute("PRAGMA page_size = 1024")
+        database.execute("PRAGMA page_size = 512")
         database.execute("PRAGMA journal_mode = WAL")
         database.execute("BEGIN IMMEDIATE")
         [(version,)] = database.execute("PRAGMA user_version")
