@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import tzinfo
+from math import comb
 from typing import Literal, NamedTuple
 
 from perflog.internal.query.summary import Row
@@ -19,6 +20,8 @@ Tone = Literal["good", "plain", "warn", "bad"]
 _STANDS_OUT = 2
 #: A median of fewer records is not compared.
 _MIN_RECORDS = 10
+#: The p-value (Fisher's exact test) below which a version that slowed hosts share is named.
+_MAX_CHANCE = 0.05
 _MAX_NAMED = 3
 _MAX_NAME = 80
 #: What the detector leaves out of a metric, because it is the jobs' own time.
@@ -97,13 +100,20 @@ def of_host(verdict: Verdict, zone: tzinfo) -> Answer:
     return Answer(tone_of(first.worst), sentences)
 
 
-def of_metric(rows: list[Row], verdicts: Sequence[Verdict], ours: str, zone: tzinfo) -> Answer:
+def of_metric(
+    rows: list[Row],
+    verdicts: Sequence[Verdict],
+    versions: Mapping[str, str],
+    ours: str,
+    zone: tzinfo,
+) -> Answer:
     """`rows` are the versions' and the hosts'. `ours` is the host that the reader came from."""
     hit = [verdict for verdict in verdicts if verdict.state == "slowed"]
     hit.sort(key=lambda verdict: verdict.host != ours)
     metric = rows[0]["metric"]
     sentences = [
         *_changes(metric[:_MAX_NAME], verdicts, hit),
+        *_shared_version(verdicts, hit, versions),
         *(_of_ours(each) for each in verdicts if hit and each.host == ours and each not in hit),
         *(f"On {each.host}, {describe(each.findings[0], zone)}" for each in hit[:_MAX_NAMED]),
         *filter(None, [_UNJUDGED.get(metric)]),
@@ -112,6 +122,20 @@ def of_metric(rows: list[Row], verdicts: Sequence[Verdict], ours: str, zone: tzi
         sentences.append(_of_hosts([row for row in rows if row["host"]], ours))
         sentences += _of_versions([row for row in rows if not row["host"]])
     return Answer(tone_of(hit[0].findings[0]) if hit else "plain", sentences)
+
+
+def _shared_version(
+    verdicts: Sequence[Verdict], hit: list[Verdict], versions: Mapping[str, str]
+) -> Iterator[str]:
+    """What the hosts with a finding have in common, if chance is unlikely to explain it."""
+    well = [versions.get(each.host) for each in verdicts if each.state == "well"]
+    shared, *others = {versions.get(each.host) for each in hit} or {None}
+    if others or not shared:
+        return
+    alike = well.count(shared)
+    if comb(alike + len(hit), len(hit)) / comb(len(well) + len(hit), len(hit)) < _MAX_CHANCE:
+        rest = f"{alike:,} of the {len(well):,} hosts without one"
+        yield f"They all run {shared[:_MAX_NAME]}, against {rest}."
 
 
 def _of_ours(verdict: Verdict) -> str:

@@ -12,11 +12,13 @@ from perfstore.dashboard.answers import Answer, of_fleet
 from perfstore.dashboard.empty import why_nothing
 from perfstore.dashboard.question import Question
 from perfstore.dashboard.versions import versions_at_the_end
-from perfstore.findings import Finding, Verdict
+from perfstore.findings import Finding, Incident, Verdict
 from perfstore.findings.scope import TIMINGS, WORK, Scope
 from perfstore.jobs.progress import stalled_jobs
 
-_MAX_INCIDENTS = 20
+#: So many incidents are in view, and up to so many more are folded away.
+_MAX_INCIDENTS, _MAX_FOLDED = 20, 500
+_MAX_SILENT = 5
 _MAX_METRICS = 100
 _MAX_STALLED, _MAX_STALLED_PER_HOST = 200, 20
 _MAX_SPELLS = 8
@@ -39,11 +41,13 @@ def page(question: Question) -> dict[str, Any]:
     incidents, answer = report.incidents, of_fleet(list(verdicts.values()))
     if unmatched and (question.where or not incidents):
         answer = Answer("plain", unmatched)
+    shown = _in_view(incidents)
     return {
         "is_empty": not known,
         "answer": answer,
         "hidden_hosts": len(known) - len(allowed),
-        "incidents": incidents[:_MAX_INCIDENTS],
+        "incidents": shown,
+        "folded": [each for each in incidents if each not in shown][:_MAX_FOLDED],
         "all_incidents": len(incidents),
         "hosts": [
             {
@@ -61,6 +65,14 @@ def page(question: Question) -> dict[str, Any]:
         "stalled": _longest(stalled),
         "all_stalled": sum(map(len, stalled)),
     }
+
+
+def _in_view(incidents: list[Incident]) -> list[Incident]:
+    """Retired hosts stay silent for ever, and must not push out the other findings."""
+    silent = [each for each in incidents if each.worst.kind == "silent" and each.worst.lasting]
+    others = incidents[len(silent) :]
+    room = max(_MAX_SILENT, _MAX_INCIDENTS - len(others))
+    return [*nlargest(room, silent, key=attrgetter("onset")), *others][:_MAX_INCIDENTS]
 
 
 def _why_unmatched(question: Question, period: Scope) -> list[str]:

@@ -53,15 +53,18 @@ def page(question: Question) -> dict[str, Any]:
         for key in HOLDING
         if len({row[key] for row in series if (row["system"], row["unit"]) == (system, unit)}) > 1
     ]
+    present = versions_at_the_end(question)
     by = question.text("by") or next(iter(parameters), None)
     return {
         **about,
         "kind": (system, unit),
         "kinds": kinds[:_MAX_KINDS],
-        "answer": of_metric(rows, list(verdicts.values()), question.text("host"), question.zone),
+        "answer": of_metric(
+            rows, list(verdicts.values()), present, question.text("host"), question.zone
+        ),
         "versions": versions,
         "hosts": hosts,
-        "present": versions_at_the_end(question),
+        "present": present,
         "verdicts": verdicts,
         "charts": _by_host(question, records, unit, hosts, verdicts),
         "parameters": parameters,

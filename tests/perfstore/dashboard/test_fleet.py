@@ -1,7 +1,17 @@
 import re
 
 from tests.perfstore.dashboard.pages import answer, links, page, rows
-from tests.support.scene import CALM, OLD, RECOVERED, SILENT, SLOW, UPGRADED, YOUNG, publish
+from tests.support.scene import (
+    CALM,
+    OLD,
+    RECOVERED,
+    SILENT,
+    SLOW,
+    UPGRADED,
+    YOUNG,
+    publish,
+    publish_host,
+)
 
 
 def test_findings_come_first_and_worst_first_as_sentences(scene):
@@ -54,3 +64,15 @@ def test_a_period_that_has_not_begun_has_no_stalled_job(scene):
 def test_a_site_is_told_of_its_host_by_name(scene):
     found = answer(page(scene, "/", caller=scene.authority.host("slow8.example")))
     assert found == "slow8.example needs attention: slowed."
+
+
+def test_many_silent_hosts_push_out_no_slowdown(store):
+    for days in range(2, 24):
+        publish(store, f"gone{days}.example", (days * 1440, "arex", "m", {}, 1, "s"))
+    publish_host(store, "slow.example", slowed=(5, 0), hours=(36, 0))
+    html = page(store, "/")
+    shown = [
+        row.split()[1] for row in rows(html.partition("<details")[0] + "</section>", "findings")
+    ]
+    assert shown == [*(f"gone{days}.example" for days in range(2, 21)), "slow.example"]
+    assert len(rows(html, "folded")) == 3
