@@ -1,4 +1,4 @@
-"""The in-memory database in which decoded lines wait for the index."""
+"""The in-memory database in which decoded lines wait for the index, and queries work."""
 
 from __future__ import annotations
 

@@ -22,8 +22,8 @@ from perfstore.decoding import Batch
 from perfstore.decoding.rows import Series, from_micros, to_micros
 from perfstore.derived.sources import Day, Transfers
 from perfstore.index import Decoded, Index, Selection
-from perfstore.index.engines import temporary_index
 from perfstore.index.inserting import Run
+from perfstore.index.temporary import temporary_index
 from perfstore.rollups.question import Question, conjuncts
 from perfstore.rollups.transfers import Derived, hashed
 

@@ -45,7 +45,7 @@ _MAX_SEQUENCE = 2**63 - 1
 
 # The tables have no keys, because DuckDB holds a key's index in memory. Rows arrive nearly in
 # order of segment and time, so DuckDB's zone maps do the same work.
-_SCHEMA = f"""
+SCHEMA = f"""
     BEGIN;
     CREATE TABLE format AS SELECT {FORMAT} AS version;
     CREATE TABLE segments (sequence BIGINT, digest TEXT, records BIGINT);
@@ -56,15 +56,11 @@ _SCHEMA = f"""
 
 
 class DuckDBIndex:
-    """One process at a time can have it open. Queries never wait for a write.
+    """One process at a time can have it open. Queries never wait for a write."""
 
-    A `temporary` index has no file, and `directory` is where it spills.
-    """
-
-    def __init__(self, directory: Path, memory: int = MEMORY, *, temporary: bool = False) -> None:
+    def __init__(self, directory: Path, memory: int = MEMORY) -> None:
         self._directory = directory
         self._memory = memory
-        self._is_temporary = temporary
         self._opening = threading.Lock()
         self._writing = threading.Lock()
         #: Held by the one summary that may take most of the memory.
@@ -227,8 +223,6 @@ class DuckDBIndex:
     def _open(self) -> Connection:
         if self._closed:
             raise IndexUnavailableError("the index is closed")
-        if self._is_temporary:
-            return connect(None, self._directory, self._memory, threads=1).execute(_SCHEMA)
         self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         spill = self._directory / "spill"
         database = connect(self._directory / _FILE, spill, self._memory)
@@ -237,7 +231,7 @@ class DuckDBIndex:
             shutil.rmtree(spill, ignore_errors=True)
             tables = database.execute("SELECT table_name FROM duckdb_tables()").fetchall()
             if not tables:
-                database.execute(_SCHEMA)
+                database.execute(SCHEMA)
             elif ("format",) not in tables or database.sql("FROM format").fetchall() != [(FORMAT,)]:
                 raise self._damaged("another version of perfstore wrote it")
         except BaseException:

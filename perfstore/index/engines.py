@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import logging
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from perfstore.database import empty, spill_path
+from perfstore.database import empty
 from perfstore.index import Index, IndexDamagedError
 from perfstore.index.embedded import MEMORY, DuckDBIndex
 
 _log = logging.getLogger(__name__)
-
-_TEMPORARY_MEMORY = 128 << 20
 
 
 def open_index(
@@ -36,11 +34,6 @@ def open_index(
         _log.warning("building the index again from the archive: %s", error)
     delete_embedded_index(data)
     return DuckDBIndex(data / "index", memory)
-
-
-def temporary_index(scratch: Path | None) -> closing[DuckDBIndex]:
-    """An index in memory, which spills to the directory `scratch`."""
-    return closing(DuckDBIndex(spill_path(scratch), _TEMPORARY_MEMORY, temporary=True))
 
 
 def delete_embedded_index(data: Path) -> None:

@@ -11,8 +11,8 @@ from perflog.internal.errors import PerflogError
 from perfstore.archive import Archive
 from perfstore.index import Index, ShortOfMemoryError
 from perfstore.index.embedded import DuckDBIndex
-from perfstore.index.engines import temporary_index
 from perfstore.index.extract import Extract
+from perfstore.index.temporary import temporary_index
 from perfstore.indexer import reconciling
 from perfstore.rollups import Position, Rollups
 

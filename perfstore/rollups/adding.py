@@ -8,7 +8,7 @@ import numpy as np
 
 from perfstore.index.extract import Extract, Group
 from perfstore.rollups import jobs, transfers, versions
-from perfstore.rollups.cells import DAY, EMPTY, SLOT_MICROS, Cells, ranges
+from perfstore.rollups.cells import DAY, EMPTY, SLOT_MICROS, Cells, numbered, ranges
 from perfstore.rollups.kinds import Kind
 from perfstore.rollups.tables import ALL_HOSTS, Session
 from perfstore.rollups.transfers import Events
@@ -34,11 +34,17 @@ def add(session: Session, extract: Extract, skipped: set[tuple[str, int]]) -> No
         event += group.records * group.is_transfer
     revision = session.next_revision()
     cells = Cells.joined([addition.write(extract, revision) for addition in additions.values()])
+    _add_for_all_hosts(session, cells.where(np.isin(cells.slot // DAY, list(days))), days)
+    jobs.add(session.database, extract.jobs)
+
+
+def _add_for_all_hosts(session: Session, cells: Cells, days: Days) -> None:
+    kinds, (numbers, place) = session.kinds, numbered(cells.series)
+    shared = [kinds.number(session.database, kinds.kinds[each].shared()) for each in numbers]
     writer = HostWriter(session, session.host(ALL_HOSTS))
-    writer.add_cells(cells.where(np.isin(cells.slot // DAY, list(days))).merged())
+    writer.add_cells(cells._replace(series=np.array(shared, np.int64)[place]).merged())
     writer.add_days(days)
     writer.save()
-    jobs.add(session.database, extract.jobs)
 
 
 class _Addition:

@@ -17,6 +17,8 @@ from perfstore.decoding.rows import Series, pack, unpack
 MAX_SERIES = 2000
 #: The most characters in a series' names and holding parameters together.
 MAX_NAMES = 2000
+#: The parameters whose values differ from site to site. The series of all hosts together lack them.
+LOCAL = frozenset({"deliveryhost", "queue", "path", "directory", "interface"})
 
 
 class Kind(NamedTuple):
@@ -39,6 +41,10 @@ class Kind(NamedTuple):
     def size(self) -> int:
         return sum(len(text) for text in self if isinstance(text, str))
 
+    def shared(self) -> Kind:
+        """The kind that all hosts have in common."""
+        return self._replace(held=_without_local(self.held))
+
     def record(self, host: str | None = None, time: datetime = EPOCH, value: float = 0) -> Record:
         names = (host, self.version, self.system, self.subsystem, self.subsubsystem, self.metric)
         return Record(time, *names, unpack(self.held), value, self.unit)
@@ -47,6 +53,11 @@ class Kind(NamedTuple):
 @lru_cache(maxsize=4096)
 def _in_order(held: str) -> str:
     return pack(dict(sorted(unpack(held).items())))
+
+
+@lru_cache(maxsize=4096)
+def _without_local(held: str) -> str:
+    return pack({key: text for key, text in unpack(held).items() if key not in LOCAL})
 
 
 class Kinds:

@@ -25,6 +25,7 @@ from perfstore.rollups.cells import (
     Mask,
     numbered,
 )
+from perfstore.rollups.kinds import LOCAL
 from perfstore.rollups.question import (
     END,
     FAILED,
@@ -42,6 +43,7 @@ ROUND_BYTES = 256 << 10
 MERGE_BUCKETS = 300_000
 _MAX_BUCKETS = 3_000_000
 
+_OF_ONE_HOST = {("host", False), ("version", False), *((name, True) for name in LOCAL)}
 _has_failed = matcher(FAILED)
 
 
@@ -180,7 +182,7 @@ class _Reader:
     def _chosen_hosts(self) -> list[Host]:
         """One host stands for all, if the question tells none apart. It has no derived metrics."""
         question, allowed = self._question, self._question.selection.hosts
-        tells_apart = question.names_version or ("host", False) in question.names
+        tells_apart = not question.names.isdisjoint(_OF_ONE_HOST)
         if allowed is None and not tells_apart and not self._derived:
             return self._session.hosts([ALL_HOSTS])
         return [host for host in self._session.hosts(allowed) if host.name != ALL_HOSTS]

@@ -40,6 +40,11 @@ class RollupsContract:
         for rows in (store.rollup(sizes, []), store.summary(sizes, [])):
             assert [row["sum"] for row in rows] == [81_000_000]
 
+    def test_a_large_segment_is_rolled_up(self, store):
+        stored = upload(store, [record(n, n, queue=f"q{n % 3}") for n in range(7500)])
+        for by in ([], ["queue"]):
+            assert_answers(store, stored, ALL, by)
+
     def test_curves_hold_the_rows(self, store):
         upload(store, [record(1800 * n, n, exit=str(n % 3), queue=f"q{n % 2}") for n in range(9)])
         curves = store.curves(ALL, ["queue", "stage"], HOUR)
