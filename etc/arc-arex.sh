@@ -28,9 +28,20 @@ _perflog_option() {
             END { print value }' "$ARC_CONFIG"
 }
 
+# Print yes or no for the variable named $1. Whoever typed "off" or "false" wants no hook either.
+_perflog_wanted() {
+    local -l value=${!1:-yes}
+    if [[ $value != yes && $value != no ]]; then
+        echo "arc-perflog: $1=${!1} is neither yes nor no, and counts as no" >&2
+        value=no
+    fi
+    echo "$value"
+}
+
 _perflog_switch_on() {
-    local switch directory
-    local -l scripts=${PERFLOG_BATCH_SCRIPTS:-yes} provider=${PERFLOG_INFOSYS:-yes}
+    local switch directory scripts provider
+    scripts=$(_perflog_wanted PERFLOG_BATCH_SCRIPTS)
+    provider=$(_perflog_wanted PERFLOG_INFOSYS)
     # A-REX's helpers are given the copy, and follow `path` to the file that holds the switch.
     # `perforator check` reads the other two.
     printf '%s\n' '[custom:perflog-origin]' "path=$ARC_CONFIG" \
@@ -50,6 +61,11 @@ _perflog_switch_on() {
     # ARC does not make the directory, and drops its records in silence without one.
     if [ ! -e "$directory" ]; then
         install -d -m 0750 ${USERNAME:+-o "$USERNAME"} "$directory" || return
+    fi
+    # ARC's writers follow links, so whoever could put one there could write as A-REX, often root.
+    if [ -n "$(find -H "$directory" -maxdepth 0 -perm /022)" ]; then
+        echo "arc-perflog: others can write to $directory; nothing is timed until it is 0750" >&2
+        return
     fi
     printf '[common/perflog]\nperflogdir=%s\n' "$directory" >> "$ARC_RUNTIME_CONFIG"
     [[ $scripts == no && $provider == no ]] || _perflog_hook "$directory" "$scripts" "$provider"
@@ -73,7 +89,7 @@ _perflog_hook() {
     if [ -p "$channel/pipe" ]; then
         # A pipe keeps its content only while it is open, so A-REX inherits this descriptor.
         # shellcheck disable=SC2034
-        command exec {holder}<> "$channel/pipe" && "$channel/record" collect
+        command exec {holder}<> "$channel/pipe" && "$channel/record" admit
     fi
 }
 

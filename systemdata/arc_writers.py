@@ -12,17 +12,14 @@ from typing import NamedTuple
 from perflog.internal.config.fields import DEFAULT_DIRECTORY
 from perflog.internal.config.load import Config
 from perflog.internal.errors import describe
+from systemdata.controldir import heartbeat_age
 from systemdata.probes import arcversion, jobusers
-from systemdata.running_arex import (
-    STALL_SECONDS,
-    RunningArex,
-    find_arex,
-    heartbeat_age,
-    staging_writes,
-)
+from systemdata.running_arex import STALL_SECONDS, RunningArex, find_arex, staging_writes
 from systemdata.sampler import Sampler
 
-_NAMES = ("A-REX", "data staging", "batch system scanner", "job submission", "information system")
+_SCRIPTS = ("batch system scanner", "job submission")
+#: The functions below list their silences in this order.
+_NAMES = ("A-REX", "data staging", *_SCRIPTS, "information system")
 _UNTIMED_BACK_ENDS = ("boinc", "fork", "slurmpy")
 # Where `etc/arc-arex.sh` notes, in A-REX's copy of arc.conf, what it was told to do.
 _HOOK_BLOCK = "custom:perflog-origin"
@@ -52,9 +49,11 @@ def arc_writers(config: Config) -> list[ArcWriter]:
     if config.controldir is None:
         return []
     silences = _since_arc6(config) if "arex" in config.arc.blocks else _in_arc5(config)
+    writers = dict(zip(_NAMES, silences))
     if config.lrms in _UNTIMED_BACK_ENDS:
-        silences[2:4] = [Silence(f"ARC's {config.lrms} back end has no timers")] * 2
-    return list(map(ArcWriter, _NAMES, silences))
+        untimed = Silence(f"ARC's {config.lrms} back end has no timers")
+        writers.update(dict.fromkeys(_SCRIPTS, untimed))
+    return [ArcWriter(name, silence) for name, silence in writers.items()]
 
 
 def _since_arc6(config: Config) -> list[Silence | None]:
@@ -78,7 +77,7 @@ def _of_running(config: Config, arex: RunningArex) -> list[Silence | None]:
     scripts = None if is_hooked else _unhooked(arex, "PERFLOG_BATCH_SCRIPTS")
     provider = None if arex.hook("CEinfo.pl") else _unhooked(arex, "PERFLOG_INFOSYS")
     # A-REX starts the scripts and the provider, so they stop when it does.
-    submission = scripts or service or _closed_channel(config)
+    submission = scripts or service or _closed_channel(config, arex)
     return [service, staging, scripts or service, submission, provider or service]
 
 
@@ -88,6 +87,8 @@ def _shared_silence(config: Config, arex: RunningArex) -> Silence | None:
             return Silence("reporting is switched off", "set enable_perflog_reporting = yes")
         remedy = "run `perforator enable`, which adds arc-arex.sh to its start, and restart A-REX"
         return Silence("A-REX was started without this writer", remedy, needs_restart=True)
+    if not (arex.location / "share/arc").is_dir():
+        return Silence(f"{arex.location} is gone, so A-REX can submit no job", "restart A-REX")
     if arex.is_suspended:
         return Silence("A-REX's process is suspended", "send it SIGCONT, or restart A-REX")
     directory = arex.settings.value("perflogdir", "common/perflog")
@@ -103,7 +104,7 @@ def _stalls(config: Config, arex: RunningArex) -> tuple[Silence | None, Silence 
     # An idle main loop sleeps for its wakeupperiod, unless the whole process is in doubt.
     period = arex.settings.value("wakeupperiod", "arex") or ""
     limit = STALL_SECONDS + (0 if staging else 2 * int(period if period.isdecimal() else 180))
-    age = heartbeat_age(config)
+    age = heartbeat_age(config.controldir) if config.controldir else None
     if age is None:
         return staging, staging
     if age > limit:
@@ -122,13 +123,10 @@ def _unhooked(arex: RunningArex, switch: str) -> Silence:
     return Silence("its hook could not be installed when A-REX started", remedy)
 
 
-def _closed_channel(config: Config) -> Silence | None:
-    try:
-        # This fails unless some process holds the pipe open for reading.
-        os.close(os.open(jobusers.channel_of(config) / "pipe", os.O_WRONLY | os.O_NONBLOCK))
-    except OSError as error:
-        return Silence(f"the job users' channel is closed: {describe(error)}", "restart A-REX")
-    return None
+def _closed_channel(config: Config, arex: RunningArex) -> Silence | None:
+    if arex.holds(jobusers.channel_of(config) / "pipe"):
+        return None
+    return Silence("the job users' channel is closed", "restart A-REX")
 
 
 def _in_arc5(config: Config) -> list[Silence | None]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -72,6 +73,15 @@ def count_jobs(context: Context) -> Counter[str]:
                 if state := _read_state(entry.path):
                     states[entry.name] = state
     return Counter(states.values())
+
+
+def heartbeat_age(controldir: Path) -> float | None:
+    """Seconds since A-REX's main loop last went round, or `None` before its first round."""
+    try:
+        touched = (controldir / "gm-heartbeat").stat().st_mtime
+    except FileNotFoundError:
+        return None
+    return time.time() - touched
 
 
 def count_untimed_failures(controldir: Path, jobid: str) -> int:

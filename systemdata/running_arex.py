@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,12 +31,26 @@ class RunningArex(NamedTuple):
     uid: int
     #: Whether a signal or a debugger has stopped it.
     is_suspended: bool
+    pid: int
+
+    @property
+    def location(self) -> Path:
+        """Where it finds its scripts: ARC's own directory, or the hooks' mirror of that."""
+        return Path(self.environ.get("ARC_LOCATION", "/usr"))
+
+    def holds(self, path: Path) -> bool:
+        """Whether it has `path` open. Opening the job users' pipe to find out could hang."""
+        wanted = os.path.realpath(path)
+        for descriptor in Path(f"/proc/{self.pid}/fd").iterdir():
+            with suppress(FileNotFoundError):
+                if os.readlink(descriptor) == wanted:
+                    return True
+        return False
 
     def hook(self, name: str) -> str:
         """The text of the file of ours that A-REX runs for ARC's file `name`, or none."""
-        location = Path(self.environ.get("ARC_LOCATION", "/usr"))
-        path = location / "share/arc" / name
-        is_ours = (location / "perflog").is_dir() and path.is_file() and not path.is_symlink()
+        path = self.location / "share/arc" / name
+        is_ours = (self.location / "perflog").is_dir() and path.is_file() and not path.is_symlink()
         return path.read_text(errors="replace") if is_ours else ""
 
 
@@ -47,7 +62,8 @@ def find_arex(config: Config) -> RunningArex | None:
         # The start script expands arc.conf into this file, and A-REX reads only that.
         settings = read_arcconf(pidfile.with_suffix(".cfg"))
         is_suspended = process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
-        return RunningArex(settings, process.environ(), process.uids().effective, is_suspended)
+        uid = process.uids().effective
+        return RunningArex(settings, process.environ(), uid, is_suspended, process.pid)
     except psutil.AccessDenied as error:
         raise PermissionError from error
     except (FileNotFoundError, ValueError, psutil.Error):
@@ -66,18 +82,11 @@ def _arex_process(config: Config, pidfile: Path) -> psutil.Process:
     return max(archeds, key=lambda one: "arc-perflog" in one.environ().get("ARC_LOCATION", ""))
 
 
-def heartbeat_age(config: Config) -> float | None:
-    """Seconds since A-REX's main loop last went round, or `None` before its first round."""
-    try:
-        return time.time() - Path(config.controldir or "", "gm-heartbeat").stat().st_mtime
-    except FileNotFoundError:
-        return None
-
-
 def staging_writes(directory: Path) -> bool:
     """Whether data staging has just written a line. After a rotation, this waits for the next."""
     deadline = time.monotonic() + _WAIT_SECONDS
-    while time.time() - _last_staging_time(directory / "data.perflog") > STALL_SECONDS:
+    # A line from the future is as stale: the clock has been set back since it was written.
+    while abs(time.time() - _last_staging_time(directory / "data.perflog")) > STALL_SECONDS:
         if time.monotonic() > deadline:
             return False
         time.sleep(0.2)

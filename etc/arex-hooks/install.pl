@@ -77,6 +77,7 @@ sub check_that_users_can_run_programs {
 # Returns the files that stand in for ARC's common functions, by name.
 sub script_hooks {
     my %settings = (arc => $arc, hooks => $hooks, lrms => '');
+    unlink "$channel/pipe";    # A user may still hold the last A-REX's pipe.
     if ($option{scripts} ne 'no' && $BACK_ENDS{$lrms}) {
         my ($bin_option, @commands) = @{ $BACK_ENDS{$lrms} };
         # If this fails, the scripts are left alone and the provider is still timed.
@@ -107,6 +108,12 @@ sub provider_hook {
         -d $_ ? make_path($target) : put_file($target, slurp($_));
     };
     find({ wanted => $copy, no_chdir => 1 }, $modules);
+    # In the provider, the hook would fail in silence and still look installed.
+    my @trial = map {"-m$_"} qw(Perflog::Logger Perflog::Provider::Commands Perflog::Provider::ControlDir);
+    if (system('/usr/bin/perl', "-I$hooks/perl", @trial, '-e', 'require 5.020')) {
+        warn "arc-perflog: the provider is not timed; that needs Perl 5.20 and its core modules\n";
+        return;
+    }
     my %common = read_block($option{config}, 'common');
     my @command = (
         '/usr/bin/env', "ARC_LOCATION=$arc", "PERFLOG_INFOSYS_DIR=$option{perflogdir}",
@@ -155,12 +162,12 @@ sub install_programs {
     put_link("$hooks/bin/$_", -x "$real_bin/$_" ? '../call' : "$real_bin/$_") for @commands;
 }
 
-# Anyone may write to the pipe. Only A-REX's user may read it, or see what was collected from it.
+# Only A-REX's user may read the pipe, or what was collected from it. `record admit` lets all write.
 sub make_channel {
     my $uid = getpwnam($option{user}) // die "there is no user $option{user}\n";
     make_path($channel, "$channel/collected", "$channel/spans");
-    -p "$channel/pipe" or mkfifo("$channel/pipe", 0600) or die "cannot make $channel/pipe: $!\n";
-    my %modes = (pipe => 0622, collected => 0700, spans => 0700);
+    mkfifo("$channel/pipe", 0600) or die "cannot make $channel/pipe: $!\n";
+    my %modes = (pipe => 0600, collected => 0700, spans => 0700);
     for my $name (keys %modes) {
         chown($uid, -1, "$channel/$name") && chmod($modes{$name}, "$channel/$name")
             or die "cannot give $channel/$name to $option{user}: $!\n";
@@ -183,16 +190,19 @@ sub link_entries {
 }
 
 # Links and files are renamed into place. So a script that is still running never misses one, and
-# nothing is ever written through a link to a file of ARC's.
+# nothing is ever written through a link to a file of ARC's. A failed start may have left the
+# temporary name behind, since in a container each start can have the same process id.
 sub put_link {
     my ($path, $target) = @_;
     return if (readlink($path) // '') eq $target;
+    unlink "$path.$$";
     symlink($target, "$path.$$") && rename("$path.$$", $path) or die "cannot make $path: $!\n";
 }
 
 sub put_file {
     my ($path, $text, $mode) = @_;
     my $file;
+    unlink "$path.$$";
     sysopen($file, "$path.$$", O_WRONLY | O_CREAT | O_EXCL, $mode // 0644)
         && print({$file} $text) && close($file) && rename("$path.$$", $path)
         or die "cannot write $path: $!\n";

@@ -6,6 +6,7 @@
 #   record done TEXT              close the job's span, if TEXT has gone to the job's lrms_done
 #   record begin                  forget the last scanner's spans, and collect
 #   record collect                move what job users have written from the pipe to a file
+#   record admit                  give a new pipe its size, and let job users write to it
 
 my %METRICS = (
     controldir => 'controldirscantiming',
@@ -50,16 +51,20 @@ sub done {
 
 sub begin {
     unlink "$CHANNEL/spans/$_" for keys %METRICS;
-    collect();
+    without_hanging(\&collect);
 }
 
-# The files outlive A-REX, as the pipe does not. systemdata checks what is in them, and removes them.
+# The pipe stays closed to job users until A-REX has it, so that none can hold up A-REX's start.
+sub admit {
+    open_pipe();
+    chmod 0622, "$CHANNEL/pipe" or exit 1;
+}
+
+# The files outlive A-REX, as the pipe does not. systemdata checks their lines, and removes them.
 sub collect {
     my $directory = "$CHANNEL/collected";
-    sysopen my $pipe, "$CHANNEL/pipe", $O_READ_PIPE or exit 1;
+    my $pipe = open_pipe();
     opendir my $listing, $directory or exit 1;
-    # Any writer can shrink the pipe. Only what has been written to it takes memory.
-    fcntl $pipe, $F_SETPIPE_SZ, int $PIPE_BYTES;
     my $waiting = 0;
     $waiting += $PAGE_BYTES + -s "$directory/$_" for grep {/^\d/} readdir $listing;
     return if $waiting > $MAX_COLLECTED_BYTES;
@@ -76,12 +81,19 @@ sub collect {
     else                       { unlink "$directory/.$name" }
 }
 
+# The size is set each time, as any writer can shrink it. An empty pipe takes no memory.
+sub open_pipe {
+    sysopen my $pipe, "$CHANNEL/pipe", $O_READ_PIPE or exit 1;
+    fcntl $pipe, $F_SETPIPE_SZ, int $PIPE_BYTES;
+    return $pipe;
+}
+
 sub value {
     my ($metric, $seconds) = @_;
     write_record($metric, $seconds, jobid => $script_job) if $seconds =~ s/^(\d+)[.,](\d+)\z/$1.$2/a;
 }
 
-my %VERBS = map { ($_ => \&$_) } qw(value start stop done begin collect);
+my %VERBS = map { ($_ => \&$_) } qw(value start stop done begin collect admit);
 my ($verb, @arguments) = @ARGV;
 $VERBS{$verb}->(@arguments);
 exit 0;

@@ -24,6 +24,22 @@ sub current_job {
     return $role eq 'scan' ? (read_span('job'))[1] : $script_job;
 }
 
+# Run CODE in a child, and wait for it for at most a second. A writer that sleeps in splice(2) holds
+# the pipe's lock, and everyone else then waits for it, even with O_NONBLOCK and through SIGKILL.
+sub without_hanging {
+    my ($code) = @_;
+    pipe my $ended, my $running or return;
+    my $child = fork // return;
+    if (!$child) {
+        close $_ for *STDIN, *STDOUT, *STDERR;    # The caller may be waiting for these to close.
+        $code->();
+        exit 0;
+    }
+    close $running;
+    vec(my $readable = '', fileno $ended, 1) = 1;
+    waitpid $child, 0 if select($readable, undef, undef, 1) > 0;
+}
+
 # METRIC SECONDS [KEY VALUE]... No value needs escaping, and an empty one is left out.
 sub write_record {
     my ($metric, $seconds, @pairs) = @_;
@@ -44,9 +60,11 @@ sub write_record {
         syswrite $file, $line if -f $file && (stat _)[3] == 1;
     }
     else {
-        # The first newline ends whatever another user has left unfinished in the pipe.
-        sysopen my $pipe, "$CHANNEL/pipe", $O_WRITE_PIPE or return;
-        syswrite $pipe, "\n$line";
+        without_hanging(sub {
+            sysopen my $pipe, "$CHANNEL/pipe", $O_WRITE_PIPE or return;
+            # The first newline ends whatever another user has left unfinished in the pipe.
+            syswrite $pipe, "\n$line";
+        });
     }
 }
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
 
+from systemdata.controldir import heartbeat_age
 from systemdata.probe import Context, NoDataError, Probe, ProbeError, Value
 
 # A file server's clock may be this far ahead of ours.
@@ -12,16 +12,14 @@ _SKEW_SECONDS = 60
 
 
 def _measure(context: Context) -> Iterator[Value]:
-    if context.config.controldir is None:
+    controldir = context.config.controldir
+    if controldir is None:
         raise NoDataError("no A-REX is configured")
-    path = context.config.controldir / "gm-heartbeat"
-    try:
-        touched = path.stat().st_mtime
-    except FileNotFoundError:
-        raise NoDataError(f"{path} does not exist: A-REX has not run there") from None
-    age = time.time() - touched
+    age = heartbeat_age(controldir)
+    if age is None:
+        raise NoDataError(f"{controldir} has no gm-heartbeat: A-REX has not run there")
     if age < -_SKEW_SECONDS:
-        raise ProbeError(f"{path} is dated {-age:.0f} s ahead of this host's clock")
+        raise ProbeError(f"A-REX's heartbeat is dated {-age:.0f} s ahead of this host's clock")
     yield Value("arexheartbeat", round(max(0, age), 3), "s", {})
 
 

@@ -45,6 +45,24 @@ def test_the_provider_is_given_its_settings_and_arcs_own_location(hooks, slowest
     assert output == f"{hooks.arc} {hooks.perf} {slowest} a b"
 
 
+def test_a_perl_that_lacks_a_module_is_named_and_the_provider_left_alone(hooks):
+    provider = script(hooks.arc / "share/arc/CEinfo.pl", "")
+    package = shutil.copytree(ROOT / "etc", hooks.home / "package")
+    (package / "perl/Perflog/Logger.pm").write_text("use Time::Gone;")
+    said = hooks.install(package, provider="yes")
+    assert "Time/Gone.pm" in said
+    assert "arc-perflog: the provider is not timed" in said
+    assert (hooks.mirror / "share/arc/CEinfo.pl").samefile(provider)
+
+
+def test_what_a_failed_start_with_the_same_process_id_left_is_no_obstacle(hooks, monkeypatch):
+    leave = 'BEGIN { open F, ">", "$ENV{HOOKS}/$_.$$" for qw(call perflogdir) } 1;'
+    (hooks.home / "Leave.pm").write_text(leave)
+    monkeypatch.setenv("HOOKS", str(hooks.mirror / "perflog"))
+    monkeypatch.setenv("PERL5OPT", f"-I{hooks.home} -MLeave")
+    assert hooks.install(perflogdir=hooks.home) == ""
+
+
 def run_scanner(hooks, shell, body, common=""):
     """Run `body` after the start that all of ARC's scanners have."""
     (hooks.arc / "share/arc/scan_common.sh").write_text(common)

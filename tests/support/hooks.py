@@ -22,7 +22,7 @@ class Hooks:
         self.mirror, self.channel = home / "mirror", home / "channel"
         self.timed_bin, self.record = self.mirror / "perflog/bin", self.mirror / "perflog/record"
         self.runtime_config = home / "arex.cfg"
-        self._held = None
+        self.held = None
         for directory in (self.real_bin, self.arc / "share/arc"):
             directory.mkdir(parents=True, exist_ok=True)
         self.perf.mkdir(0o750)
@@ -49,9 +49,10 @@ class Hooks:
         flags = [f"--{name}={value}" for name, value in options.items()]
         command = ["perl", source / "arex-hooks/install.pl", *flags]
         said = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True, umask=0o077)
-        if self._held is None and (self.channel / "pipe").exists():
-            self._held = os.open(self.channel / "pipe", os.O_RDWR)
-            self.collect()
+        self.close()
+        if (self.channel / "pipe").exists():
+            self.held = os.open(self.channel / "pipe", os.O_RDWR)
+            subprocess.run([self.record, "admit"], check=True)
         return said
 
     def collect(self):
@@ -59,9 +60,9 @@ class Hooks:
 
     def close(self):
         """Let go of the pipe, as A-REX does when it ends."""
-        if self._held is not None:
-            os.close(self._held)
-            self._held = None
+        if self.held is not None:
+            os.close(self.held)
+            self.held = None
 
     def drain(self):
         """Run the channel's probe, and return every record of the back ends so far."""

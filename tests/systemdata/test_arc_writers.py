@@ -36,6 +36,7 @@ class StandIn:
 
     def start(self, directory="perf", scripts="yes", provider="yes", release="this"):
         environ, settings = {}, f"[common/perflog]\nperflogdir={self.home / directory}\n"
+        environ["ARC_LOCATION"] = self.hooks.arc
         if release == "this":
             self.hooks.install(scripts=scripts, provider=provider)
             environ["ARC_LOCATION"] = self.hooks.mirror
@@ -43,7 +44,8 @@ class StandIn:
             settings += f"perflog_batch_scripts={scripts}\nperflog_infosys={provider}\n"
         command = [shutil.copy("/bin/sh", self.home / "arched"), "-c", "echo; read x"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self.process = subprocess.Popen(command, env=environ, **pipes)
+        held = [] if self.hooks.held is None else [self.hooks.held]
+        self.process = subprocess.Popen(command, env=environ, pass_fds=held, **pipes)
         self.process.stdout.readline()
         (self.home / "channel.pid").write_text(f"{self.process.pid}\n")
         (self.home / "channel.cfg").write_text(f"[arex]\n{settings if release else ''}")
@@ -101,7 +103,7 @@ def test_an_arex_started_without_the_hook(arex):
 def test_job_submission_needs_the_channel_and_no_group(arex):
     arex.start()
     assert arex.silent() == {}
-    arex.hooks.close()
+    arex.hooks.install()  # As a second start does, which then finds A-REX running and gives up.
     ((name, silence),) = arex.silent().items()
     assert (name, "channel is closed" in silence.cause) == ("job submission", True)
 
@@ -125,6 +127,18 @@ def test_hooks_that_could_not_be_installed(arex):
     assert arex.silent().keys() == SCRIPTS
     assert "could not be installed" in arex.silent()["job submission"].cause
     assert {name: one.remedy for name, one in arex.silent("fork").items()} == dict.fromkeys(SCRIPTS)
+
+
+def test_a_deleted_mirror_is_told_as_what_it_is(arex):
+    arex.start()
+    shutil.rmtree(arex.hooks.mirror)
+    assert arex.silent()["A-REX"].cause.endswith("mirror is gone, so A-REX can submit no job")
+
+
+def test_a_line_from_before_the_clock_was_set_back_is_no_sign_of_life(arex):
+    arex.start()
+    arex.last_seen(heartbeat=0, staging=-3600)
+    assert arex.silent().keys() == {"data staging"}
 
 
 def test_a_suspended_arex_is_not_writing(arex):

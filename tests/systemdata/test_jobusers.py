@@ -1,7 +1,10 @@
 import os
+import socket
 import subprocess
+import threading
 import time
 from contextlib import closing, suppress
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +12,7 @@ from perflog.internal.config.load import load_config
 from systemdata.probe import Context
 from systemdata.probes import all_probes
 from systemdata.probes.jobusers import probe_for
+from tests.support.commands import wait_for
 from tests.support.hooks import Hooks
 from tests.systemdata.sampling import configure, measure, script
 
@@ -80,6 +84,31 @@ def test_a_flood_is_bounded_and_reported_and_blocks_nobody(hooks):
     hooks.drain()
     submit(hooks, "a")
     assert set(jobs(hooks.drain())) == {"channelrefused", "channelfull", "a"}
+
+
+@pytest.mark.skipif(not hasattr(os, "splice"), reason="os.splice came with Python 3.10")
+def test_a_writer_that_sleeps_with_the_pipes_lock_holds_up_no_script_and_no_start(hooks):
+    source, peer = socket.socketpair()
+    with source, peer, open(hooks.channel / "pipe", "wb") as pipe:
+        sleeper = threading.Thread(target=os.splice, args=(source.fileno(), pipe.fileno(), 1))
+        sleeper.start()
+        stat = Path(f"/proc/self/task/{sleeper.native_id}/stat")
+        wait_for(lambda: stat.read_text().rpartition(")")[2].split()[0] == "S")
+        # The pipe's last holder cannot close it while it is locked.
+        held = os.dup(hooks.held)
+        release = threading.Timer(30, peer.close)
+        release.start()
+        for command in ([hooks.timed_bin / "sbatch"], [hooks.record, "begin"]):
+            caller = {"_PERFLOG_CALLER": "submit a"}
+            subprocess.run(command, env=caller, capture_output=True, check=True)
+        hooks.install()
+        submit(hooks, "b")
+        recorded, was_asleep = jobs(hooks.drain()), sleeper.is_alive()
+        release.cancel()
+        peer.close()
+        sleeper.join()
+        os.close(held)
+    assert (recorded, was_asleep) == (["b"], True)
 
 
 def test_the_saved_state_cannot_make_root_remove_another_file(hooks):
