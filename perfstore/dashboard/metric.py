@@ -48,11 +48,8 @@ def page(question: Question) -> dict[str, Any]:
     rows = side_by_side(name, records.rollup("host", "version"))
     versions, hosts = ([row for row in rows if bool(row["host"]) is kept] for kept in (False, True))
     verdicts = _verdicts(question, {row["host"] for row in hosts}, system, name, unit)
-    parameters = [
-        key
-        for key in HOLDING
-        if len({row[key] for row in series if (row["system"], row["unit"]) == (system, unit)}) > 1
-    ]
+    own = [row for row in series if (row["system"], row["unit"]) == (system, unit)]
+    parameters = [key for key in HOLDING if len({row[key] for row in own}) > 1]
     present = versions_at_the_end(question)
     by = question.text("by") or next(iter(parameters), None)
     return {
@@ -68,7 +65,9 @@ def page(question: Question) -> dict[str, Any]:
         "verdicts": verdicts,
         "charts": _by_host(question, records, unit, hosts, verdicts),
         "parameters": parameters,
-        "split": _split(question, records, unit, by) if by else None,
+        "split": _split(question, records, unit, by, own if parameters == [by] else None)
+        if by
+        else None,
     }
 
 
@@ -136,13 +135,16 @@ def _by_host(
     ]
 
 
-def _split(question: Question, records: Scope, unit: str, text: str) -> dict[str, Any]:
-    """The metric for each value of one parameter. A parameter such as an id has very many."""
+def _split(
+    question: Question, records: Scope, unit: str, text: str, known: list[Row] | None
+) -> dict[str, Any]:
+    """The metric for each value of one parameter. `known` has those rows, if they are at hand."""
     by, *others = parse_by(text) or ("unit",)
     if others or by == "unit":
         raise UsageError("by: name one parameter, such as command")
     key, is_parameter = resolve_name(by)
-    rows = records.rollup(by) if key in HOLDING or not is_parameter else records.summary(by)
+    # The roll-ups do not keep a parameter such as an id, which has very many values.
+    rows = known or (records.rollup if key in HOLDING or not is_parameter else records.summary)(by)
     largest = nlargest(_MAX_VALUES + 1, rows, key=itemgetter("sum"))
     values = [{**row, "value": row[by]} for row in largest[:_MAX_VALUES]]
     drawn = [row["value"] for row in values if row["value"] is not None][:_MAX_LINES]

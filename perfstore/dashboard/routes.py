@@ -17,6 +17,7 @@ from perfstore.dashboard.rendering import render
 from perfstore.http import access, lanes
 from perfstore.http.errors import Refusal, as_refusal
 from perfstore.http.keys import SETTINGS
+from perfstore.http.settings import LocalSettings
 
 Page = Callable[[Question], dict[str, Any]]
 
@@ -52,7 +53,8 @@ async def _static(file: Path, request: web.Request) -> web.StreamResponse:
 async def _page(template: str, page: Page, request: web.Request) -> web.Response:
     question = Question(request.path, dict(request.query))
     shell: dict[str, Any] = {"page": template, "question": question, "has_live": False}
-    shell["notice"] = request.app[SETTINGS].notice
+    settings = request.app[SETTINGS]
+    shell |= {"notice": settings.notice, "is_local": isinstance(settings, LocalSettings)}
 
     def html() -> str:
         _ = question.zone  # A mistake in it must be found before a template needs it.

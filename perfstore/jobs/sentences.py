@@ -23,15 +23,15 @@ STAGES = {
 }
 
 NOT_FOUND = (
-    "Give ARC's whole id, the job's URL or the batch system's id. A host publishes its records "
-    "every 15 minutes, and ARC records a job's batch id only once the job has ended."
+    "Give ARC's whole id, the job's URL or the batch system's id. Records can take 15 minutes to "
+    "arrive, old ones may have expired, and ARC records a batch id only once its job has ended."
 )
 
 _NO_STAGES = (
     "Could not tell where its time went, because no stage of it is recorded.",
     "Stages come from A-REX's own perflog, and from its accounting once the job has ended.",
 )
-_OPENINGS = {"failed": "It failed after", "cancelled": "It was cancelled, and ended after"}
+_OPENINGS = {"failed": "It failed after", "cancelled": "It was cancelled. It took"}
 _IN_THE_BATCH_SYSTEM = {"queue", "run", "notice", "batch"}
 _TRANSFERS = {"download": "downloaded", "cache": "from the cache", "upload": "uploaded"}
 _MAX_NAME = 80

@@ -17,7 +17,7 @@ const LOW_IS_BAD = /free$|available$/;
 const STATUSES = { down: "its agent is not connected", pending: "it has not answered" };
 
 const byId = (id) => document.getElementById(id);
-const { updates, metric, seconds, links } = byId("live").dataset;
+const { updates, metric, seconds, links, local } = byId("live").dataset;
 const lines = new Map();
 /** The nodes whose stored samples have been asked for, and every node seen since the page opened. */
 const [recalled, seen] = [new Set(), new Set()];
@@ -75,6 +75,8 @@ function showNodes({ nodes, all_nodes, uptime }) {
     const rest = without ? `; ${without} ${without === 1 ? "has" : "have"} no ${metric} to measure` : "";
     const tone = troubles.length ? "bad" : answering && answering + without === all ? "good" : "plain";
     showAnswer(`${answering} of ${all} ${all === 1 ? "node answers" : "nodes answer"}${rest}`, tone, troubles);
+  } else if (local) {
+    showAnswer("This host's records show as they are written. Live samples of nodes need a central store.", "plain");
   } else if (all_nodes) {
     showAnswer(`The filter leaves out all of the ${all_nodes} nodes.`, "plain");
   } else if (uptime < RECONNECT_SECONDS) {
@@ -150,8 +152,8 @@ function showRecords({ records, missed }) {
   while (body.rows.length > MAX_RECORDS) body.lastElementChild.remove();
   byId("events").hidden = !body.rows.length;
   byId("quiet").hidden = body.rows.length > 0;
-  const why = byId("quiet").dataset.guesses
-    || "A node that runs perforator agent sends one within a second or two; other hosts publish every 15 minutes.";
+  const delay = "A node that runs perforator agent sends one within a second or two; other hosts publish every 15 minutes.";
+  const why = byId("quiet").dataset.guesses || (local ? "" : delay);
   setText("quiet", isCaughtUp ? `No record matches yet. ${why}` : "Reading the stored records.");
   for (const { message } of missed) Object.assign(byId("missed"), { textContent: message, hidden: false });
 }
@@ -167,7 +169,7 @@ async function update() {
   document.body.classList.remove("stale");
   showState(isCaughtUp ? "live" : "catching up", isCaughtUp ? "good" : "plain");
   showNodes(answer);
-  showLines(answer);
+  if (!local) showLines(answer);
   showRecords(answer);
 }
 

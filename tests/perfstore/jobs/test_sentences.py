@@ -94,7 +94,7 @@ def test_a_file_that_fails_after_the_job_ran_is_an_output():
 def test_a_cancelled_job_is_not_said_to_have_failed(sign):
     row = row_of(*failed_after(submit=2, batch=8, stageout=0), sign)
     assert row["state"] == "cancelled"
-    assert sentences.summary(row, UTC)[0].startswith("It was cancelled, and ended after 10 s,")
+    assert sentences.summary(row, UTC)[0].startswith("It was cancelled. It took 10 s,")
 
 
 def test_an_older_hosts_state_changes_show_that_a_job_was_never_submitted():
