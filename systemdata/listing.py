@@ -34,7 +34,7 @@ def count_rows(
         output = output[found.start() :]
     codes: Counter[str] = Counter()
     banner = None
-    for text in io.StringIO(output):
+    for text in io.StringIO(output, newline=None):
         line = text.rstrip()[:_MAX_LINE]
         if not line or no_job.match(line):
             continue

@@ -1,4 +1,4 @@
-"""Each file here is a probe. It defines `PROBE`, or `probes(config)` for one to a directory."""
+"""Each file here defines `PROBE`, or `probes(config)` if its probes depend on arc.conf."""
 
 from __future__ import annotations
 

@@ -44,7 +44,7 @@ def channel_of(config: Config) -> Path:
 
 
 def probe_for(channel: Path) -> Probe:
-    # It offers no metric, because a live `fetch` must not take what has yet to be recorded.
+    # It lists no metric, because its records are the scripts' timings and no samples of the host.
     return Probe("jobusers", (), partial(_drain, channel), records_once=True, journaled=True)
 
 

@@ -86,6 +86,13 @@ def test_unfinished_jobs_are_counted_under_common_names(tmp_path, lrms, output, 
     assert counts(config) == Counter(expected.split())
 
 
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_other_line_endings_do_not_make_a_queue_look_empty(tmp_path, ending):
+    (tmp_path / "listing").write_bytes(TORQUE.replace("\n", ending).encode())
+    config = with_program(tmp_path, "pbs", f"cat {tmp_path}/listing")
+    assert counts(config) == {"RUNNING": 1, "PENDING": 2, "HELD": 1}
+
+
 BANNER = "NOTICE\n*** Welcome ***\n12 January at 8 A M: downtime\n\n"
 
 
