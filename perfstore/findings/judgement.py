@@ -78,6 +78,8 @@ class Judgement:
             return matching if filtered else "it has no timings in the period"
         if not judged:
             return f"it has too few records: a timing needs them at {MIN_STEPS} different times"
+        if not filtered and all(system == "sysinfo" for system, _ in judged):
+            return "only the sampler's probes have enough records, and none of ARC's timings"
         if since - self.first_record < min(_MIN_HISTORY, (until - since) / 2):
             return (
                 f"it has too little history: its timings begin at {moment(self.first_record)}, "

@@ -41,11 +41,11 @@ def send(store, host, lines):
     assert store.accept(origin, io.BytesIO(lines), None).rejected == 0
 
 
-def log(store, host, first, last, value=0.1, metric="scan", unit="s", minutes=5):
+def log(store, host, first, last, value=0.1, metric="scan", unit="s", minutes=5, system="arex"):
     """A record every few minutes, from `first` hours ago until `last` hours ago."""
     chance = random.Random(first)
     times = (ago(first - n * minutes / 60) for n in range(round((first - last) * 60 / minutes)))
-    names = host, None, "arex", None, None, metric, {}
+    names = host, None, system, None, None, metric, {}
     records = (Record(time, *names, value * chance.lognormvariate(0, 0.1), unit) for time in times)
     send(store, host, b"".join(map(format_record, records)))
 
@@ -100,6 +100,7 @@ def test_a_new_host_has_a_finding_within_minutes_but_not_for_a_hiccup(findings):
     [
         ({"first": 3}, NOW, "too little history"),
         ({"first": 48, "minutes": 360, "last": -5.9}, NOW, "too few records"),
+        ({"system": "sysinfo", "metric": "probetiming"}, NOW, "only the sampler's probes"),
         ({"unit": "count"}, NOW, "no timings in the period"),
         ({}, Selection(parse_filter("metric = other")), "no timing in the period matches"),
         ({}, Selection(until=ago(100)), "no records in the period"),
