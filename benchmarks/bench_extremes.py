@@ -27,7 +27,7 @@ from benchmarks.harness import Result, delivered, peak_bytes, released_tree
 
 WIDE = Fleet(scaled(1000), days=1, rate=0.1)
 NARROW = Fleet(scaled(100), days=1, rate=0.1)
-LONG = Fleet(scaled(10), days=365, rate=0.05, period=5 * DAY)
+LONG = Fleet(scaled(10), days=365, rate=0.02, period=5 * DAY)
 
 MEMORY = 1 << 30
 READERS = 8
