@@ -6,7 +6,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from perfstore.findings.arrays import Floats, Ints, Mask, median, quantile, smoothed, spread
+from perfstore.findings.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    despiked,
+    median,
+    quantile,
+    smoothed,
+    spread,
+)
 from perfstore.findings.history import DAY, HOUR, MINUTE, History, Series
 from perfstore.findings.rhythm import rhythm
 
@@ -82,7 +91,7 @@ def _rows(history: History, signs: Sequence[_Sign]) -> Iterator[tuple[Floats, Fl
     steps = np.arange(history.size)
     for at, values in signs:
         if len(at) >= _MIN_STEPS and np.ptp(values) > 0:
-            logs = np.log(values + 0.1 * values.mean())
+            logs = despiked(np.log(values + 0.1 * values.mean()), 0.2)
             usual = rhythm(history, at, logs, np.ones(len(at), bool))
             yield np.interp(steps, at, usual - median(usual)), np.interp(steps, at, logs - usual)
 

@@ -85,8 +85,9 @@ def joins(fit: Fit, other: Episode) -> Episode | None:
 
 def _scans(fit: Fit, first: int) -> Iterator[_Scan]:
     history, size = fit.timing.history, len(fit.at)
-    excess = fit.steady - fit.allowance
-    sums, weights = running_total(excess * fit.weights), running_total(fit.weights)
+    sums, allowed, weights = (
+        running_total(each * fit.weights) for each in (fit.steady, fit.allowance, 1)
+    )
     doubted = running_total((~fit.trusted).astype(float))
     earliest = int(np.searchsorted(fit.at, first))
     caution = math.sqrt(least_odds(history) / 10)
@@ -100,7 +101,8 @@ def _scans(fit: Fit, first: int) -> Iterator[_Scan]:
         tried = tried[tried >= max(MIN_EARLIER, earliest - length + 1)]
         if not len(tried):
             return  # A longer stretch is made of such stretches, and so is no slower.
-        heights = means * np.sqrt(np.minimum(weight / (weights[-1] / size * length), 1))
+        trust = np.sqrt(np.minimum(weight / (weights[-1] / size * length), 1))
+        heights = means * trust
         if fit.trusted.sum() >= 8 * length:
             some = slice(None, None, length // 3)
             usual = heights[some][doubted[length:][some] - doubted[:-length][some] <= length / 2]
@@ -109,6 +111,8 @@ def _scans(fit: Fit, first: int) -> Iterator[_Scan]:
         elif length < 288:
             # The history is too short to show the scatter. It goes on falling as it has so far.
             scatter, measured = scatter * (measured / length) ** decay, length
+        means -= (allowed[length:] - allowed[:-length]) / weight
+        heights = means * trust
         needed = scatter * caution * least_score
         if not len(tried := tried[heights[tried] >= needed]):
             continue
@@ -183,6 +187,7 @@ def _episode(
     if recovered and len(after) < end - start:
         # A long slowdown has dips of its own. It has ended only when the timing stays down.
         total = running_total(fit.steady[start:end])
-        recovered = after.mean() < (total[len(after) :] - total[: -len(after)]).min() / len(after)
+        deepest_dip = (total[len(after) :] - total[: -len(after)]).min() / len(after)
+        recovered = after.mean() < min(deepest_dip, total[-1] / (end - start) / 4)
     end = end if recovered else limit
     return Episode.of("slower", fit.timing, fit.at, gains, start, end, score, fit)

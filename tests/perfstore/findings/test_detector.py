@@ -98,6 +98,15 @@ def test_a_high_load_excuses_slowness_only_if_the_jobs_bear_it_out(host, more_jo
     assert [leads(found)[0] for found in host.findings()] == expected
 
 
+def test_a_strong_rhythm_of_work_hides_no_step_on_a_host_with_two_days():
+    host = Host(days=2.5)
+    work = np.exp(np.sin(host.hour * np.pi / 12))
+    host.series.clear()
+    host.sample("loadavg", 2 * work, "count", period="1m")
+    host.timing("scan", work**0.3 * host.step(2, 3))
+    assert [each.onset for each in host.findings()] == [host.ago(3)]
+
+
 def test_two_slow_records_are_nothing(host):
     host.timing("scan", 0.1 * host.step(100, 5, hours=2 / HOUR), count=1)
     assert host.verdict().state == "well"
