@@ -11,7 +11,7 @@ from perflog.internal.errors import UsageError
 from perflog.internal.query.filter import Filter, comparisons, parse_filter
 from perflog.internal.times import find_zone, parse_when
 from perfstore.findings import Report
-from perfstore.findings.scope import PARTIAL, YEARS, Scope, of_whole_timings
+from perfstore.findings.scope import PARTIAL, YEARS, Scope
 from perfstore.http.view import View
 from perfstore.index import Selection
 from perfstore.rollups.question import EVERYTHING, NOTHING, given
@@ -102,11 +102,7 @@ class Question:
     def report(self, hosts: list[str] | None = None, host: str | None = None) -> Report:
         """The findings on some hosts, or on one."""
         until = None if self.period.until == self.now else self.period.until
-        where = of_whole_timings(self.where or EVERYTHING)
-        selection = Selection(
-            None if where == EVERYTHING else where, self.period.since, until, hosts
-        )
-        return self.store.report(selection, host)
+        return self.store.report(Selection(self.where, self.period.since, until, hosts), host)
 
     def link(self, path: str, **params: str | None) -> str:
         """A link to another page, for the same period and filter unless `params` says otherwise."""
