@@ -34,6 +34,16 @@ _DAYS_AHEAD = {"yesterday": -1, "tomorrow": 1}
 #: A date with no year that lies further ahead than this is last year's.
 _MAX_AHEAD = timedelta(days=31)
 _OFFSET = re.compile(r"([+-])([01][0-9]|2[0-3]):?([0-5][0-9])")
+#: What a refused time looks like, in lower case, and what to tell its writer.
+_LIKELY_CAUSES = (
+    (r"^[0-9]{1,2}[-./][0-9]{1,2}[-./][0-9]{2}", "put the year first, then the month"),
+    (r"^[0-9]{10}$", "write @ before seconds since 1970"),
+    (r"[0-9] ?[ap]m\b", "use the 24-hour clock"),
+    (
+        r":[0-9]{2} ?(?!utc|gmt)[a-z]{2,3}t\b|(?:utc|gmt) ?[+-]",
+        "write the zone as an offset, such as +01:00",
+    ),
+)
 
 
 def parse_duration(text: str) -> timedelta:
@@ -61,9 +71,12 @@ def parse_step(text: str) -> timedelta:
 
 def _refuse_capital_m(text: str) -> None:
     # Grafana and Elasticsearch write a month so. Nobody means 30 months by 30M.
-    match = re.fullmatch(r"(?:now)?-?([0-9]{1,2}) ?M(?: ago)?", text.strip())
-    if match and int(count := match[1]) <= 24:
-        raise UsageError(f"{text!r} is unclear: write {count}m for minutes or {count}mo for months")
+    # Beside hours or seconds, as in 1H5M, it can only be minutes.
+    match = re.search(r"(?<![0-9.])([0-9]{1,2}(?:\.[0-9]{1,9})?) ?M(?![A-Za-z])", text)
+    if match and float(count := match[1]) <= 24 and not re.search("[0-9] ?[HhSs]", text):
+        raise UsageError(
+            f"{text[:40]!r} is unclear: write {count}m for minutes or {count}mo for months"
+        )
 
 
 def parse_when(text: str, zone: tzinfo | None = None, now: datetime | None = None) -> datetime:
@@ -90,10 +103,13 @@ def parse_when(text: str, zone: tzinfo | None = None, now: datetime | None = Non
             with suppress(UsageError):
                 return now - parse_duration(re.sub(r"^(now ?)?- ?| ago$", "", words))
         return _spelt_date(words, zone, now)
-    raise UsageError(
-        f"{text[:40]!r} is not a time such as 2h, yesterday, 09:30, 2026-12-25 "
-        "or 2026-12-25T09:30:00Z"
-    )
+    raise _not_a_time(text, "2h, yesterday, 09:30, 2026-12-25 or 2026-12-25T09:30:00Z")
+
+
+def _not_a_time(text: str, examples: str) -> UsageError:
+    words = text.strip().lower()[:100]
+    causes = [f": {cause}" for pattern, cause in _LIKELY_CAUSES if re.search(pattern, words)]
+    return UsageError(f"{text[:40]!r} is not a time such as {examples}{''.join(causes[:1])}")
 
 
 def parse_instant(text: str, zone: tzinfo) -> datetime:
@@ -102,11 +118,13 @@ def parse_instant(text: str, zone: tzinfo) -> datetime:
 
     words = re.sub(r" ?(UTC|GMT)$", "Z", " ".join(text.upper().split())).replace("/", "-")
     words = re.sub(r"(?<=[-T ])([0-9])(?![0-9])", r"0\1", words)  # People type 2026-1-5 9:30.
+    # dateutil would take the offset in 2026-12-25+01:00 for the time of day.
+    words = re.sub(r"^([0-9]{4}-?[0-9]{2}-?[0-9]{2})(?= ?[+Z]| -)", r"\1T00:00", words)
     try:
         parsed = isoparse(re.sub(r" (?=[+-])", "", words))
         return parsed.replace(tzinfo=parsed.tzinfo or zone).astimezone(timezone.utc)
     except (ValueError, OverflowError):
-        raise UsageError(f"{text[:40]!r} is not a time such as 2026-12-25T09:30:00Z") from None
+        raise _not_a_time(text, "2026-12-25T09:30:00Z") from None
 
 
 def _spelt_date(words: str, zone: tzinfo, now: datetime) -> datetime:
@@ -121,6 +139,8 @@ def _spelt_date(words: str, zone: tzinfo, now: datetime) -> datetime:
     # The month must be a name, since 01/02/2026 has two readings, and a year has four digits.
     short_numbers = re.findall(r"(?<![0-9])[0-9]{1,2}(?![0-9])", re.sub(_CLOCK, "", words))
     if not _MONTH.search(words) or list(map(int, short_numbers)) != [parsed.day]:
+        raise ValueError(words)
+    if parsed.year < EPOCH.year:  # As in Dec 25 0930.
         raise ValueError(words)
     return parsed.astimezone(timezone.utc)
 

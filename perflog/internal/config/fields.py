@@ -160,8 +160,15 @@ def _zone_name(text: str) -> str:
     return text
 
 
+def _url(text: str) -> str:
+    host = r"(?:[^\s/?#@:\[\]]+|\[[^\s/?#@\]]+\])"
+    match = re.fullmatch(rf"https://{host}(?::([0-9]{{0,5}}))?(?:/[^\s?#]*)?", text)
+    if not match or not 0 < int(match[1] or 443) < 2**16:
+        raise UsageError("must be https://HOST[:PORT]")
+    return text.rstrip("/")
+
+
 _switch = _matching("(?ai)yes|no|expert-debug-on", "yes or no", lambda text: text.lower() != "no")
-_URL = r"https://[^\s/?#@:][^\s/?#@]*(/[^\s?#]*)?"
 _days = _matching(r"[0-9]{1,6}(\.[0-9]+)?", "a number of days, such as 14", float)
 _jobmon_mode = _matching("(?ai)off|toml|blob", "off, toml or blob", str.lower)
 
@@ -169,7 +176,7 @@ _jobmon_mode = _matching("(?ai)off|toml|blob", "off, toml or blob", str.lower)
 OPTIONS: dict[str, tuple[str, Parser]] = {
     "enable_perflog_reporting": ("enabled", _switch),
     "perflogdir": ("directory", _path),
-    "perflog_url": ("url", _matching(_URL, "https://HOST[:PORT]", lambda url: url.rstrip("/"))),
+    "perflog_url": ("url", _url),
     "perflog_cert": ("cert", _path),
     "perflog_key": ("key", _path),
     "perflog_cert_dir": ("cert_dir", _path),

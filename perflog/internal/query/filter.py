@@ -179,11 +179,15 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _KEYWORDS = ("and", "or", "not")
+#: Other languages' operators, and ours for each.
+_FOREIGN = {"=>": ">=", "=<": "<=", "<>": "!=", "=~": "~ and a glob", "!~": "not NAME ~ GLOB"}
 
 
 def _tokens(text: str) -> Iterator[_Token]:
     index = 0
     while index < len(text):
+        if (pair := text[index : index + 2]) in _FOREIGN:
+            raise FilterError(f"{pair} is no operator: write {_FOREIGN[pair]}", index + 1)
         match = _TOKEN.match(text, index)
         if match is None and text[index] in "\"'":
             raise FilterError("this quote is never closed", index + 1)

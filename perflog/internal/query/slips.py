@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime, timezone
 
 from perflog.internal.query.filter import (
@@ -18,12 +18,21 @@ from perflog.internal.query.filter import (
     comparisons,
     parse_filter,
 )
+from perflog.internal.query.glob import glob_matcher
 from perflog.internal.records.metrics import CATALOGUE, find_metric
-from perflog.internal.records.units import Quantity
+from perflog.internal.records.units import NUMBER, UNITS, Quantity, is_unit
 
 _CURLY_QUOTES = tuple("“”„‘’‚«»`")
 _BITS = re.compile(r"\bvalue\s*[<>!=]=?\s*[\"']?[0-9.]+ ?([kKMGT])b/s")
 _REGULAR_EXPRESSION = re.compile(r"^\^|\$$|^\.\*|\\[.dw]|\||\[.+\]|^%|%$")
+_WITH_UNIT = re.compile(rf"{NUMBER} ?(\D+)")
+#: What people call a record's `value`.
+_MEASUREMENTS = ("duration", "elapsed", "latency", "seconds", "size", "bytes", "speed")
+#: Names whose values are always written in one letter case.
+_LETTER_CASE = {
+    "state": str.upper,
+    **dict.fromkeys(("host", "lrms", "stage", "finishstate", "status", "role", "mode"), str.lower),
+}
 _NAMES = {*FIELDS, *(name for row in CATALOGUE for name in (*row.parameters, *row.named))}
 _KNOWN_VALUES = {
     "metric": {row.name for row in CATALOGUE},
@@ -43,9 +52,24 @@ def filter_slips(text: str) -> list[str]:
             found.append("a curly quote or a backquote is read as text: quote with \" or '")
         elif comparison.is_param:
             found += name_slips([name])
-        if name.endswith("id") and isinstance(operand, Quantity) and operand.value % 1:
-            found.append(f"{name} is compared as a number, so 7.1 also matches 7.10: quote the id")
+        found += _wrong_matches(comparison)
     return list(dict.fromkeys(found))
+
+
+def _wrong_matches(comparison: Comparison) -> Iterator[str]:
+    """Slips that select the wrong records, so that no empty answer shows them."""
+    name, operator, operand = comparison.name, comparison.operator, comparison.operand
+    if isinstance(operand, Quantity) and name.endswith("id"):
+        if operand.value % 1:
+            yield f"{name} is compared as a number, so 7.1 also matches 7.10: quote the id"
+        elif operand.value > 2**53:
+            yield f"{name} is compared as a number, of which only 15 digits count: quote the id"
+    if not isinstance(operand, str):
+        return
+    if operator == "!=" and "*" in operand:
+        yield f"!= takes * as text: write not {name} ~ for a glob"
+    if operator[0] in "<>" and (amount := _WITH_UNIT.fullmatch(operand)) and is_unit(amount[1]):
+        yield f"{name} is compared with {operand[:40]} as text: only value takes a unit"
 
 
 def name_slips(names: Iterable[str]) -> list[str]:
@@ -83,8 +107,12 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
 def _guesses(comparison: Comparison) -> Iterator[str]:
     name, operator, operand = comparison.name, comparison.operator, comparison.operand
     unknown = comparison.is_param and name.lower() not in _NAMES
-    if unknown and (meant := nearest(name, FIELDS) or nearest(name, _NAMES)):
+    if unknown and (meant := _name_meant(name)):
         yield f"{name} is no field, so it is read as a parameter: did you mean {meant}?"
+    if isinstance(operand, datetime) and operator == "=":
+        yield "time = matches one microsecond: for a day, write time >= A and time < B"
+    if isinstance(operand, Quantity) and (name, comparison.is_param) == ("version", False):
+        yield 'version is text such as "ARC 6.17.0": write version ~ "ARC 6.17*"'
     if not isinstance(operand, str):
         return
     has_wildcard = "*" in operand or "?" in operand
@@ -97,11 +125,32 @@ def _guesses(comparison: Comparison) -> Iterator[str]:
         yield "~ takes a glob, in which only * and ? are special"
     elif operator == "~" and not has_wildcard:
         yield "~ matches the whole text: put * around a part of it"
+    elif operator == "~" and known and _differs_in_case(operand, known):
+        yield f"~ heeds letter case, and the catalogue's {name} is written in another"
+    elif operator in ("=", "~") and (cased := _LETTER_CASE.get(name, str)(operand)) != operand:
+        yield f"letter case counts: did you mean {name} {operator} {cased[:100]}?"
+    elif operator == "=" and name == "jobid" and "://" in operand:
+        yield "jobid is the part of a job's URL after the last /"
+    elif operator == "=" and name == "unit" and operand not in UNITS:
+        yield f"a record's unit is one of {', '.join(sorted(UNITS))}, whatever a table shows"
     elif operator == "=" and known:
         row = find_metric(operand) if name == "metric" else None
         meant = row.name if row else nearest(operand, known)
         if meant not in (None, operand):
             yield f"the catalogue has no {name} {operand[:100]}: did you mean {meant}?"
+
+
+def _name_meant(name: str) -> str | None:
+    if name.lower() in _MEASUREMENTS:
+        return "value"
+    return nearest(name, FIELDS) or nearest(name, _NAMES)
+
+
+def _differs_in_case(glob: str, known: Collection[str]) -> bool:
+    """Whether `glob` matches a known name only if letter case is ignored."""
+    in_lower_case = (name.lower() for name in known)
+    matches = any(map(glob_matcher(glob), known))
+    return not matches and any(map(glob_matcher(glob.lower()), in_lower_case))
 
 
 def _contradictions(where: Filter) -> Iterator[str]:

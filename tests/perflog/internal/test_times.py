@@ -46,6 +46,8 @@ NOW = parse_time("2026-12-25T23:30:00Z")
         ("2026/12/25 09:30", "2026-12-25T08:30"),
         ("Fri, 25 Dec 2026 09:30:00 GMT", "2026-12-25T09:30"),
         ("Fri Dec 25 09:30:00 UTC 2026", "2026-12-25T09:30"),
+        ("2026-12-25+03:00", "2026-12-24T21:00"),
+        ("2026-12-25 UTC", "2026-12-25T00:00"),
         ("@60", "1970-01-01T00:01"),
     ],
 )
@@ -66,6 +68,7 @@ def test_when(text, utc):
         "Dec",
         "Dec 45",
         "25 Dec 26",
+        "Dec 25 0930",
         "2 decades",
         "25 Dec 09:30 CET",
         "25 Dec 09:30 GMT+2",
@@ -76,10 +79,25 @@ def test_an_unclear_time_is_refused(text):
         parse_when(text, OSLO, NOW)
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("25.12.2026", "the year first"),
+        ("1798187400", "write @"),
+        ("2026-12-25 9:30 pm", "24-hour clock"),
+        ("Fri Dec 25 09:30:00 CET 2026", "as an offset"),
+        ("2026-12-25 09:30 UTC+1", "as an offset"),
+    ],
+)
+def test_a_refusal_names_its_likely_cause(text, cause):
+    with pytest.raises(UsageError, match=cause):
+        parse_when(text, OSLO, NOW)
+
+
 @pytest.mark.parametrize("parse", [parse_when, parse_step])
-@pytest.mark.parametrize("text", ["1M", " 3 M", "now-6M", "12M ago"])
+@pytest.mark.parametrize("text", ["1M", " 3 M", "now - 6M", "12M AGO", "1.5M", "1y2M", "1M2d"])
 def test_a_capital_m_that_could_be_months_is_refused(parse, text):
-    with pytest.raises(UsageError, match=r"m for minutes or [0-9]+mo for months"):
+    with pytest.raises(UsageError, match=r"m for minutes or [0-9.]+mo for months"):
         parse(text)
 
 

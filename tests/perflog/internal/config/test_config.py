@@ -153,6 +153,9 @@ def test_the_switch(load, value, on):
         "enable_perflog_reporting = maybe",
         "perflog_url = http://store.example.org",
         "perflog_url = https://",
+        "perflog_url = https://store.example.org:84430",
+        "perflog_url = https://store.example.org:https",
+        "perflog_url = https://2001:db8::1",
         "perflog_keep_days = -1",
         "perflog_max_size = lots",
         "perflog_timezone = Mars/Olympus",
@@ -177,6 +180,7 @@ def test_a_bad_value_is_an_error_that_quotes_it(load, line):
         "perflog_proxy = ann:madeup@proxy.example.org:3128",
         "perflog_proxy = proxy.example.org:3128:ann:madeup",
         "perflog_url = https://ann:madeup@store.example.org",
+        "perflog_url = https://ann:madeup/2@store.example.org",
         "perflog_url = https://store.example.org/?token=madeup",
     ],
 )
