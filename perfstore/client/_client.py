@@ -2,30 +2,25 @@
 
 from __future__ import annotations
 
-import json
 import os
-import re
 import threading
 import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, Union
-from urllib.parse import urlsplit
 
-import requests
-import urllib3
-
-from perflog.internal.errors import PerflogError, TryLaterError, UsageError
-from perflog.internal.net.https import open_session, refusal
+from perflog.internal.errors import UsageError
+from perflog.internal.net.https import open_session
 from perflog.internal.query.summary import DEFAULT_BY
 from perflog.internal.records.record import Record, format_time
 from perflog.internal.times import parse_when
+from perfstore.client._connection import Connection, checked_url
 from perfstore.client._judged import Judged
 from perfstore.client._output_file import output_file
-from perfstore.client._warnings import UnjudgedWarning, pass_on
+from perfstore.client._warnings import UnjudgedWarning
 from perfstore.client._watch import WATCH_TIMEOUT, Item, watch_items
 
 if TYPE_CHECKING:
@@ -36,10 +31,6 @@ When = Union[datetime, str, None]
 StrPath = Union[str, "os.PathLike[str]"]
 
 _T = TypeVar("_T")
-
-_CHUNK = 2**16
-#: How long the store may stay silent. It sorts an answer before it sends the first line.
-_TIMEOUT = 900.0
 
 
 class Client:
@@ -58,17 +49,18 @@ class Client:
         ca_dir: StrPath | None = None,
         password: Password = None,
     ) -> None:
-        self.url = _checked_url(url or os.environ.get("PERFSTORE_URL"))
+        self.url = checked_url(url or os.environ.get("PERFSTORE_URL"))
         if cert is None:
             # `Path.home` would raise in a container whose user has no home.
             globus = Path(os.path.expanduser("~/.globus"))
             cert, key = globus / "usercert.pem", key or globus / "userkey.pem"
-        self._session = open_session(
+        session = open_session(
             Path(cert),
             Path(key or cert),
             Path(ca_dir or "/etc/grid-security/certificates"),
             password=password,
         )
+        self._http = Connection(self.url, session)
 
     def __enter__(self) -> Client:
         return self
@@ -77,17 +69,18 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._session.close()
+        self._http.close()
 
     def whoami(self) -> dict[str, Any]:
         """The name and the rights that the store gives to our certificate."""
-        return next(self._rows("/v1/whoami", {}))
+        return next(self._http.rows("/v1/whoami", {}))
 
     def records(
         self, where: str | None = None, *, since: When = None, until: When = None
     ) -> Iterator[Record]:
         """Every matching record in order of time, as it arrives. An answer cut short raises."""
-        return map(Record.from_dict, self._rows("/v1/records", _selection(where, since, until)))
+        rows = self._http.rows("/v1/records", _selection(where, since, until))
+        return map(Record.from_dict, rows)
 
     def summary(
         self,
@@ -116,7 +109,7 @@ class Client:
             "step": f"{step.total_seconds():f}s" if isinstance(step, timedelta) else step,
             "percentiles": "approximate" if approximate else None,
         }
-        return list(self._rows("/v1/summary", params))
+        return list(self._http.rows("/v1/summary", params))
 
     def findings(
         self,
@@ -147,18 +140,19 @@ class Client:
 
     def job(self, id: str, *, host: str | None = None) -> list[dict[str, Any]]:
         """Each job that has this ARC id, URL or batch id, with its stages. The latest is first."""
-        with self._get("/v1/job", {"id": id, "host": host}, meanings=_too_old("/v1/job")) as answer:
-            return list(self._rows_of(answer))
+        params = {"id": id, "host": host}
+        with self._http.get("/v1/job", params, meanings=_too_old("/v1/job")) as response:
+            return list(self._http.rows_of(response))
 
     def hosts(self) -> list[dict[str, Any]]:
         """A row for each host that has published."""
-        return list(self._rows("/v1/hosts", {}))
+        return list(self._http.rows("/v1/hosts", {}))
 
     def rejected(
         self, host: str | None = None, *, since: When = None, until: When = None
     ) -> Iterator[dict[str, Any]]:
         """The lines that gave no record, by uploader and by when they were received."""
-        return self._rows("/v1/rejected", {"host": host, **_selection(None, since, until)})
+        return self._http.rows("/v1/rejected", {"host": host, **_selection(None, since, until)})
 
     def export(
         self,
@@ -177,8 +171,8 @@ class Client:
         self, where: str | None, since: When, until: When, format: str
     ) -> Generator[bytes, None, None]:
         params = {**_selection(where, since, until), "format": format}
-        with self._get("/v1/export", params) as response:
-            yield from self._chunks(response)
+        with self._http.get("/v1/export", params) as response:
+            yield from self._http.chunks(response)
 
     def fetch(self, metric: str, *, wait: float | None = None) -> dict[str, Any]:
         """The current value on every node: `metric`, `unit`, `sum`, `partial` and `nodes`.
@@ -187,8 +181,8 @@ class Client:
         """
         remedy = f"no node has sent {metric} yet; is `perforator agent` running on the nodes?"
         params = {"metric": metric, "wait": wait}
-        with self._get("/v1/fetch", params, meanings={503: remedy}) as response:
-            return self._row(b"".join(self._chunks(response)))
+        with self._http.get("/v1/fetch", params, meanings={503: remedy}) as response:
+            return self._http.row(b"".join(self._http.chunks(response)))
 
     def watch(
         self,
@@ -227,81 +221,19 @@ class Client:
         if timeout is not None and not 0 <= timeout <= threading.TIMEOUT_MAX:
             raise UsageError("timeout must be a number of seconds, or None")
         params = {**_selection(where, since, None), "metric": metrics or None, "interval": interval}
-        return watch_items(partial(self._get, "/v1/watch", params, timeout=WATCH_TIMEOUT), timeout)
-
-    @contextmanager
-    def _get(
-        self,
-        path: str,
-        params: Mapping[str, Any],
-        headers: Mapping[str, str] | None = None,
-        timeout: float = _TIMEOUT,
-        meanings: Mapping[int, str] | None = None,
-    ) -> Iterator[requests.Response]:
-        """Yield a 200 with its body unread. `meanings` explains this route's other statuses."""
-        with self._session.get(
-            self.url + path, params=params, headers=headers, timeout=timeout, stream=True
-        ) as response:
-            if response.status_code != 200:
-                error = refusal(response)
-                if meaning := (meanings or {}).get(response.status_code):
-                    raise type(error)(f"{error}: {meaning}")
-                raise UsageError(str(error)) if response.status_code == 400 else error
-            pass_on(response.headers)
-            yield response
-
-    def _chunks(self, response: requests.Response) -> Iterator[bytes]:
-        try:
-            yield from response.iter_content(_CHUNK)
-        except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-            raise TryLaterError(
-                f"the answer from {self.url} broke off, so it is incomplete; try again"
-            ) from error
-
-    def _rows(self, path: str, params: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-        with self._get(path, params) as response:
-            yield from self._rows_of(response)
+        connect = partial(self._http.get, "/v1/watch", params, timeout=WATCH_TIMEOUT)
+        return watch_items(connect, timeout)
 
     def _judged(self, path: str, params: Mapping[str, Any]) -> Judged:
-        with self._get(path, params, meanings=_too_old(path)) as response:
-            rows = Judged.from_headers(self._rows_of(response), response.headers)
+        with self._http.get(path, params, meanings=_too_old(path)) as response:
+            rows = Judged.from_headers(self._http.rows_of(response), response.headers)
         for doubt in rows.doubts():
             warnings.warn(doubt, UnjudgedWarning, stacklevel=3)
         return rows
 
-    def _rows_of(self, response: requests.Response) -> Iterator[dict[str, Any]]:
-        rest = b""
-        for chunk in self._chunks(response):
-            *lines, rest = (rest + chunk).split(b"\n")
-            yield from map(self._row, lines)
-        if rest:
-            yield self._row(rest)
-
-    def _row(self, line: bytes) -> dict[str, Any]:
-        try:
-            return dict(json.loads(line))
-        except (ValueError, TypeError) as error:
-            raise PerflogError(f"{self.url} did not answer in JSON; is it a perfstore?") from error
-
 
 def _too_old(path: str) -> dict[int, str]:
     return {404: f"its release has no {path}, so its operator must upgrade it"}
-
-
-def _checked_url(url: str | None) -> str:
-    if not url:
-        raise UsageError("no store is named; give its URL, or set PERFSTORE_URL")
-    if "@" in url:  # The URL is left out of this message, since it may hold a password.
-        raise UsageError("a store takes no user name or password; give https://HOST[:PORT]")
-    try:
-        parts = urlsplit(url)
-        is_store = parts.scheme == "https" and parts.hostname and parts.port != 0
-    except ValueError:
-        is_store = False
-    if not is_store or parts.query or parts.fragment:
-        shown = re.sub(r"(?s)([?#]).*", r"\1...", url)  # What follows may be a token.
-        raise UsageError(f"{shown} is not a store's address; give https://HOST[:PORT]")
-    return url.rstrip("/")
 
 
 def _selection(where: str | None, since: When, until: When) -> dict[str, str | None]:
