@@ -13,7 +13,7 @@ _MAX_NAMED = 5
 class Condition(NamedTuple):
     #: The share of the roll-ups that is built, from 0 to 1, or `None` once they are whole.
     building: float | None
-    #: For each host, the records in damaged segments, which every answer lacks.
+    #: For each host, the records in damaged segments, which answers lack.
     left_out: dict[str, int]
     #: For each host, the records that were past the limit of series.
     crowded: dict[str, int]

@@ -90,13 +90,17 @@ class LocalCopy:
         self._directory = config.directory
         self._zone = config.timezone or host_zone_name()
         self._on_error = on_error
-        self._errors: set[str] = set()
+        #: What has been reported as unreadable.
+        self.errors: set[str] = set()
         self._unchanged: set[tuple[int, ...]] = set()
         self._by_first_line: dict[bytes, list[_Taken]] = defaultdict(list)
         # For each system: lines that wait for a segment, their file's time, and the bytes stored.
         self._waiting: dict[str, bytearray] = defaultdict(bytearray)
         self._modified: dict[str, datetime | None] = {}
         self._offsets: Counter[str] = Counter()
+
+    def is_empty(self) -> bool:
+        return not any(host["records"] for host in self.store.hosts())
 
     def refresh(self, progress: Progress | None = None) -> None:
         """Store what the files have gained."""
@@ -181,8 +185,8 @@ class LocalCopy:
             progress(receipt.records)
 
     def _report(self, message: str) -> None:
-        if message not in self._errors:
-            self._errors.add(message)
+        if message not in self.errors:
+            self.errors.add(message)
             self._on_error(message)
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Generator, Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from perflog.internal.query.summary import Row
@@ -90,11 +91,17 @@ class Queries:
                 return rollups.revisions()
         return {host["host"]: host["records"] for host in self.archive.hosts() if host["records"]}
 
-    def condition(self, hosts: Collection[str] | None = None) -> Condition:
-        """What the answers so far have lacked, for these hosts. It never waits for indexing."""
+    def condition(
+        self, hosts: Collection[str] | None = None, since: datetime | None = None
+    ) -> Condition:
+        """What answers have lacked, for these hosts from `since` on. Never waits for indexing."""
+        lost: Counter[str] = Counter()
+        for loss in self._indexer.left_out:
+            if loss.bears_on(since):
+                lost[loss.host] += loss.records
         left_out, crowded = (
             {host: records for host, records in counts.items() if hosts is None or host in hosts}
-            for counts in (self._indexer.left_out, self._indexer.crowded)
+            for counts in (lost, self._indexer.crowded)
         )
         faults = self.archive.is_partial, bool(self._indexer.rollups_failure)
         return Condition(self._indexer.building, left_out, crowded, *faults)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator
+from datetime import datetime
 
 from aiohttp import web
 
 from perflog.internal.query.slips import nearest
 from perfstore.api.answers import row_chunks
-from perfstore.api.parameters import SELECTION, format_of, parameter, selection
+from perfstore.api.parameters import SELECTION, format_of, host_name, parameter, selection
 from perfstore.api.replies import reply
 from perfstore.client._judged import Judged
+from perfstore.findings.scope import Scope
 from perfstore.findings.service import Findings
 from perfstore.http import access
 from perfstore.http.keys import FINDINGS, STORE
@@ -48,7 +50,7 @@ def judged(view: View, selected: Selection, host: str | None) -> Judged:
 async def findings(request: web.Request) -> web.StreamResponse:
     view = access.view(request)
     format, selected = format_of(request, (*SELECTION, "host")), selection(request)
-    host = parameter(request, "host", _host)
+    host = parameter(request, "host", host_name)
     headers: dict[str, str] = {}
 
     def answer() -> Chunks:
@@ -56,13 +58,13 @@ async def findings(request: web.Request) -> web.StreamResponse:
         headers.update(rows.headers())
         return row_chunks(rows, format)
 
-    return await reply(request, format, answer, headers)
+    return await reply(request, format, answer, headers, _start(view, selected))
 
 
 async def explain(request: web.Request) -> web.StreamResponse:
     view = access.view(request)
     format, selected = format_of(request, (*SELECTION, "host", "metric")), selection(request)
-    host, metric = parameter(request, "host", _host), parameter(request, "metric", str)
+    host, metric = parameter(request, "host", host_name), parameter(request, "metric", str)
     headers: dict[str, str] = {}
 
     def answer() -> Chunks:
@@ -71,9 +73,8 @@ async def explain(request: web.Request) -> web.StreamResponse:
             headers.update(Judged([], 1 - len(reasons), len(reasons), reasons).headers())
         return row_chunks(view.explain(selected, host, metric), format)
 
-    return await reply(request, format, answer, headers)
+    return await reply(request, format, answer, headers, _start(view, selected))
 
 
-def _host(text: str) -> str:
-    """A name as typed: a fully qualified one may end in a dot."""
-    return text.strip().removesuffix(".")[:255] or text
+def _start(view: View, selected: Selection) -> datetime:
+    return Scope.of(view, selected.since, selected.until).since

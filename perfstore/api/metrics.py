@@ -15,6 +15,7 @@ from functools import partial
 
 from aiohttp import web
 
+from perflog.internal.cli.program import printable
 from perflog.internal.errors import TryLaterError
 from perflog.internal.query.filter import And, Not
 from perflog.internal.query.summary import Row
@@ -129,7 +130,8 @@ def _importance(row: Row) -> tuple[bool, int]:
 
 
 def _short(labels: Mapping[str, str]) -> dict[str, str]:
-    return {name: text[:_MAX_LABEL] for name, text in labels.items()}
+    """Labels end up in mail and chat messages, so control characters are spelt out."""
+    return {name: printable(text)[:_MAX_LABEL] for name, text in labels.items()}
 
 
 def _by_host(values: Mapping[str, float]) -> list[Series]:

@@ -27,6 +27,11 @@ def selection(request: web.Request) -> Selection:
     return Selection(where, parameter(request, "since", when), parameter(request, "until", when))
 
 
+def host_name(text: str) -> str:
+    """A host's name as typed: a fully qualified one may end in a dot."""
+    return text.strip().removesuffix(".")[:255] or text
+
+
 def only(request: web.Request, known: Collection[str]) -> None:
     """Refuse every other parameter, since a misspelt one must not select everything."""
     for name in request.query:

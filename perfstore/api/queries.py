@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import UTC, datetime
 from functools import partial
 
 from aiohttp import web
@@ -14,6 +15,7 @@ from perfstore.api.parameters import (
     TEXT_FORMATS,
     choice,
     format_of,
+    host_name,
     parameter,
     selection,
 )
@@ -31,7 +33,9 @@ def add_routes(app: web.Application) -> None:
 async def records(request: web.Request) -> web.StreamResponse:
     view = access.view(request)
     format, selected = format_of(request, SELECTION), selection(request)
-    return await reply(request, format, lambda: record_chunks(view, selected, format))
+    return await reply(
+        request, format, lambda: record_chunks(view, selected, format), since=selected.since
+    )
 
 
 async def summary(request: web.Request) -> web.StreamResponse:
@@ -40,8 +44,9 @@ async def summary(request: web.Request) -> web.StreamResponse:
     by = (parameter(request, "by", parse_by) or ()) if "by" in request.query else DEFAULT_BY
     step = parameter(request, "step", parse_step)
     approximate = choice(request, "percentiles", ("exact", "approximate")) == "approximate"
-    rows = partial(summary_rows, view, selection(request), by, step, approximate)
-    return await reply(request, format, lambda: row_chunks(rows(), format))
+    selected = selection(request)
+    rows = partial(summary_rows, view, selected, by, step, approximate)
+    return await reply(request, format, lambda: row_chunks(rows(), format), since=selected.since)
 
 
 async def export(request: web.Request) -> web.StreamResponse:
@@ -49,17 +54,21 @@ async def export(request: web.Request) -> web.StreamResponse:
     format = format_of(request, SELECTION, ("parquet", *TEXT_FORMATS))
     selected = selection(request)
     headers = {"Content-Disposition": f'attachment; filename="records.{_EXTENSIONS[format]}"'}
-    return await reply(request, format, lambda: record_chunks(view, selected, format), headers)
+    return await reply(
+        request, format, lambda: record_chunks(view, selected, format), headers, selected.since
+    )
 
 
 async def hosts(request: web.Request) -> web.StreamResponse:
     view, format = access.view(request), format_of(request, ())
-    return await reply(request, format, lambda: row_chunks(view.hosts(), format))
+    # The catalogue has these rows, so a damaged segment of the past takes nothing from them.
+    now = datetime.now(UTC)
+    return await reply(request, format, lambda: row_chunks(view.hosts(), format), since=now)
 
 
 async def rejected(request: web.Request) -> web.StreamResponse:
     view, format = access.view(request), format_of(request, ("host", "since", "until"))
-    host, period = parameter(request, "host", str), selection(request)
+    host, period = parameter(request, "host", host_name), selection(request)
     return await reply(
         request, format, lambda: row_chunks(view.rejected(host, period.since, period.until), format)
     )

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from datetime import datetime
 
 from aiohttp import web
 
 from perflog.internal.query.slips import filter_slips, name_slips, period_slips, why_empty
 from perflog.internal.query.summary import parse_by
-from perfstore.api.parameters import parameter, selection
+from perfstore.api.parameters import host_name, parameter, selection
 from perfstore.client._warnings import HINTS_HEADER, sentences_header
 from perfstore.http import access
 from perfstore.http.streaming import Chunks, stream
@@ -25,15 +26,19 @@ async def reply(
     format: str,
     answer: Callable[[], Chunks],
     headers: Mapping[str, str] | None = None,
+    since: datetime | None = None,
 ) -> web.StreamResponse:
-    """Send the chunks of `answer()`. It may add to `headers` before its first chunk."""
+    """Send the chunks of `answer()`. It may add to `headers` before its first chunk.
+
+    The answer has no record from before `since`, so the loss of an older one needs no warning.
+    """
     view = access.view(request)
 
     def all_headers(is_empty: bool) -> dict[str, str]:
         return {
             "Content-Type": _CONTENT_TYPES[format],
             **sentences_header(HINTS_HEADER, _hints(request, is_empty)),
-            **view.warning_headers(parameter(request, "host", str)),
+            **view.warning_headers(parameter(request, "host", host_name), since),
             **(headers or {}),
         }
 

@@ -23,7 +23,7 @@ from perfstore.archive.manifest import loss_of
 from perfstore.archive.packs import SET_ASIDE, Damaged, Entry, Pack
 from perfstore.archive.recovery import recover, update_manifest
 from perfstore.archive.retention import Retention
-from perfstore.archive.segment import Origin, Segment
+from perfstore.archive.segment import Origin, Segment, time_of
 from perfstore.archive.upload import Conflict, Expired, FileEnd, Receipt, Upload, file_key
 
 _log = logging.getLogger(__name__)
@@ -159,10 +159,11 @@ class Archive:
                         found = error
                     yield place.sequence, found
 
-    def uploader(self, sequence: int) -> str | None:
-        """The host that a segment came from. Reads no pack."""
-        place = self._catalogue.place(sequence)
-        return place and place.host
+    def host_and_last(self, sequence: int) -> tuple[str | None, datetime | None]:
+        """The host that a segment came from, and the time of its latest record. Reads no pack."""
+        if place := self._catalogue.place(sequence):
+            return place.host, None if place.last is None else time_of(place.last)
+        return None, None
 
     def tally(self, through: int) -> int:
         """The number of segments up to a sequence number. Quick if that is near the last."""

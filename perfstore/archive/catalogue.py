@@ -58,7 +58,7 @@ SELECT last, max(sequence) FROM (
 ) WHERE last IS NOT NULL GROUP BY host
 """
 
-_PLACES = "SELECT sequence, pack, position, records, host FROM segments"
+_PLACES = "SELECT sequence, pack, position, records, host, last FROM segments"
 
 
 class PackState(NamedTuple):
@@ -84,6 +84,8 @@ class Place(NamedTuple):
     position: int
     records: int
     host: str
+    #: The time of its latest record, as `number_of` gives it.
+    last: int | None
 
 
 class Catalogue:

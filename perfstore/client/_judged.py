@@ -42,7 +42,7 @@ class Judged(list[dict[str, Any]]):
     def doubts(self) -> list[str]:
         """A sentence for each host that could not be judged."""
         if not self.judged and not self.unjudged:
-            return ["could not tell, because the store has no records of any host that you may see"]
+            return ["could not tell, because no host that you may see and asked about has records"]
         told = [f"could not tell for {host}, because {why}" for host, why in self.reasons.items()]
         rest = self.unjudged - len(told)
         return [*told, f"could not tell for {rest:,} more; ask for each by name"] if rest else told

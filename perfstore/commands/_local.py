@@ -41,15 +41,20 @@ def filled_copy(
         yield copy
 
 
+def why_empty_copy(config: Config, copy: LocalCopy) -> str:
+    if copy.errors or copy.store.hosts():
+        return f"no record in {config.directory} could be read"
+    remedy = "" if config.enabled else ": reporting is switched off (see perflog status)"
+    return f"there are no records in {config.directory} yet{remedy}"
+
+
 def history(config: Config, copy: LocalCopy) -> str:
     """Say what the local files hold, and how to keep more."""
     from perflog.internal.records.units import readable
 
-    if not copy.store.hosts():
-        remedy = "" if config.enabled else ": reporting is switched off (see perflog status)"
-        return f"There are no records in {config.directory} yet{remedy}."
+    unread = " Some files could not be read, so answers may lack records." if copy.errors else ""
     return (
         f"These are this host's own files in {config.directory}, which are kept for "
         f"{config.keep_days:g} days, within {readable(config.max_size, 'B')}. To keep more, raise "
-        "perflog_keep_days and perflog_max_size in arc.conf."
+        f"perflog_keep_days and perflog_max_size in arc.conf.{unread}"
     )

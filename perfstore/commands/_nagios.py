@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import tzinfo
+from datetime import datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 from perflog.internal.cli.program import printable
-from perflog.internal.errors import PerflogError, describe
+from perflog.internal.errors import PerflogError, UsageError, describe
 from perfstore.findings import Finding, incidents, sentences
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 _STATES = ("OK", "WARNING", "CRITICAL", "UNKNOWN")
 _CRITICAL_RATIO = 10
+#: Among other hosts, one that has been silent for this long is taken to be retired.
+_RETIRED = timedelta(days=14)
 #: NRPE cuts a longer answer, and version 2 does so at a quarter of this.
 _MAX_OUTPUT = 4000
 _MAX_LINE = 500
@@ -61,6 +64,8 @@ def time_limit(seconds: float | None) -> Iterator[None]:
     if seconds is None:
         yield
         return
+    if math.isnan(seconds):
+        raise UsageError("--timeout must be a number of seconds")
     earlier = signal.signal(signal.SIGALRM, expire)
     signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
@@ -72,12 +77,14 @@ def time_limit(seconds: float | None) -> Iterator[None]:
         signal.signal(signal.SIGALRM, earlier)
 
 
-def report(rows: Judged, warnings: Sequence[Warning], zone: tzinfo) -> NoReturn:
+def report(rows: Judged, warnings: Sequence[Warning], zone: tzinfo, end: datetime) -> NoReturn:
     """Only findings that still last decide the state, so that the check recovers with the host."""
     from perfstore.client import IncompleteWarning
 
     lasting = [finding for finding in map(Finding.from_row, rows) if finding.lasting]
-    found = incidents(lasting)
+    retired = _retired(lasting, rows.judged, end)
+    lasting = [finding for finding in lasting if finding.host not in retired]
+    judged, found = rows.judged - len(retired), incidents(lasting)
     found.sort(key=lambda incident: not any(map(_is_critical, incident.findings)))
     doubts = [str(warning) for warning in warnings if isinstance(warning, IncompleteWarning)]
     doubts = [*rows.doubts(), *doubts]
@@ -92,15 +99,21 @@ def report(rows: Judged, warnings: Sequence[Warning], zone: tzinfo) -> NoReturn:
     elif doubts:
         state, summary = "UNKNOWN", doubts.pop(0)
     else:
-        state, summary = "OK", f"nothing is slow, stopped or failing on {hosts(rows.judged)}"
-    figures = {
-        "incidents": len(found),
-        "hosts_judged": rows.judged,
-        "hosts_unjudged": rows.unjudged,
-    }
+        state, summary = "OK", f"nothing is slow, stopped or failing on {hosts(judged)}"
+        summary += f", leaving out {len(retired):,} taken as retired" if retired else ""
+    if retired:
+        names = ", ".join(sorted(retired))
+        doubts.append(f"Silent for over {_RETIRED.days} days, and so taken as retired: {names}")
+    figures = {"incidents": len(found), "hosts_judged": judged, "hosts_unjudged": rows.unjudged}
     performance = " ".join(f"{name}={count};;;0" for name, count in figures.items())
     notes = [str(warning) for warning in warnings if not isinstance(warning, IncompleteWarning)]
     _end(state, summary, performance, [*details, *doubts, *notes])
+
+
+def _retired(lasting: Sequence[Finding], judged: int, end: datetime) -> set[str]:
+    """The hosts that have long been silent. If no other is judged, they still decide the state."""
+    gone = {each.host for each in lasting if each.kind == "silent" and end - each.onset > _RETIRED}
+    return gone if len(gone) < judged else set()
 
 
 def hosts(count: int) -> str:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -103,7 +103,8 @@ class Source:
         )
 
     @contextmanager
-    def store(self) -> Iterator[Store]:
+    def store(self, host: str | None = None, since: datetime | None = None) -> Iterator[Store]:
+        """The stopped store. It ends by warning of what `host` or any lacks from `since` on."""
         assert self.data is not None
         require_store(opensearch=bool(self.opensearch))
         from perfstore.client._warnings import pass_on
@@ -114,7 +115,7 @@ class Source:
             with progress("indexing") as advance:
                 store.catch_up(advance)
             yield store
-            pass_on(View(store).warning_headers())
+            pass_on(View(store).warning_headers(host, since))
 
 
 def source_options(command: _Command) -> _Command:
@@ -141,6 +142,11 @@ def selection(where: str | None, since: datetime | None, until: datetime | None)
     from perfstore.index import Selection
 
     return Selection(parse_filter(where) if where else None, since, until)
+
+
+def start_of_findings(since: datetime | None, until: datetime | None) -> datetime:
+    """When the period starts, for a command whose default is the last day."""
+    return since or (until or datetime.now(timezone.utc)) - timedelta(days=1)
 
 
 def _with_source(command: _Command, options: Mapping[str, Callable[..., Any]]) -> _Command:

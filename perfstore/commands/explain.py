@@ -14,7 +14,13 @@ from perflog.internal.cli.program import printable, warn
 from perflog.internal.query.summary import Row
 from perflog.internal.records.units import readable
 from perflog.internal.times import find_zone
-from perfstore.commands._options import Source, selection, selection_options, source_options
+from perfstore.commands._options import (
+    Source,
+    selection,
+    selection_options,
+    source_options,
+    start_of_findings,
+)
 from perfstore.findings import Finding, Lead
 from perfstore.findings.sentences import describe_lead, when
 
@@ -51,7 +57,7 @@ def command(
       perfstore explain --metric SCAN-JOBS --since 7d
     """
     if source.data:
-        with source.store() as store:
+        with source.store(host, start_of_findings(since, until)) as store:
             rows = _explained(store, selection(where, since, until), host, metric)
             known = store.hosts() if host and not rows else None
     else:

@@ -60,7 +60,7 @@ def command(
         chunks: Generator[bytes, None, None]
         records: Iterator[Record]
         if source.data:
-            store = stack.enter_context(source.store())
+            store = stack.enter_context(source.store(since=since))
             from perfstore.api.answers import record_chunks
             from perfstore.http.view import View
 

@@ -14,14 +14,20 @@ from perflog.internal.cli.program import configuration, printable, warn
 from perflog.internal.errors import UsageError
 from perflog.internal.query.slips import why_empty
 from perflog.internal.times import find_zone
+from perfstore.client._judged import Judged
 from perfstore.commands import _nagios
-from perfstore.commands._local import filled_copy, history
-from perfstore.commands._options import Source, any_source_options, selection, selection_options
+from perfstore.commands._local import filled_copy, history, why_empty_copy
+from perfstore.commands._options import (
+    Source,
+    any_source_options,
+    selection,
+    selection_options,
+    start_of_findings,
+)
 from perfstore.commands._warnings import collecting_warnings
 from perfstore.findings import Finding, sentences
 
 if TYPE_CHECKING:
-    from perfstore.client._judged import Judged
     from perfstore.store import Store
 
 #: The usual limit of a plug-in, and one just under the 60 s after which Nagios kills a check.
@@ -66,6 +72,7 @@ def command(
       perfstore findings --url https://store.example.org:8443 --host ce1.example.org --nagios
     """
     zone, notes = find_zone(timezone), []
+    host = host and host.strip().removesuffix(".")
 
     def judge(store: Store, host: str | None) -> Judged:
         from perfstore.api.findings import judged
@@ -77,10 +84,12 @@ def command(
         if source.local:
             config = configuration(source.config_path)
             with filled_copy(config) as copy:
+                if copy.is_empty():
+                    return Judged([], 0, 1, {host or copy.host: why_empty_copy(config, copy)})
                 notes.append(history(config, copy))
                 return judge(copy.store, host or copy.host)
         if source.data:
-            with source.store() as store:
+            with source.store(host, start_of_findings(since, until)) as store:
                 return judge(store, host)
         with source.client() as client:
             return client.findings(host, where=where, since=since, until=until)
@@ -91,7 +100,8 @@ def command(
         usual = _NAGIOS_SECONDS_FOR_FILES if source.local or source.data else _NAGIOS_SECONDS
         with collecting_warnings() as warnings, _nagios.time_limit(timeout or usual):
             rows = ask()
-        _nagios.report(rows, warnings, zone)
+        now = datetime.now(zone)
+        _nagios.report(rows, warnings, zone, min(until or now, now))
     with _nagios.time_limit(timeout):
         rows = ask()
     for guess in why_empty(where) if where and not rows.judged else ():

@@ -49,7 +49,8 @@ def command(
         raise UsageError("--since and --until go with --rejected")
     if host and not host.isprintable():
         raise UsageError(f"{host!r} is not a host name")
-    with source.store() if source.data else source.client() as store:
+    start = None if rejected else datetime.now().astimezone()
+    with source.store(since=start) if source.data else source.client() as store:
         rows: Iterable[dict[str, Any]]
         if rejected:
             rows = store.rejected(host, since=since, until=until)

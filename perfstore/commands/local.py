@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from perflog.internal.cli.program import config_option, configuration, printable, warn
-from perfstore.commands._local import filled_copy, history
+from perfstore.commands._local import filled_copy, history, why_empty_copy
 from perfstore.commands._signals import cleaning_up_on_signals
 
 
@@ -38,6 +38,8 @@ def command(config_path: Path | None, port: int) -> None:
         from perfstore.server.logs import log_to_stderr
 
         notice = history(config, copy)
+        if copy.is_empty():
+            warn(why_empty_copy(config, copy))
 
         def announce(url: str) -> None:
             click.echo(printable(notice), err=True)

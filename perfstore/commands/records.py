@@ -38,7 +38,7 @@ def command(
     with ExitStack() as stack:
         records: Iterable[Record]
         if source.data:
-            store = stack.enter_context(source.store())
+            store = stack.enter_context(source.store(since=since))
             records = stack.enter_context(closing(store.records(selection(where, since, until))))
         else:
             records = stack.enter_context(source.client()).records(where, since=since, until=until)

@@ -46,7 +46,7 @@ def command(
         --where 'metric = lrmscalltiming' --by host,lrms --step 1h
     """
     if source.data:
-        with source.store() as store:
+        with source.store(since=since) as store:
             from perfstore.api.answers import summary_rows
             from perfstore.http.view import View
 

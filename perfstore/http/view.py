@@ -58,12 +58,14 @@ class View:
     def versions(self, hosts: Collection[str] | None = None) -> dict[str, list[Version]]:
         return self._store.versions(self._among(hosts))
 
-    def condition(self, hosts: Collection[str] | None = None) -> Condition:
-        return self._store.condition(self._among(hosts))
+    def condition(
+        self, hosts: Collection[str] | None = None, since: datetime | None = None
+    ) -> Condition:
+        return self._store.condition(self._among(hosts), since)
 
-    def warning_headers(self, host: str | None = None) -> dict[str, str]:
-        """The headers that say what an answer may lack, about `host` or about any."""
-        condition = self.condition([host.lower()] if host else None)
+    def warning_headers(self, host: str | None, since: datetime | None) -> dict[str, str]:
+        """The headers that say what an answer may lack, about `host` or any, from `since` on."""
+        condition = self.condition([host.lower()] if host else None, since)
         headers = sentences_header(WARNINGS_HEADER, condition.notes())
         if condition.is_archive_partial:
             headers[LEFT_OUT_HEADER] = "unknown"

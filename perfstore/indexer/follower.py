@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +14,7 @@ from perfstore import cancelling, decoding
 from perfstore.archive import Archive, Segment
 from perfstore.index import Decoded, Index, IndexDamagedError, IndexUnavailableError
 from perfstore.indexer import rolling
+from perfstore.indexer.loss import Loss
 from perfstore.indexer.queueing import Queue
 from perfstore.indexer.reconciling import Progress, Reconciled, index_segments, reconcile
 from perfstore.rollups import Rollups, RollupsDamagedError, RollupsUnavailableError
@@ -38,8 +38,8 @@ class Indexer:
         self.rollups = Rollups(data / "rollups", archive.identity)
         #: The share of the roll-ups that is built, or `None` if queries can use them.
         self.building: float | None = None
-        #: For each host, the records in the segments that could not be indexed.
-        self.left_out: dict[str, int] = {}
+        #: The segments that could not be indexed.
+        self.left_out: list[Loss] = []
         #: For each host, the records that were past the limit of series.
         self.crowded: dict[str, int] = {}
         #: Why the roll-ups cannot be used, if that is so.
@@ -191,10 +191,11 @@ class Indexer:
     def _count_left_out(self) -> None:
         lacking = self._done.left_out | self._roller.refused
         if lacking != self._lacking:
-            hosts: Counter[str] = Counter()
+            losses = []
             for sequence, records in lacking.items():
-                hosts[self._archive.uploader(sequence) or "an unknown host"] += records
-            self._lacking, self.left_out = lacking, dict(hosts)
+                host, last = self._archive.host_and_last(sequence)
+                losses.append(Loss(host or "an unknown host", records, last))
+            self._lacking, self.left_out = lacking, losses
 
     def _check_rollups(self) -> bool:
         """Whether the roll-ups are near enough to the archive to wait for."""

@@ -1,5 +1,6 @@
 """Findings reach people: the route, the client, the command, Nagios and Prometheus."""
 
+import gzip
 import json
 import re
 import socket
@@ -140,7 +141,8 @@ def test_local_files_give_the_same_finding_with_no_store(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
     monkeypatch.setattr("os.nice", lambda _: 19)
     options = "--local", "--config", write_site(tmp_path)
-    assert findings("--nagios", *options).exit_code == 3
+    empty = findings("--nagios", *options)
+    assert (empty.exit_code, "because there are no records in" in empty.stdout) == (3, True)
     assert "no records in" in findings(*options).stdout
 
     published, live = FILES[SLOW].split(b"\n", 1000)[:-1], FILES[SLOW].split(b"\n", 1000)[-1]
@@ -149,6 +151,17 @@ def test_local_files_give_the_same_finding_with_no_store(tmp_path, monkeypatch):
     said = findings(*options).stdout
     assert said.startswith("ce1.example.org: lrmscalltiming (squeue) has been 4.")
     assert "kept for 14 days" in said
+
+
+def test_local_files_that_cannot_be_read_are_not_taken_for_none(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    monkeypatch.setattr("os.nice", lambda _: 19)
+    options = "--local", "--config", write_site(tmp_path)
+    (tmp_path / "perf/backends.perflog.1.gz").write_bytes(gzip.compress(FILES[WELL])[:20])
+    assert "perf could be read" in findings(*options).stdout
+    (tmp_path / "perf/backends.perflog").write_bytes(FILES[WELL])
+    result = findings(*options)
+    assert (result.exit_code, "Some files could not be read" in result.stdout) == (1, True)
 
 
 def test_prometheus_gets_the_lasting_findings_the_uploads_and_the_timings(store):
@@ -176,7 +189,7 @@ def test_a_scrape_that_runs_out_of_time_gets_what_is_known_and_says_so(store, mo
 
 
 def test_one_host_cannot_flood_a_scrape(tmp_path, authority):
-    names = [f"{number}{'x' * 200}" for number in range(30)]
+    names = [f"{number}%0D{'x' * 200}" for number in range(30)]
     lines = b"".join(FILES[SLOW].replace(b"lrmscalltiming", name.encode()) for name in names)
     with StoreThread(tmp_path, authority) as store:
         store.put(authority.host(SLOW), "f", lines)
@@ -184,6 +197,29 @@ def test_one_host_cannot_flood_a_scrape(tmp_path, authority):
     for name in ("perflog_finding{", "perflog_timing_records{"):
         assert sum(each.startswith(name) for each in series) == 20
     assert max(map(len, series)) < 300
+    assert all(map(str.isprintable, series))
+
+
+def test_a_long_silent_host_lets_the_fleets_check_recover_but_not_its_own(tmp_path, authority):
+    with StoreThread(tmp_path, authority) as store:
+        gone = authority.host(GONE)
+        store.put(gone, "f", calls(GONE, hours=12, until=timedelta(days=15)))
+        store.put(authority.host(WELL), "f", FILES[WELL])
+        fleet = findings("--nagios", *store.client_options())
+        assert (fleet.exit_code, "on 1 host, leaving out 1" in fleet.stdout) == (0, True)
+        assert fleet.stdout.endswith(f"taken as retired: {GONE}\n")
+        assert findings("--nagios", "--host", GONE, *store.client_options()).exit_code == 2
+        assert findings("--nagios", *store.client_options(gone)).exit_code == 2
+        assert [row["kind"] for row in store.query("findings")] == ["silent"]
+
+
+def test_a_host_that_went_silent_lately_is_critical_for_the_fleet(store):
+    assert findings("--nagios", *store.client_options()).stdout.startswith(f"CRITICAL: {GONE}")
+
+
+def test_a_timeout_that_is_no_number_is_refused(store):
+    result = findings("--timeout", "nan", *store.client_options())
+    assert (result.exit_code, "must be a number" in result.stderr) == (2, True)
 
 
 def test_a_filter_leaves_a_retired_host_out_of_the_check(store):

@@ -3,6 +3,7 @@
 import json
 import shutil
 import warnings
+from datetime import timedelta
 
 import pytest
 from click.testing import CliRunner
@@ -11,7 +12,7 @@ from perfstore.__main__ import main
 from perfstore.client import Client, IncompleteWarning
 from perfstore.demo.authority import Authority
 from tests.support.serving import StoreThread
-from tests.support.uploads import flip, lines, packs
+from tests.support.uploads import START, flip, lines, packs
 
 HURT, WHOLE = "hurt.example.org", "whole.example.org"
 
@@ -48,6 +49,29 @@ def test_every_route_names_the_records_that_it_lacks(store, route):
         assert f"1,000 records of {HURT}" in json.loads(headers["Perflog-Warnings"])[0]
     headers = store.request("GET", f"/v1/{route}", store.whole).headers
     assert not {"Perflog-Left-Out", "Perflog-Warnings"} & headers.keys()
+
+
+@pytest.mark.parametrize("route", ["records", "summary", "export", "findings", "explain"])
+def test_a_period_after_the_damage_lacks_nothing(store, route):
+    def left_out(since):
+        # A host's name may be typed with a final dot.
+        host = {"host": f"{HURT}."} if route in ("findings", "explain") else {}
+        reply = store.request("GET", f"/v1/{route}", store.reader, params={"since": since, **host})
+        return reply.status_code, reply.headers.get("Perflog-Left-Out")
+
+    assert left_out(START + timedelta(seconds=999)) == (200, "1000")
+    assert left_out(START + timedelta(days=2)) == (200, None)
+
+
+@pytest.mark.parametrize("is_running", [True, False])
+def test_a_command_is_not_spoilt_by_damage_of_another_time_or_host(store, is_running):
+    source = store.client_options() if is_running else ("--data", store.stopped)
+    for command in ("records", "summary", "export"):
+        assert perfstore(command, "--since", "1d", *source).exit_code == 0
+    for command in ("findings", "explain"):
+        assert perfstore(command, "--host", HURT, *source).exit_code == 0
+        assert perfstore(command, "--host", WHOLE, "--since", START, *source).exit_code == 0
+        assert perfstore(command, "--host", HURT, "--since", START, *source).exit_code == 1
 
 
 def test_the_client_warns(store):
