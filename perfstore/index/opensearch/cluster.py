@@ -48,7 +48,8 @@ class SearchCluster:
             if parts.scheme not in ("http", "https") or not parts.hostname or parts.query:
                 raise ValueError(url)
         except ValueError:
-            raise UsageError(f"{url!r} is not a URL such as https://HOST:9200") from None
+            # The URL is not quoted, since its query may hold a token.
+            raise UsageError("--opensearch is not a URL such as https://HOST:9200") from None
         login = _login(settings)
         tls = _tls(settings) if parts.scheme == "https" else None
         if not tls and (unused := sorted(settings.keys() & {"CA", "CERT", "KEY"})):
@@ -82,6 +83,8 @@ def _tls(settings: Mapping[str, str]) -> ssl.SSLContext:
             context = ssl.create_default_context(cafile=ca)
     except OSError as error:
         raise UsageError(f"{_PREFIX}CA: {ca}: {error.strerror}") from error
+    # Python 3.13 turns this on, and then refuses a CA with no key usage, as `openssl req` makes.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if key and not cert:
         raise UsageError(f"{_PREFIX}KEY is set, but {_PREFIX}CERT is not")
     if cert:

@@ -1,3 +1,5 @@
+import ssl
+
 import pytest
 
 from perflog.internal.errors import UsageError
@@ -21,6 +23,15 @@ def test_urls(url, meant):
     assert cluster(url).url == meant
 
 
+def test_a_ca_need_not_pass_the_strict_checks_of_python_3_13(monkeypatch):
+    context = ssl.create_default_context()
+    context.verify_flags |= ssl.VERIFY_X509_STRICT
+    monkeypatch.setattr(ssl, "create_default_context", lambda **_: context)
+    tls = cluster("https://localhost").tls
+    assert not tls.verify_flags & ssl.VERIFY_X509_STRICT
+    assert tls.check_hostname and tls.verify_mode == ssl.CERT_REQUIRED
+
+
 def test_the_password_comes_from_a_file_and_is_never_shown(tmp_path):
     (tmp_path / "password").write_bytes(b"s3 cret\r\n")
     found = cluster("https://localhost", USER="store", PASSWORD_FILE=tmp_path / "password")
@@ -33,6 +44,7 @@ def test_the_password_comes_from_a_file_and_is_never_shown(tmp_path):
     [
         ("localhost:9200", {}, "is not a URL"),
         ("https://localhost:port", {}, "is not a URL"),
+        ("https://localhost/?token=secret", {}, "is not a URL"),
         ("https://store:secret@localhost", {}, "PASSWORD_FILE instead"),
         ("https://localhost", {"USER": "store"}, "needs both"),
         ("https://localhost", {"USER": "store", "PASSWORD_FILE": "/no/file"}, "No such file"),
