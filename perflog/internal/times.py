@@ -159,7 +159,8 @@ def find_zone(name: str | None) -> tzinfo:
     if re.fullmatch(r"[A-Za-z][A-Za-z0-9_+/-]{0,63}", name):
         with suppress(KeyError, OSError, ValueError):
             return ZoneInfo(name)
-    raise UsageError(f"{name[:64]!r} is not a time zone such as Europe/Oslo, UTC or +01:00")
+    cause = ": letter case counts" if "/" in name and name.islower() else ""
+    raise UsageError(f"{name[:64]!r} is not a time zone such as Europe/Oslo, UTC or +01:00{cause}")
 
 
 def host_zone_name() -> str:

@@ -11,7 +11,7 @@ import click
 from perflog.internal.cli.output import FORMATS
 from perflog.internal.cli.program import warn
 from perflog.internal.errors import UsageError
-from perflog.internal.query.slips import filter_slips, name_slips, period_slips
+from perflog.internal.query.slips import filter_slips, name_slips, period_slips, zone_slips
 from perflog.internal.query.summary import DEFAULT_BY, parse_by
 from perflog.internal.times import find_zone, parse_step, parse_when
 
@@ -26,6 +26,17 @@ def _parsed_by(parse: Callable[[str], object]) -> Callable[..., Any]:
     return callback
 
 
+def _last_parsed_by(parse: Callable[[str], object], remedy: str) -> Callable[..., Any]:
+    """For an option that people repeat in the belief that its values add up."""
+
+    def callback(context: click.Context, option: click.Option, texts: tuple[str, ...]) -> object:
+        if len(texts) > 1:
+            warn(f"only the last {option.opts[0]} counts: {remedy}")
+        return _parsed_by(parse)(context, option, texts[-1] if texts else None)
+
+    return callback
+
+
 def _tell(slips: list[str]) -> None:
     for slip in slips:
         warn(slip)
@@ -34,6 +45,8 @@ def _tell(slips: list[str]) -> None:
 def _checked_filter(text: str) -> str | None:
     if not text.strip():
         return None
+    if text.isidentifier():  # What the shell leaves of --where value > 1s.
+        raise UsageError(f"{text[:40]} is compared with nothing: put the whole filter in quotes")
     _tell(filter_slips(text))
     return text
 
@@ -47,6 +60,12 @@ def _grouping(text: str) -> tuple[str, ...]:
 def _checked_zone(name: str) -> str:
     find_zone(name)
     return name
+
+
+def _zone(context: click.Context, option: click.Option, name: str | None) -> object:
+    if name is None:
+        _tell(zone_slips())
+    return _parsed_by(_checked_zone)(context, option, name)
 
 
 def _since(text: str) -> datetime:
@@ -69,7 +88,8 @@ def _earlier_option(name: str) -> Any:
 where_option = click.option(
     "--where",
     metavar="FILTER",
-    callback=_parsed_by(_checked_filter),
+    multiple=True,
+    callback=_last_parsed_by(_checked_filter, "join the filters with and"),
     help="Only records that match, such as 'metric ~ SCAN-* and value > 250ms'.",
 )
 
@@ -91,7 +111,7 @@ timezone_option = click.option(
     "--timezone",
     metavar="ZONE",
     is_eager=True,  # --since and --until need it, wherever it stands.
-    callback=_parsed_by(_checked_zone),
+    callback=_zone,
     help="The zone of times that name none, such as Europe/Oslo. Default: this host's.",
 )
 
@@ -108,9 +128,10 @@ format_option = click.option(
 by_option = click.option(
     "--by",
     metavar="NAME,...",
-    default=",".join(DEFAULT_BY),
+    multiple=True,
+    default=[",".join(DEFAULT_BY)],
     show_default=True,
-    callback=_parsed_by(_grouping),
+    callback=_last_parsed_by(_grouping, "join the names with commas"),
     help="The fields or parameters to group by.",
 )
 

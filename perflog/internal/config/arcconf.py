@@ -76,7 +76,8 @@ def parse_arcconf(content: bytes, source: str) -> ArcConf:
             cause = "not inside a [block]"
         else:
             option, _, value = (part.strip() for part in line.partition("="))
-            if len(option.split()) == 1:
+            # Messages quote an option's name, so `proxy:http://ann:secret@host` must not be one.
+            if re.fullmatch(r"[^\s:@]+", option):
                 block.setdefault(option, []).append(_unquote(value))
             else:
                 cause = "expected 'name = value'"

@@ -6,10 +6,12 @@ Each function returns sentences for the user. None of them changes what a query 
 from __future__ import annotations
 
 import difflib
+import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime, timezone
 
+from perflog.internal.errors import UsageError
 from perflog.internal.query.filter import (
     FIELDS,
     And,
@@ -21,6 +23,7 @@ from perflog.internal.query.filter import (
 from perflog.internal.query.glob import glob_matcher
 from perflog.internal.records.metrics import CATALOGUE, find_metric
 from perflog.internal.records.units import NUMBER, UNITS, Quantity, is_unit
+from perflog.internal.times import find_zone
 
 _CURLY_QUOTES = tuple("“”„‘’‚«»`")
 _BITS = re.compile(r"\bvalue\s*[<>!=]=?\s*[\"']?[0-9.]+ ?([kKMGT])b/s")
@@ -51,7 +54,7 @@ def filter_slips(text: str) -> list[str]:
         if any(isinstance(w, str) and w.startswith(_CURLY_QUOTES) for w in (name, operand)):
             found.append("a curly quote or a backquote is read as text: quote with \" or '")
         elif comparison.is_param:
-            found += name_slips([name])
+            found += _case_slips(name)
         found += _wrong_matches(comparison)
     return list(dict.fromkeys(found))
 
@@ -73,12 +76,29 @@ def _wrong_matches(comparison: Comparison) -> Iterator[str]:
 
 
 def name_slips(names: Iterable[str]) -> list[str]:
-    """Names, in a filter or a grouping, that differ from a known one in letter case alone."""
-    return [
-        f"{name} is read as a parameter of that spelling: did you mean {name.lower()}?"
-        for name in names
-        if name not in _NAMES and name.lower() in _NAMES
-    ]
+    """Names in a grouping that are nearly known ones. Such a name puts all records in one group."""
+    found: list[str] = []
+    for name in names:
+        found += _case_slips(name)
+        if name.lower() not in _NAMES and (meant := nearest(name, _NAMES, likeness=0.85)):
+            found.append(f"{name} is read as a parameter of that spelling: did you mean {meant}?")
+    return found
+
+
+def _case_slips(name: str) -> Iterator[str]:
+    if name not in _NAMES and name.lower() in _NAMES:
+        yield f"{name} is read as a parameter of that spelling: did you mean {name.lower()}?"
+
+
+def zone_slips() -> list[str]:
+    """A `TZ` that is misspelt, or that a host with no zone database cannot look up."""
+    name = os.environ.get("TZ", "").removeprefix(":")
+    if re.fullmatch(r"[A-Za-z]+(/[A-Za-z_-]+)+", name):
+        try:
+            find_zone(name)
+        except UsageError:
+            return [f"TZ={name} is no zone that this host knows, so times are read as UTC"]
+    return []
 
 
 def period_slips(since: datetime | None, until: datetime | None) -> list[str]:
@@ -97,10 +117,10 @@ def why_empty(text: str) -> list[str]:
     return list(dict.fromkeys([*guesses, *_contradictions(where)]))
 
 
-def nearest(name: str, known: Iterable[str]) -> str | None:
+def nearest(name: str, known: Iterable[str], likeness: float = 0.66) -> str | None:
     """The known name that `name` is most likely a misspelling of."""
     by_lower_case = {candidate.lower(): candidate for candidate in sorted(known)}
-    close = difflib.get_close_matches(name[:100].lower(), by_lower_case, n=1, cutoff=0.66)
+    close = difflib.get_close_matches(name[:100].lower(), by_lower_case, n=1, cutoff=likeness)
     return by_lower_case[close[0]] if close else None
 
 

@@ -227,3 +227,9 @@ def test_a_megabyte_of_anything_is_read_in_one_pass(load, piece):
     values = "".join(f"\n{name}=https://{piece * 100_000}?" for name in OPTIONS)
     conf = parse_arcconf(f"[common]{values}".encode(), "f")
     assert _interpret(conf, Path("f"), {})["problems"]
+
+
+def test_a_mistyped_line_with_a_password_gives_no_option_whose_name_could_be_shown():
+    conf = parse_arcconf(b"[custom:perflog]\nperflog_proxy:http://ann:madeup@proxy\n", "arc.conf")
+    assert conf.blocks == {"custom:perflog": {}}
+    assert conf.unreadable == ["arc.conf:2: line skipped: expected 'name = value'"]
