@@ -17,7 +17,7 @@ _ARC_BLOCKS = ("common/perflog", "monitoring/perflog")
 
 def check_configuration(config: Config) -> Iterator[Check]:
     topic = "configuration"
-    faults = [*config.problems, *_stray_options(config)]
+    faults = [*config.problems, *stray_options(config)]
     for fault in faults:
         yield failure(topic, fault, UsageError.exit_status)
     for line in config.arc.unreadable:
@@ -26,10 +26,8 @@ def check_configuration(config: Config) -> Iterator[Check]:
         yield Check("warning", topic, "there is no arc.conf; create /etc/arc.conf, or name one")
     elif not faults:
         yield Check("ok", topic, str(config.path))
-    in_common = sorted(OPTIONS.keys() & config.arc.blocks.get("common", {}).keys())
-    if in_common and "arex" in config.arc.blocks:
-        text = f"ARC 6 and 7 refuse to start with {', '.join(in_common)} in [common]"
-        yield Check("warning", topic, f"{text}; use [{OWN_BLOCK}]")
+    for fault in refused_by_arc(config):
+        yield Check("warning", topic, fault)
     if not config.enabled:
         remedy = f"set enable_perflog_reporting = yes in [{OWN_BLOCK}]"
         yield Check("warning", "switch", f"switched off, so nothing else is checked; {remedy}")
@@ -40,7 +38,15 @@ def check_configuration(config: Config) -> Iterator[Check]:
         yield Check("warning", "store", text)
 
 
-def _stray_options(config: Config) -> Iterator[str]:
+def refused_by_arc(config: Config) -> Iterator[str]:
+    """Options of ours that stand where ARC's validator rejects them."""
+    in_common = sorted(OPTIONS.keys() & config.arc.blocks.get("common", {}).keys())
+    if in_common and "arex" in config.arc.blocks:
+        text = f"ARC 6 and 7 refuse to start with {', '.join(in_common)} in [common]"
+        yield f"{text}; use [{OWN_BLOCK}]"
+
+
+def stray_options(config: Config) -> Iterator[str]:
     """Options that are meant for us, but that we never read."""
     for block, options in config.arc.blocks.items():
         for option in options:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pwd
+import re
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -33,6 +34,14 @@ def provide_directory(plan: Plan, config: Config) -> pwd.struct_passwd:
         )
     plan.add(f"give {path} and its files to {user.pw_name}", lambda undo: _give(path, user, undo))
     return user
+
+
+def keep_owner_at_boot(plan: Plan, config: Config, root: Path) -> None:
+    """Mend an earlier release's tmpfiles line, which gives the directory to root at each boot."""
+    path = root / "etc/tmpfiles.d/arc-perflog.conf"
+    line = rf"(?m)^(d[ \t]+{re.escape(str(config.directory))}[ \t]+\S+[ \t]+)root\b"
+    if text := plan.read(path):
+        plan.write(path, re.sub(line, r"\1-", text))
 
 
 def _arex_user(config: Config) -> pwd.struct_passwd:

@@ -15,7 +15,7 @@ _MARK = "# Added by perforator enable. With arc-perflog gone, this line does not
 #: Our own line, or one that was written by hand.
 _LINE = re.compile(
     rf"^({re.escape(_MARK)})?([ \t]*)(?:\[.*\] *(?:\|\||&&) *)?(?:\.|source) [^#;\n]*"
-    r"""/arc-arex\.sh["']?[ \t]*(?:#.*)?(?:\n|\Z)""",
+    r"""/arc-arex\.sh["']?[ \t\r]*(?:#.*)?(?:\n|\Z)""",
     re.M,
 )
 

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from perflog.internal.config.load import OPTIONS, Config
 from perflog.internal.errors import UsageError
 from perflog.internal.files.directory import group_id
-from perforator.enabling.directory import provide_directory
+from perforator.checks.configuration import refused_by_arc, stray_options
+from perforator.enabling.directory import keep_owner_at_boot, provide_directory
 from perforator.enabling.hook import add_hook, remove_hook
 from perforator.enabling.installation import SYSTEM_ARCCONF
 from perforator.enabling.plan import Plan
@@ -36,12 +37,16 @@ def plan_enabling(config: Config, url: str | None, root: Path = Path("/")) -> En
             raise UsageError(f"--url {error}") from None
     replaced = [SWITCH, "perflog_url"] if url else [SWITCH]
     problems = [text for text in config.problems if not any(f": {o}" in text for o in replaced)]
+    # A mistyped perflog_keep_days, once scheduled, would delete records that were meant to stay.
+    problems += [*config.arc.unreadable, *stray_options(config), *refused_by_arc(config)]
     if problems:
         raise UsageError("; ".join(problems))
     group_id(config)
 
     plan, path = Plan(), _arcconf(config, root)
     owner = provide_directory(plan, config)
+    if owner.pw_uid:
+        keep_owner_at_boot(plan, config, root)
     if "arex" in config.arc.blocks:
         add_hook(plan, root)
     switch_on(plan, config, path, url)

@@ -115,11 +115,9 @@ class Plan:
             undo.pop_all()
 
 
-def appended(text: str | None, addition: str) -> str:
+def appended(text: str | None, addition: str, newline: str = "\n") -> str:
     """`text` with `addition` at its end, in such a way that `without` gives `text` back."""
-    if text is None:
-        return addition
-    return text + f"\n{addition}".replace("\n", "\r\n" if "\r\n" in text else "\n")
+    return addition if text is None else text + f"\n{addition}".replace("\n", newline)
 
 
 def without(text: str, start: int, end: int) -> str | None:

@@ -11,12 +11,13 @@ from collections.abc import Iterator
 from perflog.internal.config.load import Config
 from perflog.internal.records.units import readable
 from perforator import schedules
-from perforator.backlog import backlog
+from perforator.backlog import Waiting, backlog
 from perforator.enabling.installation import command, program
 from perforator.health import Health
 from perforator.spool import Spool
 from systemdata.arc_writers import arc_writers
 
+_NAMED = 8
 RESTART = (
     "A-REX needs a restart before all of ARC is timed. When it suits you, run: "
     "systemctl restart arc-arex"
@@ -26,19 +27,17 @@ RESTART = (
 def what_leaves(config: Config) -> Iterator[str]:
     """Which records go where, those that are already on the host included."""
     waiting = backlog(config, time.time(), [])
-    older = ""
-    if waiting:
-        size = readable(sum(item.size for item in waiting), "B")
-        since = time.strftime("%Y-%m-%d", time.localtime(waiting[0].modified))
-        files = f"{len(waiting):,} file{'s' * (len(waiting) > 1)}"
-        older = f"{files} ({size}, the oldest last written on {since})"
     if not config.url:
         yield (
             f"Nothing leaves this host. Records are kept in {config.directory} for "
             f"{config.keep_days:g} days (perflog_keep_days), and older ones are deleted."
         )
-        if older:
-            yield f"That holds for the logs that are there already too: {older}."
+        oldest_kept = time.time() - config.keep_days * 86400
+        if expired := [item for item in waiting if item.modified < oldest_kept]:
+            yield (
+                f"The next run deletes the older logs that are there now: {_listed(expired)}. "
+                "To keep them, move them away or raise perflog_keep_days."
+            )
         return
     yield (
         f"What leaves this host: every {schedules.PUBLISH_MINUTES} minutes, the records in "
@@ -47,15 +46,23 @@ def what_leaves(config: Config) -> Iterator[str]:
     )
     if config.jobmon_mode != "off":
         yield "Job monitoring is on, so what jobs report of themselves goes too, with their uids."
-    if older:
-        listing = _typed("perforator", config, "--dry-run")
+    if waiting:
         yield (
-            f"The logs that are there already go with the next run: {older}. "
-            f"`{listing}` lists them; move away any that should stay here."
+            f"The logs that are there already go with the next run: {_listed(waiting)}. "
+            "Move away any that should stay here."
         )
     spool = Spool(config.directory)
     if (former := Health.load(spool).paused_by) not in ("", config.url):
         yield f"What was published to {former}, and is still kept in {spool.path}, goes too."
+
+
+def _listed(files: list[Waiting]) -> str:
+    """Their number, size and age, and the names of the oldest."""
+    size = readable(sum(item.size for item in files), "B")
+    since = time.strftime("%Y-%m-%d", time.localtime(files[0].modified))
+    names = [item.path.name for item in files[:_NAMED]] + ["..."] * (len(files) > _NAMED)
+    count = f"{len(files):,} file{'s' * (len(files) > 1)}"
+    return f"{count} ({size}, the oldest last written on {since}): {', '.join(names)}"
 
 
 def restart_advice(config: Config) -> str | None:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from pathlib import Path
 
-from perflog.internal.config.arcconf import files_of
 from perflog.internal.config.load import Config
 from perforator import schedules
 from perforator.enabling import systemd
 from perforator.enabling.installation import command, program
 from perforator.enabling.plan import Plan
+from perforator.enabling.switch import editable_files
 
 _CRON_FILE = "etc/cron.d/arc-perflog"
 _NAMES = ("systemdata", "perforator")
@@ -24,31 +25,31 @@ _HELPER = re.compile(rf'^([ \t]*helper[ \t]*=[ \t]*"?\. +){_PERFORATOR}( +agent\
 def add_schedule(plan: Plan, config: Config, path: Path, root: Path, user: str) -> str:
     """Plan a schedule that runs this installation, and return the scheduler's name."""
     has_helper = False
-    for file in files_of(path):
+    for file in editable_files(path):
         if _HELPER.search(text := plan.read(file) or ""):
             has_helper = True
             plan.write(file, _HELPER.sub(_own_helper, text))
-    has_cron = any(_cron_job(name).search(plan.read(root / _CRON_FILE) or "") for name in _NAMES)
+    has_cron = any(_cron_files(plan, root, name) for name in _NAMES)
     units = systemd.enabled_units(root)
     if not (has_helper or has_cron or units) and systemd.is_running(root):
         units = systemd.TIMERS
     if units:
         systemd.enable(plan, config, root, user, units)
     if has_cron or not (has_helper or units):
-        _add_cron_jobs(plan, config, root / _CRON_FILE, user)
+        _add_cron_jobs(plan, config, root, user)
         return "cron"
     return "systemd" if units else "A-REX"
 
 
 def remove_schedule(plan: Plan, path: Path, root: Path) -> None:
-    for file in files_of(path):
+    for file in editable_files(path):
         if text := plan.read(file):
             plan.write(file, _HELPER.sub("", text))
-    if text := plan.read(root / _CRON_FILE):
-        for name in _NAMES:
-            text = _cron_job(name).sub("", text)
-        has_more = re.search(r"^\s*[^#\s]", text, re.M)
-        plan.write(root / _CRON_FILE, text if has_more else None)
+    for name in _NAMES:
+        for file in _cron_files(plan, root, name):
+            plan.write(file, _cron_job(name).sub("", plan.read(file) or ""))
+    if not re.search(r"^\s*[^#\s]", plan.read(root / _CRON_FILE) or "", re.M):
+        plan.write(root / _CRON_FILE, None)
     systemd.disable(plan, root)
 
 
@@ -75,17 +76,27 @@ def _cron_job(name: str) -> re.Pattern[str]:
     )
 
 
-def _add_cron_jobs(plan: Plan, config: Config, path: Path, user: str) -> None:
-    """Jobs that are there already keep their times and their redirections."""
+def _cron_files(plan: Plan, root: Path, name: str) -> list[Path]:
+    """The system's cron files that run this program. cron passes over names such as `x.bak`."""
+    files = [root / "etc/crontab", *sorted((root / _CRON_FILE).parent.glob("*"))]
+    in_use = [file for file in files if re.fullmatch(r"[\w-]+", file.name) and file.is_file()]
+    return [file for file in in_use if _cron_job(name).search(plan.read(file) or "")]
+
+
+def _add_cron_jobs(plan: Plan, config: Config, root: Path, user: str) -> None:
+    """Jobs that are there already keep their files, their times and their redirections."""
     sample, publish = commands = [command(name, config) for name in _NAMES]
     fresh = schedules.cron(sample, publish, user, schedules.minute_of(config.hostname))
-    text = plan.read(path) or fresh
-    for name, words, line in zip(_NAMES, commands, fresh.splitlines()[-2:]):
-        if old := _cron_job(name).search(text):
-            job = (
-                f"{old['times']}{user} {schedules.cron_command(words, old['prefix'])}{old['rest']}"
-            )
-            text = text[: old.start()] + job + text[old.end() :]
-        else:
-            text = text.removesuffix("\n") + f"\n{line}\n"
-    plan.write(path, text)
+    *header, sample_line, publish_line = fresh.splitlines(keepends=True)
+    for name, words, line in zip(_NAMES, commands, (sample_line, publish_line)):
+        files = _cron_files(plan, root, name)
+        for file in files:
+            job = partial(_own_cron_job, user, words)
+            plan.write(file, _cron_job(name).sub(job, plan.read(file) or ""))
+        if not files:
+            text = plan.read(root / _CRON_FILE) or "".join(header)
+            plan.write(root / _CRON_FILE, text.removesuffix("\n") + f"\n{line}")
+
+
+def _own_cron_job(user: str, words: list[str], old: re.Match[str]) -> str:
+    return f"{old['times']}{user} {schedules.cron_command(words, old['prefix'])}{old['rest']}"

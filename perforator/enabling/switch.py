@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from perflog.internal.config.arcconf import OWN_BLOCK, files_of
+from perflog.internal.config.arcconf import OWN_BLOCK, files_of, parse_arcconf
 from perflog.internal.config.load import Config
+from perflog.internal.errors import UsageError
 from perforator.enabling.plan import Plan, appended, without
 
 SWITCH = "enable_perflog_reporting"
@@ -20,7 +22,7 @@ _ADDED_BLOCK = re.compile(
     re.M,
 )
 _HEADER = re.compile(r"\ufeff?\s*\[(.*)\]\s*")
-_SETTING = re.compile(r"""([ \t]*(\w+)[ \t]*=[ \t]*["']?)(.*?)(["']?\s*)""")
+_SETTING = re.compile(r"""(\s*(\w+)\s*=\s*["']?)(.*?)(["']?\s*)""")
 
 
 class _Line(NamedTuple):
@@ -56,7 +58,10 @@ def switch_on(plan: Plan, config: Config, path: Path, url: str | None) -> None:
         elif in_block:
             _insert_after(plan, in_block[-1], new)
         else:
-            plan.write(path, appended(plan.read(path), f"{_MARK}\n[{OWN_BLOCK}]\n{new}"))
+            text = plan.read(path)
+            plan.write(path, appended(text, f"{_MARK}\n[{OWN_BLOCK}]\n{new}", _newline_of(text)))
+        if _values(plan, path, option, {block, OWN_BLOCK}) != {value}:
+            raise UsageError(f"cannot tell how to edit {path}; set {option} = {value} by hand")
 
 
 def switch_off(plan: Plan, path: Path) -> None:
@@ -67,12 +72,30 @@ def switch_off(plan: Plan, path: Path) -> None:
     for line in reversed(list(_lines(plan, path))):
         if line.option == SWITCH and line.block in (OWN_BLOCK, "common"):
             _replace(plan, line, "no")
+    if _values(plan, path, SWITCH, {OWN_BLOCK, "common"}) - {"no"}:
+        raise UsageError(f"cannot tell how to edit {path}; set {SWITCH} = no by hand")
+
+
+def editable_files(path: Path) -> list[Path]:
+    """arc.conf and its drop-ins, less those that are masked by a link to /dev/null."""
+    return [file for file in files_of(path) if file == path or file.is_file()]
+
+
+def _values(plan: Plan, path: Path, option: str, blocks: set[str]) -> set[str]:
+    """The option's values after the edits, as the parser will read them."""
+    texts = (plan.read(file) or "" for file in editable_files(path))
+    parsed = [parse_arcconf(os.fsencode(text), str(path)) for text in texts]
+    return {value for conf in parsed for block in blocks for value in conf.values(option, block)}
+
+
+def _newline_of(text: str | None) -> str:
+    return "\r\n" if "\r\n" in (text or "") else "\n"
 
 
 def _lines(plan: Plan, path: Path) -> Iterator[_Line]:
-    for file in files_of(path):
+    for file in editable_files(path):
         block = ""
-        for line in re.finditer(r".+", plan.read(file) or ""):
+        for line in re.finditer(r"[^\r\n]+", plan.read(file) or ""):
             if header := _HEADER.fullmatch(line[0]):
                 block = re.sub(r"\s", "", header[1])
                 yield _Line(file, block, "", line.end(), line.end())
@@ -89,5 +112,5 @@ def _replace(plan: Plan, line: _Line, value: str) -> None:
 def _insert_after(plan: Plan, line: _Line, new: str) -> None:
     text = plan.read(line.file) or ""
     rest_of_line, _, tail = text[line.end :].partition("\n")
-    new = new.replace("\n", "\r\n") if "\r\n" in text else new
+    new = new.replace("\n", _newline_of(text))
     plan.write(line.file, f"{text[: line.end]}{rest_of_line}\n{new}{tail}")

@@ -16,6 +16,8 @@ from perforator import schedules
 from perforator.enabling import report
 from perforator.enabling.host import plan_disabling, plan_enabling
 from perforator.enabling.installation import hook_script, program
+from perforator.enabling.switch import SWITCH
+from tests.support.site import DAY, age
 
 URL = "https://store.example.org:8443"
 ARC = "# Ours\n[common]\nhostname = ce1.example.org\n\n[lrms]\nlrms = fork\n\n[arex]\n"
@@ -114,7 +116,7 @@ def test_enable_sets_up_every_part_and_disable_leaves_only_the_data(machine):
         st.sampled_from(["", "# Troms\udcf8", "# å", "[queue:a]", "comment = x", "[ mapping ]"])
     ),
     newline=st.sampled_from(["\n", "\r\n"]),
-    defaults=st.sampled_from(["", "RUN=yes", "RUN=yes\n", "RUN=yes\n\n"]),
+    defaults=st.sampled_from(["", "RUN=yes", "RUN=yes\n", "RUN=yes\n\n", "# a\r\n"]),
 )
 def test_files_as_people_save_them_come_back_byte_for_byte(
     tmp_path_factory, lines, newline, defaults
@@ -124,8 +126,29 @@ def test_files_as_people_save_them_come_back_byte_for_byte(
     machine.write(DEFAULTS, defaults)
     before = machine.files()
     assert machine.enable().url == URL
+    assert machine.read(DEFAULTS).endswith("arc-arex.sh\n")
     machine.disable()
     assert machine.files() == before
+
+
+@pytest.mark.parametrize("block", ["\n\xa0{}\xa0= yes\n", "\r{} = yes\r[queue:a]\r"])
+def test_disable_finds_the_switch_wherever_the_parser_does(machine, block):
+    (machine.root / "etc/arc.conf.d/masked.conf").symlink_to(os.devnull)
+    machine.write("etc/arc.conf", f"{ARC}[custom:perflog]{block.format(SWITCH)}")
+    assert load_config(machine.arcconf).enabled
+    machine.disable()
+
+
+def test_a_job_in_another_cron_file_is_not_added_again(machine):
+    others = "17 * * * * root run-parts /etc/cron.hourly\n"
+    job = f"*/5 * * * * root {OLD[0][0]}\n"
+    machine.write("etc/crontab", others + job)
+    machine.write("etc/cron.d/old.bak", job)
+    machine.enable()
+    assert program("systemdata")[0] in machine.read("etc/crontab")
+    assert GUARDED in machine.read(CRON) and "systemdata" not in machine.read(CRON)
+    machine.disable()
+    assert (machine.read("etc/crontab"), machine.read("etc/cron.d/old.bak")) == (others, job)
 
 
 def test_what_was_added_after_enable_survives_disable(machine):
@@ -252,7 +275,9 @@ def test_the_directory_goes_to_the_user_that_arex_runs_as(machine, exists):
     machine.write("etc/arc.conf", ARC + "user = nobody:nogroup\n")
     if exists:
         machine.write("log/perfdata/spool/ledger", "")
+    machine.write("etc/tmpfiles.d/arc-perflog.conf", f"d {machine.directory} 0750 root - -\n")
     machine.enable()
+    assert machine.read("etc/tmpfiles.d/arc-perflog.conf").endswith(" 0750 - - -\n")
     owners = {path.stat().st_uid for path in (machine.directory, *machine.directory.rglob("*"))}
     assert owners == {pwd.getpwnam("nobody").pw_uid}
     assert machine.read(CRON).count(" nobody test -x /") == 2
@@ -266,7 +291,11 @@ def test_the_directory_goes_to_the_user_that_arex_runs_as(machine, exists):
         ("user = no-such-user\n", URL, "no-such-user does not exist"),
         ("user = nobody\n", URL, "chown it with its files"),
         ("[custom:perflog]\nperflog_max_size = big\n", URL, "must be a size"),
-        ("\0", URL, "save it as UTF-8"),
+        ("#\0", URL, "save it as UTF-8"),
+        ("[common]\nenable_perflog_reporting = yes\n", URL, "refuse to start with enable"),
+        ("[custom:perflog]\nperflog_keepdays = 90\n", None, "did you mean perflog_keep_days"),
+        ("[custom:perflog] # ours\n", None, "arc.conf:9: line skipped"),
+        ("[custom:perflog]\r[queue:a]\r", None, "set enable_perflog_reporting = yes by hand"),
     ],
 )
 def test_what_cannot_work_is_refused_before_any_change(machine, extra, url, cause):
@@ -324,8 +353,11 @@ def test_the_description_shows_each_changed_line_and_no_secret(machine):
 
 def test_older_logs_are_named_as_leaving_only_with_a_url(machine):
     machine.write("log/perfdata/arex.perflog.1", "old\n")
+    assert "deletes" not in " ".join(report.what_leaves(machine.enable(None)))
+    age(machine.directory / "arex.perflog.1", 40 * DAY)
     staying = " ".join(report.what_leaves(machine.enable(None)))
-    assert staying.startswith("Nothing leaves") and "1 file (4 B" in staying
+    assert staying.startswith("Nothing leaves") and "next run deletes" in staying
+    assert "arex.perflog.1" in staying
     leaving = " ".join(report.what_leaves(machine.enable()))
     assert f"go to {URL}" in leaving and "go with the next run: 1 file (4 B" in leaving
 
