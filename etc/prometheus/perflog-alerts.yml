@@ -88,3 +88,11 @@ groups:
         annotations:
           summary: "Answers lack {{ $value }} records of {{ $labels.host }}: the archive is damaged"
           description: "On the store, run: perfstore verify"
+
+      - alert: PerflogArchivePartial
+        expr: max_over_time(perflog_archive_partial[5m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Part of the store's archive is missing, so answers may lack records
+          description: "On the store, run: perfstore verify"

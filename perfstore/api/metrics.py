@@ -68,6 +68,8 @@ def _uploads(view: View) -> _Families:
         yield f"perflog_{field}_timestamp_seconds", meaning, _by_host(times)
     meaning = "Records that answers lack, because their segments are damaged."
     yield "perflog_left_out_records", meaning, _by_host(condition.left_out)
+    meaning = "1 if a part of the archive is missing, so that any host's answers may lack records."
+    yield "perflog_archive_partial", meaning, [({}, int(condition.is_archive_partial))]
     meaning = "Records that pages and findings lack, because the host has too many series."
     yield "perflog_over_series_limit_records", meaning, _by_host(condition.crowded)
 

@@ -104,7 +104,16 @@ tests:
     input_series:
       - {series: 'perflog_left_out_records{host="a"}', values: 1000}
       - {series: 'perflog_over_series_limit_records{host="b"}', values: 5}
+      - {series: perflog_archive_partial, values: 0 1}
     alert_rule_test:
+      - {eval_time: 0m, alertname: PerflogArchivePartial}
+      - eval_time: 1m
+        alertname: PerflogArchivePartial
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Part of the store's archive is missing, so answers may lack records
+              description: "On the store, run: perfstore verify"
       - eval_time: 1m
         alertname: PerflogRecordsLeftOut
         exp_alerts:

@@ -16,6 +16,7 @@ from perfstore.demo.authority import Authority
 from perfstore.findings.service import Findings
 from tests.perfstore.test_local import write_site
 from tests.support.serving import StoreThread
+from tests.support.uploads import packs
 
 NOW = datetime.now(UTC)
 SLOW, WELL, NEW, GONE, OVER = (
@@ -176,7 +177,17 @@ def test_prometheus_gets_the_lasting_findings_the_uploads_and_the_timings(store)
     assert series[f'perflog_last_upload_timestamp_seconds{{host="{GONE}"}}'] >= NOW.timestamp()
     timing = f'host="{WELL}",system="backends",metric="lrmscalltiming",statistic="p50"'
     assert series[f"perflog_timing_seconds{{{timing}}}"] == pytest.approx(0.103, rel=0.05)
-    assert series["perflog_scrape_complete"] == 1
+    assert (series["perflog_scrape_complete"], series["perflog_archive_partial"]) == (1, 0)
+
+
+def test_prometheus_and_nagios_are_told_of_a_missing_pack(tmp_path, authority):
+    with StoreThread(tmp_path, authority) as store:
+        store.put(authority.host(WELL), "f", FILES[WELL])
+    for lost in (*packs(store.data), *store.data.glob("catalogue*")):
+        lost.unlink()
+    with store:
+        assert scrape(store, store.reader)["perflog_archive_partial"] == 1
+        assert "archive is missing" in findings("--nagios", *store.client_options()).stdout
 
 
 def test_a_scrape_that_runs_out_of_time_gets_what_is_known_and_says_so(store, monkeypatch):
