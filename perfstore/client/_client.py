@@ -12,13 +12,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, Union
 
-from perflog.internal.errors import UsageError
+from perflog.internal.errors import PerflogError, UsageError
 from perflog.internal.net.https import open_session
 from perflog.internal.query.summary import DEFAULT_BY
 from perflog.internal.records.record import Record, format_time
 from perflog.internal.times import parse_when
 from perfstore.client._connection import Connection, checked_url
-from perfstore.client._judged import Judged
+from perfstore.client._judged import JUDGED_HEADER, Judged
 from perfstore.client._output_file import output_file
 from perfstore.client._warnings import UnjudgedWarning
 from perfstore.client._watch import WATCH_TIMEOUT, Item, watch_items
@@ -226,6 +226,8 @@ class Client:
 
     def _judged(self, path: str, params: Mapping[str, Any]) -> Judged:
         with self._http.get(path, params, meanings=_too_old(path)) as response:
+            if path == "/v1/findings" and JUDGED_HEADER not in response.headers:
+                raise PerflogError(f"{self.url} did not say what it judged; is it a perfstore?")
             rows = Judged.from_headers(self._http.rows_of(response), response.headers)
         for doubt in rows.doubts():
             warnings.warn(doubt, UnjudgedWarning, stacklevel=3)

@@ -12,6 +12,7 @@ from click.testing import CliRunner
 
 from perfstore.__main__ import main
 from perfstore.client import Client, StoreWarning
+from perfstore.client._judged import Judged
 from perfstore.demo.authority import Authority
 from perfstore.findings.service import Findings
 from tests.perfstore.test_local import write_site
@@ -226,6 +227,12 @@ def test_a_long_silent_host_lets_the_fleets_check_recover_but_not_its_own(tmp_pa
 
 def test_a_host_that_went_silent_lately_is_critical_for_the_fleet(store):
     assert findings("--nagios", *store.client_options()).stdout.startswith(f"CRITICAL: {GONE}")
+
+
+def test_an_empty_answer_that_judged_no_one_is_no_all_clear(store, monkeypatch):
+    monkeypatch.setattr(Judged, "headers", lambda _: {})
+    result = findings("--nagios", *store.client_options(store.sites[WELL]))
+    assert (result.exit_code, "did not say what it judged" in result.stdout) == (3, True)
 
 
 def test_a_timeout_that_is_no_number_is_refused(store):
