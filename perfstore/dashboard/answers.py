@@ -54,11 +54,8 @@ def of_fleet(verdicts: Sequence[Verdict]) -> Answer:
     over = len(verdicts) - len(troubled) - len(unknown) - well
     rest = [f"{some(over, 'host')} had a finding that is over."] if over else []
     if unknown:
-        reason, count = Counter(each.reason or "" for each in unknown).most_common(1)[0]
-        why = f", because {reason}" if len(unknown) == 1 else ""
-        if count == len(unknown) > 1:
-            why = f". For each, {reason}"
-        rest.append(f"Could not tell for {some(len(unknown), 'host')}{why}.")
+        reasons = [each.reason or "" for each in unknown]
+        rest.append(f"Could not tell for {some(len(unknown), 'host')}{_why(reasons)}.")
     if troubled:
         kinds = Counter("slowed" if tone_of(each) == "warn" else each.kind for each in troubled)
         listed = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
@@ -80,6 +77,14 @@ def of_fleet(verdicts: Sequence[Verdict]) -> Answer:
         )
     judged = some(well + over, "host")
     return Answer("plain", [f"No finding lasts on the {judged} that could be judged.", *rest])
+
+
+def _why(reasons: Sequence[str]) -> str:
+    if len(set(reasons)) == 1:
+        return f", because {reasons[0]}" if len(reasons) == 1 else f". For each, {reasons[0]}"
+    # What follows a reason's colon differs from host to host.
+    counts = Counter(each.partition(":")[0] for each in reasons).most_common(_MAX_NAMED)
+    return "".join(f". For {count:,}, {reason}" for reason, count in counts)
 
 
 def of_host(verdict: Verdict, zone: tzinfo) -> Answer:
