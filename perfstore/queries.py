@@ -16,7 +16,7 @@ from perfstore.condition import Condition
 from perfstore.derived.sources import FromIndex, FromRollups, Transfers
 from perfstore.index import Index, Selection
 from perfstore.indexer import Indexer
-from perfstore.rollups import Curve, Version, fallback, jobs
+from perfstore.rollups import Curve, RollupsUnavailableError, Version, fallback, jobs
 from perfstore.rollups.answer import Answer
 from perfstore.rollups.question import Question, derived_in, time_of
 from perfstore.rollups.versions import Timeline
@@ -111,7 +111,11 @@ class Queries:
             return None
         with self._indexer.current():
             rollups = self._indexer.current_rollups()
-            return rollups.answer(question) if rollups else None
+            try:
+                return rollups.answer(question) if rollups else None
+            except RollupsUnavailableError as error:  # Derived metrics are written when asked for.
+                self._indexer.note_failure(error)
+                return None
 
     def _from_records(self, question: Question) -> list[Row]:
         timelines = self._timelines(question.selection.hosts) if question.names_version else {}

@@ -142,6 +142,10 @@ class Store(Queries):
             while not isinstance(last := self.archive.admit(origin, body, offset), Receipt):
                 if receipt := self._commit(origin, body, offset, last.state if last else None):
                     return receipt
+        # A host whose upload timed out repeats it, perhaps while the first is still being indexed.
+        self._indexer.wait_for(
+            self.archive.last_of(origin, body.sha256 if offset is None else None)
+        )
         return last
 
     def _commit(

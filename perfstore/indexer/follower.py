@@ -12,12 +12,13 @@ from pathlib import Path
 from perflog.internal.errors import PerflogError, TryLaterError
 from perfstore import cancelling, decoding
 from perfstore.archive import Archive, Segment
-from perfstore.index import Decoded, Index, IndexDamagedError, IndexUnavailableError
+from perfstore.index import Decoded, Index, IndexDamagedError, IndexUnavailableError, Selection
 from perfstore.indexer import rolling
 from perfstore.indexer.loss import Loss
 from perfstore.indexer.queueing import Queue
 from perfstore.indexer.reconciling import Progress, Reconciled, index_segments, reconcile
 from perfstore.rollups import Rollups, RollupsDamagedError, RollupsUnavailableError
+from perfstore.rollups.question import Question
 
 _log = logging.getLogger(__name__)
 
@@ -112,6 +113,11 @@ class Indexer:
                 self._roll_up(self._patience())
             self._wake.set()
 
+    def wait_for(self, sequence: int) -> None:
+        """Return once queries no longer pass over this segment, which its upload is indexing."""
+        while sequence in self._adding and not self._closing.wait(0.05):
+            pass
+
     def _add_now(self, segments: Sequence[Segment], batch: decoding.Batch | None) -> None:
         counts = {segment.sequence: segment.records for segment in segments}
         try:
@@ -152,10 +158,19 @@ class Indexer:
         self._wake.set()
         return None
 
+    def note_failure(self, error: RollupsUnavailableError) -> None:
+        """Send queries to the index until the roll-ups work again."""
+        self.building = self.building or 0.0
+        if str(error) != self.rollups_failure and not self._closing.is_set():
+            _log.warning("answers come from the records, because %s", error)
+        self.rollups_failure = str(error)
+
     def catch_up(self, progress: Progress | None = None) -> None:
         """Bring the index and the roll-ups up to date, however long that takes."""
         self._catch_up_index(progress)
         with self._using_rollups():
+            if self.rollups_failure:  # A query may have failed in this, so the warning must stay.
+                self.rollups.derive(Question(Selection(), (), None))
             was_building = not self._check_rollups()
             if was_building:
                 _log.info("building the roll-ups; until then, answers come from the records")
@@ -230,10 +245,7 @@ class Indexer:
         except RollupsDamagedError as error:
             self._discard_rollups(error)
         except RollupsUnavailableError as error:
-            self.building = self.building or 0.0
-            if str(error) != self.rollups_failure and not self._closing.is_set():
-                _log.warning("answers come from the records, because %s", error)
-            self.rollups_failure = str(error)
+            self.note_failure(error)
 
     @contextmanager
     def _holding(self, lock: threading.Lock, wait: float = _MAX_WAIT_SECONDS) -> Iterator[None]:

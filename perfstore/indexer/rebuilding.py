@@ -26,11 +26,18 @@ def rebuild(
     last, left_out = reconcile(archive, index, scratch=data, progress=progress)
     with closing(Rollups(data / "rollups", archive.identity)) as rollups:
         roller = Roller(archive, index, rollups, data)
+
+        def roll_up() -> None:
+            while roller.step(last, left_out) is not None:
+                rollups.tidy(in_backlog=True)
+
         try:
-            rollups.reset(archive.horizon())
+            position = rollups.position()
+            if position.through < position.kept_through:  # No half-built day may be kept.
+                roll_up()
+            roller.reset()
         except RollupsDamagedError as error:
             _log.warning("%s; the old ones are now in %s", error, rollups.set_aside())
-        while roller.step(last, left_out) is not None:
-            rollups.tidy(in_backlog=True)
+        roll_up()
         rollups.tidy()
     return left_out | roller.refused

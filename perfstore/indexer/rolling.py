@@ -43,7 +43,15 @@ class Roller:
             return
         is_same = position.horizon != horizon or position.segments == archive.tally(through)
         if not (is_same and archive.has(through)) and archive.horizon() == horizon:
-            self._rollups.reset(horizon)
+            self.reset()
+
+    def reset(self) -> None:
+        """Begin again, keeping the days that have a record from an expired segment."""
+        # An archive that has lost a `.ends` file no longer knows how far retention had come.
+        expired = self._rollups.last_expired()
+        if oldest := self._archive.after(0, 1):
+            expired = min(expired, oldest[0] - 1)
+        self._rollups.reset(max(expired, self._archive.horizon()))
 
     def share_built(self) -> float | None:
         """How much is done, if the rest is too much to wait for."""

@@ -89,6 +89,13 @@ class Rollups:
                 # The newest day will change again, so it waits until someone asks.
                 writer.derive(before=writer.host.newest // DAY)
 
+    def last_expired(self) -> int:
+        """The last segment that the roll-ups know to have expired."""
+        with self._tables.reading() as session:
+            query = "SELECT coalesce(max(first_segment), 0) FROM days WHERE is_kept"
+            [(kept,)] = session.database.execute(query)
+            return max(int(kept), _position(session).horizon)
+
     def reset(self, horizon: int) -> None:
         """Begin again, keeping only the days that have records from expired segments."""
         with self._tables.writing() as session:
@@ -131,7 +138,7 @@ class Rollups:
 
     def answer(self, question: Question) -> Answer:
         if derived_in(question.where):
-            self._derive(question)
+            self.derive(question)
         with self._tables.reading() as session:
             return reading.answer(session, question, self._check)
 
@@ -156,7 +163,7 @@ class Rollups:
             for derived in transfers.derive(events, session.kinds.kinds, since, until, metrics):
                 yield host.name, derived
 
-    def _derive(self, question: Question) -> None:
+    def derive(self, question: Question) -> None:
         """Bring the derived metrics up to date, for the hosts and days that are asked about."""
         days = [slot * SLOT_MICROS // DAY_MICROS for slot in question.slots]
         with self._tables.reading() as session:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -132,7 +133,9 @@ class Tables:
         self._readers: list[sqlite3.Connection] = []
         # Readers have their own copy of the kinds, since the writer's may yet be rolled back.
         self._kinds = Kinds()
-        self._is_open = self._closed = False
+        #: That of the file that is open, if one is.
+        self._inode: int | None = None
+        self._closed = False
 
     @contextmanager
     def writing(self) -> Iterator[Session]:
@@ -151,7 +154,7 @@ class Tables:
     @contextmanager
     def reading(self) -> Iterator[Session]:
         with self._translating_errors():
-            if not (self._is_open and self._file.exists()):
+            if not self._is_open():
                 with self._writing:
                     self._open()
             # `set_aside` replaces both, so that nothing of the old file is used again.
@@ -172,10 +175,11 @@ class Tables:
 
     def set_aside(self) -> Path:
         """Begin a new file. The old one is kept: it may hold the only trace of old records."""
-        aside = self.directory.with_name(f"{self.directory.name}.damaged-{time.time():.0f}")
+        names = (f"{self.directory.name}.damaged-{second}" for second in count(int(time.time())))
         with self._writing, self._translating_errors():
             self._disconnect()
-            aside.mkdir(mode=0o700, exist_ok=True)
+            aside = next(path for path in map(self.directory.with_name, names) if not path.exists())
+            aside.mkdir(mode=0o700)
             for path in self.directory.glob(f"{self._file.name}*"):
                 shutil.move(path, aside / path.name)
         return aside
@@ -187,21 +191,28 @@ class Tables:
 
     def _disconnect(self) -> None:
         connections = [*self._readers, *([self._writer.database] if self._writer else [])]
-        self._writer, self._readers, self._kinds, self._is_open = None, [], Kinds(), False
+        self._writer, self._readers, self._kinds, self._inode = None, [], Kinds(), None
         for database in connections:
             database.close()
+
+    def _is_open(self) -> bool:
+        """SQLite would go on using a file that was deleted, or that another process replaced."""
+        try:
+            return self._file.stat().st_ino == self._inode
+        except FileNotFoundError:
+            return False
 
     def _open(self) -> Session:
         if self._closed:
             raise RollupsUnavailableError("the roll-ups are closed")
-        if not self._file.exists():  # SQLite would go on using the deleted file.
+        if not self._is_open():
             self._disconnect()
         if self._writer is None:
             self.directory.mkdir(mode=0o700, exist_ok=True)
-            if not self._is_open:
+            if self._inode is None:
                 with closing(self._connect()) as database:
                     self._prepare(database)
-            self._writer, self._is_open = Session(self._connect(), Kinds()), True
+            self._writer, self._inode = Session(self._connect(), Kinds()), self._file.stat().st_ino
         return self._writer
 
     def _prepare(self, database: sqlite3.Connection) -> None:

@@ -12,6 +12,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from perflog.internal.records.metrics import find_metric
+from perfstore.index.extract import TRANSFER_METRICS
 from perfstore.rollups import transfers, versions
 from perfstore.rollups.blocks import decode_cells, encode_cells
 from perfstore.rollups.cells import (
@@ -31,6 +32,9 @@ from perfstore.rollups.transfers import DAY_MICROS, HOUR_MICROS, Events
 
 #: The first and the last segment with a record of each day.
 Days = dict[int, tuple[int, int]]
+
+# Exact answers about derived metrics rest on the transfers' series, so those may pass the limit.
+_EXTRA_TRANSFER_SERIES = 500
 
 
 class HostWriter:
@@ -54,14 +58,13 @@ class HostWriter:
         number = self._session.kinds.numbers.get(kind)
         if number in self._own:
             return number
-        if len(self._own) >= MAX_SERIES or kind.size > MAX_NAMES:
+        is_transfer = kind.system == "data" and kind.metric in TRANSFER_METRICS
+        limit = MAX_SERIES + _EXTRA_TRANSFER_SERIES * is_transfer
+        if len(self._own) >= limit or kind.size > MAX_NAMES:
             self.host.crowded += records
             known = find_metric(kind.metric)
-            if not known or (known.system, known.name, known.unit) != (
-                kind.system,
-                kind.metric,
-                kind.unit,
-            ):
+            names = kind.system, kind.metric, kind.unit
+            if not known or (known.system, known.name, known.unit) != names:
                 return None
             kind = Kind(kind.system, None, None, kind.metric, kind.unit, "", kind.is_derived)
         self._own.add(number := self._session.kinds.number(self._database, kind))

@@ -11,18 +11,23 @@ from datetime import timedelta
 import pytest
 
 from perflog.internal.errors import TryLaterError, UsageError
+from perfstore.decoding import Batch
 from perfstore.index import Selection, ShortOfMemoryError
 from perfstore.indexer import follower, rolling
 from perfstore.maintenance import reindex
-from perfstore.rollups import MAX_SERIES, Rollups, answer, jobs, reading, rollups
+from perfstore.rollups import MAX_SERIES, Rollups, answer, jobs, reading, rollups, writing
 from perfstore.store import Store
 from tests.perfstore.index.records import START, record, upload, where
 from tests.perfstore.rollups.contract import ALL, HOUR, RollupsContract
 from tests.perfstore.rollups.oracle import FIVE_MINUTES, assert_answers
 from tests.support.commands import SAMPLES, wait_for
-from tests.support.uploads import Clock, flip, packs
+from tests.support.uploads import Clock, flip, lines, packs, put, values
 
 DAY = 86_400
+TRANSFER = [
+    record(0, 8, "dtrsize", "B", system="data", dtr="a"),
+    record(9, 2, "transfertime", system="data", dtr="a", deliveryhost="dds"),
+]
 
 
 @pytest.fixture
@@ -165,6 +170,42 @@ def test_while_they_cannot_be_written_answers_come_from_the_records(data, monkey
         assert_rolled_up(store, stored)
 
 
+def test_derived_metrics_that_cannot_be_written_come_from_the_records(data, monkeypatch):
+    def full_disk(writer, before=None):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    with Store(data) as store:
+        upload(store, TRANSFER)
+        store.catch_up()
+        store.start()
+        monkeypatch.setattr(writing.HostWriter, "derive", full_disk)
+        assert [row["max"] for row in store.rollup(where("metric = dtrthroughput"), [])] == [4]
+        store.catch_up()
+        assert "cannot use its roll-ups" in store.condition().notes()[0]
+        monkeypatch.undo()
+        store.catch_up()
+        assert store.condition().notes() == []
+
+
+def test_a_repeated_upload_gets_no_receipt_before_queries_see_it(data, monkeypatch):
+    def slow_add(segments):
+        repeat.start()
+        repeat.join(0.3)
+        add(segments)
+
+    seen = []
+    monkeypatch.setattr(Batch, "is_small", False)
+    with Store(data) as store:
+        repeat = threading.Thread(
+            target=lambda: put(store, lines([7])) and seen.extend(values(store))
+        )
+        add = store.index.add
+        monkeypatch.setattr(store.index, "add", slow_add)
+        put(store, lines([7]))
+        repeat.join()
+    assert seen == [7]
+
+
 @pytest.mark.parametrize("error", [ShortOfMemoryError("short"), OverflowError("odd")])
 def test_a_segment_that_cannot_be_rolled_up_holds_up_no_other(data, monkeypatch, error):
     def choosy_extract(sequences):
@@ -243,6 +284,17 @@ def test_a_host_past_the_limit_of_series_spoils_no_other(data):
         assert "51 records of bad" in store.condition(["bad"]).notes()[0]
         assert store.condition(["ce1"]).notes() == []
         assert len(list(store.summary(ALL, ["metric"]))) == MAX_SERIES + 52
+
+
+def test_a_host_past_the_limit_of_series_keeps_its_derived_metrics(data):
+    with Store(data) as store:
+        upload(store, [record(metric=f"m{n}") for n in range(MAX_SERIES)])
+        store.catch_up()
+        upload(store, TRANSFER)
+        for metric, value in (("dtrthroughput", 4), ("bytestransferred", 8)):
+            selection = where(f"metric = {metric} and deliveryhost = dds")
+            for rows in (store.summary(selection, []), store.rollup(selection, [])):
+                assert [row["max"] for row in rows] == [value]
 
 
 def test_an_answer_too_large_for_memory_is_refused(data, monkeypatch):

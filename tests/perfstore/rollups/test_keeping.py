@@ -1,0 +1,98 @@
+"""With retention, the roll-ups are the only trace of old records, and no mishap may erase it."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from perfstore.archive import Damaged
+from perfstore.indexer import rolling
+from perfstore.maintenance import reindex
+from perfstore.rollups import Rollups
+from perfstore.store import Store
+from tests.perfstore.index.records import START, record, upload
+from tests.perfstore.rollups.contract import ALL
+from tests.perfstore.rollups.oracle import assert_answers
+from tests.support.uploads import Clock, flip
+
+DAY = 86_400
+
+
+@pytest.fixture
+def data(tmp_path):
+    return tmp_path / "data"
+
+
+def expire_first_pack(store, clock):
+    clock.advance(days=2)
+    stored = upload(store, [record((clock() - START).total_seconds())])
+    store.archive.expire(START.replace(hour=12))
+    assert store.archive.horizon()
+    return stored
+
+
+@pytest.mark.parametrize("mishap", [lambda path: path.unlink(), lambda path: flip(path, 20)])
+def test_reindex_keeps_old_days_while_the_trace_of_their_pack_is_lost(data, mishap):
+    with Store(data, clock=(clock := Clock(START))) as store:
+        stored = upload(store, [record(1)])
+        store.catch_up()
+        stored += expire_first_pack(store, clock)
+        store.catch_up()
+    [ends] = data.glob("archive/*.ends")
+    content = ends.read_bytes()
+    mishap(ends)
+    for _ in range(2):
+        with pytest.raises(Damaged):
+            reindex(data, None)
+    ends.write_bytes(content)
+    reindex(data, None)
+    with Store(data, clock=clock) as store:
+        assert_answers(store, stored, ALL, ["host"])
+
+
+def test_a_day_that_an_interrupted_reindex_left_half_built_is_not_kept_so(data, monkeypatch):
+    def add_and_stop(*arguments):
+        add(*arguments)
+        raise KeyboardInterrupt
+
+    add = Rollups.add
+    with Store(data, clock=(clock := Clock(START))) as store:
+        stored = upload(store, [record(1)])
+        clock.advance(days=1)
+        stored += upload(store, [record(2), record(DAY)])
+        store.catch_up()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(rolling, "STEP_RECORDS", 1)
+        patch.setattr(Rollups, "add", add_and_stop)
+        reindex(data, None)
+    with Store(data, clock=clock) as store:
+        stored += expire_first_pack(store, clock)
+    reindex(data, None)
+    with Store(data, clock=clock) as store:
+        assert_answers(store, stored, ALL, ["host"])
+
+
+def test_a_file_that_is_set_aside_never_replaces_an_earlier_one(data, monkeypatch):
+    """Two queries can meet the same damage in one second."""
+    monkeypatch.setattr("time.time", lambda: 1e9)
+    with Store(data) as store:
+        upload(store, [record()])
+        store.catch_up()
+    with closing(Rollups(data / "rollups", store.archive.identity)) as rollups:
+        first = rollups.set_aside()
+        assert rollups.position().through == 0
+        rollups.set_aside()
+    with closing(sqlite3.connect(first / "rollups.sqlite")) as database:
+        assert database.execute("SELECT through > 0 FROM state").fetchall() == [(1,)]
+
+
+def test_a_process_follows_the_file_that_another_has_begun(data):
+    with Store(data) as store, closing(Rollups(data / "rollups", store.archive.identity)) as other:
+        upload(store, [record()])
+        store.catch_up()
+        assert list(other.revisions()) == ["ce1"]
+        shutil.rmtree(data / "rollups")
+        upload(store, [record(host="ce2")])
+        store.catch_up()
+        assert other.revisions() == store.revisions()
