@@ -56,6 +56,7 @@ def command(
       perfstore explain --host ce1.example.org --since 6h
       perfstore explain --metric SCAN-JOBS --since 7d
     """
+    host = host and host.removesuffix(".")
     if source.data:
         with source.store(host, start_of_findings(since, until)) as store:
             rows = _explained(store, selection(where, since, until), host, metric)

@@ -27,6 +27,9 @@ _MIN_STEPS = 48
 #: Half of it is enough if the sign still strays.
 _MIN_STRAY = 3 * HOUR
 
+#: The kinds of sign, in the order of `_signs_of_work`.
+_USE, _JOBS, _TRANSFERS, _RECORDS = range(4)
+
 _Sign = tuple[Ints, Floats]
 
 
@@ -42,7 +45,7 @@ class Busyness:
         self._usual = rows[:, 0]
         unusual = _borne_out(history, rows[:, 1], kind_of_row)
         self._unusual = _within_range(history, unusual)
-        self._demand = self._unusual[kind_of_row > 0]
+        self._demand = self._unusual[kind_of_row != _USE]
         self._surplus = (unusual.sum(axis=0) / max(len(unusual), 1)).clip(0)
         # Only changes within a day teach how a series follows the work. A slowdown that lasts for
         # days would otherwise be put down to whatever else changed in those days.
@@ -56,7 +59,9 @@ class Busyness:
         known, left = at[trusted], values[trusted] - median(values[trusted])
         limit = 4 * spread(left)
         left = _less_daily_mean(self._history.day[known], np.clip(left, -limit, limit))
-        slopes = _slopes(self._swings.take(known, axis=1), left)
+        swings = self._swings.take(known, axis=1)
+        # More work makes nothing quicker. Fewer records when a timing is slow are a symptom.
+        slopes = _slopes(swings * (_slopes(swings, left) > 0)[:, None], left).clip(0)
         return (slopes @ self._usual)[at], (slopes @ self._unusual)[at]
 
     def less_demand(self, values: Floats) -> Floats:
@@ -80,9 +85,9 @@ def _less_daily_mean(days: Ints, values: Floats) -> Floats:
 
 
 def _slopes(signs: Floats, values: Floats) -> Floats:
-    """Least squares, held back a little so that signs which say the same share the slope."""
+    """Least squares, held back so that like signs share a slope and a steady one has none."""
     products = signs @ signs.T
-    products += np.diag(0.02 * np.diag(products) + 1e-3)
+    products += np.diag(0.02 * np.diag(products) + 0.3)
     return np.asarray(np.linalg.solve(products, signs @ values), np.float64)
 
 
@@ -122,6 +127,8 @@ def _borne_out(history: History, signs: Floats, kinds: Ints) -> Floats:
         others = signs[kinds != kinds[number]]
         suggested[number] = _slopes(others[:, earlier], sign[earlier]) @ others
         strays[number] = _straying(history, sign - suggested[number])
+    if not np.isin(kinds, (_JOBS, _TRANSFERS)).any():
+        strays /= 1.5  # With no count of the work to hold it against, the load is trusted further.
     is_worst = kinds[:, None] == kinds[strays.argmax(axis=0)]
     return np.where(is_worst & (strays.max(axis=0) > 1), suggested, signs)
 

@@ -9,6 +9,7 @@ from perflog.internal.query.summary import Row
 from perfstore.findings.comparison import compare
 from perfstore.findings.model import Finding, Report
 from perfstore.findings.scope import Scope, is_
+from perfstore.findings.sentences import moment
 from perfstore.findings.service import Findings
 from perfstore.index import Selection
 
@@ -38,6 +39,8 @@ def untold(
     (verdict,) = report.verdicts
     if verdict.reason or _slowed(report, metric):
         return report.untold
+    if verdict.state == "silent":
+        return {verdict.host: f"it has been silent since {moment(verdict.findings[0].onset)}"}
     if metric and metric not in verdict.judged_metrics:
         return {verdict.host: f"it has no timing {metric} with enough records in the period"}
     if not verdict.judged:

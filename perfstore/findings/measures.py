@@ -11,7 +11,7 @@ from perflog.internal.query.summary import Row
 from perfstore.findings.arrays import Floats, Ints, median, smoothed
 from perfstore.findings.episode import Episode
 from perfstore.findings.failing import failed_counts
-from perfstore.findings.history import HOUR
+from perfstore.findings.history import DAY, HOUR
 from perfstore.findings.timings import Timing
 
 
@@ -38,7 +38,10 @@ def _slowness(episode: Episode) -> Measures:
     assert fit is not None
     within = (fit.at >= episode.onset) & (fit.at < episode.end)
     ratio = math.exp(np.median(fit.excess[within]))
-    before, after = figures(timing, 0, episode.onset), figures(timing, episode.onset, episode.end)
+    # A drift may begin with the history, and then its first day shows what was usual.
+    first_day = int(fit.at[0]) + timing.history.steps(DAY) if episode.kind == "drift" else 0
+    before = figures(timing, 0, max(episode.onset, first_day))
+    after = figures(timing, episode.onset, episode.end)
     # What is usual is what these same calls would have taken at these same hours.
     if after[timing.statistic] and before[timing.statistic]:
         scale = after[timing.statistic] / ratio / before[timing.statistic]

@@ -45,7 +45,7 @@ def details(incident: Incident, zone: tzinfo = timezone.utc) -> list[str]:
     others = incident.findings[1:]
     lines = [f"Also, {describe(finding, zone)}" for finding in others[:_MAX_OTHER_FINDINGS]]
     if rest := others[_MAX_OTHER_FINDINGS:]:
-        lines.append(f"The incident has {len(rest)} more, which are smaller.")
+        lines.append(f"Smaller findings in this incident: {len(rest)}.")
     labels = ["Likeliest lead"] + ["Other lead"] * len(incident.leads)
     lines += [f"{label}: {describe_lead(lead)}." for label, lead in zip(labels, incident.leads)]
     if not incident.leads and incident.worst.kind != "silent":

@@ -145,9 +145,10 @@ def whole(history: History, system: str, metric: str, parts: Sequence[Series]) -
 
 
 def _positive(series: Series, statistic: str = "p50") -> Floats:
-    """Job stages have whole seconds, and ARC's scripts milliseconds. 0 counts as half of one."""
+    """A value of 0 counts as half of what it was rounded to: a second, or else a millisecond."""
     values: Floats = getattr(series, statistic)
-    least = values[values > 0].min(initial=1 if series.metric == "jobstage" else 0.001) / 2
+    least = values[values > 0].min(initial=0.5)
+    least = least if least == 0.5 else min(least, 0.001) / 2
     return np.clip(values, max(least, 1e-30), 1e30)
 
 

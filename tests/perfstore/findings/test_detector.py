@@ -107,6 +107,20 @@ def test_a_strong_rhythm_of_work_hides_no_step_on_a_host_with_two_days():
     assert [each.onset for each in host.findings()] == [host.ago(3)]
 
 
+@pytest.mark.parametrize("days", [3, 5, 11, 14])
+def test_fewer_records_do_not_excuse_an_old_slowdown(days):
+    host = Host(days=21)
+    host.timing("scan", host.step(2, 24 * days), count=host.step(2, 24 * days, otherwise=4))
+    (found,) = host.findings()
+    assert abs(found.onset - host.ago(24 * days)) <= NEAR
+    assert found.ratio == pytest.approx(2, rel=0.1)
+
+
+def test_a_timing_in_whole_seconds_that_was_0_has_a_modest_ratio(host):
+    host.timing("rounded", host.step(3, 6, otherwise=0), noise=0)
+    assert [each.ratio for each in host.findings()] == [pytest.approx(6)]
+
+
 def test_two_slow_records_are_nothing(host):
     host.timing("scan", 0.1 * host.step(100, 5, hours=2 / HOUR), count=1)
     assert host.verdict().state == "well"

@@ -129,7 +129,7 @@ def test_a_silent_host_is_found_however_long_it_has_been_and_a_filter_leaves_it_
     log(findings.store, host, hours + 24, hours)
     (found,) = verdict(findings, host).findings
     assert found.kind == "silent" and abs(found.onset - ago(hours)) < timedelta(minutes=10)
-    assert host in untold(findings, Selection(since=ago(2)), host, None)
+    assert "silent since" in untold(findings, NOW, host, None)[host]
     assert not findings.report(Selection(parse_filter(f"host != {host}"), hosts=[host])).verdicts
 
 
