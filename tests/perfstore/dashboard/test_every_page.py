@@ -246,3 +246,10 @@ def test_one_record_from_the_future_does_not_freeze_a_hosts_version_and_last_rec
         store.put(host, f"f{name}", line)
     (row,) = store.query("hosts")
     assert (row["version"], row["last_record"][:4]) == ("ARC 7", "2021")
+
+
+def test_a_mistake_gets_only_the_hints_that_bear_on_it(scene):
+    found = answer(page(scene, "/", status=400, where="value >"))
+    assert "A filter is such as" in found and "A time is" not in found
+    html = page(scene, "/metric", status=400, name="SCAN-JOBS", by="time")
+    assert links(html)["Show it without the split"] == ("/metric", {"name": "SCAN-JOBS"})

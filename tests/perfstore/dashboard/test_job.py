@@ -111,3 +111,14 @@ def test_the_client_and_the_command_give_the_same_answer(scene):
     assert re.search(r"^notice +\| {17}#{22} \| +41 min  usually", drawn, re.M)
     assert command(STALLED_JOB).stdout.startswith("2 jobs have this id. Choose one with --host")
     assert "no job that you may see has the id x" in command("x", status=1).stderr
+
+
+def test_the_terminals_bars_line_up_beside_a_long_command(store):
+    call = {"jobid": "j", "command": "condor_history -l -file -match"}
+    publish(
+        *(store, "ce.example"),
+        (5, "arex", "jobstage", {"jobid": "j", "stage": "notice"}, 70, "s"),
+        (5, "backends", "lrmscalltiming", call, 1, "s"),
+    )
+    drawn = run("perfstore", "job", "j", *store.client_options()).stdout
+    assert [line.index("|") for line in drawn.splitlines() if "|" in line] == [33, 33]
