@@ -157,7 +157,7 @@ def _changes(metric: str, verdicts: Sequence[Verdict], hit: list[Verdict]) -> It
         opening = "It is one host: " if len(hit) == 1 else "It is some hosts: "
         if len(hit) > max(1, judged / 2):
             opening = "It is every host: " if len(hit) == judged else "It is most hosts: "
-        if judged == 1:
+        if judged == 1 or judged < len(verdicts) / 2:
             opening = ""
         share = f"{len(hit):,} of {some(judged, 'host')}"
         yield f"{opening}{metric} has a finding on {share}.{unjudged}"

@@ -10,7 +10,7 @@ from operator import itemgetter
 from typing import Any
 
 from perflog.internal.errors import UsageError
-from perflog.internal.query.filter import resolve_name
+from perflog.internal.query.filter import comparisons, resolve_name
 from perflog.internal.query.summary import Row, parse_by
 from perflog.internal.records.metrics import CATALOGUE, find_metric
 from perflog.internal.times import EPOCH
@@ -21,14 +21,16 @@ from perfstore.dashboard.question import Question
 from perfstore.dashboard.versions import versions_at_the_end
 from perfstore.findings import Verdict
 from perfstore.findings.comparison import side_by_side
-from perfstore.findings.scope import Scope, is_
+from perfstore.findings.scope import PARTIAL, Scope, is_
 from perfstore.rollups import HOLDING
+from perfstore.rollups.question import EVERYTHING
 
 #: More lines than this cannot be told apart. The table has every host.
 _MAX_LINES = 7
 #: Several lines in one chart are easier to follow with fewer points.
 _STEPS = STEPS // 2
 _MAX_KINDS = 8
+_MAX_JUDGED_AT_ONCE = 12
 _MAX_VALUES = 30
 _DAY = timedelta(days=1)
 
@@ -47,7 +49,9 @@ def page(question: Question) -> dict[str, Any]:
     records = records.where(is_("system", system), is_("unit", unit))
     rows = side_by_side(name, records.rollup("host", "version"))
     versions, hosts = ([row for row in rows if bool(row["host"]) is kept] for kept in (False, True))
-    verdicts = _verdicts(question, {row["host"] for row in hosts}, system, name, unit)
+    names = list(dict.fromkeys(row["host"] for row in hosts))
+    passed_over = _passed_over(question, names)
+    verdicts = _verdicts(question, set(names), passed_over, system, name, unit)
     own = [row for row in series if (row["system"], row["unit"]) == (system, unit)]
     parameters = [key for key in HOLDING if len({row[key] for row in own}) > 1]
     present = versions_at_the_end(question)
@@ -63,6 +67,7 @@ def page(question: Question) -> dict[str, Any]:
         "hosts": hosts,
         "present": present,
         "verdicts": verdicts,
+        "passed_over": len(passed_over) if verdicts else 0,
         "charts": _by_host(question, records, unit, hosts, verdicts),
         "parameters": parameters,
         "split": _split(question, records, unit, by, own if parameters == [by] else None)
@@ -79,8 +84,20 @@ def _kinds(series: list[Row]) -> list[tuple[str, str]]:
     return sorted(counts, key=counts.__getitem__, reverse=True)
 
 
+def _passed_over(question: Question, highest_first: list[str]) -> set[str]:
+    """The hosts that are judged only on request, so that zooming does not wait for a whole fleet.
+
+    The store keeps its judgements of the present. Those of any other period or filter take about a
+    sixth of a second for each host.
+    """
+    tested = {term.name for term in comparisons(question.where or EVERYTHING)}
+    if (question.ends_now and tested <= {"host", *PARTIAL}) or question.text("judge") == "all":
+        return set()
+    return set(highest_first[_MAX_JUDGED_AT_ONCE:]) - {question.text("host")}
+
+
 def _verdicts(
-    question: Question, hosts: set[str], system: str, metric: str, unit: str
+    question: Question, hosts: set[str], passed_over: set[str], system: str, metric: str, unit: str
 ) -> dict[str, Verdict]:
     """The verdicts with only this metric's findings, for `hosts` and those on which it stopped."""
     if metric != "transferfailed" and not _is_judged(system, metric, unit):
@@ -88,6 +105,8 @@ def _verdicts(
     # Failed transfers are held against those that completed.
     timing = "transfertime" if metric == "transferfailed" else metric
     allowed = [host["host"] for host in question.store.hosts() if question.allows(host["host"])]
+    if passed_over:
+        allowed = sorted(hosts - passed_over)
     verdicts = {}
     for verdict in question.report(allowed).verdicts:
         own = [each for each in verdict.findings if (each.system, each.metric) == (system, metric)]
@@ -97,7 +116,7 @@ def _verdicts(
         judged = timing in verdict.judged_metrics and f"{system} {timing}" not in verdict.unjudged
         reason = verdict.reason or (None if judged or own else "it has too few records")
         verdicts[verdict.host] = replace(verdict, findings=tuple(own), reason=reason)
-    return verdicts
+    return verdicts | {host: Verdict(host, reason="it was not judged") for host in passed_over}
 
 
 def _is_judged(system: str, metric: str, unit: str) -> bool:

@@ -94,3 +94,17 @@ def test_a_host_on_which_it_stopped_before_the_period_still_counts(store):
         )
     found = answer(page(store, "/metric", name="m", since="2h"))
     assert found.startswith("It is one host") and "On off.example, m has had no records" in found
+
+
+def test_in_a_past_period_only_the_highest_hosts_are_judged_until_all_are_asked_for(store):
+    for number in range(14):
+        facts = ((ago, "arex", "m", {}, 1 + number, "s") for ago in range(1, 2400, 20))
+        publish(store, f"ce{number}.example", *facts)
+    assert answer(page(store, "/metric", name="m")).startswith("m slowed on no host, of the 14")
+    html = page(store, "/metric", name="m", since="6h", until="2h", host="ce0.example")
+    assert answer(html).startswith("m slowed on no host, of the 13 judged. Could not tell for 1")
+    assert [row.split()[0] for row in rows(html, "hosts") if "not tell" in row] == ["ce1.example"]
+    path, params = links(html)["Judge the other 1 too"]
+    assert answer(page(store, path, **params)).startswith(
+        "m slowed on no host, of the 14 judged. O"
+    )
