@@ -95,16 +95,17 @@ class Queries:
         self, hosts: Collection[str] | None = None, since: datetime | None = None
     ) -> Condition:
         """What answers have lacked, for these hosts from `since` on. Never waits for indexing."""
+        readiness = self._indexer.readiness
         lost: Counter[str] = Counter()
         for loss in self._indexer.left_out:
             if loss.bears_on(since):
                 lost[loss.host] += loss.records
         left_out, crowded = (
             {host: records for host, records in counts.items() if hosts is None or host in hosts}
-            for counts in (lost, self._indexer.crowded)
+            for counts in (lost, readiness.crowded)
         )
-        faults = self.archive.is_partial, bool(self._indexer.rollups_failure)
-        return Condition(self._indexer.building, left_out, crowded, *faults)
+        faults = self.archive.is_partial, bool(readiness.failure)
+        return Condition(readiness.building, left_out, crowded, *faults)
 
     def _answer(self, question: Question) -> Answer | None:
         if question.unkept_names or question.has_fine_step:
@@ -114,7 +115,7 @@ class Queries:
             try:
                 return rollups.answer(question) if rollups else None
             except RollupsUnavailableError as error:  # Derived metrics are written when asked for.
-                self._indexer.note_failure(error)
+                self._indexer.readiness.note_failure(error)
                 return None
 
     def _from_records(self, question: Question) -> list[Row]:

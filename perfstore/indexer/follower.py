@@ -10,14 +10,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from perflog.internal.errors import PerflogError, TryLaterError
-from perfstore import cancelling, decoding
+from perfstore import decoding
 from perfstore.archive import Archive, Segment
 from perfstore.index import Decoded, Index, IndexDamagedError, IndexUnavailableError, Selection
 from perfstore.indexer import rolling
 from perfstore.indexer.loss import Loss
 from perfstore.indexer.queueing import Queue
+from perfstore.indexer.readiness import Readiness
 from perfstore.indexer.reconciling import Progress, Reconciled, index_segments, reconcile
-from perfstore.rollups import Rollups, RollupsDamagedError, RollupsUnavailableError
+from perfstore.indexer.waiting import MAX_WAIT_SECONDS, Waiting
+from perfstore.rollups import Rollups, RollupsDamagedError
 from perfstore.rollups.question import Question
 
 _log = logging.getLogger(__name__)
@@ -28,8 +30,6 @@ RETRY_SECONDS = 60.0
 ROUND_SECONDS = 30.0
 
 _PAUSE_AFTER_FAILURE = 5.0
-_MAX_WAIT_SECONDS = 30.0
-_CATCHING_UP = "the index is catching up with the archive; try again later"
 
 
 class Indexer:
@@ -37,18 +37,14 @@ class Indexer:
 
     def __init__(self, archive: Archive, index: Index, data: Path) -> None:
         self.rollups = Rollups(data / "rollups", archive.identity)
-        #: The share of the roll-ups that is built, or `None` if queries can use them.
-        self.building: float | None = None
         #: The segments that could not be indexed.
         self.left_out: list[Loss] = []
-        #: For each host, the records that were past the limit of series.
-        self.crowded: dict[str, int] = {}
-        #: Why the roll-ups cannot be used, if that is so.
-        self.rollups_failure = ""
         self._scratch = data
         self._archive = archive
         self._index = index
         self._roller = rolling.Roller(archive, index, self.rollups, data)
+        self._waiting = Waiting()
+        self.readiness = Readiness(self.rollups, self._roller, self._waiting.closing)
         self._queue = Queue(index)
         self._reconciling, self._rolling = threading.Lock(), threading.Lock()
         self._done = Reconciled(0, {})
@@ -60,20 +56,18 @@ class Indexer:
         self._unrolled = 0
         #: The segments that `left_out` counts.
         self._lacking: dict[int, int] = {}
-        #: Whether the index, and the roll-ups, have been held against the archive on this basis.
-        self._is_compared = self._is_checked = False
-        self._closing = threading.Event()
-        self._wake = threading.Event()
+        #: Whether the whole index has been compared with the archive since `_basis` changed.
+        self._is_compared = False
         self._thread = threading.Thread(target=self._run, name="indexer", daemon=True)
-        with self._using_rollups():
-            self._check_rollups()
+        with self.readiness.noting_failures():
+            self.readiness.check()
 
     def start(self) -> None:
         self._thread.start()
 
     def interrupt(self) -> None:
-        self._closing.set()
-        self._wake.set()
+        self._waiting.closing.set()
+        self._waiting.wake.set()
         self._index.interrupt()
         self.rollups.interrupt()
 
@@ -106,16 +100,16 @@ class Indexer:
             self._add_now(segments, batch)
         self._unrolled += sum(segment.records for segment in segments)
         # Uploads do the work themselves when it piles up, so they cannot outrun the roll-ups.
-        if self._unrolled > rolling.STEP_RECORDS and self.building is None:
+        if self._unrolled > rolling.STEP_RECORDS and self.readiness.building is None:
             self._unrolled = 0
             with suppress(Exception):  # The thread meets the same failure, and logs it.
-                self._catch_up_index(self._patience(), wait=0)
-                self._roll_up(self._patience())
-            self._wake.set()
+                self._catch_up_index(self._waiting.limited(), wait=0)
+                self._roll_up(self._waiting.limited())
+            self._waiting.wake.set()
 
     def wait_for(self, sequence: int) -> None:
         """Return once queries no longer pass over this segment, which its upload is indexing."""
-        while sequence in self._adding and not self._closing.wait(0.05):
+        while sequence in self._adding and not self._waiting.closing.wait(0.05):
             pass
 
     def _add_now(self, segments: Sequence[Segment], batch: decoding.Batch | None) -> None:
@@ -131,13 +125,13 @@ class Indexer:
         finally:
             self._adding.difference_update(counts)
         self._basis = None  # `reconcile` may have skipped these segments meanwhile.
-        self._wake.set()
+        self._waiting.wake.set()
 
     @contextmanager
     def current(self) -> Iterator[Index]:
         """The index, once it holds every segment that has a receipt."""
         try:
-            self._catch_up_index(self._patience())
+            self._catch_up_index(self._waiting.limited())
             yield self._index
         except IndexDamagedError as error:
             if not self._thread.is_alive():
@@ -145,45 +139,39 @@ class Indexer:
             self._discard(error)
             raise TryLaterError("the index was damaged, and is being built again") from error
         except RollupsDamagedError as error:
-            self._discard_rollups(error)
+            self.readiness.discard(error)
             raise TryLaterError("the roll-ups were damaged, and are being built again") from error
 
     def current_rollups(self) -> Rollups | None:
         """Inside `current`: the roll-ups once they are level with the index, if that is soon."""
-        if self.building is None or not self._thread.is_alive():
-            with self._using_rollups():
-                if self._check_rollups():
-                    self._roll_up(self._patience())
+        if self.readiness.building is None or not self._thread.is_alive():
+            with self.readiness.noting_failures():
+                if self.readiness.check():
+                    self._roll_up(self._waiting.limited())
                     return self.rollups
-        self._wake.set()
+        self._waiting.wake.set()
         return None
-
-    def note_failure(self, error: RollupsUnavailableError) -> None:
-        """Send queries to the index until the roll-ups work again."""
-        self.building = self.building or 0.0
-        if str(error) != self.rollups_failure and not self._closing.is_set():
-            _log.warning("answers come from the records, because %s", error)
-        self.rollups_failure = str(error)
 
     def catch_up(self, progress: Progress | None = None) -> None:
         """Bring the index and the roll-ups up to date, however long that takes."""
         self._catch_up_index(progress)
-        with self._using_rollups():
-            if self.rollups_failure:  # A query may have failed in this, so the warning must stay.
+        with self.readiness.noting_failures():
+            if self.readiness.failure:
+                # Queries write derived metrics. While that fails, the roll-ups are not ready.
                 self.rollups.derive(Question(Selection(), (), None))
-            was_building = not self._check_rollups()
+            was_building = not self.readiness.check()
             if was_building:
                 _log.info("building the roll-ups; until then, answers come from the records")
-            self._roll_up(progress if was_building else lambda _: self._check_open())
+            self._roll_up(progress if was_building else self._waiting.unlimited())
             self.rollups.tidy()
             if was_building:
                 _log.info("the roll-ups are built")
 
-    def _catch_up_index(self, progress: Progress | None, wait: float = _MAX_WAIT_SECONDS) -> None:
-        with self._holding(self._reconciling, wait):
+    def _catch_up_index(self, progress: Progress | None, wait: float = MAX_WAIT_SECONDS) -> None:
+        with self._waiting.holding(self._reconciling, wait):
             basis = self._index.generation(), self._archive.horizon()
             if basis != self._basis:
-                self._basis, self._is_compared, self._is_checked = basis, False, False
+                self._basis, self._is_compared, self.readiness.is_compared = basis, False, False
             done = self._done if self._is_compared else Reconciled(0, {})
             self._queue.flush()
             last, left_out = reconcile(
@@ -198,7 +186,7 @@ class Indexer:
             self._count_left_out()
 
     def _retry_left_out(self) -> None:
-        with self._holding(self._reconciling):
+        with self._waiting.holding(self._reconciling):
             last, left_out = self._done
             still = index_segments(self._archive, self._index, left_out, self._scratch)
             self._done, self._roller.refused = Reconciled(last, still), {}
@@ -212,81 +200,31 @@ class Indexer:
                 losses.append(Loss(host or "an unknown host", records, last))
             self._lacking, self.left_out = lacking, losses
 
-    def _check_rollups(self) -> bool:
-        """Whether the roll-ups are near enough to the archive to wait for."""
-        if not self._is_checked:
-            self._roller.check()
-            self.crowded = self.rollups.crowded()
-            self._is_checked = True
-        self.building = share = self._roller.share_built()
-        return share is None
-
     def _roll_up(self, progress: Progress | None) -> None:
         last, left_out = self._done
         while True:
-            with self._holding(self._rolling):
+            with self._waiting.holding(self._rolling):
                 records = self._roller.step(last, {*left_out, *self._adding})
                 self._count_left_out()
                 if records is None:
                     break
                 self.rollups.tidy(in_backlog=True)
-                self.crowded = self.rollups.crowded()
-            if self.building is not None:
-                self.building = self._roller.share_built()
+                self.readiness.note_step()
             if progress:
                 progress(records)
-        self._unrolled, self.rollups_failure = 0, ""
-
-    @contextmanager
-    def _using_rollups(self) -> Iterator[None]:
-        """If the roll-ups fail, queries go to the index until they work again."""
-        try:
-            yield
-        except RollupsDamagedError as error:
-            self._discard_rollups(error)
-        except RollupsUnavailableError as error:
-            self.note_failure(error)
-
-    @contextmanager
-    def _holding(self, lock: threading.Lock, wait: float = _MAX_WAIT_SECONDS) -> Iterator[None]:
-        deadline = time.monotonic() + wait
-        while not lock.acquire(timeout=min(wait, 0.1)):
-            self._check_open()
-            if time.monotonic() > deadline:
-                raise TryLaterError(_CATCHING_UP)
-        try:
-            yield
-        finally:
-            lock.release()
-
-    def _patience(self) -> Progress:
-        """Stops the work of catching up when a query has waited long enough."""
-        deadline = time.monotonic() + _MAX_WAIT_SECONDS
-
-        def check_deadline(_: int) -> None:
-            self._check_open()
-            if time.monotonic() > deadline:
-                self._wake.set()
-                raise TryLaterError(_CATCHING_UP)
-
-        return check_deadline
-
-    def _check_open(self) -> None:
-        cancelling.check()
-        if self._closing.is_set():
-            raise cancelling.CancelledError("the store is stopping")
+        self._unrolled, self.readiness.failure = 0, ""
 
     def _run(self) -> None:
         failure, retried = "", time.monotonic()
-        while not self._closing.is_set():
-            self._wake.clear()
+        while not self._waiting.closing.is_set():
+            self._waiting.wake.clear()
             try:
                 if self._lacking and time.monotonic() - retried >= RETRY_SECONDS:
                     retried = time.monotonic()
                     self._retry_left_out()
-                self.catch_up(lambda _: self._check_open())
+                self.catch_up(self._waiting.unlimited())
             except Exception as error:
-                if str(error) != failure and not self._closing.is_set():
+                if str(error) != failure and not self._waiting.closing.is_set():
                     trace = None if isinstance(error, (PerflogError, OSError)) else error
                     _log.warning("uploads will be indexed later: %s", error, exc_info=trace)
                 failure = str(error)
@@ -296,19 +234,13 @@ class Indexer:
                 if failure:
                     _log.info("the index has caught up")
                 failure = ""
-            if failure or self.building is not None:
-                self._closing.wait(_PAUSE_AFTER_FAILURE)
-            elif not self._closing.is_set():
-                self._wake.wait(ROUND_SECONDS)
+            if failure or self.readiness.building is not None:
+                self._waiting.closing.wait(_PAUSE_AFTER_FAILURE)
+            elif not self._waiting.closing.is_set():
+                self._waiting.wake.wait(ROUND_SECONDS)
 
     def _discard(self, cause: IndexDamagedError) -> None:
         _log.warning("building the index again from the archive: %s", cause)
         with suppress(IndexUnavailableError):  # The damage will be met again.
             self._index.clear()
-        self._wake.set()
-
-    def _discard_rollups(self, cause: RollupsDamagedError) -> None:
-        self.building = 0.0
-        with suppress(RollupsUnavailableError):
-            aside = self.rollups.set_aside()
-            _log.warning("%s; they are built again, and the old ones are now in %s", cause, aside)
+        self._waiting.wake.set()
