@@ -1,6 +1,7 @@
 """Metrics that ARC does not write, worked out from its transfers when a filter names them.
 
-Doing so at query time lets a size and its transfer time arrive in any segments, in any order.
+This module joins them to the written records, for exact answers. `perfstore.rollups.transfers`
+works out their values.
 """
 
 from __future__ import annotations

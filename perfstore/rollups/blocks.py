@@ -154,7 +154,7 @@ def decode(blocks: Sequence[bytes], widths: Sequence[int]) -> tuple[list[Ints], 
 
 def _decompressed(blocks: Sequence[bytes], widths: Sequence[int]) -> tuple[Planes, list[int]]:
     height = sum(widths)
-    parts = [np.frombuffer(_decompress(each), np.uint8).reshape(height, -1) for each in blocks]
+    parts = [np.frombuffer(decompress(each), np.uint8).reshape(height, -1) for each in blocks]
     planes = np.concatenate([np.empty((height, 0), np.uint8), *parts], axis=1)
     return planes, [part.shape[1] for part in parts]
 
@@ -173,7 +173,7 @@ def _columns(planes: Planes, widths: Sequence[int], places: Ints | None = None) 
     return columns
 
 
-def _decompress(block: bytes) -> bytes:
+def decompress(block: bytes) -> bytes:
     """Three times as quick as `zstd.decompress`, which looks for more frames."""
     decompressor = zstd.ZstdDecompressor()
     content = decompressor.decompress(block)

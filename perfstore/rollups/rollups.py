@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from perfstore import cancelling
 from perfstore.decoding.rows import to_micros
 from perfstore.index.extract import Extract
-from perfstore.rollups import adding, jobs, reading, retention, transfers, writing
+from perfstore.rollups import adding, blocks, jobs, reading, retention, transfers, writing
 from perfstore.rollups.answer import Answer
 from perfstore.rollups.cells import DAY, SLOT_MICROS
 from perfstore.rollups.question import NOTHING, Question, derived_in, given
-from perfstore.rollups.tables import ALL_HOSTS, Host, Session, Tables
+from perfstore.rollups.tables import ALL_HOSTS, Host, RollupsDamagedError, Session, Tables
 from perfstore.rollups.transfers import DAY_MICROS, HOUR_MICROS, Derived
 
 #: Five-minute cells are kept for at least this many days, even if the records are not.
@@ -117,6 +118,20 @@ class Rollups:
                 with self._tables.writing() as session:
                     jobs.expire(session.database, keys, horizon)
             self._jobs_expired = horizon
+
+    def verify(self) -> None:
+        """Read the whole file, and check each block's checksum. Raises `RollupsDamagedError`."""
+        with self._tables.reading() as (database, _):
+            [(fault,)] = database.execute("PRAGMA quick_check(1)")
+            if fault != "ok":
+                raise RollupsDamagedError(f"the roll-ups cannot be read: {fault.splitlines()[-1]}")
+            for source in (
+                "cells, buckets FROM fresh",
+                "cells, buckets FROM blocks",
+                "events FROM transfers",
+            ):
+                for block in chain.from_iterable(database.execute(f"SELECT {source}")):
+                    blocks.decompress(block)
 
     def hosts(self, names: Collection[str] | None = None) -> list[Host]:
         with self._tables.reading() as session:

@@ -9,7 +9,7 @@ import pytest
 from perfstore.archive import Damaged
 from perfstore.indexer import rolling
 from perfstore.maintenance import reindex
-from perfstore.rollups import Rollups
+from perfstore.rollups import Rollups, RollupsDamagedError
 from perfstore.store import Store
 from tests.perfstore.index.records import START, record, upload
 from tests.perfstore.rollups.contract import ALL
@@ -96,3 +96,16 @@ def test_a_process_follows_the_file_that_another_has_begun(data):
         upload(store, [record(host="ce2")])
         store.catch_up()
         assert other.revisions() == store.revisions()
+
+
+@pytest.mark.parametrize("column", ["cells", "buckets"])
+def test_verifying_finds_a_damaged_block_before_a_query_does(data, column):
+    with Store(data) as store:
+        upload(store, [record()])
+        store.catch_up()
+    with closing(Rollups(data / "rollups", store.archive.identity)) as rollups:
+        rollups.verify()
+        with closing(sqlite3.connect(data / "rollups/rollups.sqlite")) as database, database:
+            database.execute(f"UPDATE fresh SET {column} = substr({column}, 1, 12)")
+        with pytest.raises(RollupsDamagedError):
+            rollups.verify()
