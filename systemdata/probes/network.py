@@ -14,7 +14,7 @@ _DIRECTIONS = ("in", "out")
 # Loopback is skipped, and so are the links and bridges of containers and virtual machines. Most of
 # those have a name that is never used again, and their traffic also crosses a real interface.
 _SKIPPED = re.compile(
-    r"lo|(veth|cali|lxc|cni|docker).*|(podman|vnet|macvtap)\d+"
+    r"lo|(veth|cali|lxc|cni|docker|cilium_|flannel).*|(podman|vnet|macvtap|(vir|lxd|incus)br)\d+"
     r"|(br-|tap|qvb|qvo|qbr|eni|gke|azv)[0-9a-f-]{11,}"
 )
 # No link carries this many bytes a second, so a counter that says more has leapt.

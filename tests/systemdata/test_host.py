@@ -154,6 +154,7 @@ def test_traffic_and_link_speed(proc, clock, monkeypatch):
 
     speeds = {"lo": 0, "eth0": 10_000, "eth1": 0, "eth2": 65535, "eth3": 0, "br-ex": 1000}
     speeds |= dict.fromkeys(["veth12ab", "br-0123456789ab", "docker0", "tap1a2b3c4d-5e"], 10_000)
+    speeds |= dict.fromkeys(["virbr0", "lxdbr0", "flannel.1", "cilium_host"], 10_000)
     links = {name: SimpleNamespace(isup=True, speed=speed) for name, speed in speeds.items()}
     links["down0"] = SimpleNamespace(isup=False, speed=100)
     monkeypatch.setattr(psutil, "net_if_stats", lambda: links)
