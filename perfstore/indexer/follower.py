@@ -156,9 +156,6 @@ class Indexer:
         """Bring the index and the roll-ups up to date, however long that takes."""
         self._catch_up_index(progress)
         with self.readiness.noting_failures():
-            if self.readiness.failure:
-                # Queries write derived metrics. While that fails, the roll-ups are not ready.
-                self.rollups.derive(Question(Selection(), (), None))
             was_building = not self.readiness.check()
             if was_building:
                 _log.info("building the roll-ups; until then, answers come from the records")
@@ -202,6 +199,9 @@ class Indexer:
 
     def _roll_up(self, progress: Progress | None) -> None:
         last, left_out = self._done
+        if had_failed := bool(self.readiness.failure):
+            # Queries write derived metrics too, so that must work before the failure is over.
+            self.rollups.derive(Question(Selection(), (), None))
         while True:
             with self._waiting.holding(self._rolling):
                 records = self._roller.step(last, {*left_out, *self._adding})
@@ -212,7 +212,9 @@ class Indexer:
                 self.readiness.note_step()
             if progress:
                 progress(records)
-        self._unrolled, self.readiness.failure = 0, ""
+        self._unrolled = 0
+        if had_failed:
+            self.readiness.failure = ""
 
     def _run(self) -> None:
         failure, retried = "", time.monotonic()
