@@ -25,8 +25,8 @@ def other_hosts(
     `own_names` are those of the certificate, and `last_name` is the one that last published.
     """
     named = {_first_host(file) for file in queue}
-    own = set(map(_short, (*own_names, config.hostname, os.uname().nodename)))
-    found = {name for name in named if name and _short(name) not in own}
+    own = [name.lower() for name in (*own_names, config.hostname, os.uname().nodename)]
+    found = {name for name in named if name and not any(_is_same(name, mine) for mine in own)}
     return found | ({last_name} - {"", *own_names})
 
 
@@ -37,6 +37,6 @@ def _first_host(file: SpoolFile) -> str | None:
     return None
 
 
-def _short(name: str) -> str:
-    """Writers may give a host's name with or without its domain."""
-    return name.lower().partition(".")[0]
+def _is_same(name: str, own: str) -> bool:
+    """Writers may leave out the domain."""
+    return name in (own, own.partition(".")[0])

@@ -17,8 +17,15 @@ _CRON_FILE = "etc/cron.d/arc-perflog"
 _NAMES = ("systemdata", "perforator")
 _WORD = r"""(?:'[^'\n]*'|"[^"\n]*"|[^\s'"])+"""
 #: The path of the program called NAME, or a Python that runs it.
-_PROGRAM = rf"""(?:'[^'\n]*/NAME'|"[^"\n]*/NAME"|(?:\S*/)?NAME|{_WORD} -m NAME)(?!\S)"""
+_PROGRAM = (
+    rf"""(?:'[^'\n]*/NAME'|"[^"\n]*/NAME"|(?:\S*/)?NAME|(?=\S*python|['"]){_WORD} -m NAME)(?!\S)"""
+)
 _PERFORATOR = _PROGRAM.replace("NAME", "perforator")
+#: What may stand before the program in a cron job of ours: a variable, or a known wrapper.
+_WRAPPER = (
+    r"(?:\w+=\S*|(?:\S*/)?(?:chronic|env|ionice|nice|timeout)(?: +[-\d]\S*)*"
+    r"|(?:\S*/)?flock(?: +[-\d]\S*)* +/\S+)"
+)
 _HELPER = re.compile(rf'^([ \t]*helper[ \t]*=[ \t]*"?\. +){_PERFORATOR}( +agent\b.*\n?)', re.M)
 
 
@@ -29,14 +36,14 @@ def add_schedule(plan: Plan, config: Config, path: Path, root: Path, user: str) 
         if _HELPER.search(text := plan.read(file) or ""):
             has_helper = True
             plan.write(file, _HELPER.sub(_own_helper, text))
-    has_cron = any(_cron_files(plan, root, name) for name in _NAMES)
+    has_cron = any(_cron_jobs(plan, root, path, name) for name in _NAMES)
     units = systemd.enabled_units(root)
     if not (has_helper or has_cron or units) and systemd.is_running(root):
         units = systemd.TIMERS
     if units:
         systemd.enable(plan, config, root, user, units)
     if has_cron or not (has_helper or units):
-        _add_cron_jobs(plan, config, root, user)
+        _add_cron_jobs(plan, config, path, root, user)
         return "cron"
     return "systemd" if units else "A-REX"
 
@@ -46,8 +53,8 @@ def remove_schedule(plan: Plan, path: Path, root: Path) -> None:
         if text := plan.read(file):
             plan.write(file, _HELPER.sub("", text))
     for name in _NAMES:
-        for file in _cron_files(plan, root, name):
-            plan.write(file, _cron_job(name).sub("", plan.read(file) or ""))
+        for file, job in _cron_jobs(plan, root, path, name).items():
+            plan.write(file, job.sub("", plan.read(file) or ""))
     if not re.search(r"^\s*[^#\s]", plan.read(root / _CRON_FILE) or "", re.M):
         plan.write(root / _CRON_FILE, None)
     systemd.disable(plan, root)
@@ -64,36 +71,40 @@ def _own_helper(old: re.Match[str]) -> str:
     return old[1] + schedules.helper_words(program("perforator")) + old[2]
 
 
-def _cron_job(name: str) -> re.Pattern[str]:
-    """A line that runs this program with no subcommand."""
+def _cron_job(name: str, arcconf: str) -> re.Pattern[str]:
+    """A line that runs this program with no argument but a `--config` that matches `arcconf`."""
     return re.compile(
         r"^(?P<times>[ \t]*(?:@\w+|[\d*]\S*(?:[ \t]+\S+){4})[ \t]+)\S+[ \t]+"
-        rf"(?:test -x {_WORD} && )?"
-        r"""(?P<prefix>(?:[^\s'"]+[ \t]+)*?)(?<!-x )"""
-        rf"{_PROGRAM.replace('NAME', name)}(?: +--config[ =]{_WORD})?"
-        r"(?P<rest>(?! +[a-z]).*\n?)",
+        rf"(?:test -x {_WORD} && )?(?P<prefix>(?:{_WRAPPER}[ \t]+)*)"
+        rf"{_PROGRAM.replace('NAME', name)}(?: +--config[ =]{arcconf}(?!\S))?"
+        r"(?P<rest>[ \t]*(?:(?:\d?[<>]|[|&;#]).*)?(?:\n|\Z))",
         re.M,
     )
 
 
-def _cron_files(plan: Plan, root: Path, name: str) -> list[Path]:
-    """The system's cron files that run this program. cron passes over names such as `x.bak`."""
-    files = [root / "etc/crontab", *sorted((root / _CRON_FILE).parent.glob("*"))]
-    in_use = [file for file in files if re.fullmatch(r"[\w-]+", file.name) and file.is_file()]
-    return [file for file in in_use if _cron_job(name).search(plan.read(file) or "")]
+def _cron_jobs(plan: Plan, root: Path, path: Path, name: str) -> dict[Path, re.Pattern[str]]:
+    """The system's cron files that run this program, each with the pattern of that line."""
+    found = {}
+    for file in (root / "etc/crontab", *sorted((root / _CRON_FILE).parent.glob("*"))):
+        # Outside our own file, a job that names another arc.conf belongs to another set-up.
+        arcconf = _WORD if file == root / _CRON_FILE else f"""["']?{re.escape(str(path))}["']?"""
+        job = _cron_job(name, arcconf)
+        is_run = re.fullmatch(r"[\w-]+", file.name) and file.is_file()  # cron skips `x.bak`.
+        if is_run and job.search(plan.read(file) or ""):
+            found[file] = job
+    return found
 
 
-def _add_cron_jobs(plan: Plan, config: Config, root: Path, user: str) -> None:
+def _add_cron_jobs(plan: Plan, config: Config, path: Path, root: Path, user: str) -> None:
     """Jobs that are there already keep their files, their times and their redirections."""
     sample, publish = commands = [command(name, config) for name in _NAMES]
     fresh = schedules.cron(sample, publish, user, schedules.minute_of(config.hostname))
     *header, sample_line, publish_line = fresh.splitlines(keepends=True)
     for name, words, line in zip(_NAMES, commands, (sample_line, publish_line)):
-        files = _cron_files(plan, root, name)
-        for file in files:
-            job = partial(_own_cron_job, user, words)
-            plan.write(file, _cron_job(name).sub(job, plan.read(file) or ""))
-        if not files:
+        jobs = _cron_jobs(plan, root, path, name)
+        for file, job in jobs.items():
+            plan.write(file, job.sub(partial(_own_cron_job, user, words), plan.read(file) or ""))
+        if not jobs:
             text = plan.read(root / _CRON_FILE) or "".join(header)
             plan.write(root / _CRON_FILE, text.removesuffix("\n") + f"\n{line}")
 

@@ -22,3 +22,9 @@ def test_a_spool_that_was_published_under_another_name_is_noticed(site):
 def test_this_hosts_short_name_is_its_own(site):
     site.write(line(1).replace(b"Z, -,", f"Z, {site.name.split('.')[0].upper()},".encode()))
     assert site.published().notices == []
+
+
+def test_the_same_short_name_in_another_domain_is_another_host(site):
+    original = f"{site.name.split('.')[0]}.prod.example.org"
+    site.write(line(1).replace(b"Z, -,", f"Z, {original},".encode()))
+    assert f"written as {original} " in site.published().notices[0]

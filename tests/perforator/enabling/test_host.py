@@ -139,12 +139,22 @@ def test_disable_finds_the_switch_wherever_the_parser_does(machine, block):
     machine.disable()
 
 
-def test_a_job_in_another_cron_file_is_not_added_again(machine):
-    others = "17 * * * * root run-parts /etc/cron.hourly\n"
-    job = f"*/5 * * * * root {OLD[0][0]}\n"
+def test_our_job_in_another_cron_file_is_found_and_no_other_is_touched(machine):
+    commands = [
+        "rsync -a /srv/systemdata /backup/",
+        "nice du /srv/systemdata",
+        "/usr/local/bin/report | logger -t perforator",
+        "perforator --dry-run | mail me",
+        "systemdata --print >/tmp/x",
+        f"perforator --config {machine.arcconf} status",
+        "perforator --config /etc/second.conf",
+    ]
+    others = "".join(f"17 * * * * backup {command}\n" for command in commands)
+    job = f"*/5 * * * * root flock -n /run/lock/s nice -n 5 {OLD[0][0]} >/dev/null 2>&1\n"
     machine.write("etc/crontab", others + job)
     machine.write("etc/cron.d/old.bak", job)
     machine.enable()
+    assert machine.read("etc/crontab").startswith(others)
     assert program("systemdata")[0] in machine.read("etc/crontab")
     assert GUARDED in machine.read(CRON) and "systemdata" not in machine.read(CRON)
     machine.disable()
