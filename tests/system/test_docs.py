@@ -80,3 +80,9 @@ def test_the_man_page_is_current_and_every_command_has_an_example_and_a_version(
     for context in man_pages.contexts(program):
         shown = context.get_help()
         assert "Example" in shown and "--version" in shown, context.command_path
+
+
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
+def test_a_page_whose_examples_log_keeps_their_records_out_of_the_hosts_own(page):
+    logs = any(re.search(r"perflog (log|stat|time) ", code) for _, code in examples(page))
+    assert not logs or "PERFLOG_DIR=" in page.read_text()
