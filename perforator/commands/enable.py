@@ -12,6 +12,7 @@ import click
 
 from perflog.internal.cli.program import config_option, warn
 from perflog.internal.config.load import read_config
+from perflog.internal.errors import UsageError
 from perforator.commands._changes import carry_out, dry_run_option, tell
 
 
@@ -44,6 +45,12 @@ def command(
     from perforator.enabling.schedule import is_cron_running
 
     plan, config, owner, scheduler = plan_enabling(read_config(config_path, local=False), url)
+    trial = [*installation.program("perforator"), "--version"]
+    if owner.pw_uid and not os.geteuid() and _run_as(owner, trial)[0]:
+        raise UsageError(
+            f"the schedule would run as {owner.pw_name}, who cannot run {trial[0]}; "
+            "install arc-perflog where every user can read it"
+        )
     leaving = list(report.what_leaves(config))
     carry_out(plan, dry_run=dry_run)
     if not dry_run:

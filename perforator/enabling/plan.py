@@ -66,7 +66,7 @@ class Edit:
                 undo.callback(self.path.symlink_to, target)
         elif self.before is None:
             make_directories(target.parent, undo)
-            undo.callback(target.unlink, missing_ok=True)
+            undo.callback(_remove_if_made, target)
             _write(target, self.after)
         else:
             undo.callback(_write, target, self.before)
@@ -102,17 +102,22 @@ class Plan:
 
     def carry_out(self) -> None:
         """Make every change. After a failure or an interrupt, those made so far are undone."""
-        with ExitStack() as undo:
-            for change in self.changes:
-                try:
-                    change.make(undo)
-                except OSError as error:
-                    remedy = "; run this as root" if error.errno == errno.EACCES else ""
-                    raise PerflogError(
-                        f"cannot {change.describe()[0]} ({error.strerror or describe(error)}), "
-                        f"so nothing was changed{remedy}"
-                    ) from error
-            undo.pop_all()
+        failure = "interrupted"
+        try:
+            with ExitStack() as undo:
+                for change in self.changes:
+                    try:
+                        change.make(undo)
+                    except OSError as error:
+                        cause = error.strerror or describe(error)
+                        failure = f"cannot {change.describe()[0]} ({cause})"
+                        remedy = "; run this as root" if error.errno == errno.EACCES else ""
+                        raise PerflogError(f"{failure}, so nothing was changed{remedy}") from error
+                undo.pop_all()
+        except OSError as error:
+            raise PerflogError(
+                f"{failure}, and an earlier change could not be undone: {describe(error)}"
+            ) from error
 
 
 def appended(text: str | None, addition: str, newline: str = "\n") -> str:
@@ -137,6 +142,11 @@ def make_directories(path: Path, undo: ExitStack) -> list[Path]:
         undo.callback(directory.rmdir)
         directory.chmod(0o755)
     return missing
+
+
+def _remove_if_made(path: Path) -> None:
+    if path.exists():  # On a read-only mount, `unlink` fails even for a missing file.
+        path.unlink()
 
 
 def _read(path: Path) -> str | None:

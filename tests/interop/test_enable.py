@@ -1,5 +1,7 @@
 """`perforator enable`, `status` and `disable` from a checkout, beside a real A-REX."""
 
+from pathlib import Path
+
 from tests.interop.rigs.arex import Arex
 
 
@@ -25,3 +27,20 @@ def test_arex_starts_with_what_enable_wrote_and_status_follows_it(sandbox):
     ce.run("perforator", "disable")
     assert sandbox.path("/etc/arc.conf").read_text() == arcconf
     assert not sandbox.path("/etc/default/arc-arex").exists()
+
+
+def test_a_read_only_cron_directory_changes_nothing(sandbox):
+    sandbox.write("/etc/arc.conf", "[arex]\n")
+    sandbox.shell("mkdir -p /etc/cron.d; mount -t tmpfs -o ro none /etc/cron.d")
+    said = sandbox.run(sandbox.python, "-m", "perforator", "enable", status=1).stderr
+    assert "(Read-only file system), so nothing was changed" in said
+    assert sandbox.path("/etc/arc.conf").read_text() == "[arex]\n"
+
+
+def test_an_installation_that_arexs_user_cannot_run_is_refused(sandbox):
+    sandbox.write("/etc/arc.conf", "[arex]\nuser = nobody\n")
+    script = Path(sandbox.python).with_name("perforator").read_text()
+    sandbox.write("/run/private/perforator", script, 0o700)
+    said = sandbox.run("/run/private/perforator", "enable", status=2).stderr
+    assert "nobody, who cannot run /run/private/perforator" in said
+    assert not sandbox.path("/etc/cron.d/arc-perflog").exists()

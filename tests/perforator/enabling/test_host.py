@@ -343,6 +343,14 @@ def test_a_failure_at_any_write_leaves_the_files_as_they_were(
     assert step >= 4
 
 
+def test_a_change_that_cannot_be_undone_is_named(machine):
+    plan = machine.plan()
+    plan.add("write a record", lambda undo: machine.write("log/perfdata/arex.perflog", ""))
+    plan.add("read a missing file", lambda undo: machine.read("missing"))
+    with pytest.raises(PerflogError, match=r"missing file .* not be undone: .*/log.*not empty"):
+        plan.carry_out()
+
+
 def test_a_failing_systemctl_is_quoted_and_everything_is_undone(machine, systemctl):
     systemctl.with_suffix(".fail").touch()
     before = machine.files()
