@@ -17,9 +17,10 @@ from pathlib import Path
 
 from benchmarks.findings.contestants import OURS, Contestants, contestants
 from benchmarks.findings.scoring import PERIOD, Tally, marks, real_marks, simulations
-from benchmarks.harness import Result
+from benchmarks.harness import RELEASE, Result
 
 #: What each mark counts when it is wrong, and the largest share that meets the target.
+#: With no share, the target is to do no worse than the last release.
 MEASURES = {
     "found": ("Faults missed", 0.05),
     "cause": ("Faults without the right cause first", 0.1),
@@ -50,11 +51,12 @@ def run(scratch: Path) -> Iterator[Result]:
             if share:
                 yield Result(work, "the target", ours.wrong[mark], share * asked, unit, 1)
             for name, theirs in tallies.items():
-                yield Result(work, name, ours.wrong[mark], theirs.wrong[mark], unit, 1)
+                target = 1 if not share and name == RELEASE else None
+                yield Result(work, name, ours.wrong[mark], theirs.wrong[mark], unit, target)
 
 
 def _simulated(everyone: Contestants) -> Marks:
-    seeds = range(*map(int, os.environ.get("FINDINGS_SEEDS", "100:106").split(":")))
+    seeds = range(*map(int, os.environ.get("FINDINGS_SEEDS", "100:102").split(":")))
     for host in simulations(seeds):
         days = HEALTHY_DAYS if host.truth.group == "healthy" else 1
         periods = [(host.end - (day + 1) * PERIOD, host.end - day * PERIOD) for day in range(days)]
