@@ -1,30 +1,27 @@
-"""The archive: it commits each segment once, and finds it again."""
+"""The archive: it commits each segment once, and knows whether it still has them all."""
 
 from __future__ import annotations
 
-import errno
 import logging
-import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import groupby
-from operator import attrgetter
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, Literal
 
 from perflog.internal.errors import PerflogError
 from perfstore.archive.body import Body
-from perfstore.archive.catalogue import Catalogue, PackState, Place
+from perfstore.archive.catalogue import Catalogue, PackState
+from perfstore.archive.contents import Contents
 from perfstore.archive.directory import DataDirectory
 from perfstore.archive.ends import Ends
 from perfstore.archive.manifest import loss_of
-from perfstore.archive.packs import SET_ASIDE, Damaged, Entry, Pack
+from perfstore.archive.packs import SET_ASIDE, Damaged, Pack
 from perfstore.archive.recovery import recover, update_manifest
 from perfstore.archive.retention import Retention
-from perfstore.archive.segment import Origin, Segment, time_of
-from perfstore.archive.upload import Conflict, Expired, FileEnd, Receipt, Upload, file_key
+from perfstore.archive.segment import Origin
+from perfstore.archive.upload import Conflict, FileEnd, Receipt, Upload, file_key
 
 _log = logging.getLogger(__name__)
 
@@ -39,7 +36,7 @@ def system_clock() -> datetime:
     return datetime.now(UTC)
 
 
-class Archive:
+class Archive(Contents):
     """The archive in a data directory. Threads and processes may share it.
 
     A segment's sequence number is at least the clock's time in milliseconds. So no number is given
@@ -58,13 +55,13 @@ class Archive:
     ) -> None:
         self.clock = clock
         with ExitStack() as stack:
-            self._directory = directory = DataDirectory(data, create=create, alone=recatalogue)
+            directory = DataDirectory(data, create=create, alone=recatalogue)
             stack.callback(directory.close)
             #: The same in every backup of this archive.
             self.identity = directory.identity
             with directory.locked():
-                known = self._delete_catalogue() if recatalogue else 0
-                self._catalogue = Catalogue(directory.catalogue, self.identity)
+                known = _delete_catalogue(directory) if recatalogue else 0
+                super().__init__(directory, Catalogue(directory.catalogue, self.identity))
                 stack.callback(self._catalogue.close)
                 is_unlisted = not (known or self.newest() or directory.manifest.path.exists())
                 recover(directory, self._catalogue, Pack.numbers(directory.packs))
@@ -79,14 +76,6 @@ class Archive:
             self.epoch = directory.epoch
             self.claim_index = directory.claim_index
             self.close = stack.pop_all().close
-
-    def newest(self) -> int:
-        """The last sequence number that any process has given, or 0."""
-        return self._catalogue.newest()
-
-    def horizon(self) -> int:
-        """The last sequence number that retention has removed, or 0."""
-        return self._catalogue.newest(expired=True)
 
     def missed(
         self, epoch: str, sequence: int, *, finished: bool = True
@@ -103,88 +92,8 @@ class Archive:
             return "retention"
         return None if present or sequence == horizon else "restore"
 
-    def after(self, sequence: int, limit: int = 1000, since: datetime | None = None) -> list[int]:
-        """The next sequence numbers. With `since`, of the segments with a record that late."""
-        return [place.sequence for place in self._catalogue.after(sequence, limit, since)]
-
-    def counts(self, after: int, limit: int) -> dict[int, int]:
-        """How many records each of the next segments has, by sequence number. Reads no pack."""
-        return {place.sequence: place.records for place in self._catalogue.after(after, limit)}
-
-    def with_rejected(
-        self, host: str | None, since: datetime | None, until: datetime | None
-    ) -> Iterator[Segment]:
-        """The segments with rejected lines, by uploader and by when they were received."""
-        sequence = 0
-        while places := self._catalogue.with_rejected(sequence, host, since, until):
-            yield from self._readable(places)
-            sequence = places[-1].sequence
-
-    def has(self, sequence: int) -> bool:
-        return self._catalogue.place(sequence) is not None
-
-    def segment(self, sequence: int) -> Segment | None:
-        place = self._catalogue.place(sequence)
-        try:
-            return place and self._describe(place)
-        except Expired:
-            return None
-
-    def read(self, segment: Segment) -> bytes:
-        """A segment's exact bytes. Raises `Expired` or `Damaged`."""
-        place = self._catalogue.place(segment.sequence)
-        if place is None:
-            raise Expired(f"retention has removed segment {segment.sequence}")
-        pack = self._directory.pack(place.pack)
-        with self._reading(pack, place), pack.open() as file:
-            return pack.read(file, *_find(pack, file, place))
-
-    def read_many(
-        self, sequences: Collection[int]
-    ) -> Iterator[tuple[int, tuple[Segment, bytes] | Damaged]]:
-        """These segments in order, each with its bytes or its damage. Skips the expired."""
-        for number, places in groupby(self._catalogue.places(sequences), attrgetter("pack")):
-            pack, file = self._directory.pack(number), None
-            with ExitStack() as stack:
-                for place in places:
-                    found: tuple[Segment, bytes] | Damaged
-                    try:
-                        with self._reading(pack, place):
-                            file = file or stack.enter_context(pack.open())
-                            entry, index = _find(pack, file, place)
-                            found = entry.upload.segments[index], pack.read(file, entry, index)
-                    except Expired:
-                        continue
-                    except Damaged as error:
-                        found = error
-                    yield place.sequence, found
-
-    def host_and_last(self, sequence: int) -> tuple[str | None, datetime | None]:
-        """The host that a segment came from, and the time of its latest record. Reads no pack."""
-        if place := self._catalogue.place(sequence):
-            return place.host, None if place.last is None else time_of(place.last)
-        return None, None
-
-    def tally(self, through: int) -> int:
-        """The number of segments up to a sequence number. Quick if that is near the last."""
-        return self._catalogue.tally(through)
-
     def hosts(self) -> list[dict[str, Any]]:
         return self._catalogue.hosts(self.clock())
-
-    def file_end(self, origin: Origin) -> FileEnd | None:
-        return self._catalogue.file_end(file_key(origin))
-
-    def last_of(self, origin: Origin, digest: str | None = None) -> int:
-        """The last sequence number of a file, or of the whole file with this digest; or 0."""
-        place = self._catalogue.holding(file_key(origin, digest), sys.maxsize)
-        return place.sequence if place else 0
-
-    def holding(self, origin: Origin, offset: int) -> Segment | None:
-        """The segment that holds byte `offset` of a file, unless retention has removed it."""
-        place = self._catalogue.holding(file_key(origin), offset)
-        segment = place and self.segment(place.sequence)
-        return segment if segment and offset < segment.end else None
 
     def admit(self, origin: Origin, body: Body, offset: int | None) -> Receipt | FileEnd | None:
         """Check that a body starts where its file ends, or repeats stored bytes exactly.
@@ -313,54 +222,17 @@ class Archive:
         with suppress(PerflogError, OSError), self._directory.locked():
             update_manifest(self._directory, self._catalogue)
 
-    def _delete_catalogue(self) -> int:
-        """Delete the catalogue, and return its last sequence number, or 0 if it is damaged."""
-        newest = 0
-        with suppress(PerflogError, OSError), ExitStack() as stack:
-            old = Catalogue(self._directory.catalogue, self.identity)
-            stack.callback(old.close)
-            update_manifest(self._directory, old)
-            newest = old.newest()
-        Catalogue.delete(self._directory.catalogue)
-        return newest
 
-    def _readable(self, places: Iterable[Place]) -> Iterator[Segment]:
-        for place in places:
-            try:
-                yield self._describe(place)
-            except Expired:
-                continue
-            except Damaged as error:
-                _log.error("%s", error)
-
-    def _describe(self, place: Place) -> Segment:
-        pack = self._directory.pack(place.pack)
-        with self._reading(pack, place), pack.open() as file:
-            entry, index = _find(pack, file, place)
-        return entry.upload.segments[index]
-
-    @contextmanager
-    def _reading(self, pack: Pack, place: Place) -> Iterator[None]:
-        """Tell a segment that retention has just removed from one that is damaged."""
-        try:
-            yield
-        except Damaged:
-            if place.sequence <= self.horizon():
-                raise Expired(f"retention has removed segment {place.sequence}") from None
-            raise
-        except OSError as error:
-            if error.errno != errno.EIO:
-                raise
-            raise Damaged(f"{pack.path} cannot be read: {error.strerror}") from error
-
-
-def _find(pack: Pack, file: BinaryIO, place: Place) -> tuple[Entry, int]:
-    """A segment's entry, and which of its segments it is."""
-    entry = pack.entry(file, place.position)
-    index = place.sequence - entry.upload.segments[0].sequence
-    if not 0 <= index < len(entry.lengths):
-        raise Damaged(f"{pack.path} has lost segment {place.sequence}")
-    return entry, index
+def _delete_catalogue(directory: DataDirectory) -> int:
+    """Delete the catalogue, and return its last sequence number, or 0 if it is damaged."""
+    newest = 0
+    with suppress(PerflogError, OSError), ExitStack() as stack:
+        old = Catalogue(directory.catalogue, directory.identity)
+        stack.callback(old.close)
+        update_manifest(directory, old)
+        newest = old.newest()
+    Catalogue.delete(directory.catalogue)
+    return newest
 
 
 def _next_sequence(last: PackState | None, now: datetime) -> int:
