@@ -15,6 +15,7 @@ from perfstore.archive import Archive, Damaged
 from perfstore.index import Index, IndexDamagedError
 from perfstore.index.engines import delete_embedded_index, open_index
 from perfstore.indexer import WINDOW, Progress, rebuild
+from perfstore.rollups import Rollups, RollupsDamagedError
 
 _log = logging.getLogger(__name__)
 
@@ -23,6 +24,7 @@ _RESTORE = "restore the damaged packs from a backup"
 _ABSENT = "is not in the index"
 _REINDEX = "run `perfstore reindex`"
 _CATCH_UP = "start the store, or run `perfstore reindex`"
+_REPLACE = "replace rollups/ with its backup, or delete it and lose the trend of expired records"
 
 
 class Fault(NamedTuple):
@@ -61,7 +63,7 @@ def reindex(
 
 
 def verify(data: Path, opensearch: str | None, progress: Progress | None = None) -> Iterator[Fault]:
-    """Everything that is wrong: first with the archive, and then with the index."""
+    """Everything that is wrong: with the archive, then the index, and then the roll-ups."""
     try:
         archive = Archive(data, create=False)
     except Damaged as error:
@@ -75,6 +77,7 @@ def verify(data: Path, opensearch: str | None, progress: Progress | None = None)
                 yield from _index_faults(archive, index)
         except IndexDamagedError as error:
             yield Fault(str(error), _REINDEX)
+        yield from _rollups_faults(data / "rollups", archive.identity)
 
 
 def _archive_faults(archive: Archive, progress: Progress | None) -> Iterator[Fault]:
@@ -108,6 +111,16 @@ def _index_faults(archive: Archive, index: Index) -> Iterator[Fault]:
     if behind := archive.tally(archive.newest()) - archive.tally(last):
         first = archive.after(last, 1)[0]
         yield Fault(f"the index lacks the segments from {first} on, {behind:,} in all", _CATCH_UP)
+
+
+def _rollups_faults(directory: Path, identity: str) -> Iterator[Fault]:
+    """Roll-ups that are absent or behind are no fault, since the store makes them at its start."""
+    if any(directory.glob("*")):
+        try:
+            with closing(Rollups(directory, identity)) as rollups:
+                rollups.verify()
+        except RollupsDamagedError as error:
+            yield Fault(str(error), _REPLACE)
 
 
 def _disagreement(

@@ -19,7 +19,8 @@ from perfstore.commands._progress import progress
 def command(data: Path, opensearch: str | None) -> None:
     """Check a stopped store's archive against its digests, and its index against the archive.
 
-    Each fault is printed on a line of its own, and the exit status is then 1.
+    The roll-ups are checked against their checksums. Each fault is printed on a line of its own,
+    and the exit status is then 1.
 
     \b
     Example:

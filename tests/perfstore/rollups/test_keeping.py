@@ -8,8 +8,8 @@ import pytest
 
 from perfstore.archive import Damaged
 from perfstore.indexer import rolling
-from perfstore.maintenance import reindex
-from perfstore.rollups import Rollups, RollupsDamagedError
+from perfstore.maintenance import reindex, verify
+from perfstore.rollups import Rollups
 from perfstore.store import Store
 from tests.perfstore.index.records import START, record, upload
 from tests.perfstore.rollups.contract import ALL
@@ -103,9 +103,11 @@ def test_verifying_finds_a_damaged_block_before_a_query_does(data, column):
     with Store(data) as store:
         upload(store, [record()])
         store.catch_up()
-    with closing(Rollups(data / "rollups", store.archive.identity)) as rollups:
-        rollups.verify()
-        with closing(sqlite3.connect(data / "rollups/rollups.sqlite")) as database, database:
-            database.execute(f"UPDATE fresh SET {column} = substr({column}, 1, 12)")
-        with pytest.raises(RollupsDamagedError):
-            rollups.verify()
+    assert list(verify(data, None)) == []
+    with closing(sqlite3.connect(data / "rollups/rollups.sqlite")) as database, database:
+        database.execute(f"UPDATE fresh SET {column} = substr({column}, 1, 12)")
+    [fault] = verify(data, None)
+    assert "roll-ups cannot be read" in fault.description and "backup" in fault.remedy
+    shutil.rmtree(data / "rollups")
+    assert list(verify(data, None)) == []
+    assert not (data / "rollups").exists()
