@@ -56,7 +56,7 @@ def run(scratch: Path) -> Iterator[Result]:
 
 
 def _simulated(everyone: Contestants) -> Marks:
-    seeds = range(*map(int, os.environ.get("FINDINGS_SEEDS", "100:102").split(":")))
+    seeds = range(*map(int, os.environ.get("FINDINGS_SEEDS", "100:106").split(":")))
     for host in simulations(seeds):
         days = HEALTHY_DAYS if host.truth.group == "healthy" else 1
         periods = [(host.end - (day + 1) * PERIOD, host.end - day * PERIOD) for day in range(days)]
