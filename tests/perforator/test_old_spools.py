@@ -20,3 +20,16 @@ def test_format_1(site):
     (site.spool / "ledger").unlink()
     site.published()
     assert site.stored() == list(range(1, 25))
+
+
+def test_the_spool_of_version_0_2(site):
+    """Records 1 to 16 are published, to a store that this one is not. Records 17 to 20 wait."""
+    shutil.copytree(SAMPLES / "spool-2", site.spool, copy_function=shutil.copyfile)
+    site.spool.chmod(0o700)
+    assert site.status()["backlog"]["files"] == 1
+    assert site.kept() == list(range(1, 21))
+    site.published()
+    assert set(site.stored()) >= set(range(17, 21))
+    (site.spool / "ledger").unlink()
+    site.published()
+    assert site.stored() == list(range(1, 21))

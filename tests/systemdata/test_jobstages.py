@@ -12,6 +12,7 @@ from systemdata import accounting
 from systemdata.probe import MORE, Context
 from systemdata.probes import jobstages
 from systemdata.recording import take_sample
+from tests.support.commands import SAMPLES
 from tests.systemdata.accounting_db import PRIVATE, AccountingDatabase
 from tests.systemdata.sampling import configure
 
@@ -278,3 +279,13 @@ def test_a_database_that_cannot_be_read_is_named_and_loses_nothing(ce, spoil, st
     shutil.rmtree(ce.database.path.parent)
     AccountingDatabase(ce.control).path.write_bytes(whole)
     assert ce.newly_recorded() == ["job"]
+
+
+def test_the_journal_of_version_0_2_is_carried_on_from(ce):
+    """It was left by a run that was killed before it had written the records of job1."""
+    ce.database.run("job1")
+    ce.database.run("job2")
+    ce.config.directory.mkdir(exist_ok=True)
+    shutil.copyfile(SAMPLES / "jobstages-1.json", ce.config.directory / ".jobstages.json")
+    assert ce.newly_recorded() == ["job1", "job2"]
+    assert ce.newly_recorded() == []

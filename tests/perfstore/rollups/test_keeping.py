@@ -3,10 +3,12 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 
 from perfstore.archive import Damaged
+from perfstore.index import Selection
 from perfstore.indexer import rolling
 from perfstore.maintenance import reindex, verify
 from perfstore.rollups import Rollups
@@ -14,7 +16,8 @@ from perfstore.store import Store
 from tests.perfstore.index.records import START, record, upload
 from tests.perfstore.rollups.contract import ALL
 from tests.perfstore.rollups.oracle import assert_answers
-from tests.support.uploads import Clock, flip
+from tests.support.commands import SAMPLES
+from tests.support.uploads import Clock, flip, values
 
 DAY = 86_400
 
@@ -111,3 +114,12 @@ def test_verifying_finds_a_damaged_block_before_a_query_does(data, column):
     shutil.rmtree(data / "rollups")
     assert list(verify(data, None)) == []
     assert not (data / "rollups").exists()
+
+
+def test_the_rollups_of_version_0_2_open_with_the_day_that_only_they_hold(data):
+    """The sample is never made again: it stands for the stores that sites already have."""
+    shutil.copytree(SAMPLES / "store-3", data)
+    with Store(data) as store:
+        assert values(store) == [864_000]
+        days = store.rollup(Selection(), ("host",), timedelta(days=1))
+    assert [(day["count"], day["sum"]) for day in days] == [(3, 6), (1, 864_000)]
