@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator
@@ -31,6 +32,7 @@ LONG = Fleet(scaled(10), days=365, rate=0.02, period=5 * DAY)
 
 MEMORY = 1 << 30
 READERS = 8
+_BUDGET = ("--memory", f"{MEMORY >> 20}M")
 
 
 def run(scratch: Path) -> Iterator[Result]:
@@ -40,7 +42,7 @@ def run(scratch: Path) -> Iterator[Result]:
 
 
 def _serving(history: History, scratch: Path) -> MeasuredStore:
-    return MeasuredStore(history.data, scratch, "--memory", f"{MEMORY >> 20}M", now=history.end)
+    return MeasuredStore(history.data, scratch, *_BUDGET, now=history.end)
 
 
 def _memory(store: MeasuredStore, work: str) -> Result:
@@ -75,7 +77,7 @@ def _a_year(scratch: Path) -> Iterator[Result]:
 def _eight_readers(scratch: Path) -> Iterator[Result]:
     """Each reader asks without a pause, while every host uploads an hour's files."""
     week = upgraded(uploaded(WEEK, scratch, released_tree(scratch)), scratch)
-    week = week._replace(data=shutil.copytree(week.data, scratch / "busy"))
+    data = shutil.copytree(week.data, scratch / "busy")
     paths, done = _requests(week), threading.Event()
 
     def read(reader: int) -> Counter[int]:
@@ -84,6 +86,8 @@ def _eight_readers(scratch: Path) -> Iterator[Result]:
             with store.connection() as connection:
                 connection.request("GET", path)
                 reply = connection.getresponse()
+                if reply.status != 200:
+                    print(f"{path} got {reply.status}: {reply.read(300)!r}", file=sys.stderr)
                 while reply.read(1 << 20):
                     pass
             statuses[reply.status] += 1
@@ -91,7 +95,9 @@ def _eight_readers(scratch: Path) -> Iterator[Result]:
                 break
         return statuses
 
-    with _serving(week, scratch) as store, ThreadPoolExecutor(READERS) as pool:
+    # This store has the real clock: under libfaketime, `time.sleep` fails in a cancelled query.
+    store = MeasuredStore(data, scratch, *_BUDGET)
+    with store, ThreadPoolExecutor(READERS) as pool:
         store.settle()
         readers = [pool.submit(read, reader) for reader in range(READERS)]
         try:
@@ -112,12 +118,12 @@ def _eight_readers(scratch: Path) -> Iterator[Result]:
 def _requests(week: History) -> list[str]:
     """A request for each reader to begin with: pages, exact summaries and exports."""
     day, hour = week.period(1), week.period(1 / 24)
-    asked = [(path, {**params, **week.period(7)}) for path, params, _ in PAGES.values()]
+    asked = [(path, {**params, "since": "7d"}) for path, params, _ in PAGES.values()]
     asked += [
         ("/job", {"id": job_id(WEEK, week, 1)}),
         ("/v1/summary", {"by": "host,metric", **day}),
         ("/v1/summary", {"by": "metric", "step": "1h", **day}),
-        ("/v1/records", {"format": "parquet", **hour}),
-        ("/v1/records", {"format": "parquet", "where": "system = arex", **day}),
+        ("/v1/export", {"format": "parquet", **hour}),
+        ("/v1/export", {"format": "parquet", "where": "system = arex", **day}),
     ]
     return [f"{path}?{urlencode(params)}" for path, params in asked]

@@ -34,7 +34,7 @@ _BARE_QUERY = """
 def run(scratch: Path) -> Iterator[Result]:
     own, authority = own_lines(scratch), Authority(scratch / "ca")
     with (
-        StoreProcess(scratch / "records", authority) as store,
+        StoreProcess(scratch / "records", authority, "--memory", "1024M") as store,
         store.session(store.reader) as session,
     ):
         yield from _ten_times_the_records(store, session, own, scratch)
