@@ -31,7 +31,7 @@ coverage: .venv/has-dev
 test-oldest: .venv-3.9/has-lowest .venv-3.11/has-lowest
 	STORE_PYTHON=$(CURDIR)/.venv-3.11/bin/python \
 	  .venv-3.9/bin/$(PYTEST) tests/perflog tests/systemdata tests/perforator
-	.venv-3.11/bin/$(PYTEST) tests/perfstore --ignore=tests/perfstore/dashboard
+	.venv-3.11/bin/$(PYTEST) tests/perfstore
 
 test-newest: .venv-3.13/has-newest
 	.venv-3.13/bin/$(PYTEST) $(USUAL)
@@ -40,7 +40,7 @@ test-packages: .venv/has-dev .venv-3.9/has-lowest .venv-3.12/pyvenv.cfg packages
 	$(BIN)/$(PYTEST) tests/packages
 
 interop: .venv/has-dev peers
-	$(BIN)/pytest tests/interop
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --durations=10 tests/interop
 
 # ARC 7 with Slurm and with HTCondor, in a Debian 13 root that the first run builds.
 arc7: .venv/has-dev peers

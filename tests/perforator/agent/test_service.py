@@ -31,8 +31,8 @@ def test_it_samples_and_publishes_on_its_schedule_and_listens_on_nothing(store, 
         agent.ready().write("step", 1)
         wait_for(lambda: len(store.query("records", where="metric = memtotal")) >= 2)
         wait_for(lambda: store.query("records", where="metric = step"))
-        process = psutil.Process(agent.process.pid)
-        assert "LISTEN" not in {each.status for each in process.net_connections()}
+        own = {each.status for each in psutil.net_connections() if each.pid == agent.process.pid}
+        assert own and "LISTEN" not in own
         assert agent.stop() == 0
     assert "failed" not in agent.log
 
