@@ -179,13 +179,17 @@ def test_what_a_signal_handler_raises_reaches_the_program_and_costs_no_record(
         def handler(number, frame): raise {error}
         signal.signal(signal.SIGALRM, handler)
         count = 0
+        # In Python 3.13, what is raised as a `while` jumps back escapes a `try` in the same frame.
+        def keep_logging():
+            global count
+            while signal.getitimer(signal.ITIMER_REAL)[0]:
+                count += 1
+                log.value("m", count, k="v")
+                log.value("done", count)
         for attempt in range(200):
             try:
                 signal.setitimer(signal.ITIMER_REAL, 0.0002 + attempt * 1e-6)
-                while signal.getitimer(signal.ITIMER_REAL)[0]:
-                    count += 1
-                    log.value("m", count, k="v")
-                    log.value("done", count)
+                keep_logging()
                 time.sleep(0.2)
                 sys.stderr.write("swallowed")
             except {error}:

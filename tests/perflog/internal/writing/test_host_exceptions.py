@@ -39,13 +39,16 @@ def test_no_exception_of_a_signal_handler_is_lost(tmp_path, call):
             del _
             raised.append(kind())
             raise raised[0]
+        # In Python 3.13, what is raised as a `while` jumps back escapes a `try` in the same frame.
+        def keep_calling():
+            while not raised: call()
         call()
         signal.signal(signal.SIGALRM, handler)
         for attempt, kind in enumerate([Timeout, TimeoutError, ValueError, RuntimeError] * 25):
             raised = []
             try:
                 signal.setitimer(signal.ITIMER_REAL, 0.0002 + attempt * 1e-5)
-                while not raised: call()
+                keep_calling()
                 print("lost", kind)
             except kind:
                 pass
