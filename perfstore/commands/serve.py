@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,18 @@ from perfstore.http.settings import Limits, ServeSettings
 
 _PATH = click.Path(path_type=Path)
 _file_option = partial(click.option, type=_PATH, metavar="FILE")
+
+
+def _explained(parse: Callable[[str], object]) -> Callable[[str], object]:
+    """An option's type that gives its reason. Of a `ValueError`, click 8.1 shows only the text."""
+
+    def convert(text: str) -> object:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return convert
 
 
 def _address(text: str) -> tuple[str, int]:
@@ -36,7 +49,7 @@ def _days(text: str) -> float:
 @data_option
 @click.option(
     "--listen",
-    type=_address,
+    type=_explained(_address),
     metavar="HOST:PORT",
     required=True,
     help="Where to take HTTPS. [::] is every IPv4 and IPv6 address, and port 0 is a free one.",
@@ -62,19 +75,19 @@ def _days(text: str) -> float:
 )
 @click.option(
     "--keep-days",
-    type=_days,
+    type=_explained(_days),
     metavar="DAYS",
     help="Remove what was uploaded longer ago. Default: keep everything.",
 )
 @click.option(
     "--keep-rollup-days",
-    type=_days,
+    type=_explained(_days),
     metavar="DAYS",
     help="With --keep-days, when hourly and daily figures go too. Default: never.",
 )
 @click.option(
     "--memory",
-    type=parse_size,
+    type=_explained(parse_size),
     metavar="SIZE",
     help="The memory to stay within, at least 512M. Default: a quarter of the machine's, from 1G "
     "to 16G, and at most three quarters of a cgroup's limit.",
@@ -88,7 +101,7 @@ def _days(text: str) -> float:
 )
 @click.option(
     "--daily-quota",
-    type=parse_size,
+    type=_explained(parse_size),
     default=f"{Limits.daily_quota >> 30}G",
     metavar="SIZE",
     help=f"What one host may upload in a day, uncompressed. Default: {Limits.daily_quota >> 30}G.",

@@ -1,10 +1,13 @@
 """Running our commands as users do: each in a process of its own."""
 
+import inspect
 import os
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+from click.testing import CliRunner
 
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "tests" / "samples"
@@ -33,6 +36,12 @@ def run(program, *args, status=0, env=None, **options):
     )
     assert status in (None, result.returncode), f"exit {result.returncode}: {result.stderr}"
     return result
+
+
+def runner():
+    """Runs a command in this process, with its two streams apart, as click does from 8.2 on."""
+    is_old = "mix_stderr" in inspect.signature(CliRunner).parameters
+    return CliRunner(mix_stderr=False) if is_old else CliRunner()
 
 
 def wait_for(condition, what="the condition", seconds=60):

@@ -8,7 +8,6 @@ import threading
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from click.testing import CliRunner
 
 from perfstore.__main__ import main
 from perfstore.client import Client, StoreWarning
@@ -16,6 +15,7 @@ from perfstore.client._judged import Judged
 from perfstore.demo.authority import Authority
 from perfstore.findings.service import Findings
 from tests.perfstore.test_local import write_site
+from tests.support.commands import runner
 from tests.support.serving import StoreThread
 from tests.support.uploads import packs
 
@@ -57,7 +57,7 @@ def store(tmp_path_factory):
 
 
 def findings(*words):
-    return CliRunner().invoke(main, ["findings", *map(str, words)])
+    return runner().invoke(main, ["findings", *map(str, words)])
 
 
 def scrape(store, credential, **headers):

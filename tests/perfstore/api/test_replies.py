@@ -6,11 +6,11 @@ import warnings
 from datetime import timedelta
 
 import pytest
-from click.testing import CliRunner
 
 from perfstore.__main__ import main
 from perfstore.client import Client, IncompleteWarning
 from perfstore.demo.authority import Authority
+from tests.support.commands import runner
 from tests.support.serving import StoreThread
 from tests.support.uploads import START, flip, lines, packs
 
@@ -36,7 +36,7 @@ def store(tmp_path_factory):
 
 
 def perfstore(*words):
-    return CliRunner().invoke(main, list(map(str, words)))
+    return runner().invoke(main, list(map(str, words)))
 
 
 @pytest.mark.parametrize(

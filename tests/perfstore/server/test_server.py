@@ -109,7 +109,7 @@ def test_the_command_serves_its_options_and_no_client_forges_its_log(tmp_path, a
     options = ["--bans", tmp_path / "bans", "--robots", tmp_path / "robots", "--require-crl"]
     options += ["--local-ui", "0", "--keep-days", "30", "--daily-quota", "10", "--rate-limit", "99"]
     with StoreProcess(tmp_path / "store", authority, *options) as store:
-        sockets = psutil.Process(store.process.pid).net_connections()
+        sockets = [each for each in psutil.net_connections() if each.pid == store.process.pid]
         ports = {store.port, int(store.local_ui.rpartition(":")[2])}
         assert {tuple(sock.laddr) for sock in sockets} == {("127.0.0.1", port) for port in ports}
 
