@@ -49,7 +49,7 @@ def test_a_read_only_directory_is_one_line_and_loses_nothing(site, small_disk):
     subprocess.run(["mount", "-o", "remount,ro", site.directory], check=True)
     (message,) = site.perforator(status=1).stderr.splitlines()
     assert "Read-only file system" in message
-    assert "read-only" in site.perforator("check", status=1).stdout
+    assert "Read-only file system" in site.perforator("check", status=1).stdout
     subprocess.run(["mount", "-o", "remount,rw", site.directory], check=True)
     site.published()
     site.assert_exactly_once()
@@ -60,7 +60,8 @@ def test_root_does_not_work_in_a_directory_that_another_user_can_rearrange(site)
     os.chown(site.directory, NOBODY, NOBODY)
     assert "run perforator as its owner" in site.perforator(status=1).stderr
     assert os.listdir(site.directory) == [live.name]
-    assert " nobody /" in site.perforator("setup", "cron").stdout
+    jobs = [line for line in site.perforator("setup", "cron").stdout.splitlines() if "* *" in line]
+    assert [job.split()[5] for job in jobs] == ["nobody", "nobody"]
 
 
 def test_an_unreadable_key_is_named(site):
