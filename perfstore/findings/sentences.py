@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta, timezone, tzinfo
 
 from perflog.internal.records.units import readable
-from perfstore.findings.model import Finding, Incident, Lead, Verdict, incidents
+from perfstore.findings.model import Finding, Incident, Lead, incidents
 
 _MAX_OTHER_FINDINGS = 6
 _MAX_NAME = 80
@@ -116,17 +116,6 @@ def describe_lead(lead: Lead) -> str:
         name = _named(lead.metric, lead.params)
     before, after = readable(lead.before, lead.unit), readable(lead.after, lead.unit)
     return f"{name} {'rose' if lead.after > lead.before else 'fell'} from {before} to {after}"
-
-
-def describe_verdict(verdict: Verdict, zone: tzinfo = timezone.utc) -> str:
-    """One line for a host, whatever its state."""
-    if verdict.findings:
-        return headline(verdict.incidents[0], zone)
-    if verdict.reason:
-        return f"{verdict.host}: could not tell, because {verdict.reason}."
-    timings = f"{verdict.judged} timing{'s' * (verdict.judged != 1)}"
-    rest = f" {len(verdict.unjudged)} more had too few records." if verdict.unjudged else ""
-    return f"{verdict.host}: nothing slowed, stopped or began to fail, in {timings}.{rest}"
 
 
 def moment(time: datetime, zone: tzinfo = timezone.utc) -> str:

@@ -64,7 +64,8 @@ def search(store: Queryable, text: str, host: str | None = None, uid: str | None
         terms.append(_spellings_of(cluster, wanted.ids[-1]))
     records, is_cut = _latest(store, Selection(Or(tuple(terms)), hosts=hosts))
     # A job's turnaround has both of its ids, and so leads to the records under the other one.
-    ends = [record for record in records if record.metric == "jobturnaround"][-MAX_JOBS:]
+    # One more than the limit is followed, which shows whether the limit leaves any out.
+    ends = [record for record in records if record.metric == "jobturnaround"][-MAX_JOBS - 1 :]
     if others := {each for end in ends for each in _ids_in(end)} - set(wanted.ids):
         where = Or((is_("jobid", *wanted.ids, *others), *terms[1:]))
         records, is_cut = _latest(store, Selection(where, hosts=hosts))

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfstore.findings import Finding
-from perfstore.findings.sentences import describe_verdict, paragraphs
+from perfstore.findings.sentences import paragraphs
 from tests.perfstore.findings.histories import Host
 
 KINDS = [
@@ -55,4 +55,4 @@ def test_any_history_gives_sound_findings(days, some):
                 assert finding.ratio > 1 and None not in {**row["before"], **row["after"]}.values()
             if finding.evidence:
                 finding.evidence.chart(host.ago(48), host.end, points=20)
-    assert "nan" not in " ".join([describe_verdict(verdict), *paragraphs(verdict.findings)])
+    assert "nan" not in " ".join(paragraphs(verdict.findings))

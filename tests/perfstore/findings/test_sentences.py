@@ -5,8 +5,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from perfstore.findings import Finding, Lead, Verdict
-from perfstore.findings.sentences import describe, describe_verdict, paragraphs
+from perfstore.findings import Finding, Lead
+from perfstore.findings.sentences import describe, paragraphs
 
 ONSET = datetime(2026, 3, 2, 6, 10, tzinfo=UTC)
 LATER = ONSET + timedelta(minutes=20)
@@ -64,11 +64,3 @@ def test_what_began_together_is_one_paragraph_and_what_lasts_comes_first():
         "",
         "A lead moved at the same time. That shows correlation, not cause.",
     ]
-
-
-def test_an_all_clear_differs_from_could_not_tell():
-    well, unknown = Verdict("ce1", judged=2, unjudged=("arex rare",)), Verdict("ce1", reason="x")
-    assert describe_verdict(unknown) == "ce1: could not tell, because x."
-    assert describe_verdict(well) == (
-        "ce1: nothing slowed, stopped or began to fail, in 2 timings. 1 more had too few records."
-    )

@@ -80,3 +80,14 @@ def test_what_is_usual_comes_from_the_same_host_and_queue(write):
     usual = write.jobs("short0")[0]["stages"][0]["usual"]
     assert usual == {"count": 9, "p50": pytest.approx(10, 0.02), "p95": pytest.approx(10, 0.02)}
     assert write.jobs("rare0")[0]["stages"][0]["usual"] is None
+
+
+def test_an_answer_that_the_limit_of_jobs_cuts_says_so(write, store):  # noqa: F811
+    def hints():
+        return store.request("GET", "/v1/job?id=7", store.reader).headers.get("Perflog-Hints", "")
+
+    write(A, *(ended(1000 - number, f"job{number}", "7") for number in range(50)))
+    assert hints() == ""
+    write(A, ended(10, "latest", "7"))
+    assert "the earliest are left out" in hints()
+    assert [job["id"] for job in write.jobs("7")][::49] == ["latest", "job1"]
