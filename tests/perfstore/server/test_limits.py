@@ -224,6 +224,14 @@ def test_an_oversized_or_malformed_head_is_a_json_400(limited, greedy, caplog, p
     assert f"from {greedy.subject} at 127.0.0.1: 400" in caplog.text
 
 
+def test_a_request_line_that_comes_in_pieces_has_the_same_limit(limited, greedy):
+    with connect(limited(), greedy) as connection:
+        connection.sendall(b"GET /" + b"x" * 9000)
+        time.sleep(0.2)
+        connection.sendall(b"x" * 9000 + b" HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert answer(connection)[0] == 400
+
+
 def test_oversized_bodies_from_many_hosts_fit_in_memory(tmp_path, authority, other):
     bodies = [
         zstd.compress(bytes(64 * MIB)) * 200,
