@@ -123,8 +123,10 @@ def _is_habit(fit: Fit, start: int, end: int, height: float) -> bool:
         known = ends - firsts >= max(2, min(end - start, period) / 3)
         levels = np.where(known, (total[ends] - total[firsts]) / np.maximum(ends - firsts, 1), -99)
         # A weekend is held against weekends, if there has been one.
-        seen, onset = known.any(axis=1), fit.at[start]
-        alike = seen & (history.weekend[np.maximum(onset - lags, 0)] == history.weekend[onset])
+        steps = np.maximum(fit.at[start:end] - np.append(0, lags)[:, None], 0)
+        own, *shares = history.weekend[steps].mean(axis=1)
+        seen = known.any(axis=1)
+        alike = seen & (np.abs(shares - own) < 0.25)
         earlier = levels.max(axis=1)[alike if alike.any() else seen]
         if len(earlier) and np.median(earlier) > level - 0.4 * height:
             return True

@@ -92,9 +92,14 @@ class History:
         return self._seconds % DAY / DAY
 
     @cached_property
+    def date(self) -> Ints:
+        """Each step's day in UTC, since 1970."""
+        return self._seconds // DAY
+
+    @cached_property
     def weekend(self) -> Ints:
         """1 for each step on a Saturday or Sunday. 1970 began on a Thursday."""
-        return ((self._seconds // DAY + 3) % 7 >= 5).astype(np.int64)
+        return ((self.date + 3) % 7 >= 5).astype(np.int64)
 
     @cached_property
     def day(self) -> Ints:

@@ -106,7 +106,7 @@ def _scans(fit: Fit, first: int) -> Iterator[_Scan]:
         if fit.trusted.sum() >= 8 * length:
             some = slice(None, None, length // 3)
             usual = heights[some][doubted[length:][some] - doubted[:-length][some] <= length / 2]
-            scatter, measured = max(spread(usual), 0.01) if len(usual) else scatter, length
+            scatter, measured = max(_upward_scatter(usual), 0.01) if len(usual) else scatter, length
             decay = float(np.clip(math.log(fit.noise / scatter, length), 0, 0.35))
         elif length < 288:
             # The history is too short to show the scatter. It goes on falling as it has so far.
@@ -123,6 +123,11 @@ def _scans(fit: Fit, first: int) -> Iterator[_Scan]:
         scores = np.zeros(len(means))
         scores[tried] = heights[tried] / needed
         yield _Scan(length, heights, scores)
+
+
+def _upward_scatter(heights: Floats) -> float:
+    """The scatter of the heights, less most of what a lull adds, such as a first weekend."""
+    return min(spread(heights), 1.5 * quantile(heights, 0.9) / 1.28)
 
 
 def _least(table: dict[int, float], keys: Ints) -> Floats:

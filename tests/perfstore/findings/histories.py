@@ -15,10 +15,12 @@ START = datetime(2026, 3, 2, tzinfo=UTC)
 class Host:
     """Each method adds a series with seeded noise. An array has a value for every step."""
 
-    def __init__(self, days=14):
+    def __init__(self, days=14, hour_of_week=0):
         self.steps = np.arange(round(days * DAY))
-        self.hour = self.steps % DAY / HOUR
-        self.end = START + timedelta(days)
+        in_week = self.steps + hour_of_week * HOUR
+        self.hour, self.weekend = in_week % DAY / HOUR, in_week // DAY % 7 >= 5
+        self.start = START + timedelta(hours=hour_of_week)
+        self.end = self.start + timedelta(days)
         self.series, self.upgrades = [], []
         self.chance = np.random.default_rng(0)
         self.sample("loadavg", 2, "count", period="1m")
@@ -45,7 +47,7 @@ class Host:
 
     def verdict(self, hours=24):
         samples = [each for each in self.series if each.unit != "s"]
-        grid = "ce.example", int(START.timestamp()), 300, len(self.steps)
+        grid = "ce.example", int(self.start.timestamp()), 300, len(self.steps)
         history = History(*grid, self.series, self.series, lambda: samples, self.upgrades)
         return judge(history, 0).verdict(history.host, self.ago(hours), self.end, False)
 

@@ -76,8 +76,7 @@ def test_a_drift_is_no_step_and_has_its_lead(host, shape):
 
 
 def test_rhythm_and_a_nightly_backup_are_usual_but_hide_no_fault(host):
-    weekend = host.steps // DAY % 7 >= 5
-    usual = np.exp(np.sin(host.hour * np.pi / 12) / 2) * np.where(weekend, 0.6, 1)
+    usual = np.exp(np.sin(host.hour * np.pi / 12) / 2) * np.where(host.weekend, 0.6, 1)
     usual *= np.where((host.hour >= 2) & (host.hour < 4), 4, 1)
     host.timing("healthy", usual)
     host.timing("slowed", usual * host.step(2.5, 20))  # It begins as the backup ends.
