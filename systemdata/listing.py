@@ -51,7 +51,8 @@ def count_rows(
 
 def _unreadable(line: str) -> ProbeError:
     # The message quotes only the line's first word, because the rest names a user and a job.
-    return ProbeError(f"cannot read the batch system's line that starts {line.split()[0][:12]!r}")
+    word = (line.split() or [line])[0]  # A line that was cut to its limit can be all spaces.
+    return ProbeError(f"cannot read the batch system's line that starts {word[:12]!r}")
 
 
 def name_states(codes: Counter[str], names: Mapping[str, str], ended: str) -> Counter[str]:

@@ -7,7 +7,7 @@ from unittest import mock
 
 import psutil
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from perflog.internal.config.load import Config
@@ -55,6 +55,7 @@ def context(config):
 
 
 @given(st.sampled_from(list(LISTINGS)), EDITS)
+@example(loadleveler, [(0, 10, b" " * 5000)])
 def test_a_batch_listing(system, edits):
     output = edited(LISTINGS[system], edits).decode(errors="replace")
     with mock.patch.object(system, "output_of", return_value=output), suppress(ProbeError):
