@@ -25,6 +25,11 @@ def spread(values: Floats) -> float:
     return quantile(np.abs(values), 0.8) / 1.28
 
 
+def upper_spread(values: Floats) -> float:
+    """The same as `spread`, as the values above 0 alone suggest it."""
+    return quantile(values, 0.9) / 1.28
+
+
 def medians(groups: Ints, values: Floats, size: int) -> Floats:
     """The median of each group from 0 up to `size`, and 0 for a group with no values."""
     # One sort orders the values within their groups, as each group is moved to a range of its own.

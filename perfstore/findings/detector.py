@@ -20,6 +20,7 @@ from perfstore.findings.history import History
 from perfstore.findings.judgement import Judgement
 from perfstore.findings.model import Finding
 from perfstore.findings.onsets import as_findings
+from perfstore.findings.rhythm import is_weekend_in_doubt
 from perfstore.findings.slower import joins, slowdowns
 from perfstore.findings.timings import MIN_STEPS, Timing, timings
 
@@ -100,6 +101,18 @@ def _scan(timing: Timing, work: Busyness, first: int) -> Scanned:
         episodes.append(replace(episode, fit=replace(fit, excess=fit.excess + trend)))
     elif (faster := days.speed_up()) is not None:
         fit, trend = Fit.of(timing, work, everything, faster), faster
-    if (suspect := fit.suspect()).any():
-        fit = Fit.of(timing, work, ~suspect, trend)
-    return Scanned(fit, [*episodes, *slowdowns(fit, first)])
+    suspects = [fit.suspect()]
+    if is_weekend_in_doubt(timing.history, fit.at, fit.excess + fit.rhythm):
+        # A fault that passes for the weekly rhythm stands out only in a fit that has none.
+        suspects.append(Fit.of(timing, work, everything, trend, weekly=False).suspect())
+    refits = (Fit.of(timing, work, ~each, trend) if each.any() else fit for each in suspects)
+    scans = (Scanned(each, list(slowdowns(each, first))) for each in refits)
+    fit, slower = max(scans, key=_largest)
+    return Scanned(fit, [*episodes, *slower])
+
+
+def _largest(scanned: Scanned) -> float:
+    """The size of the largest slowdown: its mean excess times its length."""
+    fit, episodes = scanned
+    sizes = (fit.shift(each.onset, each.end) * (each.end - each.onset) for each in episodes)
+    return max(sizes, default=0)

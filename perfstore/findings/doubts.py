@@ -122,7 +122,7 @@ def _is_habit(fit: Fit, start: int, end: int, height: float) -> bool:
         )
         known = ends - firsts >= max(2, min(end - start, period) / 3)
         levels = np.where(known, (total[ends] - total[firsts]) / np.maximum(ends - firsts, 1), -99)
-        # A weekend is held against weekends, if there has been one.
+        # A stretch is held against those with a like share of weekend, if there have been any.
         steps = np.maximum(fit.at[start:end] - np.append(0, lags)[:, None], 0)
         own, *shares = history.weekend[steps].mean(axis=1)
         seen = known.any(axis=1)

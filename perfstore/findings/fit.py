@@ -44,11 +44,19 @@ class Fit:
     trusted: Mask
 
     @classmethod
-    def of(cls, timing: Timing, work: Busyness, trusted: Mask, trend: Floats | float = 0) -> Fit:
+    def of(
+        cls,
+        timing: Timing,
+        work: Busyness,
+        trusted: Mask,
+        trend: Floats | float = 0,
+        *,
+        weekly: bool = True,
+    ) -> Fit:
         at, values = timing.signal.at, timing.signal.values - trend
         usual_work, other_work = work.explains(at, values, trusted)
         values = values - usual_work - other_work
-        level = rhythm(timing.history, at, values, trusted)
+        level = rhythm(timing.history, at, values, trusted, weekly=weekly)
         return cls(
             timing, values - level, level - median(level), other_work, work.allowance(at), trusted
         )

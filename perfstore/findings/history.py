@@ -15,6 +15,11 @@ from perfstore.findings.arrays import Floats, Ints, Mask
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 7 * 86400
 
 
+def is_weekend(dates: Ints) -> Mask:
+    """`dates` are days since 1970, which began on a Thursday."""
+    return (dates + 3) % 7 >= 5
+
+
 @dataclass(frozen=True)
 class Series:
     """One metric with one set of parameters, in the steps in which it has records."""
@@ -98,8 +103,8 @@ class History:
 
     @cached_property
     def weekend(self) -> Ints:
-        """1 for each step on a Saturday or Sunday. 1970 began on a Thursday."""
-        return ((self.date + 3) % 7 >= 5).astype(np.int64)
+        """1 for each step on a Saturday or Sunday."""
+        return is_weekend(self.date).astype(np.int64)
 
     @cached_property
     def day(self) -> Ints:

@@ -23,7 +23,7 @@ from perfstore.findings.busyness import Busyness
 from perfstore.findings.episode import Episode
 from perfstore.findings.history import HOUR, MINUTE, History, Series, Upgrade
 from perfstore.findings.model import MAX_LEADS, Lead
-from perfstore.findings.rhythm import rhythm
+from perfstore.findings.rhythm import is_weekend_in_doubt, rhythm
 
 #: These describe the host or the sampler, or only say again what another sample says.
 _NO_LEADS = (
@@ -82,7 +82,8 @@ class Sample:
     def unusual(self) -> Floats:
         """In every step, how far the sample is from its rhythm, and from what the work explains."""
         at, logs = self.series.at, self.logs
-        left = logs - rhythm(self._history, at, logs, np.ones(len(at), bool))
+        weekly = not is_weekend_in_doubt(self._history, at, logs)
+        left = logs - rhythm(self._history, at, logs, np.ones(len(at), bool), weekly=weekly)
         # A level that changed for days leaves a false rhythm, which adds jumps and removes none.
         if np.abs(np.diff(left)).mean() > 1.2 * np.abs(np.diff(logs)).mean():
             left = logs

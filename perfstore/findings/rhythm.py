@@ -7,24 +7,28 @@ import math
 import numpy as np
 
 from perfstore.findings.arrays import Floats, Ints, Mask, median, medians, spread
-from perfstore.findings.history import DAY, History
+from perfstore.findings.history import DAY, History, is_weekend
 
 #: With fewer days than this, a fault could pass for the rhythm.
 _MIN_RHYTHM_DAYS = 3
 _MIN_WEEKEND_DAYS = 1.5
 _MIN_STEPS_IN_SLOT = 16
-#: How much quicker than working days a host's first weekend may be, as logarithms. It can seem a
-#: little slower, where too much was allowed for its lack of work. A slight lull hides no fault.
-_MIN_LULL, _SLIGHT_LULL, _MAX_LULL = math.log(1 / 1.5), math.log(1.2), math.log(3)
+#: A weekend that differs from the working days by less than this can hide no slowdown.
+_SLIGHT_LULL = math.log(1.2)
+#: A first weekend is taken on trust if it is up to 3 times quicker than the working days. It may
+#: also seem 1.5 times slower, where the regression on load expects too much of its lack of work.
+_MIN_LULL, _MAX_LULL = -math.log(1.5), math.log(3)
 
 
-def rhythm(history: History, at: Ints, values: Floats, trusted: Mask) -> Floats:
+def rhythm(
+    history: History, at: Ints, values: Floats, trusted: Mask, *, weekly: bool = True
+) -> Floats:
     """The usual value at each of the steps `at`, as learnt from those that are `trusted`."""
     usual = np.full(len(at), median(values[trusted]))
     if not _shows_days(history, at, trusted):
         return usual
     usual += _by_time_of_day(history, at, values - usual, trusted, most=48)
-    if _shows_weekends(history, at[trusted], (values - usual)[trusted]):
+    if weekly and _shows_weekend(history, at[trusted]):
         weekend = history.weekend[at] == 1
         for kind in (weekend, ~weekend):
             left = (values - usual)[kind]
@@ -32,34 +36,44 @@ def rhythm(history: History, at: Ints, values: Floats, trusted: Mask) -> Floats:
     return usual
 
 
+def is_weekend_in_doubt(history: History, at: Ints, values: Floats) -> bool:
+    """Whether what looks like a weekly rhythm may be a fault, on a weekend or on working days."""
+    if not _shows_weekend(history, at):
+        return False
+    dates, date_of_step, sizes = np.unique(
+        history.date[at], return_inverse=True, return_counts=True
+    )
+    is_whole = sizes >= sizes.max() / 2
+    levels = medians(date_of_step, values, len(dates))[is_whole]
+    weekend = is_weekend(dates[is_whole])
+    if weekend.all() or not weekend.any():
+        return False
+    lull = median(levels[~weekend]) - median(levels[weekend])
+    if abs(lull) < _SLIGHT_LULL:
+        return False
+    # In a rhythm, each day is nearer to the level of its own kind than to that of the other.
+    way = (levels - median(levels[weekend])) / lull
+    if ((way < 0.5) != weekend).any():
+        return True
+    # A single change of level between the two kinds is just what a fault would also give.
+    return bool(np.count_nonzero(np.diff(weekend)) == 1 and not _MIN_LULL < lull < _MAX_LULL)
+
+
 def _shows_days(history: History, at: Ints, trusted: Mask) -> bool:
-    """Whether the steps show the daily rhythm. One day less will do if a long fault is left out."""
+    """Whether the trusted steps cover three days, or two of at least four."""
     known = _days_covered(history, at[trusted])
     return known >= _MIN_RHYTHM_DAYS or (
         known >= _MIN_RHYTHM_DAYS - 1 and _days_covered(history, at) >= _MIN_RHYTHM_DAYS + 1
     )
 
 
-def _shows_weekends(history: History, at: Ints, values: Floats) -> bool:
-    """Whether the steps show how weekends differ from working days.
-
-    With one weekend, a fault that covers it or the days after it would pass for that difference.
-    So the weekend must then be a lull of an ordinary depth, beside every working day.
-    """
+def _shows_weekend(history: History, at: Ints) -> bool:
+    """Whether the steps cover enough of both kinds of day, or lie on four dates of each kind."""
     weekend = history.weekend[at] == 1
-    covered = [_days_covered(history, at[kind]) for kind in (weekend, ~weekend)]
-    if min(covered) < _MIN_WEEKEND_DAYS:
-        return False
-    if covered[0] >= 2 + _MIN_WEEKEND_DAYS:  # This is a second weekend.
-        return True
-    working = values[~weekend] - median(values[weekend])
-    lull = median(working)
-    if _MIN_LULL < lull < _SLIGHT_LULL:
-        return True
-    days = history.date[at[~weekend]] - history.date[0]
-    sizes = np.bincount(days)
-    by_day = medians(days, working, len(sizes))[sizes >= sizes.max() / 2]
-    return bool(0 < lull < _MAX_LULL and by_day.min() > lull / 2)
+    return all(
+        _days_covered(history, some) >= _MIN_WEEKEND_DAYS or len(set(history.date[some])) >= 4
+        for some in (at[weekend], at[~weekend])
+    )
 
 
 def _days_covered(history: History, at: Ints) -> float:

@@ -8,7 +8,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perfstore.findings.arrays import Floats, Ints, Mask, quantile, rises, running_total, spread
+from perfstore.findings.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    quantile,
+    rises,
+    running_total,
+    spread,
+    upper_spread,
+)
 from perfstore.findings.doubts import is_beyond_doubt, least_odds
 from perfstore.findings.episode import Episode
 from perfstore.findings.fit import MIN_EARLIER, Fit
@@ -126,8 +135,11 @@ def _scans(fit: Fit, first: int) -> Iterator[_Scan]:
 
 
 def _upward_scatter(heights: Floats) -> float:
-    """The scatter of the heights, less most of what a lull adds, such as a first weekend."""
-    return min(spread(heights), 1.5 * quantile(heights, 0.9) / 1.28)
+    """The scatter of the heights, but at most 1.5 times what those above the usual level show.
+
+    A lull that is not yet learnt, such as a first weekend, must not raise the bar for a slowdown.
+    """
+    return min(spread(heights), 1.5 * upper_spread(heights))
 
 
 def _least(table: dict[int, float], keys: Ints) -> Floats:

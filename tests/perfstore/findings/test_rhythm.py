@@ -34,6 +34,11 @@ def test_a_long_slowdown_in_the_first_week_is_no_weekly_rhythm(days, size, hours
     assert missed(days, size, hours) == []
 
 
+@pytest.mark.parametrize("hours", [40, 64])
+def test_nor_is_it_on_a_host_that_has_a_weekly_rhythm(hours):
+    assert missed(7, 20, hours, office_hours) == []
+
+
 def test_a_small_one_passes_for_the_working_week_only_if_it_begins_with_that():
     assert [onset for onset in missed(7, 2, 100) if not onset.startswith("Mon")] == []
 
@@ -65,3 +70,27 @@ def test_a_slowdown_from_friday_on_is_held_against_earlier_weekends():
 
     # One that begins with the weekend only keeps the timing from falling, which is no finding.
     assert missed(14, 2, 40, quiet_weekends) == ["Sat 00:00"]
+
+
+@pytest.mark.parametrize(("days", "size", "hours"), [(9, 20, 6), (13, 5, 6), (21, 5, 24)])
+@pytest.mark.parametrize("weekend", [0.25, 2])
+def test_weekends_of_any_kind_are_learnt_and_hide_no_slowdown(days, size, hours, weekend):
+    for hour in (0, 72, 96):
+        host = Host(days, hour)
+        host.timing("healthy", np.where(host.weekend, weekend, 1))
+        host.timing("slowed", np.where(host.weekend, weekend, 1) * host.step(size, hours))
+        assert [(each.metric, each.ended) for each in host.findings()] == [("slowed", None)]
+
+
+@pytest.mark.parametrize("hours", [6, 10])
+def test_a_timing_that_runs_only_by_day_has_its_weekends_too(hours):
+    host = Host(days=21)
+    usual, by_day = np.where(host.weekend, 0.25, 1), (host.hour >= 8) & (host.hour < 8 + hours)
+    host.timing("scan", usual * host.step(5, 24), count=2 * by_day)
+    assert [each.ratio for each in host.findings()] == [pytest.approx(5, rel=0.15)]
+
+
+def test_a_slowdown_since_a_hosts_second_day_is_found():
+    host = Host(days=9)
+    host.timing("scan", office_hours(host) * host.step(4, 190))
+    assert [each.ended for each in host.findings()] == [None]
