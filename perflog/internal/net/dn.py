@@ -89,4 +89,7 @@ def _escape(match: re.Match[str]) -> str:
 
 def _unescape(value: str) -> str:
     raw = _ESCAPE.sub(lambda match: match[2] or bytes([int(match[1], 16)]), value.encode())
-    return raw.decode()  # A certificate whose name is not UTF-8 cannot be read either.
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:  # A certificate whose name is not UTF-8 cannot be read either.
+        raise ValueError(r"not a DN: its \x escapes are not UTF-8") from None

@@ -3,7 +3,7 @@
 import contextlib
 import fnmatch
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from perflog.internal.net.dn import parse_slash_form, slash_form
@@ -54,6 +54,7 @@ def test_the_line_that_the_store_suggests_admits_that_reader_alone(name, form, e
 
 
 @given(joined(*DN_PIECES))
+@example(r"/CN=\xC3")
 def test_any_text_is_a_dn_with_one_printed_form_or_is_refused(text):
     try:
         name = parse_slash_form(text)
