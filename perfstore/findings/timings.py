@@ -104,9 +104,12 @@ class Timing:
         return self._pooled(self.parts)
 
     def _beside(self, metric: str) -> list[Series]:
-        """Another metric's series for the same delivery hosts, if it has most of the records."""
+        """Another metric's series for the same delivery hosts and steps, if it has most records."""
         own = [part.params for part in self.parts]
-        found = [series for series in self.history.named(metric) if series.params in own]
+        named = (series for series in self.history.named(metric) if series.params in own)
+        found = [
+            series.only(kept) for series in named if (kept := self.counts[series.at] > 0).any()
+        ]
         enough = self.history.counts(found).sum() >= self.counts.sum() / 2
         return found if enough and self.statistic == "p50" else []
 

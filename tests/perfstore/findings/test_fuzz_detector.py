@@ -4,7 +4,7 @@ import json
 import warnings
 
 import numpy as np
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from perfstore.findings import Finding
@@ -35,6 +35,8 @@ SERIES = st.tuples(st.lists(PART, min_size=1, max_size=4), st.sampled_from([0, 0
     st.sampled_from([0.5, 0.0625, 3, 9]),
     st.dictionaries(st.integers(0, len(KINDS) - 1), SERIES, min_size=2, max_size=6),
 )
+@example(0.5, {5: ([(1, 1, 0, 1), (1, 1, 1, 1)], 0), 7: ([(1, 5, 1, 1), (1, 1, 1, 1)], 0)})
+@example(0.5, {5: ([(1, 1, 1, 1), (1, 1, 0, 1)], 0), 7: ([(1, 1, 1, 1), (1, 0, 1, 1)], 0)})
 def test_any_history_gives_sound_findings(days, some):
     host = Host(days)
     for number, (parts, noise) in some.items():
