@@ -59,7 +59,10 @@ class Days:
         best = self._best(_rises(middles, history.size, *np.array(forms).T[:, :, None]))
         if best.score < 1 or best.height < math.log(_MIN_RATIO):
             return None
-        if best.error > 0.6 * self._best(self._steps(1)).error:
+        # A step in the course of a day leaves that day at some level in between.
+        steps = self._steps(1)
+        partial = [share * steps[:-1] + (1 - share) * steps[1:] for share in (0.25, 0.5, 0.75)]
+        if best.error > 0.6 * self._best(np.vstack((steps, *partial))).error:
             return None
         start, bend = forms[best.number]
         trend = best.height * _rises(fit.at, history.size, start, bend)

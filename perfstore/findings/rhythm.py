@@ -48,11 +48,11 @@ def is_weekend_in_doubt(history: History, at: Ints, values: Floats) -> bool:
     weekend = is_weekend(dates[is_whole])
     if weekend.all() or not weekend.any():
         return False
-    lull = median(levels[~weekend]) - median(levels[weekend])
+    lull = levels[~weekend].mean() - levels[weekend].mean()
     if abs(lull) < _SLIGHT_LULL:
         return False
     # In a rhythm, each day is nearer to the level of its own kind than to that of the other.
-    way = (levels - median(levels[weekend])) / lull
+    way = (levels - levels[weekend].mean()) / lull
     if ((way < 0.5) != weekend).any():
         return True
     # A single change of level between the two kinds is just what a fault would also give.

@@ -34,6 +34,13 @@ def test_a_long_slowdown_in_the_first_week_is_no_weekly_rhythm(days, size, hours
     assert missed(days, size, hours) == []
 
 
+def test_nor_is_one_that_begins_on_monday_afternoon_after_a_sound_morning():
+    for hour in range(5 * 24 + 5, 5 * 24 + 12):
+        host = Host(4, hour)
+        host.timing("scan", host.step(20, 40))
+        assert [(each.onset, each.ended) for each in host.findings()] == [(host.ago(40), None)]
+
+
 @pytest.mark.parametrize("hours", [40, 64])
 def test_nor_is_it_on_a_host_that_has_a_weekly_rhythm(hours):
     assert missed(7, 20, hours, office_hours) == []
@@ -94,3 +101,7 @@ def test_a_slowdown_since_a_hosts_second_day_is_found():
     host = Host(days=9)
     host.timing("scan", office_hours(host) * host.step(4, 190))
     assert [each.ended for each in host.findings()] == [None]
+
+
+def test_a_step_in_the_course_of_a_day_is_no_drift():
+    assert missed(8, 20, 60) == []
