@@ -104,7 +104,9 @@ def _scan(timing: Timing, work: Busyness, first: int) -> Scanned:
     suspects = [fit.suspect()]
     if is_weekend_in_doubt(timing.history, fit.at, fit.excess + fit.rhythm):
         # A fault that passes for the weekly rhythm stands out only in a fit that has none.
-        suspects.append(Fit.of(timing, work, everything, trend, weekly=False).suspect())
+        other = Fit.of(timing, work, everything, trend, weekly=False).suspect()
+        if not np.array_equal(other, suspects[0]):
+            suspects.append(other)
     refits = (Fit.of(timing, work, ~each, trend) if each.any() else fit for each in suspects)
     scans = (Scanned(each, list(slowdowns(each, first))) for each in refits)
     fit, slower = max(scans, key=_largest)

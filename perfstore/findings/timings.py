@@ -105,13 +105,15 @@ class Timing:
 
     def _beside(self, metric: str) -> list[Series]:
         """Another metric's series for the same delivery hosts and steps, if it has most records."""
+        if self.statistic != "p50":
+            return []
         own = [part.params for part in self.parts]
         named = (series for series in self.history.named(metric) if series.params in own)
         found = [
             series.only(kept) for series in named if (kept := self.counts[series.at] > 0).any()
         ]
         enough = self.history.counts(found).sum() >= self.counts.sum() / 2
-        return found if enough and self.statistic == "p50" else []
+        return found if enough else []
 
     def _pooled(self, parts: Sequence[Series]) -> Signal:
         """Each part is held against its own level, so more of a slow part is no slowdown."""
