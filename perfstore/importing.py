@@ -20,7 +20,7 @@ from perfstore.archive import Archive, Origin, Receipt, TooMuchJunk, Unreadable
 from perfstore.archive.body import cut
 from perfstore.archive.upload import FileEnd
 from perfstore.decoding import stored_records
-from perfstore.indexer import Progress, reading_of
+from perfstore.ingest import Progress, reading_of
 from perfstore.store import Store
 
 #: A file that has been idle for this long has no writer left to finish its last line.

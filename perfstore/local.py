@@ -31,7 +31,7 @@ from perflog.internal.records.line import MAX_LINE
 from perflog.internal.times import host_zone_name
 from perfstore import cancelling
 from perfstore.archive import Origin
-from perfstore.indexer import Progress
+from perfstore.ingest import Progress
 from perfstore.store import MIN_MEMORY, Store
 
 _PREFIX = "perfstore-local-"

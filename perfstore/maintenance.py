@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from perfstore.archive import Archive, Damaged
 from perfstore.index import Index, IndexDamagedError
 from perfstore.index.engines import delete_embedded_index, open_index
-from perfstore.indexer import WINDOW, Progress, rebuild
+from perfstore.ingest import WINDOW, Progress, rebuild
 from perfstore.rollups import Rollups, RollupsDamagedError
 
 _log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from perfstore.archive import Archive
 from perfstore.condition import Condition
 from perfstore.derived.sources import FromIndex, FromRollups, Transfers
 from perfstore.index import Index, Selection
-from perfstore.indexer import Indexer
+from perfstore.ingest import Indexer
 from perfstore.rollups import Curve, RollupsUnavailableError, Version, fallback, jobs
 from perfstore.rollups.answer import Answer
 from perfstore.rollups.question import Question, derived_in, time_of

@@ -34,7 +34,7 @@ from perfstore.archive.body import is_small
 from perfstore.archive.directory import SCRATCH
 from perfstore.decoding import decode, stored_records
 from perfstore.index.engines import open_index
-from perfstore.indexer import Indexer, Progress, reading_of
+from perfstore.ingest import Indexer, Progress, reading_of
 from perfstore.queries import Queries
 
 _log = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from perflog.internal.protocol import MAX_SEGMENT
 from perflog.internal.reading.parser import Parser
 from perflog.internal.records.record import Record
 from perfstore.archive import Archive, Segment
-from perfstore.indexer import reading_of
+from perfstore.ingest import reading_of
 
 #: The bytes of a segment that one page covers. The caches are measured in such bytes too.
 PAGE = 2**16

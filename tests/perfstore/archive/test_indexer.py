@@ -10,7 +10,7 @@ import pytest
 from perflog.internal.errors import TryLaterError, UsageError
 from perfstore.archive.packs import Pack
 from perfstore.index import IndexUnavailableError, embedded
-from perfstore.indexer import Indexer, follower, reconciling
+from perfstore.ingest import Indexer, follower, reconciling
 from perfstore.store import Store
 from tests.support.commands import wait_for
 from tests.support.uploads import lines, put, values

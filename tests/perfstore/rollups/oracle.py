@@ -8,7 +8,7 @@ import pytest
 from perflog.internal.query.filter import matcher
 from perflog.internal.query.summary import summarise
 from perflog.internal.times import EPOCH
-from perfstore.indexer import rolling
+from perfstore.ingest import rolling
 
 FIVE_MINUTES = timedelta(minutes=5)
 

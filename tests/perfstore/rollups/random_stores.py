@@ -7,7 +7,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from perfstore.index import Selection
-from perfstore.indexer import rebuild
+from perfstore.ingest import rebuild
 from perfstore.rollups import reading, rollups
 from tests.perfstore.index.records import at, record, upload, where
 from tests.perfstore.rollups.oracle import assert_answers

@@ -9,7 +9,7 @@ import pytest
 
 from perfstore.archive import Damaged
 from perfstore.index import Selection
-from perfstore.indexer import rolling
+from perfstore.ingest import rolling
 from perfstore.maintenance import reindex, verify
 from perfstore.rollups import Rollups
 from perfstore.store import Store

@@ -13,7 +13,7 @@ import pytest
 from perflog.internal.errors import TryLaterError, UsageError
 from perfstore.decoding import Batch
 from perfstore.index import Selection, ShortOfMemoryError
-from perfstore.indexer import follower, rolling
+from perfstore.ingest import follower, rolling
 from perfstore.maintenance import reindex
 from perfstore.rollups import MAX_SERIES, Rollups, answer, jobs, reading, rollups, writing
 from perfstore.store import Store

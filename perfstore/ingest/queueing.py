@@ -6,7 +6,7 @@ import logging
 import threading
 
 from perfstore.index import Decoded, Index
-from perfstore.indexer.reconciling import BATCH_BYTES
+from perfstore.ingest.reconciling import BATCH_BYTES
 
 _log = logging.getLogger(__name__)
 

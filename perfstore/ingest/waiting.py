@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from perflog.internal.errors import TryLaterError
 from perfstore import cancelling
-from perfstore.indexer.reconciling import Progress
+from perfstore.ingest.reconciling import Progress
 
 MAX_WAIT_SECONDS = 30.0
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from perfstore.archive import Archive
 from perfstore.index import Index
-from perfstore.indexer.reconciling import Progress, reconcile
-from perfstore.indexer.rolling import Roller
+from perfstore.ingest.reconciling import Progress, reconcile
+from perfstore.ingest.rolling import Roller
 from perfstore.rollups import Rollups, RollupsDamagedError
 
 _log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from perfstore.indexer.rolling import Roller
+from perfstore.ingest.rolling import Roller
 from perfstore.rollups import Rollups, RollupsDamagedError, RollupsUnavailableError
 
 _log = logging.getLogger(__name__)

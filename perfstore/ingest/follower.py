@@ -13,12 +13,12 @@ from perflog.internal.errors import PerflogError, TryLaterError
 from perfstore import decoding
 from perfstore.archive import Archive, Segment
 from perfstore.index import Decoded, Index, IndexDamagedError, IndexUnavailableError, Selection
-from perfstore.indexer import rolling
-from perfstore.indexer.loss import Loss
-from perfstore.indexer.queueing import Queue
-from perfstore.indexer.readiness import Readiness
-from perfstore.indexer.reconciling import Progress, Reconciled, index_segments, reconcile
-from perfstore.indexer.waiting import MAX_WAIT_SECONDS, Waiting
+from perfstore.ingest import rolling
+from perfstore.ingest.loss import Loss
+from perfstore.ingest.queueing import Queue
+from perfstore.ingest.readiness import Readiness
+from perfstore.ingest.reconciling import Progress, Reconciled, index_segments, reconcile
+from perfstore.ingest.waiting import MAX_WAIT_SECONDS, Waiting
 from perfstore.rollups import Rollups, RollupsDamagedError
 from perfstore.rollups.question import Question
 

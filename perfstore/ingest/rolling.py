@@ -13,7 +13,7 @@ from perfstore.index import Index, ShortOfMemoryError
 from perfstore.index.embedded import DuckDBIndex
 from perfstore.index.extract import Extract
 from perfstore.index.temporary import temporary_index
-from perfstore.indexer import reconciling
+from perfstore.ingest import reconciling
 from perfstore.rollups import Position, Rollups
 
 _log = logging.getLogger(__name__)
