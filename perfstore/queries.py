@@ -15,6 +15,7 @@ from perfstore.archive import Archive
 from perfstore.condition import Condition
 from perfstore.derived.sources import FromIndex, FromRollups, Transfers
 from perfstore.index import Index, Selection
+from perfstore.index.columns import Columns
 from perfstore.ingest import Indexer
 from perfstore.rollups import Curve, RollupsUnavailableError, Version, fallback, jobs
 from perfstore.rollups.answer import Answer
@@ -43,6 +44,11 @@ class Queries:
                 )
             else:
                 yield from index.records(selection, slowest=slowest, limit=limit)
+
+    def columns(self, selection: Selection, limit: int) -> Columns:
+        """The latest `limit` stored records, as arrays."""
+        with self._indexer.current() as index:
+            return index.columns(self._with_segments(selection), limit)
 
     def summary(
         self, selection: Selection, by: Sequence[str], step: timedelta | None = None

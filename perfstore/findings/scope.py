@@ -17,6 +17,7 @@ from perflog.internal.records.record import Record
 from perflog.internal.records.units import Quantity
 from perflog.internal.times import EPOCH
 from perfstore.index import Selection
+from perfstore.index.columns import Columns
 from perfstore.rollups import Curve
 from perfstore.rollups.question import EVERYTHING, NOTHING, given
 from perfstore.rollups.rollups import FINE_DAYS
@@ -80,6 +81,8 @@ class Queryable(Protocol):
     def records(
         self, selection: Selection, *, slowest: bool = False, limit: int | None = None
     ) -> Generator[Record, None, None]: ...
+
+    def columns(self, selection: Selection, limit: int) -> Columns: ...
 
     def summary(
         self, selection: Selection, by: Sequence[str], step: timedelta | None = None

@@ -15,6 +15,7 @@ from perfstore.findings import Report
 from perfstore.findings.explanation import explain, untold
 from perfstore.findings.service import Findings
 from perfstore.index import Selection
+from perfstore.index.columns import Columns
 from perfstore.rollups import Curve, Version
 from perfstore.store import Store
 
@@ -41,6 +42,9 @@ class View:
         self, selection: Selection, *, slowest: bool = False, limit: int | None = None
     ) -> Generator[Record, None, None]:
         return self._store.records(self._narrowed(selection), slowest=slowest, limit=limit)
+
+    def columns(self, selection: Selection, limit: int) -> Columns:
+        return self._store.columns(self._narrowed(selection), limit)
 
     def summary(
         self, selection: Selection, by: Sequence[str], step: timedelta | None = None

@@ -14,6 +14,7 @@ from perflog.internal.records.record import Record
 
 if TYPE_CHECKING:
     from perfstore.decoding import Batch
+    from perfstore.index.columns import Columns
 
 
 class IndexUnavailableError(TryLaterError):
@@ -110,6 +111,9 @@ class Index(Protocol):
 
         With `slowest`, the largest values come first.
         """
+
+    def columns(self, selection: Selection, limit: int) -> Columns:
+        """The latest `limit` records as arrays, in the order of `records`."""
 
     def summary(
         self, selection: Selection, by: Sequence[str], step: timedelta | None

@@ -29,6 +29,7 @@ from perfstore.index import (
     Tally,
     sql,
 )
+from perfstore.index.columns import Columns
 from perfstore.index.extract import Extract, extract
 from perfstore.index.inserting import Inserter, Run, delete
 from perfstore.index.statistics import SCALE, summary_row
@@ -134,6 +135,11 @@ class DuckDBIndex:
             for time, host, version, system, sub, subsub, metric, params, value, unit in rows:
                 names = (host, version, system, sub, subsub, metric)
                 yield Record(from_micros(time), *names, unpack(params), value, unit)
+
+    def columns(self, selection: Selection, limit: int) -> Columns:
+        with self._reading() as cursor:
+            found: dict[str, Any] = cursor.execute(*sql.columns(selection, limit)).fetchnumpy()
+        return Columns(**{name: column[::-1] for name, column in found.items()})
 
     def summary(
         self, selection: Selection, by: Sequence[str], step: timedelta | None

@@ -11,6 +11,7 @@ from perflog.internal.records.line import escape, escape_key
 from perflog.internal.records.units import NUMBER, Quantity
 from perfstore.decoding.rows import Series, to_micros
 from perfstore.index import Selection
+from perfstore.index.columns import MAX_PARAMS_CHARACTERS
 from perfstore.index.statistics import SCALE, SHARES
 
 _SOURCE = "records JOIN series USING (series)"
@@ -35,6 +36,17 @@ def records(selection: Selection, slowest: bool, limit: int | None) -> Statement
         FROM {_SOURCE} WHERE {sql.selected(selection)}
         ORDER BY {"value DESC," if slowest else ""} time, segment, place
         {"" if limit is None else f"LIMIT {sql.bind(limit)}"}"""
+    return Statement(text, sql.parameters)
+
+
+def columns(selection: Selection, limit: int) -> Statement:
+    """The latest of the selected records, the last one first, with the fields of `Columns`."""
+    sql = _Builder()
+    text = f"""
+        SELECT time, value, coalesce(host, '') AS host, metric,
+            left(params, {MAX_PARAMS_CHARACTERS}) AS packed
+        FROM {_SOURCE} WHERE {sql.selected(selection)}
+        ORDER BY time DESC, segment DESC, place DESC LIMIT {sql.bind(limit)}"""
     return Statement(text, sql.parameters)
 
 

@@ -8,12 +8,15 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from itertools import chain, groupby
 
+import numpy as np
+
 from perflog.internal.query.filter import Comparison, resolve_name
 from perflog.internal.query.glob import glob_matcher
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record
 from perfstore import cancelling
 from perfstore.index import Decoded, Indexed, IndexUnavailableError, Selection, Tally
+from perfstore.index.columns import Columns
 from perfstore.index.opensearch import documents, query
 from perfstore.index.opensearch.client import PAUSES, Client
 from perfstore.index.opensearch.cluster import SearchCluster
@@ -28,6 +31,7 @@ GROUPS_PAGE = 500
 
 _PAGE_CHARACTERS = 8 << 20
 _IN_ORDER: list[Json] = [{"time": "asc"}, {"segment": "asc"}, {"place": "asc"}]
+_LAST_FIRST: list[Json] = [{"time": "desc"}, {"segment": "desc"}, {"place": "desc"}]
 
 
 class OpenSearchIndex:
@@ -114,6 +118,10 @@ class OpenSearchIndex:
     ) -> Generator[Record, None, None]:
         order = [{"value": "desc"}, *_IN_ORDER] if slowest else _IN_ORDER
         yield from self._records(self._query(selection), order, limit)
+
+    def columns(self, selection: Selection, limit: int) -> Columns:
+        latest = Columns.of(self._records(self._query(selection), _LAST_FIRST, limit))
+        return latest.take(np.arange(len(latest))[::-1])
 
     def summary(
         self, selection: Selection, by: Sequence[str], step: timedelta | None

@@ -120,6 +120,15 @@ class Contract:
         assert list(index.records(ALL, limit=0)) == []
         assert list(index.records(ALL, limit=10**9)) == stored
 
+    def test_columns_hold_the_latest_records_in_order(self, index):
+        assert len(index.columns(ALL, 5).param("k")) == 0
+        stored = by_time(add(index, FIRST, list(awkward_records())))[-200:]
+        found = index.columns(ALL, 200)
+        assert found.value.tolist() == [each.value for each in stored]
+        assert found.host.tolist() == [each.host for each in stored]
+        for key in KEYS:
+            assert found.param(key).tolist() == [each.params.get(key, "") for each in stored]
+
     def test_since_is_in_and_until_is_out(self, index):
         add(index, FIRST, [record(n / 1e6, n) for n in range(5)])
         selection = Selection(since=at(1e-6), until=at(3e-6))

@@ -1,0 +1,89 @@
+"""Ended jobs, and what they asked of storage hosts, as arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perflog.internal.query.filter import And, Comparison, Or
+from perfstore.index import Selection
+from perfstore.index.columns import Columns
+
+#: One read keeps at most this many records, the latest ones. They take about 100 MB.
+MAX_RECORDS = 250_000
+STORAGE_METRICS = ("storagetime", "storagebytes", "storagefiles", "storagefailures")
+
+
+class Columnar(Protocol):
+    """A store, or a view of one."""
+
+    def columns(self, selection: Selection, limit: int) -> Columns: ...
+
+
+class Ended(NamedTuple):
+    #: A `jobturnaround` for each job: `time` is its end, and `value` how many seconds it took.
+    jobs: Columns
+    #: Whether `MAX_RECORDS` left out earlier ones.
+    is_cut: bool
+
+
+class StorageUse(NamedTuple):
+    #: A row for each end of a job, storage host and direction. Its `value` means nothing.
+    rows: Columns
+    #: For each metric, its value in each row, or 0 if it has no record.
+    amounts: dict[str, NDArray[np.float64]]
+    is_cut: bool
+
+
+def read(store: Columnar, selection: Selection, *metrics: str) -> tuple[Columns, bool]:
+    """The selected records of some metrics, and whether `MAX_RECORDS` left out earlier ones."""
+    named = Or(tuple(Comparison("metric", False, "=", metric) for metric in metrics))
+    where = And((named, selection.where)) if selection.where else named
+    found = store.columns(replace(selection, where=where), MAX_RECORDS)
+    return found, len(found) == MAX_RECORDS
+
+
+def ended_jobs(store: Columnar, selection: Selection) -> Ended:
+    """The jobs that ended in the selection. A resumed job counts once, with its latest end."""
+    ends, is_cut = read(store, selection, "jobturnaround")
+    ends = ends.take(ends.param("jobid") != "")
+    return Ended(ends.take(last_of_each(job_keys(ends))), is_cut)
+
+
+def storage_use(
+    store: Columnar, selection: Selection, metrics: Sequence[str] = STORAGE_METRICS
+) -> StorageUse:
+    """The transfers of the jobs that ended in the selection. Fewer `metrics` cost less."""
+    # Each metric is read by itself, so that the limit counts rows and not their four records.
+    parts = {metric: read(store, selection, metric) for metric in metrics}
+    found = Columns.joined([part for part, _ in parts.values()])
+    # The records of one row have the same parameters, so these need not be taken apart.
+    row_of, first = numbered(zip(found.host, found.time.tolist(), found.packed, strict=True))
+    amounts = {metric: np.zeros(len(first)) for metric in metrics}
+    for metric, column in amounts.items():
+        own = found.metric == metric
+        column[row_of[own]] = found.value[own]
+    return StorageUse(found.take(first), amounts, any(is_cut for _, is_cut in parts.values()))
+
+
+def job_keys(records: Columns) -> list[str]:
+    """A text for each record that names its job. Ids are only unique within a host."""
+    keys: list[str] = (records.host + " " + records.param("jobid")).tolist()
+    return keys
+
+
+def last_of_each(keys: Iterable[Hashable]) -> NDArray[np.intp]:
+    """The position of the last of each key, in ascending order."""
+    last = {key: position for position, key in enumerate(keys)}
+    return np.sort(np.fromiter(last.values(), np.intp, len(last)))
+
+
+def numbered(keys: Iterable[Hashable]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Number the distinct keys from 0: each key's number, and where each number first occurs."""
+    numbers: dict[Hashable, int] = {}
+    each = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)
+    return each, np.unique(each, return_index=True)[1]
