@@ -1,4 +1,4 @@
-"""Times, durations and zones as people type them."""
+"""Times, durations and zones as people type and read them."""
 
 from __future__ import annotations
 
@@ -33,6 +33,7 @@ _MONTH = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec")
 _DAYS_AHEAD = {"yesterday": -1, "tomorrow": 1}
 #: A date with no year that lies further ahead than this is last year's.
 _MAX_AHEAD = timedelta(days=31)
+_HALF_A_YEAR = timedelta(days=182)
 _OFFSET = re.compile(r"([+-])([01][0-9]|2[0-3]):?([0-5][0-9])")
 #: What a refused time looks like, in lower case, and what to tell its writer.
 _LIKELY_CAUSES = (
@@ -44,6 +45,24 @@ _LIKELY_CAUSES = (
         "write the zone as an offset, such as +01:00",
     ),
 )
+
+
+def moment(when: datetime, zone: tzinfo | None = timezone.utc, now: datetime | None = None) -> str:
+    """`28 Dec 09:30 CET`: the one way to print a time for people.
+
+    As with `ls -l`, a time that is over six months from now has its year.
+    A `zone` of `None` is this host's.
+    """
+    return f"{calendar_day(when, zone, now)} {when.astimezone(zone):%H:%M %Z}"
+
+
+def calendar_day(
+    when: datetime, zone: tzinfo | None = timezone.utc, now: datetime | None = None
+) -> str:
+    """`28 Dec` or `28 Dec 2025`: a `moment` without its time of day."""
+    local = when.astimezone(zone)
+    is_far = abs(when - (now or datetime.now(timezone.utc))) > _HALF_A_YEAR
+    return f"{local.day} {local:%b}" + f" {local.year}" * is_far
 
 
 def parse_duration(text: str) -> timedelta:

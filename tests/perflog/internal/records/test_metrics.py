@@ -1,10 +1,12 @@
 """Run this module with `python -m` to write the table in docs/metrics.md afresh."""
 
+from typing import get_args
+
 import pytest
 
 from perflog import arex, backends, data, infosys
 from perflog.internal.records.line import SYSTEM_NAME
-from perflog.internal.records.metrics import CATALOGUE, STATE_CHANGE, find_metric
+from perflog.internal.records.metrics import CATALOGUE, STATE_CHANGE, Role, find_metric, meaning_of
 from perflog.internal.records.units import UNITS
 from tests.perflog.internal.reading.lines import brief
 from tests.perflog.written import facts, records
@@ -75,7 +77,26 @@ def test_rows_are_well_formed_and_a_name_has_one_meaning():
     for metric in CATALOGUE:
         assert SYSTEM_NAME.fullmatch(metric.system)
         assert metric.unit in UNITS
-        assert find_metric(metric.name.swapcase())[1:4] == metric[1:4]
+        assert find_metric(metric.name.swapcase())[1:5] == metric[1:5]
+        assert metric.role in get_args(Role)
+        assert metric.bad in ("", "up", "down")
+        assert metric.meaning.endswith(".")
+        params = dict.fromkeys((*metric.parameters, *metric.named), "x")
+        assert metric.called(params) == metric.plain.format_map(params)
+        assert {key for key, _ in metric.but} <= params.keys()
+
+
+def test_a_series_has_words_and_a_role_whether_or_not_it_has_a_row():
+    free = meaning_of("sysinfo", "diskfree", "B")
+    assert free.called({"role": "cache", "path": "/{x}"}) == "free space under /{x}"
+    assert free.called({"role": "cache"}) == "diskfree (cache)"
+    assert meaning_of("mine", "backup", "s").is_judged({})
+    assert meaning_of("mine", "diskfree", "s").role == "timing"
+    assert meaning_of("sysinfo", "ping", "s").may_lead({})
+    stage = meaning_of("arex", "jobstage", "s")
+    assert [stage.is_judged({"stage": each}) for each in ("stagein", "run")] == [True, False]
+    calls = [meaning_of(system, "lrmscalltiming", "s") for system in ("infosys", "backends")]
+    assert [call.runs_by_clock({}) for call in calls] == [True, False]
 
 
 def test_a_named_parameter_does_not_change_how_positional_lines_read():
