@@ -13,7 +13,7 @@ import click
 
 from perflog.internal.cli.program import printable
 from perflog.internal.errors import PerflogError, UsageError, describe
-from perfstore.findings import Finding, incidents, sentences
+from perfstore.findings import Finding, incidents, paragraphs
 
 if TYPE_CHECKING:
     from perfstore.client._judged import Judged
@@ -91,7 +91,7 @@ def report(rows: Judged, warnings: Sequence[Warning], zone: tzinfo, end: datetim
     details = [
         line
         for incident in found
-        for line in (sentences.headline(incident, zone), *sentences.details(incident, zone))
+        for line in (paragraphs.headline(incident, zone), *paragraphs.details(incident, zone))
     ]
     if found:
         state = "CRITICAL" if any(map(_is_critical, lasting)) else "WARNING"

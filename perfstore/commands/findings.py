@@ -25,7 +25,7 @@ from perfstore.commands._options import (
     start_of_findings,
 )
 from perfstore.commands._warnings import collecting_warnings
-from perfstore.findings import Finding, sentences
+from perfstore.findings import Finding, paragraphs
 
 if TYPE_CHECKING:
     from perfstore.store import Store
@@ -115,7 +115,7 @@ def command(
 
 
 def _sentences(rows: Judged, zone: tzinfo) -> Iterator[str]:
-    yield from sentences.paragraphs(map(Finding.from_row, rows), zone)
+    yield from paragraphs.paragraphs(map(Finding.from_row, rows), zone)
     well = rows.judged - len({row["host"] for row in rows} - rows.reasons.keys())
     closing = [f"{doubt[0].upper()}{doubt[1:]}." for doubt in rows.doubts()]
     if well > 0:

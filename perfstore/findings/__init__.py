@@ -1,9 +1,11 @@
 """What slowed, since when and why. docs/findings.md explains the method.
 
-This file, `model` and `sentences` need neither numpy nor a store, so that a client can use them.
-The detector is asked through `service.Findings`.
+This file and the modules that put findings into words need neither numpy nor a store, so
+that a client can use them. The detector is asked through `service.Findings`.
 """
 
-from perfstore.findings.model import Finding, Incident, Lead, Report, Verdict, incidents
+from perfstore.findings.causes import Incident, incidents
+from perfstore.findings.model import Finding, Lead
+from perfstore.findings.verdict import Report, Verdict
 
 __all__ = ["Finding", "Incident", "Lead", "Report", "Verdict", "incidents"]

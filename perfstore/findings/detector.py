@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -11,6 +11,7 @@ import numpy as np
 from perfstore.findings.absence import past_silences, patience, stops
 from perfstore.findings.attribution import Scanned, attribute_failures, attribute_slowdowns
 from perfstore.findings.busyness import Busyness
+from perfstore.findings.diagnosis import diagnose
 from perfstore.findings.doubts import matters
 from perfstore.findings.drift import Days
 from perfstore.findings.episode import Episode
@@ -29,8 +30,13 @@ MAX_TIMINGS = 300
 #: A p95 scatters in rarer and larger ways than a median, so it must be this much clearer.
 _MIN_SCORE_OF_TAIL = 1.5
 
+#: A judge finds what was in force at or after a step. It also gets the findings that are held to
+#: last, and returns its own again: ended only if it measured a recovery.
+Judge = Callable[[History, int, Sequence[Finding]], Iterable[Finding]]
+JUDGES: tuple[Judge, ...] = ()
 
-def judge(history: History, first: int) -> Judgement:
+
+def judge(history: History, first: int, lasting: Sequence[Finding] = ()) -> Judgement:
     """Find all that was in force at or after step `first`. The history must have a record."""
     every = sorted(timings(history), key=lambda timing: -timing.counts.sum())
     judged = list(filter(_has_enough, every[:MAX_TIMINGS]))
@@ -44,6 +50,7 @@ def judge(history: History, first: int) -> Judgement:
         Finding(history.host, "silent", history.time(start), history.time(end))
         for start, end in past_silences(history, first)
     )
+    findings += (finding for each in JUDGES for finding in each(history, first, lasting))
 
     def last_seen(some: Iterable[Timing]) -> dict[tuple[str, str], datetime]:
         return {(each.system, each.metric): history.time(each.end) for each in some}
@@ -51,7 +58,7 @@ def judge(history: History, first: int) -> Judgement:
     seen = last_seen(judged)
     first_timed = min((timing.signal.at[0] for timing in judged), default=history.alive[0])
     return Judgement(
-        findings,
+        diagnose(findings),
         judged=seen,
         unjudged={name: time for name, time in last_seen(every).items() if name not in seen},
         first_record=history.time(first_timed),

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from perfstore.findings.absence import MIN_PAUSE
-from perfstore.findings.model import Finding, Verdict, severity
+from perfstore.findings.diagnosis import diagnose
+from perfstore.findings.model import Finding, worst_first
 from perfstore.findings.sentences import duration, moment
 from perfstore.findings.timings import MIN_STEPS
+from perfstore.findings.verdict import Verdict
 
 #: An all-clear needs records from this long before the period, or half its length if that is less.
 _MIN_HISTORY = timedelta(hours=6)
@@ -44,14 +46,14 @@ class Judgement:
             if (finding.ended or (last if last and silent else until)) > since
         ]
         if last and silent:
-            findings.append(Finding(host, "silent", last))
+            findings += diagnose([Finding(host, "silent", last)])
         judged, unjudged = (
             sorted(name for name, time in timings.items() if time > since)
             for timings in (self.judged, self.unjudged)
         )
         return Verdict(
             host,
-            tuple(sorted(findings, key=severity)),
+            tuple(sorted(findings, key=worst_first)),
             None if findings else self._doubt(since, until, judged, unjudged, filtered),
             len(judged),
             tuple(map(" ".join, unjudged)),

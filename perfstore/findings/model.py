@@ -1,25 +1,23 @@
-"""What the detector says: findings with their leads, incidents, and a verdict for each host."""
+"""A finding, with its leads: what the detector or a check says of one thing on one host."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
-from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Literal
+from datetime import datetime
+from typing import TYPE_CHECKING
 
+from perflog.internal.diagnoses.table import SEVERITIES_WORST_FIRST, Severity
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import format_time, parse_time
 
 if TYPE_CHECKING:
     from perfstore.findings.evidence import Evidence
 
-Kind = Literal["slower", "drift", "stopped", "failing", "silent"]
-State = Literal["slowed", "silent", "unknown", "well"]
-
-_KINDS_WORST_FIRST: tuple[Kind, ...] = ("silent", "failing", "stopped", "slower", "drift")
-_STATES_WORST_FIRST: tuple[State, ...] = ("silent", "slowed", "unknown", "well")
-#: Findings on one host that begin this close together are one incident.
-_SAME_INCIDENT = timedelta(hours=1)
+#: What moved. The detector's kinds are slower, drift, stopped, failing and silent. The table of
+#: diagnoses shows those of the other judges.
+Kind = str
+#: What a finding is about: its kind, system, metric and parameters.
+Subject = tuple[str, str | None, str | None, tuple[tuple[str, str], ...]]
 MAX_LEADS = 3
 
 
@@ -58,10 +56,33 @@ class Finding:
     after: Row | None = None
     moved_with: tuple[Lead, ...] = ()
     evidence: Evidence | None = field(default=None, compare=False, repr=False)
+    #: How many times a second the timed work is done now, which says what a slowdown costs.
+    rate: float = field(default=0, compare=False)
+    #: Today's figures in words, such as `{"left": "1.2 GiB"}`, for the table of diagnoses.
+    figures: dict[str, str] = field(default_factory=dict)
+    #: The id of a job that it struck.
+    example: str | None = None
+    #: A judge may set the severity. `diagnose` sets it otherwise, and the other three.
+    severity: Severity | None = None
+    diagnosis: str | None = None
+    summary: str | None = None
+    advice: str | None = None
+    #: The id of the kept incident that holds it, and until when that is muted.
+    incident: str | None = None
+    muted: datetime | None = None
 
     @property
     def lasting(self) -> bool:
         return self.ended is None
+
+    @property
+    def subject(self) -> Subject:
+        """What identifies it on its host, from one judgement to the next."""
+        return self.kind, self.system, self.metric, tuple(sorted(self.params.items()))
+
+    @property
+    def alerts(self) -> bool:
+        return self.lasting and self.severity != "notice" and not self.muted
 
     def as_row(self) -> Row:
         """The finding's JSON form."""
@@ -78,6 +99,14 @@ class Finding:
             "onset": format_time(self.onset),
             "ended": self.ended and format_time(self.ended),
             "params": self.params,
+            "diagnosis": self.diagnosis,
+            "summary": self.summary,
+            "advice": self.advice,
+            "severity": self.severity,
+            "incident": self.incident,
+            "muted": self.muted and format_time(self.muted),
+            "figures": self.figures,
+            "example": self.example,
         }
 
     @classmethod
@@ -87,6 +116,7 @@ class Finding:
         known.update(
             onset=parse_time(row["onset"]),
             ended=row["ended"] and parse_time(row["ended"]),
+            muted=row.get("muted") and parse_time(row["muted"]),
             moved_with=tuple(Lead(**_known(Lead, lead)) for lead in row["moved_with"]),
         )
         return cls(**known)
@@ -96,118 +126,7 @@ def _known(kind: type, row: Row) -> Row:
     return {each.name: row[each.name] for each in fields(kind) if each.name in row}
 
 
-def severity(finding: Finding) -> tuple[bool, int, float]:
-    """A key that sorts the worst first: what lasts, then by kind, then by size."""
-    return not finding.lasting, _KINDS_WORST_FIRST.index(finding.kind), -(finding.ratio or 0)
-
-
-@dataclass(frozen=True)
-class Incident:
-    """The findings on one host that began together, worst first."""
-
-    findings: tuple[Finding, ...]
-
-    @property
-    def worst(self) -> Finding:
-        return self.findings[0]
-
-    @property
-    def host(self) -> str:
-        return self.worst.host
-
-    @property
-    def onset(self) -> datetime:
-        return min(finding.onset for finding in self.findings)
-
-    @property
-    def ended(self) -> datetime | None:
-        ends = [finding.ended for finding in self.findings if finding.ended]
-        return max(ends) if len(ends) == len(self.findings) else None
-
-    @property
-    def leads(self) -> tuple[Lead, ...]:
-        """The leads of the worst finding that has any."""
-        return next((finding.moved_with for finding in self.findings if finding.moved_with), ())
-
-
-def incidents(findings: Iterable[Finding]) -> list[Incident]:
-    """Group findings into incidents, worst first."""
-    groups: dict[str, list[list[Finding]]] = {}
-    for finding in sorted(findings, key=severity):
-        own = groups.setdefault(finding.host, [])
-        if group := next((group for group in own if _together(group[0], finding)), None):
-            group.append(finding)
-        else:
-            own.append([finding])
-    found = (Incident(tuple(group)) for own in groups.values() for group in own)
-    return sorted(found, key=lambda incident: severity(incident.worst))
-
-
-def _together(one: Finding, other: Finding) -> bool:
-    kinds = {one.kind, other.kind}
-    if kinds & {"drift", "silent"}:
-        return kinds == {"drift"}  # A drift's onset is too vague to tell two apart.
-    return abs(one.onset - other.onset) <= _SAME_INCIDENT
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """How one host did in a period."""
-
-    host: str
-    #: Those in force at some time in the period, worst first.
-    findings: tuple[Finding, ...] = ()
-    #: Why the host, or a part of the period, could not be judged.
-    reason: str | None = None
-    #: How many timings were judged, and the names of those that had too little data.
-    judged: int = 0
-    unjudged: tuple[str, ...] = ()
-    last_record: datetime | None = None
-    #: When the host changed its ARC version, and to which.
-    upgrades: tuple[tuple[datetime, str], ...] = ()
-    #: The metrics of the timings that were judged.
-    judged_metrics: frozenset[str] = frozenset()
-
-    @property
-    def state(self) -> State:
-        if any(finding.kind == "silent" and finding.lasting for finding in self.findings):
-            return "silent"
-        return "slowed" if self.findings else "unknown" if self.reason else "well"
-
-    @property
-    def lasting(self) -> bool:
-        return any(finding.lasting for finding in self.findings)
-
-    @property
-    def incidents(self) -> list[Incident]:
-        return incidents(self.findings)
-
-
-@dataclass(frozen=True)
-class Report:
-    """The verdicts on some hosts for one period, worst first."""
-
-    since: datetime
-    until: datetime
-    verdicts: Sequence[Verdict]
-
-    @classmethod
-    def of(cls, since: datetime, until: datetime, verdicts: Iterable[Verdict]) -> Report:
-        def rank(verdict: Verdict) -> tuple[object, ...]:
-            worst = map(severity, verdict.findings[:1])
-            return _STATES_WORST_FIRST.index(verdict.state), *worst, verdict.host
-
-        return cls(since, until, sorted(verdicts, key=rank))
-
-    @property
-    def findings(self) -> list[Finding]:
-        return sorted((each for host in self.verdicts for each in host.findings), key=severity)
-
-    @property
-    def incidents(self) -> list[Incident]:
-        return incidents(self.findings)
-
-    @property
-    def untold(self) -> Mapping[str, str]:
-        """Each host that could not be judged in full, with the reason."""
-        return {verdict.host: verdict.reason for verdict in self.verdicts if verdict.reason}
+def worst_first(finding: Finding) -> tuple[bool, int, bool, float]:
+    """A key that sorts by what lasts, then by severity, and then slowdowns last, by size."""
+    level = SEVERITIES_WORST_FIRST.index(finding.severity or "warning")
+    return not finding.lasting, level, finding.kind in ("slower", "drift"), -(finding.ratio or 0)

@@ -116,4 +116,5 @@ def _finding(
         size.after,
         tuple(leads[:MAX_LEADS]),
         Evidence.of(history, size.unit, charted, max(0, min(first, day_before))),
+        rate=size.after["count"] / ((episode.end - episode.onset) * history.step),
     )

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta, timezone, tzinfo
 
 from perflog.internal.records.units import readable
-from perfstore.findings.model import Finding, Incident, Lead, incidents
+from perfstore.findings.model import Finding, Lead
 
-_MAX_OTHER_FINDINGS = 6
 _MAX_NAME = 80
 
 #: Plain words for the samples that are often leads. A name in braces is one of their parameters.
@@ -35,36 +33,6 @@ _SAMPLES = {
 }
 
 
-def headline(incident: Incident, zone: tzinfo = timezone.utc) -> str:
-    """One line: the host, and the worst of the incident's findings."""
-    return f"{incident.host}: {describe(incident.worst, zone)}"
-
-
-def details(incident: Incident, zone: tzinfo = timezone.utc) -> list[str]:
-    """The sentences that follow the headline: the other findings, and then the leads."""
-    others = incident.findings[1:]
-    lines = [f"Also, {describe(finding, zone)}" for finding in others[:_MAX_OTHER_FINDINGS]]
-    if rest := others[_MAX_OTHER_FINDINGS:]:
-        lines.append(f"Smaller findings in this incident: {len(rest)}.")
-    labels = ["Likeliest lead"] + ["Other lead"] * len(incident.leads)
-    lines += [f"{label}: {describe_lead(lead)}." for label, lead in zip(labels, incident.leads)]
-    if not incident.leads and incident.worst.kind != "silent":
-        lines.append("No host sample moved with it.")
-    return lines
-
-
-def paragraphs(findings: Iterable[Finding], zone: tzinfo = timezone.utc) -> Iterator[str]:
-    """Lines for a terminal, one incident at a time."""
-    found = incidents(findings)
-    for number, incident in enumerate(found):
-        if number:
-            yield ""
-        yield headline(incident, zone)
-        yield from (f"    {line}" for line in details(incident, zone))
-    if any(incident.leads for incident in found):
-        yield from ("", "A lead moved at the same time. That shows correlation, not cause.")
-
-
 def subject(finding: Finding) -> str:
     """`lrmscalltiming (squeue)`, or the host's name for a silent host."""
     return _named(finding.metric or finding.host, finding.params)
@@ -79,20 +47,21 @@ def describe(finding: Finding, zone: tzinfo = timezone.utc) -> str:
     if finding.kind == "stopped":
         had = "had" if finding.ended else "has had"
         return f"{name} {had} no records {time}, though the host's other records went on."
-    if finding.kind == "failing":
+    if finding.kind == "failing" and "failed" in after:
         name = _named("transfers", finding.params) if finding.metric == "transferfailed" else name
         share, usual = (readable(round(side["failed"], 3), "ratio") for side in (after, before))
         whole = name if finding.metric == "transferfailed" else f"the runs of {name}"
         failed = "failed" if finding.ended else "have failed"
         return f"{share} of {whole} {failed} {time} (usually {usual})."
-    ratio, statistic = finding.ratio or 1, finding.statistic or "p50"
-    times = f"{ratio:,.0f} times" if ratio >= 9.95 else f"{ratio:.1f} times"
+    size, statistic = times(finding.ratio or 1), finding.statistic or "p50"
+    if after.get(statistic) is None or before.get(statistic) is None:
+        return finding.summary or f"{name}: {finding.kind} {time}."
     levels = f"{readable(after[statistic], 's')}, usually {readable(before[statistic], 's')}"
     if statistic == "p95":
         name = f"the slow tail (p95) of {name}"
     if finding.kind == "drift":
-        return f"{name} has grown slower {time}, by {times} on average ({levels})."
-    return f"{name} {'was' if finding.ended else 'has been'} {times} slower {time} ({levels})."
+        return f"{name} has grown slower {time}, by {size} on average ({levels})."
+    return f"{name} {'was' if finding.ended else 'has been'} {size} slower {time} ({levels})."
 
 
 def when(finding: Finding, zone: tzinfo = timezone.utc) -> str:
@@ -116,6 +85,20 @@ def describe_lead(lead: Lead) -> str:
         name = _named(lead.metric, lead.params)
     before, after = readable(lead.before, lead.unit), readable(lead.after, lead.unit)
     return f"{name} {'rose' if lead.after > lead.before else 'fell'} from {before} to {after}"
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:,.0f} times" if ratio >= 9.95 else f"{ratio:.1f} times"
+
+
+def name(text: str) -> str:
+    """A name that a host chose, at a length that fits in a sentence."""
+    return text[:_MAX_NAME]
+
+
+def capitalised(sentence: str) -> str:
+    """A sentence that starts with a metric's own name keeps that name as it is."""
+    return "T" + sentence[1:] if sentence.startswith("the ") else sentence
 
 
 def moment(time: datetime, zone: tzinfo = timezone.utc) -> str:

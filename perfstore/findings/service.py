@@ -17,9 +17,9 @@ from perflog.internal.records.record import parse_time
 from perfstore import cancelling
 from perfstore.findings.detector import judge
 from perfstore.findings.judgement import Judgement
-from perfstore.findings.model import Report, Verdict
 from perfstore.findings.reading import is_new, read_history
 from perfstore.findings.scope import Scope, of_whole_timings
+from perfstore.findings.verdict import Report, Verdict
 from perfstore.index import Selection
 from perfstore.rollups.question import EVERYTHING, NOTHING, given
 from perfstore.store import Store

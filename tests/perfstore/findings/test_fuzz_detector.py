@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from perfstore.findings import Finding
-from perfstore.findings.sentences import paragraphs
+from perfstore.findings.paragraphs import paragraphs
 from tests.perfstore.findings.histories import Host
 
 KINDS = [

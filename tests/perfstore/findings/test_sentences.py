@@ -1,12 +1,12 @@
-"""Findings in words, and how they group into incidents."""
+"""Findings in words."""
 
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
 
-from perfstore.findings import Finding, Lead
-from perfstore.findings.sentences import describe, paragraphs
+from perfstore.findings import Finding
+from perfstore.findings.sentences import describe
 
 ONSET = datetime(2026, 3, 2, 6, 10, tzinfo=UTC)
 LATER = ONSET + timedelta(minutes=20)
@@ -48,19 +48,3 @@ def finding(kind="slower", onset=ONSET, metric="scan", **fields):
 )
 def test_each_kind_is_one_sentence_in_the_readers_zone(found, words):
     assert describe(found, ZoneInfo("Europe/Oslo")) == words
-
-
-def test_what_began_together_is_one_paragraph_and_what_lasts_comes_first():
-    lead = Lead("cpuusage", {"mode": "iowait"}, "ratio", 0.01, 0.2, 0.8, True, 50)
-    over = finding(onset=ONSET - timedelta(hours=5), ended=ONSET, metric="old", ratio=50)
-    found = [over, finding(metric="small", onset=LATER, ratio=2), finding(moved_with=(lead,))]
-    assert [line.split(" times")[0] for line in paragraphs(found)] == [
-        "ce1: scan has been 4.1",
-        "    Also, small has been 2.0",
-        "    Likeliest lead: the CPU's iowait share rose from 1 % to 20 %.",
-        "",
-        "ce1: old was 50",
-        "    No host sample moved with it.",
-        "",
-        "A lead moved at the same time. That shows correlation, not cause.",
-    ]

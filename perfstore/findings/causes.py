@@ -1,0 +1,117 @@
+"""Groups findings by their cause, so that one fault is one incident."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from perflog.internal.diagnoses.table import Severity, cases
+from perfstore.findings.diagnosis import case_of, facts
+from perfstore.findings.model import Finding, Lead, worst_first
+
+#: Findings with no diagnosis to join them are one incident if they begin this close together.
+_TOGETHER = timedelta(minutes=20)
+#: A symptom may be dated this long before its cause, and may take this long to show.
+_SYMPTOM_EARLY, _SYMPTOM_LATE = timedelta(hours=1), timedelta(hours=6)
+#: These parameters name the thing at fault. Findings that differ in one have different causes.
+_CULPRITS = ("node", "storage", "deliveryhost", "mountpoint", "path", "process")
+
+
+@dataclass(frozen=True)
+class Incident:
+    """The findings on one host that have one cause. The first is its head, which names it."""
+
+    findings: tuple[Finding, ...]
+
+    @classmethod
+    def of(cls, findings: Iterable[Finding]) -> Incident:
+        return cls(tuple(sorted(findings, key=lambda each: (not each.lasting, _cause_first(each)))))
+
+    @property
+    def head(self) -> Finding:
+        return self.findings[0]
+
+    @property
+    def worst(self) -> Finding:
+        return min(self.findings, key=worst_first)
+
+    @property
+    def severity(self) -> Severity:
+        return self.worst.severity or "warning"
+
+    @property
+    def host(self) -> str:
+        return self.head.host
+
+    @property
+    def onset(self) -> datetime:
+        return min(finding.onset for finding in self.findings)
+
+    @property
+    def ended(self) -> datetime | None:
+        ends = [finding.ended for finding in self.findings if finding.ended]
+        return max(ends) if len(ends) == len(self.findings) else None
+
+    @property
+    def leads(self) -> tuple[Lead, ...]:
+        """The leads of the first finding that has any."""
+        return next((finding.moved_with for finding in self.findings if finding.moved_with), ())
+
+
+def incidents(findings: Iterable[Finding]) -> list[Incident]:
+    """Incidents, worst first. Findings with an id go by that, and the others by their causes."""
+    by_id: dict[tuple[str, str | None], list[Finding]] = defaultdict(list)
+    for finding in findings:
+        by_id[finding.host, finding.incident].append(finding)
+    found = [
+        incident
+        for (_, id), group in by_id.items()
+        for incident in ([Incident.of(group)] if id else causes(group))
+    ]
+    return sorted(found, key=lambda incident: worst_first(incident.worst))
+
+
+def causes(findings: Iterable[Finding]) -> list[Incident]:
+    """Group one host's diagnosed findings. Each joins the first cause that accounts for it."""
+    groups: list[list[Finding]] = []
+    for finding in sorted(findings, key=_cause_first):
+        if group := next((group for group in groups if accounts_for(group[0], finding)), None):
+            group.append(finding)
+        else:
+            groups.append([finding])
+    return [Incident.of(group) for group in groups]
+
+
+def accounts_for(cause: Finding, other: Finding) -> bool:
+    """Whether `other` is the same trouble as `cause`, or one of its symptoms."""
+    if not (_overlap(cause, other) and _same_culprit(cause, other)):
+        return False
+    # A drift's onset is too vague to go by, so drifts go by their diagnosis alone.
+    drifts = [cause.kind, other.kind].count("drift")
+    delay = other.onset - cause.onset
+    if cause.diagnosis and cause.diagnosis == other.diagnosis:
+        return bool(drifts) or abs(delay) <= _SYMPTOM_LATE
+    case = case_of(cause)
+    if case and case.explains({**facts(other), "diagnosis": other.diagnosis or ""}):
+        is_too_small = cause.severity == "notice" != other.severity
+        return not is_too_small and (drifts == 2 or -_SYMPTOM_EARLY <= delay <= _SYMPTOM_LATE)
+    # With no diagnosis, all that speaks for one cause is that the same thing happened at once.
+    is_alike = other.diagnosis is None and cause.kind == other.kind
+    return is_alike and (drifts == 2 or abs(delay) <= _TOGETHER)
+
+
+def _overlap(one: Finding, other: Finding) -> bool:
+    return all(a.ended is None or b.onset < a.ended for a, b in ((one, other), (other, one)))
+
+
+def _same_culprit(one: Finding, other: Finding) -> bool:
+    named = (name for name in _CULPRITS if name in one.params and name in other.params)
+    return all(one.params[name] == other.params[name] for name in named)
+
+
+def _cause_first(finding: Finding) -> tuple[object, ...]:
+    case = case_of(finding)
+    rank = case.rank if case else len(cases())
+    return finding.severity == "notice", rank, worst_first(finding)[1:], finding.onset

@@ -1,0 +1,87 @@
+"""Gives a finding its severity, and its diagnosis and advice from the table of diagnoses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import UTC, tzinfo
+
+from perflog.internal.diagnoses.table import Case, Severity, find_case
+from perfstore.findings import sentences
+from perfstore.findings.model import Finding
+
+#: A slowdown that adds less than both of these is at most a notice: the seconds added to one call,
+#: and the share of the host's time that all its calls add.
+_FELT_SECONDS, _FELT_SHARE = 0.005, 0.01
+_CRITICAL_RATIO = 10
+#: A timing that has come back to within this of its usual level needs no one's attention.
+_WARNING_RATIO = 1.25
+_CRITICAL_FAILED_SHARE = 0.5
+
+
+def diagnose(findings: Iterable[Finding]) -> list[Finding]:
+    """The findings with their words and severity, by their present figures."""
+    return [_diagnosed(finding) for finding in findings]
+
+
+def _diagnosed(finding: Finding) -> Finding:
+    case = case_of(finding)
+    return replace(
+        finding,
+        severity=_severity(finding),
+        diagnosis=case.diagnosis if case else None,
+        summary=summary(finding),
+        advice=case.advice_for(facts(finding), _words(finding, UTC)) if case else _advice(finding),
+    )
+
+
+def facts(finding: Finding) -> dict[str, str]:
+    """What the table's filters can test."""
+    own = {"kind": finding.kind, "system": finding.system or "", "metric": finding.metric or ""}
+    lead = finding.moved_with[0].metric if finding.moved_with else ""
+    return {**finding.figures, **finding.params, **own, "lead": lead}
+
+
+def case_of(finding: Finding) -> Case | None:
+    return find_case(facts(finding))
+
+
+def summary(finding: Finding, zone: tzinfo = UTC) -> str:
+    """One sentence on what is wrong, with its times in the reader's zone."""
+    case, words = case_of(finding), _words(finding, zone)
+    text = (case and case.summary_for(words)) or words["moved"]
+    return sentences.capitalised(text)
+
+
+def _words(finding: Finding, zone: tzinfo) -> dict[str, str]:
+    names = {**finding.figures, **finding.params, "example": finding.example}
+    words = {key: sentences.name(text) for key, text in names.items() if text}
+    if finding.moved_with:
+        words["lead"] = sentences.describe_lead(finding.moved_with[0])
+    if finding.ratio:
+        words["times"] = sentences.times(finding.ratio)
+    moved = sentences.describe(finding, zone)
+    return {**words, "since": sentences.when(finding, zone), "moved": moved}
+
+
+def _advice(finding: Finding) -> str:
+    """The next step for a finding that has no diagnosis."""
+    if finding.moved_with:
+        return f"Start from its lead: {sentences.describe_lead(finding.moved_with[0])}."
+    return "Compare its onset with ARC's logs in /var/log/arc, and with what was changed then."
+
+
+def _severity(finding: Finding) -> Severity:
+    """The detector's findings go by their figures. Other judges' findings keep their own."""
+    before, after = finding.before or {}, finding.after or {}
+    statistic = finding.statistic or "p50"
+    if finding.kind in ("slower", "drift") and after.get(statistic) is not None:
+        added, ratio = after[statistic] - (before.get(statistic) or 0), finding.ratio or 1
+        is_felt = added >= _FELT_SECONDS or added * finding.rate >= _FELT_SHARE
+        # The sampler's own probes cost jobs nothing, however slow they are.
+        if not is_felt or ratio < _WARNING_RATIO or finding.system == "sysinfo":
+            return "notice"
+        return "critical" if ratio >= _CRITICAL_RATIO else "warning"
+    if finding.kind == "failing" and "failed" in after:
+        return "critical" if after["failed"] >= _CRITICAL_FAILED_SHARE else "warning"
+    return finding.severity or "critical"

@@ -1,0 +1,137 @@
+"""The table of diagnoses, severity, and which findings make one incident."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from perfstore.findings import Finding, Lead, incidents
+from perfstore.findings.diagnosis import diagnose, summary
+from perfstore.findings.paragraphs import paragraphs
+
+ONSET = datetime(2026, 3, 2, 6, 10, tzinfo=UTC)
+
+
+def at(minutes):
+    return ONSET + timedelta(minutes=minutes)
+
+
+def found(kind, name="sysinfo sample", began=0, ended=None, **params):
+    return Finding("ce1", kind, at(began), ended and at(ended), *name.split(), params)
+
+
+def slower(name, began=0, ended=None, was=0.1, ratio=4, lead=None, **params):
+    leads = (Lead(lead, {"path": "/a"}, "count", 1, 9, 0.9, True, 50),) if lead else ()
+    sizes = {"before": {"p50": was}, "after": {"p50": was * ratio}, "ratio": ratio}
+    return replace(found("slower", name, began, ended, **params), **sizes, moved_with=leads)
+
+
+def failing(name, began=0, ended=None, **params):
+    sizes = {"before": {"failed": 0.01}, "after": {"failed": 0.9}}
+    return replace(found("failing", name, began, ended, **params), **sizes)
+
+
+def grouped(*findings):
+    told = incidents(diagnose(findings))
+    return sorted((each.head.diagnosis or "none", len(each.findings)) for each in told)
+
+
+SQUEUE = slower("backends lrmscalltiming", lrms="slurm", command="squeue")
+
+
+@pytest.mark.parametrize(
+    ("finding", "diagnosis"),
+    [
+        (SQUEUE, "batch-slow"),
+        (slower("infosys lrmscalltiming"), "batch-slow"),
+        (slower("backends lrmscalltiming", lead="arcversion"), "change"),
+        (slower("arex SCAN-JOBS", lead="controldirfiles"), "controldir-large"),
+        (slower("arex SCAN-JOBS", lead="fslatency"), "filesystem-slow"),
+        (slower("arex SCAN-JOBS"), None),
+        (slower("infosys infosysphase"), "infosys-slow"),
+        (found("stopped", "infosys infosysphase"), "infosys-slow"),
+        (slower("data transfertime", deliveryhost="dds1"), "storage-slow"),
+        (failing("data transferfailed", deliveryhost="dds1"), "storage-failing"),
+        (failing("backends lrmscalltiming", command="sbatch"), "submission-failing"),
+        (slower("app step"), None),
+        (Finding("ce1", "silent", ONSET), "host-silent"),
+    ],
+)
+def test_a_finding_gets_its_diagnosis_a_summary_and_advice(finding, diagnosis):
+    (told,) = diagnose([finding])
+    assert told.diagnosis == diagnosis
+    assert told.summary.endswith(".") and "{" not in told.summary + told.advice
+    assert told.advice.endswith(".")
+    assert Finding.from_row(told.as_row()) == told
+
+
+@pytest.mark.parametrize(
+    ("was", "ratio", "rate", "severity"),
+    [
+        (24e-6, 1.6, 10, "notice"),
+        (24e-6, 50, 1, "notice"),
+        (24e-6, 50, 100, "critical"),
+        (0.1, 4, 0.001, "warning"),
+        (0.1, 10, 0.001, "critical"),
+        (0.1, 1.1, 1, "notice"),
+    ],
+)
+def test_a_slowdown_alerts_only_if_it_is_felt(was, ratio, rate, severity):
+    (told,) = diagnose([replace(slower("app step", was=was, ratio=ratio), rate=rate)])
+    assert (told.severity, told.alerts) == (severity, severity != "notice")
+
+
+def test_advice_fits_the_batch_system():
+    slurm, condor = diagnose([SQUEUE, slower("backends lrmscalltiming", lrms="condor")])
+    assert "sdiag" in slurm.advice and "sdiag" not in condor.advice
+
+
+def test_a_frozen_arex_is_one_incident_however_many_timings_stop():
+    stops = [found("stopped", f"arex step{number}", began=number) for number in range(14)]
+    assert grouped(*stops, found("down", "sysinfo arexheartbeat", began=5)) == [("arex-down", 15)]
+
+
+def test_a_slow_batch_system_takes_in_what_waits_for_it():
+    symptoms = slower("backends jobsubmissiontiming", 30), slower("infosys infosysphase", -10)
+    assert grouped(SQUEUE, *symptoms) == [("batch-slow", 3)]
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        (failing("data storagefailures", 0, 30, storage="a"), found("full", began=35, path="/s")),
+        (failing("data transferfailed", 0, 30), found("full", began=35, path="/s")),
+        (failing("arex jobturnaround", node="wn1"), failing("arex jobturnaround", node="wn2")),
+        (failing("arex jobturnaround", node="wn1"), SQUEUE),
+        (SQUEUE, slower("backends jobcreationtiming", began=24 * 60)),
+        (found("filling", path="/s"), failing("data transferfailed")),
+        (slower("app one"), slower("app two", began=120)),
+        (slower("backends lrmscalltiming", was=1e-5), slower("backends jobhandlingtiming", 60)),
+    ],
+)
+def test_unrelated_trouble_is_not_merged(pair):
+    assert [size for _, size in grouped(*pair)] == [1, 1]
+
+
+def test_a_symptom_that_outlasts_its_cause_heads_the_incident():
+    cause, symptom = replace(SQUEUE, ended=at(60)), slower("infosys infosysphase", 10)
+    (incident,) = incidents(diagnose([cause, symptom]))
+    assert (incident.head.diagnosis, incident.ended) == ("infosys-slow", None)
+
+
+def test_a_paragraph_leads_with_the_diagnosis_and_what_to_do():
+    other = slower("backends jobsubmissiontiming", ratio=20, lead="batchjobs")
+    lines = list(paragraphs(diagnose([other, SQUEUE]), ZoneInfo("Europe/Oslo")))
+    assert lines[0].startswith("CRITICAL ce1: The batch system answers slowly: ")
+    assert "07:10 CET" in lines[0] and "sdiag" in lines[1]
+    assert [line.split(":")[0].strip() for line in lines[2:4]] == ["Also", "Likeliest lead"]
+
+
+@given(st.text(min_size=1, max_size=200))
+def test_a_name_that_a_host_chose_stays_text(name):
+    node = replace(failing("arex jobturnaround", node=name), figures={"failed": "9", "jobs": "9"})
+    (told,) = diagnose([node])
+    assert told.diagnosis == "node-failing" and name[:80] in summary(told)
