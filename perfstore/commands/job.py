@@ -17,10 +17,9 @@ from perflog.internal.errors import PerflogError
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import parse_time
 from perflog.internal.records.units import readable
-from perflog.internal.times import find_zone
+from perflog.internal.times import find_zone, moment
 from perfstore.commands._local import filled_copy
 from perfstore.commands._options import Source, any_source_options
-from perfstore.findings.sentences import moment
 from perfstore.jobs import sentences
 from perfstore.jobs.waterfall import Bar, bars
 

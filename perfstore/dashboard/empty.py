@@ -10,10 +10,10 @@ from perflog.internal.query.slips import nearest, period_slips, why_empty
 from perflog.internal.records.metrics import find_metric
 from perflog.internal.records.record import parse_time
 from perflog.internal.records.units import Quantity, readable
+from perflog.internal.times import moment
 from perfstore.dashboard.answers import sentence
 from perfstore.dashboard.question import Question
 from perfstore.findings.scope import Scope
-from perfstore.findings.sentences import moment
 from perfstore.rollups import HOLDING
 
 #: The fields whose values can be listed cheaply, to find a misspelt one. So can `HOLDING`'s.

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from perfstore.findings.arrays import Floats, Ints, Mask
+from perflog.internal.records.metrics import find_metric, meaning_of
+from perfstore.findings.arrays import Floats, Ints, Mask, median, quantile
 from perfstore.findings.episode import Episode
 from perfstore.findings.history import DAY, HOUR, WEEK, History
 from perfstore.findings.timings import MIN_STEPS, Timing
@@ -24,6 +25,8 @@ def stops(timing: Timing, first: int) -> Iterator[Episode]:
 
     Only the steps in which the host wrote something else count towards a pause.
     """
+    if not _runs_by_clock(timing):
+        return
     history = timing.history
     alive = history.alive
     present = timing.counts[alive] > 0
@@ -50,6 +53,19 @@ def stops(timing: Timing, first: int) -> Iterator[Episode]:
             gains = np.where(present, -20, -np.log1p(-0.95 * expected))
             score = missed[number] / _MIN_MISSED
             yield Episode.of("stopped", timing, alive, gains, start, end, score)
+
+
+def _runs_by_clock(timing: Timing) -> bool:
+    """Work that comes only with jobs has not stopped when there are none.
+
+    The catalogue cannot say that of a site's own timing. Such a one counts if its records came at
+    an even pace, which work that follows jobs does not keep.
+    """
+    if find_metric(timing.metric):
+        meaning = meaning_of(timing.system, timing.metric, "s")
+        return any(meaning.runs_by_clock(part.params) for part in timing.parts)
+    pauses = np.diff(np.flatnonzero(timing.counts[timing.history.alive])).astype(float)
+    return len(pauses) > 0 and quantile(pauses, 0.98) <= 2 * median(pauses)
 
 
 def _usual_share(history: History, at: Ints, present: Mask) -> Floats:

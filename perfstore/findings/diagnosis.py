@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, tzinfo
@@ -66,9 +67,11 @@ def _words(finding: Finding, zone: tzinfo) -> dict[str, str]:
 
 def _advice(finding: Finding) -> str:
     """The next step for a finding that has no diagnosis."""
-    if finding.moved_with:
-        return f"Start from its lead: {sentences.describe_lead(finding.moved_with[0])}."
-    return "Compare its onset with ARC's logs in /var/log/arc, and with what was changed then."
+    metric = shlex.quote(sentences.name(finding.metric or ""))
+    return (
+        "Compare its onset with ARC's logs in /var/log/arc, and with what was changed then. "
+        f"`perfstore explain --metric {metric}` shows whether other hosts have it too."
+    )
 
 
 def _severity(finding: Finding) -> Severity:

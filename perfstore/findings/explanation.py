@@ -6,10 +6,10 @@ from collections.abc import Generator, Mapping
 
 from perflog.internal.errors import UsageError
 from perflog.internal.query.summary import Row
+from perflog.internal.times import moment
 from perfstore.findings.comparison import compare
 from perfstore.findings.model import Finding
 from perfstore.findings.scope import Scope, is_
-from perfstore.findings.sentences import moment
 from perfstore.findings.service import Findings
 from perfstore.findings.verdict import Report
 from perfstore.index import Selection

@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from perflog.internal.times import moment
 from perfstore.findings.absence import MIN_PAUSE
 from perfstore.findings.diagnosis import diagnose
 from perfstore.findings.model import Finding, worst_first
-from perfstore.findings.sentences import duration, moment
+from perfstore.findings.sentences import duration
 from perfstore.findings.timings import MIN_STEPS
 from perfstore.findings.verdict import Verdict
 

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from perflog.internal.records.metrics import Metric, meaning_of
 from perfstore.findings.arrays import (
     Floats,
     Ints,
@@ -25,26 +26,6 @@ from perfstore.findings.history import HOUR, MINUTE, History, Series, Upgrade
 from perfstore.findings.model import MAX_LEADS, Lead
 from perfstore.findings.rhythm import is_weekend_in_doubt, rhythm
 
-#: These describe the host or the sampler, or only say again what another sample says.
-_NO_LEADS = (
-    *("probetiming", "arcversion", "opsys", "filesystem", "cpuinfo", "recordslost"),
-    *("dtrsize", "dtrthroughput", "filestransferred", "bytestransferred", "transferfailed"),
-    *("stagedfiles", "stagedbytes"),
-)
-#: These count the work itself.
-_WORK = ("arcjobs", "arcdtrs", "numberofdtr")
-#: These mostly echo another cause, so they rank lower.
-_ECHOES = ("loadavg", "arexheartbeat", "memfree", "netthroughput", *_WORK)
-#: These can run out.
-_RESOURCES = ("diskfree", "inodesfree", "memavailable")
-#: Samples that can well slow the timings whose names hold one of these words.
-_BEARS_ON = {
-    "batchjobs": ("lrms", "submi", "probe", "jobhandling"),
-    "controldirfiles": ("scan", "controldir", "infosys"),
-    "controldirentries": ("scan", "controldir", "infosys"),
-    "deliveryload": ("transfer", "scheduler"),
-    "netthroughput": ("transfer", "scheduler"),
-}
 #: A sample must move by this share of its level.
 _MIN_CHANGE = 0.08
 #: A resource with under a tenth left ranks with a jump of 20 standard deviations.
@@ -67,6 +48,7 @@ class Sample:
 
     def __init__(self, history: History, work: Busyness, series: Series) -> None:
         self._history, self._work, self.series = history, work, series
+        self.meaning = _meaning(series)
 
     @cached_property
     def logs(self) -> Floats:
@@ -75,7 +57,7 @@ class Sample:
         whole = self.series.unit == "count" and bool((values == np.round(values)).all())
         least = 2 if whole else 0.005 if self.series.unit == "ratio" else 1e-9
         # The last of a resource that runs out matters the most.
-        share = 0.005 if self.series.metric in _RESOURCES else 0.05
+        share = 0.005 if self.meaning.role == "resource" else 0.05
         return np.log(values + max(share * values.mean(), least))
 
     @cached_property
@@ -88,7 +70,7 @@ class Sample:
         if np.abs(np.diff(left)).mean() > 1.2 * np.abs(np.diff(logs)).mean():
             left = logs
         filled = np.interp(np.arange(self._history.size), at, despiked(left, 0))
-        return filled if self.series.metric in _WORK else self._work.less_demand(filled)
+        return filled if self.meaning.role == "work" else self._work.less_demand(filled)
 
     def jump(self, onset: int, odds: Floats, width: int, least: float) -> Suspect | None:
         """The change between the `width` steps before and after a step near the onset."""
@@ -112,12 +94,8 @@ class Sample:
         slack = self._history.steps(5 * MINUTE)
         mismatch = -odds[max(0, fitting.min() - slack) : fitting.max() + slack + 1].max()
         rank = math.log(min(score, 30)) + 0.3 * math.log(min(height, 3))
-        rank -= min(mismatch / 4, 3) + self._is_for_the_better(jumps[best])
+        rank -= min(mismatch / 4, 3)
         return Suspect(self, int(steps[best]), score, rank)
-
-    def _is_for_the_better(self, change: float) -> bool:
-        """More free space or less load seldom slows anything."""
-        return bool(change > 0) == (self.series.metric in (*_RESOURCES, "memfree"))
 
     def _jumps(self, onset: int, width: int) -> tuple[Floats, float]:
         """The change at each step from step 1, and the usual size of those before the onset."""
@@ -134,7 +112,7 @@ class Sample:
         """A disk fills slowly and hurts at once, so a resource need not jump to be a lead."""
         at, values = self.series.at, self.series.p50
         start, end = np.searchsorted(at, (episode.onset, episode.onset + width))
-        if self.series.metric not in _RESOURCES or not 0 < start < end:
+        if self.meaning.role != "resource" or not 0 < start < end:
             return None
         left, usual = median(values[start:end]), median(values[:start])
         return Suspect(self, episode.onset, 0, _RANK_OF_RUNNING_OUT) if left < usual / 10 else None
@@ -152,7 +130,6 @@ class Sample:
             return None
         closeness = abs(float(np.corrcoef(own, timing)[0, 1]))
         rank = math.log(min(abs(change), 1) / (1.02 - closeness)) / 2
-        rank -= self._is_for_the_better(change)
         return Suspect(self, episode.onset, 0, rank) if closeness > 0.5 else None
 
 
@@ -202,32 +179,35 @@ def ranked(suspects: Sequence[Suspect], episode: Episode) -> list[Suspect]:
     best: dict[tuple[str, str | None], Suspect] = {}
     for rank, suspect in ranks:
         series = suspect.sample.series
-        if rank > max(ranks[0][0] - 2.5, -0.5) and _shows(series, episode):
+        if rank > max(ranks[0][0] - 2.5, -0.5) and _matters(suspect.sample, episode):
             best.setdefault((series.metric, series.params.get("mode")), suspect)
     return list(best.values())[:MAX_LEADS]
 
 
-def _shows(series: Series, episode: Episode) -> bool:
-    """Whether a reader could see the change in the lead's own figures."""
-    return not math.isclose(*_levels(series, episode)[1:], rel_tol=_MIN_CHANGE / 2)
+def _matters(sample: Sample, episode: Episode) -> bool:
+    """Whether the sample moved for the worse, and far enough to slow anything."""
+    _, before, after = _levels(sample.series, episode)
+    worsening = after - before if sample.meaning.bad == "up" else before - after
+    # What little was left of a resource may be less than its `least`, and losing it matters.
+    has_run_out = sample.meaning.role == "resource" and after < before / 10
+    return has_run_out or worsening > max(sample.meaning.least, abs(before) * _MIN_CHANGE / 2)
 
 
 def _prior(suspect: Suspect, episode: Episode) -> float:
     series, timing = suspect.sample.series, episode.timing
     if any(series.params.get(name, value) != value for name, value in timing.params.items()):
         return -math.inf  # It is the load on another delivery host, for instance.
-    bears = any(word in timing.metric.lower() for word in _BEARS_ON.get(series.metric, ()))
-    return 0.6 * bears - 1.2 * (series.metric in _ECHOES)
+    meaning = suspect.sample.meaning
+    return 0.6 * any(word in timing.metric.lower() for word in meaning.slows) - 1.2 * meaning.echo
+
+
+def _meaning(series: Series) -> Metric:
+    return meaning_of(series.system, series.metric, series.unit)
 
 
 def _may_lead(series: Series) -> bool:
-    return (
-        series.metric not in _NO_LEADS
-        and series.params.get("mode") != "idle"
-        and not (series.metric == "loadavg" and series.params.get("period") == "15m")
-        and len(series.at) >= 6
-        and bool(np.ptp(series.p50))
-    )
+    has_moved = len(series.at) >= 6 and bool(np.ptp(series.p50))
+    return has_moved and _meaning(series).may_lead(series.params)
 
 
 def as_lead(series: Series, episode: Episode, at: Ints, values: Floats) -> Lead:

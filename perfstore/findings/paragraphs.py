@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from datetime import UTC, tzinfo
 
+from perflog.internal.times import moment
 from perfstore.findings.causes import Incident, incidents
 from perfstore.findings.diagnosis import summary
 from perfstore.findings.model import Finding
-from perfstore.findings.sentences import describe_lead, moment
+from perfstore.findings.sentences import describe_lead
 
 _MAX_OTHER_FINDINGS = 3
 

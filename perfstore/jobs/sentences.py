@@ -8,7 +8,7 @@ from datetime import tzinfo
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import parse_time
 from perflog.internal.records.units import readable
-from perfstore.findings.sentences import moment
+from perflog.internal.times import moment
 
 #: What a job does in each stage, in their order.
 STAGES = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -85,6 +86,9 @@ def _test(text: str) -> _Test:
 
 
 def _filled(templates: Iterable[str], words: Mapping[str, str]) -> Iterator[str]:
+    """Hosts choose the words, and people paste what stands in backticks. So there we quote."""
+    quoted = {name: shlex.quote(text) for name, text in words.items()}
     for template in templates:
+        parts = enumerate(template.split("`"))
         with suppress(KeyError):
-            yield template.format_map(words)
+            yield "`".join(part.format_map(quoted if at % 2 else words) for at, part in parts)

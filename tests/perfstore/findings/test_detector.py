@@ -183,11 +183,11 @@ def test_an_upgrade_is_the_first_lead_only_of_what_began_with_it(host):
     assert list(map(leads, host.findings())) == [["arcversion 7.0.0 6.21.0"], []]
 
 
-def test_a_change_for_the_better_is_the_less_likely_lead(host):
+def test_a_change_for_the_better_is_no_lead(host):
     host.timing("scan", host.step(3, 6))
     host.sample("memavailable", 1e9 * host.step(4, 6), "B")
     host.sample("swapused", 1e9 * host.step(3, 6), "B")
-    assert list(map(leads, host.findings())) == [["swapused", "memavailable"]]
+    assert list(map(leads, host.findings())) == [["swapused"]]
 
 
 def test_a_disk_that_filled_slowly_is_a_lead(host):

@@ -135,3 +135,8 @@ def test_a_name_that_a_host_chose_stays_text(name):
     node = replace(failing("arex jobturnaround", node=name), figures={"failed": "9", "jobs": "9"})
     (told,) = diagnose([node])
     assert told.diagnosis == "node-failing" and name[:80] in summary(told)
+
+
+def test_a_name_in_a_command_is_quoted_for_the_shell():
+    node = replace(failing("arex jobturnaround", node="a; reboot"), figures={"lrms": "slurm"})
+    assert "NodeName='a; reboot' State" in diagnose([node])[0].advice
