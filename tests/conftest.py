@@ -1,5 +1,6 @@
 import os
 import signal
+import sqlite3
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -28,6 +29,13 @@ pytest_plugins = ["tests.support.fixtures"]
 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
     if signal.getsignal(number) is signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
+
+
+def pytest_configure():
+    """The loader only warns of a library that it cannot preload, and the tests would then pass."""
+    wanted = os.environ.get("EXPECTED_SQLITE", sqlite3.sqlite_version)
+    if sqlite3.sqlite_version != wanted:
+        raise pytest.UsageError(f"Python has loaded SQLite {sqlite3.sqlite_version}, not {wanted}")
 
 
 @pytest.fixture(autouse=True)

@@ -48,7 +48,6 @@ INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (file) DO UPDATE SET
     start = excluded.start, stop = excluded.stop, sha256 = excluded.sha256,
     records = excluded.records, rejected = excluded.rejected, state = excluded.state
 WHERE excluded.stop > stop
-RETURNING 1
 """
 
 # The latest record in each host's last upload, among the last uploads of a pack.
@@ -173,7 +172,7 @@ class Catalogue:
     def _move_end(self, file: bytes, end: FileEnd) -> bool:
         state = json.dumps(end.state, separators=(",", ":"))
         facts = (end.offset, end.end, bytes.fromhex(end.sha256), end.records, end.rejected, state)
-        return bool(self._run(_MOVE_END, file, *facts))
+        return self._changes(_MOVE_END, file, *facts)
 
     def _add_segment(self, segment: Segment, file: bytes, pack: int, position: int) -> None:
         times = (number_of(segment.received), number_of(segment.last))
@@ -194,7 +193,7 @@ class Catalogue:
 
     def _rename_host(self, alias: str, host: str) -> None:
         """When a machine first gives its name, it takes over what it uploaded under its alias."""
-        if self._run("UPDATE OR IGNORE hosts SET host = ? WHERE host = ? RETURNING 1", host, alias):
+        if self._changes("UPDATE OR IGNORE hosts SET host = ? WHERE host = ?", host, alias):
             self._run("UPDATE segments SET host = ? WHERE host = ?", host, alias)
 
     def expire(self, pack: PackState) -> None:
@@ -305,6 +304,13 @@ class Catalogue:
             finally:
                 if self._database.in_transaction:
                     self._run("ROLLBACK")
+
+    def _changes(self, statement: str, *values: object) -> bool:
+        """Run a statement, and say whether it changed any row."""
+        with self._lock:
+            before = self._database.total_changes
+            self._run(statement, *values)
+            return self._database.total_changes > before
 
     def _run(self, statement: str, *values: object) -> list[Any]:
         try:

@@ -19,12 +19,10 @@ def thin(session: Session, host: Host, horizon: int, before: int) -> None:
     writer = HostWriter(session, host)
     writer.derive(before)
     writer.save()
-    days = session.database.execute(
-        """UPDATE days SET is_thinned = 1
-           WHERE host = ? AND day < ? AND last_segment <= ? AND NOT is_thinned RETURNING day""",
-        [host.number, before, horizon],
-    ).fetchall()
-    if days:
+    due = "host = ? AND day < ? AND last_segment <= ? AND NOT is_thinned"
+    values = [host.number, before, horizon]
+    if days := session.database.execute(f"SELECT day FROM days WHERE {due}", values).fetchall():
+        session.database.execute(f"UPDATE days SET is_thinned = 1 WHERE {due}", values)
         host.thinned = max(host.thinned, (max(days)[0] + 1) * DAY)
         _delete(session, host, [day for (day,) in days], [FINE])
 
@@ -81,12 +79,11 @@ def _delete(session: Session, host: Host, days: Collection[int], resolutions: li
     for resolution in resolutions:
         span = SPANS[resolution]
         firsts = ", ".join(map(str, {day * DAY // span * span for day in days}))
-        query = f"DELETE FROM blocks WHERE resolution = ? AND host = ? AND start IN ({firsts})"
+        rows = f"blocks WHERE resolution = ? AND host = ? AND start IN ({firsts})"
         if span == DAY:
-            database.execute(query, [resolution, host.number])
+            database.execute(f"DELETE FROM {rows}", [resolution, host.number])
         else:
-            found = database.execute(f"{query} RETURNING cells, buckets", [resolution, host.number])
-            cells = decode_cells(found.fetchall())
+            cells = decode_cells(session.take("cells, buckets", rows, resolution, host.number))
             writer.write_blocks(resolution, cells.where(~np.isin(cells.slot // DAY, list(days))))
     database.executemany(
         "DELETE FROM transfers WHERE host = ? AND hour >= ? AND hour < ?",

@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -115,10 +115,18 @@ class Session(NamedTuple):
         self.database.execute("REPLACE INTO hosts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
     def next_revision(self) -> int:
-        [(revision,)] = self.database.execute(
-            "UPDATE state SET revision = revision + 1 RETURNING revision"
-        )
+        self.database.execute("UPDATE state SET revision = revision + 1")
+        [(revision,)] = self.database.execute("SELECT revision FROM state")
         return int(revision)
+
+    def take(self, columns: str, rows: str, *values: object) -> list[Any]:
+        """Delete `rows`, which is "TABLE WHERE ...", and return these columns of them.
+
+        EL9 has SQLite 3.34, which lacks DELETE ... RETURNING.
+        """
+        if found := self.database.execute(f"SELECT {columns} FROM {rows}", values).fetchall():
+            self.database.execute(f"DELETE FROM {rows}", values)
+        return found
 
 
 class Tables:

@@ -82,7 +82,8 @@ class HostWriter:
     def add_days(self, days: Days) -> None:
         self._database.executemany(
             """INSERT INTO days (host, day, first_segment, last_segment) VALUES (?, ?, ?, ?)
-               ON CONFLICT DO UPDATE SET first_segment = min(first_segment, excluded.first_segment),
+               ON CONFLICT (host, day) DO UPDATE SET
+                   first_segment = min(first_segment, excluded.first_segment),
                    last_segment = max(last_segment, excluded.last_segment)""",
             [(self.host.number, day, *segments) for day, segments in days.items()],
         )
@@ -107,8 +108,8 @@ class HostWriter:
         slots = np.unique(slots)
         firsts = slots[starts(slots // HOUR)].tolist()
         changed = self._database.executemany(
-            """INSERT INTO sightings VALUES (?, ?, ?, ?)
-               ON CONFLICT DO UPDATE SET slot = excluded.slot WHERE excluded.slot < slot""",
+            """INSERT INTO sightings VALUES (?, ?, ?, ?) ON CONFLICT (host, hour, version)
+               DO UPDATE SET slot = excluded.slot WHERE excluded.slot < slot""",
             [(self.host.number, slot // HOUR, version, slot) for slot in firsts],
         )
         return changed.rowcount > 0
@@ -118,14 +119,13 @@ class HostWriter:
         self.host.versions = versions.timeline(self._database.execute(query, [self.host.number]))
 
     def merge_fresh(self) -> None:
-        query = "DELETE FROM fresh WHERE host = ? RETURNING cells, buckets"
-        if fresh := self._database.execute(query, [self.host.number]).fetchall():
+        if fresh := self._session.take("cells, buckets", "fresh WHERE host = ?", self.host.number):
             self._merge(decode_cells(fresh))
 
     def derive(self, before: int = sys.maxsize) -> None:
         """Derive metrics again, for the days `before` this one whose transfers have changed."""
-        query = "DELETE FROM underived WHERE host = ? AND day < ? RETURNING day"
-        days = {day for (day,) in self._database.execute(query, [self.host.number, before])}
+        rows = "underived WHERE host = ? AND day < ?"
+        days = {day for (day,) in self._session.take("day", rows, self.host.number, before)}
         for day in sorted(days - self._thinned_days()):
             since, until = day * DAY_MICROS, (day + 1) * DAY_MICROS
             if since > (self.host.newest + 1) * SLOT_MICROS:
@@ -149,18 +149,19 @@ class HostWriter:
     def _merge(self, new: Cells, day: int = 0, replaced: Iterable[int] = ()) -> None:
         """Merge five-minute cells into the blocks. They replace that day of the families named."""
         families = np.array(self._session.kinds.families, np.int64)
-        where = "resolution = ? AND host = ? AND family = ? AND start = ?"
+        rows = "blocks WHERE resolution = ? AND host = ? AND family = ? AND start = ?"
         for resolution, span in SPANS.items():
             if resolution != FINE:
                 new = new.coarsened(resolution)
             touched = np.unique(families[new.series] << SLOT_BITS | new.slot // span * span)
             keys = {divmod(key, 1 << SLOT_BITS) for key in touched.tolist()}
             keys |= {(family, day * DAY // span * span) for family in replaced}
-            query = f"DELETE FROM blocks WHERE {where} RETURNING cells, buckets"
             found = [
                 block
                 for key in sorted(keys)
-                for block in self._database.execute(query, [resolution, self.host.number, *key])
+                for block in self._session.take(
+                    "cells, buckets", rows, resolution, self.host.number, *key
+                )
             ]
             old = decode_cells(found)
             if replaced:
