@@ -20,4 +20,4 @@ def _measure(context: Context) -> Iterator[Value]:
         yield Value("batchjobs", jobs, "count", {"lrms": lrms, "state": state})
 
 
-PROBE = Probe("batchjobs", ("batchjobs",), _measure, timeout=30)
+PROBE = Probe("batchjobs", ("batchjobs", "batchwaiting"), _measure, timeout=30)

@@ -130,6 +130,8 @@ CATALOGUE = tuple(_rows(Path(__file__).with_name("catalogue.txt").read_text("utf
 #: What `systemdata` can measure on request: the sysinfo rows that come from a probe.
 SAMPLED = frozenset(row.name for row in CATALOGUE if row.system == "sysinfo") - {
     "controldirentries",
+    "oldestjob",
+    "unfinishedjob",
     "probetiming",
 }
 
