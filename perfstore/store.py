@@ -35,7 +35,7 @@ from perfstore.archive.directory import SCRATCH
 from perfstore.decoding import decode, stored_records
 from perfstore.index.engines import open_index
 from perfstore.ingest import Indexer, Progress, reading_of
-from perfstore.queries import Queries
+from perfstore.query.queries import Queries
 
 _log = logging.getLogger(__name__)
 

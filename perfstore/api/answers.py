@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 
 from perflog.internal.cli.output import record_lines, row_lines
 from perflog.internal.query.summary import Row
-from perfstore.export import write_parquet
 from perfstore.http.streaming import Chunks
-from perfstore.http.view import View
 from perfstore.index import Selection
+from perfstore.query.export import write_parquet
+from perfstore.questions.view import View
 
 _T = TypeVar("_T")
 

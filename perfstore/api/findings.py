@@ -13,13 +13,13 @@ from perfstore.api.answers import row_chunks
 from perfstore.api.parameters import SELECTION, format_of, host_name, parameter, selection
 from perfstore.api.replies import reply
 from perfstore.client._judged import Judged
-from perfstore.findings.scope import Scope
 from perfstore.findings.service import Findings
 from perfstore.http import access
 from perfstore.http.keys import FINDINGS, STORE
 from perfstore.http.streaming import Chunks
-from perfstore.http.view import View
 from perfstore.index import Selection
+from perfstore.query.scope import Scope
+from perfstore.questions.view import View
 
 
 def add_routes(app: web.Application) -> None:

@@ -17,17 +17,18 @@ from aiohttp import web
 
 from perflog.internal.cli.program import printable
 from perflog.internal.errors import TryLaterError
+from perflog.internal.query.algebra import is_
 from perflog.internal.query.filter import And, Not
 from perflog.internal.query.summary import Row
 from perflog.internal.records.metrics import find_metric
 from perflog.internal.records.record import parse_time
 from perfstore.findings import Finding
-from perfstore.findings.scope import TIMINGS, is_
 from perfstore.http import access, lanes
 from perfstore.http.errors import Refusal
 from perfstore.http.prometheus import CONTENT_TYPE, Series, family, scrape_time
-from perfstore.http.view import View
 from perfstore.index import Selection
+from perfstore.query.scope import TIMINGS
+from perfstore.questions.view import View
 
 MAX_FINDINGS = MAX_TIMINGS = 20
 _MAX_LABEL = 80

@@ -108,7 +108,7 @@ class Source:
         assert self.data is not None
         require_store(opensearch=bool(self.opensearch))
         from perfstore.client._warnings import pass_on
-        from perfstore.http.view import View
+        from perfstore.questions.view import View
         from perfstore.store import Store
 
         with Store(self.data, self.opensearch, create=False) as store:

@@ -62,7 +62,7 @@ def command(
         if source.data:
             store = stack.enter_context(source.store(since=since))
             from perfstore.api.answers import record_chunks
-            from perfstore.http.view import View
+            from perfstore.questions.view import View
 
             view, selected = View(store), selection(where, since, until)
             chunks = record_chunks(view, selected, format)

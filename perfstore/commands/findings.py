@@ -76,7 +76,7 @@ def command(
 
     def judge(store: Store, host: str | None) -> Judged:
         from perfstore.api.findings import judged
-        from perfstore.http.view import View
+        from perfstore.questions.view import View
 
         return judged(View(store), selection(where, since, until), host)
 

@@ -48,7 +48,7 @@ def command(
     if source.data:
         with source.store(since=since) as store:
             from perfstore.api.answers import summary_rows
-            from perfstore.http.view import View
+            from perfstore.questions.view import View
 
             selected = selection(where, since, until)
             rows = list(summary_rows(View(store), selected, by, step, approximate))

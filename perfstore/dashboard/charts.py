@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from perflog.internal.records.units import readable
-from perfstore.findings.scope import MAX_FIGURE, Scope
+from perfstore.query.scope import MAX_FIGURE, Scope
 from perfstore.rollups import Curve
 
 Chart = dict[str, Any]

@@ -13,7 +13,7 @@ from perflog.internal.records.units import Quantity, readable
 from perflog.internal.times import moment
 from perfstore.dashboard.answers import sentence
 from perfstore.dashboard.question import Question
-from perfstore.findings.scope import Scope
+from perfstore.query.scope import Scope
 from perfstore.rollups import HOLDING
 
 #: The fields whose values can be listed cheaply, to find a misspelt one. So can `HOLDING`'s.

@@ -11,7 +11,7 @@ import numpy as np
 from perfstore.dashboard.charts import Chart, chart, line, mark
 from perfstore.dashboard.question import Question
 from perfstore.findings import Finding, Incident, Lead, sentences
-from perfstore.findings.scope import Scope
+from perfstore.query.scope import Scope
 
 _POINTS = 200
 _MAX_FINDINGS = 13

@@ -13,8 +13,8 @@ from perfstore.dashboard.empty import why_nothing
 from perfstore.dashboard.question import Question
 from perfstore.dashboard.versions import versions_at_the_end
 from perfstore.findings import Finding, Incident, Verdict
-from perfstore.findings.scope import TIMINGS, WORK, Scope
 from perfstore.jobs.progress import stalled_jobs
+from perfstore.query.scope import TIMINGS, WORK, Scope
 
 #: So many incidents are in view, and up to so many more are folded away.
 _MAX_INCIDENTS, _MAX_FOLDED = 20, 500

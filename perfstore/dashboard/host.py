@@ -7,6 +7,7 @@ from heapq import nlargest
 from operator import itemgetter
 from typing import Any
 
+from perflog.internal.query.algebra import is_
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import parse_time
 from perfstore.dashboard import evidence, workload
@@ -15,7 +16,7 @@ from perfstore.dashboard.charts import STEPS, Chart, chart, mark, percentiles
 from perfstore.dashboard.empty import closest, why_nothing
 from perfstore.dashboard.question import Question
 from perfstore.dashboard.versions import versions_at_the_end
-from perfstore.findings.scope import TIMINGS, WORK, Scope, is_
+from perfstore.query.scope import TIMINGS, WORK, Scope
 
 _MAX_INCIDENTS = 8
 _MAX_CHARTS = 12

@@ -12,11 +12,11 @@ from perflog.internal.records.units import as_number
 from perfstore.dashboard.answers import sentence
 from perfstore.dashboard.charts import Chart, chart, line, mark
 from perfstore.dashboard.question import Question
-from perfstore.findings.scope import Scope
 from perfstore.jobs import progress
 from perfstore.jobs.answer import rows
 from perfstore.jobs.search import Job, search
 from perfstore.jobs.waterfall import bars
+from perfstore.query.scope import Scope
 
 _MAX_RECORDS = 200
 _MAX_CHARTS = 24

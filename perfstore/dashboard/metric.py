@@ -10,6 +10,7 @@ from operator import itemgetter
 from typing import Any
 
 from perflog.internal.errors import UsageError
+from perflog.internal.query.algebra import EVERYTHING, is_
 from perflog.internal.query.filter import comparisons, resolve_name
 from perflog.internal.query.summary import Row, parse_by
 from perflog.internal.records.metrics import CATALOGUE, find_metric
@@ -20,10 +21,9 @@ from perfstore.dashboard.empty import closest, why_nothing
 from perfstore.dashboard.question import Question
 from perfstore.dashboard.versions import versions_at_the_end
 from perfstore.findings import Verdict
-from perfstore.findings.comparison import side_by_side
-from perfstore.findings.scope import PARTIAL, Scope, is_
+from perfstore.query.comparison import side_by_side
+from perfstore.query.scope import PARTIAL, Scope
 from perfstore.rollups import HOLDING
-from perfstore.rollups.question import EVERYTHING
 
 #: More lines than this cannot be told apart. The table has every host.
 _MAX_LINES = 7

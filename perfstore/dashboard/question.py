@@ -8,13 +8,13 @@ from functools import cached_property
 from urllib.parse import urlencode
 
 from perflog.internal.errors import UsageError
+from perflog.internal.query.algebra import EVERYTHING, NOTHING, given
 from perflog.internal.query.filter import Filter, comparisons, parse_filter
 from perflog.internal.times import find_zone, parse_when
 from perfstore.findings import Report
-from perfstore.findings.scope import PARTIAL, YEARS, Scope
-from perfstore.http.view import View
 from perfstore.index import Selection
-from perfstore.rollups.question import EVERYTHING, NOTHING, given
+from perfstore.query.scope import PARTIAL, YEARS, Scope
+from perfstore.questions.view import View
 
 #: What every link hands on to the next page.
 CARRIED = ("since", "until", "where", "tz")

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from perflog.internal.query.algebra import is_
 from perflog.internal.query.filter import Not
 from perfstore.dashboard.charts import STEPS, Chart, Line, chart, line, means, rates
-from perfstore.findings.scope import Scope, is_
 from perfstore.jobs.answer import whole_seconds
 from perfstore.jobs.sentences import STAGES
+from perfstore.query.scope import Scope
 from perfstore.rollups import Curve
 
 _MAX_LINES = 8

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Generator, Mapping
 
 from perflog.internal.errors import UsageError
+from perflog.internal.query.algebra import is_
 from perflog.internal.query.summary import Row
 from perflog.internal.times import moment
-from perfstore.findings.comparison import compare
 from perfstore.findings.model import Finding
-from perfstore.findings.scope import Scope, is_
 from perfstore.findings.service import Findings
 from perfstore.findings.verdict import Report
 from perfstore.index import Selection
+from perfstore.query.comparison import compare
+from perfstore.query.scope import Scope
 
 
 def explain(

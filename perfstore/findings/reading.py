@@ -10,10 +10,10 @@ from itertools import pairwise
 import numpy as np
 
 from perflog.internal.errors import UsageError
+from perflog.internal.query.algebra import is_
 from perflog.internal.query.filter import And, Filter, Not, Or
 from perfstore.findings.busyness import BUSYNESS
 from perfstore.findings.history import HOUR, MINUTE, History, Series, Upgrade
-from perfstore.findings.scope import is_
 from perfstore.index import Selection
 from perfstore.rollups import HOLDING, Curve
 from perfstore.store import Store

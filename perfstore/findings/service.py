@@ -12,16 +12,16 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from perflog.internal.errors import PerflogError, UsageError
+from perflog.internal.query.algebra import EVERYTHING, NOTHING, given
 from perflog.internal.query.filter import Filter
 from perflog.internal.records.record import parse_time
 from perfstore import cancelling
 from perfstore.findings.detector import judge
 from perfstore.findings.judgement import Judgement
 from perfstore.findings.reading import is_new, read_history
-from perfstore.findings.scope import Scope, of_whole_timings
 from perfstore.findings.verdict import Report, Verdict
 from perfstore.index import Selection
-from perfstore.rollups.question import EVERYTHING, NOTHING, given
+from perfstore.query.scope import Scope, of_whole_timings
 from perfstore.store import Store
 
 _log = logging.getLogger(__name__)

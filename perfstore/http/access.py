@@ -10,7 +10,7 @@ from aiohttp import web
 from perflog.internal.protocol import HOST_HEADER
 from perfstore.http.errors import Refusal
 from perfstore.http.keys import FINDINGS, STORE, TRUST
-from perfstore.http.view import View
+from perfstore.questions.view import View
 from perfstore.trust.policy import Caller, Peer, Untrusted
 
 _PEER: web.RequestKey[Peer | None] = web.RequestKey("peer")

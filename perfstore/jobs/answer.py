@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from heapq import nlargest
 
+from perflog.internal.query.algebra import is_
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record, format_time, parse_time
-from perfstore.findings.scope import Queryable, Scope, is_
 from perfstore.jobs import progress
 from perfstore.jobs.search import Job
 from perfstore.jobs.stages import Stage, has_ended, stages_of, start_of, was_cancelled
+from perfstore.query.scope import Queryable, Scope
 
 #: What is usual comes from the jobs of the same host and queue, in this long before the job's end.
 USUAL_PERIOD = timedelta(days=7)

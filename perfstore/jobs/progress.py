@@ -6,9 +6,10 @@ from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+from perflog.internal.query.algebra import is_
 from perflog.internal.records.record import Record
-from perfstore.findings.scope import Scope, is_
 from perfstore.jobs.search import Job
+from perfstore.query.scope import Scope
 
 #: A job has stalled once its progress has stood still for this long.
 STALLED = timedelta(minutes=15)

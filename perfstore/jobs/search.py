@@ -13,11 +13,12 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from operator import attrgetter
 
+from perflog.internal.query.algebra import is_
 from perflog.internal.query.filter import Comparison, Filter, Or
 from perflog.internal.records.record import Record
-from perfstore.findings.scope import Queryable, is_
 from perfstore.index import Selection
 from perfstore.jobs.ids import cluster_of, parse_id
+from perfstore.query.scope import Queryable
 
 #: How many progress records a search keeps, and how many others. The latest are kept.
 MAX_RECORDS = 20_000

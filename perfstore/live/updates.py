@@ -19,18 +19,18 @@ import numpy as np
 from aiohttp import web
 
 from perflog.internal.errors import UsageError
+from perflog.internal.query.algebra import NOTHING, given, is_
 from perflog.internal.query.filter import Filter, matcher, parse_filter
 from perflog.internal.records.metrics import find_metric
-from perfstore.findings.scope import Scope, is_
 from perfstore.http import access, lanes
-from perfstore.http.view import View
 from perfstore.index import Selection
 from perfstore.live.cursor import parse_cursor
 from perfstore.live.fetch import fetch, named_metrics, seconds
 from perfstore.live.keys import CLUSTER, FEED
 from perfstore.live.replay import Replay, first_cursor
 from perfstore.live.watch import require_room
-from perfstore.rollups.question import NOTHING, given
+from perfstore.query.scope import Scope
+from perfstore.questions.view import View
 
 #: The nodes go on publishing what a filter matches for this long after a page last asked.
 _LEASE_SECONDS = 10

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
+from perflog.internal.query.algebra import EVERYTHING
 from perflog.internal.query.filter import (
-    And,
     Comparison,
     Filter,
     Not,
-    Or,
     comparisons,
-    matcher,
     resolve_name,
 )
 from perflog.internal.records.record import Record
@@ -25,19 +23,7 @@ from perfstore.index.extract import HOLDING
 from perfstore.rollups.cells import SLOT_BITS, SLOT_MICROS, SLOT_SECONDS, Floats, Ints
 from perfstore.rollups.transfers import DERIVED
 
-EVERYTHING, NOTHING = And(()), Or(())
 END = 1 << SLOT_BITS
-
-#: The records that tell of a failure.
-FAILED = Or(
-    (
-        Comparison("exit", True, "!=", "0"),
-        Comparison("status", True, "=", "failed"),
-        Comparison("status", True, "=", "timeout"),
-        Comparison("finishstate", True, "=", "failed"),
-        Comparison("metric", False, "=", "transferfailed"),
-    )
-)
 
 _SLOT = timedelta(seconds=SLOT_SECONDS)
 _LAST_SLOT = to_micros(datetime.fromisoformat("9999-12-31T00:00Z")) // SLOT_MICROS
@@ -113,32 +99,6 @@ def derived_in(where: Filter | None, wanted: bool = True) -> set[str]:
     asks = where.operator in (("=", "~") if wanted else ("!=",))
     is_metric = (where.name, where.is_param) == ("metric", False)
     return {name for name in DERIVED if asks and is_metric and where.operand == name}
-
-
-def given(where: Filter, **fields: str | None) -> Filter:
-    """What is left of a filter when some fields are known. It may be `EVERYTHING` or `NOTHING`."""
-    if isinstance(where, Comparison):
-        if where.is_param or where.name not in fields:
-            return where
-        record = _BLANK._replace(**fields)  # type: ignore[arg-type]
-        return EVERYTHING if matcher(where)(record) else NOTHING
-    if isinstance(where, Not):
-        inner = given(where.term, **fields)
-        return NOTHING if inner == EVERYTHING else EVERYTHING if inner == NOTHING else Not(inner)
-    neutral, decisive = (EVERYTHING, NOTHING) if isinstance(where, And) else (NOTHING, EVERYTHING)
-    terms = [left for term in where.terms if (left := given(term, **fields)) != neutral]
-    return decisive if decisive in terms else type(where)(tuple(terms))
-
-
-_BLANK = Record(from_micros(0), None, None, "", None, None, "", {}, 0, "")
-
-
-def conjuncts(where: Filter) -> Iterator[Filter]:
-    if isinstance(where, And):
-        for term in where.terms:
-            yield from conjuncts(term)
-    else:
-        yield where
 
 
 def label_getter(name: str) -> Callable[[Record], str | None]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perflog.internal.errors import UsageError
+from perflog.internal.query.algebra import FAILED, NOTHING, given
 from perflog.internal.query.filter import Filter, comparisons, matcher
 from perfstore.rollups import versions
 from perfstore.rollups.answer import MAX_POINTS, TOO_LARGE, Answer, Figures, Labels
@@ -26,15 +27,7 @@ from perfstore.rollups.cells import (
     numbered,
 )
 from perfstore.rollups.kinds import LOCAL
-from perfstore.rollups.question import (
-    END,
-    FAILED,
-    NOTHING,
-    Question,
-    derived_in,
-    given,
-    label_getter,
-)
+from perfstore.rollups.question import END, Question, derived_in, label_getter
 from perfstore.rollups.tables import ALL_HOSTS, SPANS, Host, Session
 
 # Blocks are decoded in rounds of this many compressed bytes, so that the work stays in the cache.

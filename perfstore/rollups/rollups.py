@@ -9,13 +9,14 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from perflog.internal.query.algebra import NOTHING, given
 from perfstore import cancelling
 from perfstore.decoding.rows import to_micros
 from perfstore.index.extract import Extract
 from perfstore.rollups import adding, blocks, jobs, reading, retention, transfers, writing
 from perfstore.rollups.answer import Answer
 from perfstore.rollups.cells import DAY, SLOT_MICROS
-from perfstore.rollups.question import NOTHING, Question, derived_in, given
+from perfstore.rollups.question import Question, derived_in
 from perfstore.rollups.tables import ALL_HOSTS, Host, RollupsDamagedError, Session, Tables
 from perfstore.rollups.transfers import DAY_MICROS, HOUR_MICROS, Derived
 

@@ -6,7 +6,8 @@ import pytest
 
 from perflog.internal.query.filter import matcher
 from perfstore.index import Selection
-from perfstore.rollups import HOLDING, Version, fallback
+from perfstore.query import fallback
+from perfstore.rollups import HOLDING, Version
 from tests.perfstore.index.records import at, record, upload, where
 from tests.perfstore.rollups.oracle import FIVE_MINUTES, assert_answers, assert_same, building
 from tests.support.commands import SAMPLES

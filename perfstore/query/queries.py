@@ -10,14 +10,14 @@ from pathlib import Path
 
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record
-from perfstore import derived
 from perfstore.archive import Archive
-from perfstore.condition import Condition
-from perfstore.derived.sources import FromIndex, FromRollups, Transfers
 from perfstore.index import Index, Selection
 from perfstore.index.columns import Columns
 from perfstore.ingest import Indexer
-from perfstore.rollups import Curve, RollupsUnavailableError, Version, fallback, jobs
+from perfstore.query import derived, fallback
+from perfstore.query.condition import Condition
+from perfstore.query.derived.sources import FromIndex, FromRollups, Transfers
+from perfstore.rollups import Curve, RollupsUnavailableError, Version, jobs
 from perfstore.rollups.answer import Answer
 from perfstore.rollups.question import Question, derived_in, time_of
 from perfstore.rollups.versions import Timeline

@@ -11,13 +11,14 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from perflog.internal.query.algebra import EVERYTHING, NOTHING, conjuncts, given
 from perflog.internal.query.filter import And, Comparison, Filter, Or, comparisons
 from perfstore.decoding.rows import from_micros, pack, series_of, to_micros
 from perfstore.index import Index, Selection
 from perfstore.index.extract import HOLDING, TRANSFER_METRICS
 from perfstore.rollups import Rollups, transfers
 from perfstore.rollups.kinds import Kind
-from perfstore.rollups.question import EVERYTHING, NOTHING, conjuncts, derived_in, given
+from perfstore.rollups.question import derived_in
 from perfstore.rollups.transfers import DAY_MICROS, MINUTE_MICROS, Derived, Events
 
 _END = to_micros(datetime.fromisoformat("9999-12-31T00:00Z"))

@@ -10,21 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from perflog.internal.query.algebra import FAILED, NOTHING, given
 from perflog.internal.query.filter import And, Comparison, Filter, Or, resolve_name
 from perflog.internal.query.summary import Row
 from perfstore.index import Selection
 from perfstore.rollups import versions
 from perfstore.rollups.cells import SLOT_SECONDS
-from perfstore.rollups.question import (
-    END,
-    FAILED,
-    NOTHING,
-    Curve,
-    Question,
-    given,
-    in_order,
-    time_of,
-)
+from perfstore.rollups.question import END, Curve, Question, in_order, time_of
 
 #: `Store.summary`.
 Summary = Callable[[Selection, Sequence[str], timedelta | None], Iterable[Row]]

@@ -16,16 +16,17 @@ from pathlib import Path
 
 import numpy as np
 
+from perflog.internal.query.algebra import conjuncts
 from perflog.internal.query.filter import And, Comparison, comparisons, matcher
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record
 from perfstore.decoding import Batch
 from perfstore.decoding.rows import Series, from_micros, to_micros
-from perfstore.derived.sources import Day, Transfers
 from perfstore.index import Decoded, Index, Selection
 from perfstore.index.inserting import Run
 from perfstore.index.temporary import temporary_index
-from perfstore.rollups.question import Question, conjuncts
+from perfstore.query.derived.sources import Day, Transfers
+from perfstore.rollups.question import Question
 from perfstore.rollups.transfers import Derived, hashed
 
 #: Up to this many of the slowest records are picked in Python.

@@ -6,7 +6,7 @@ import pytest
 from perflog.internal.errors import PerflogError, TryLaterError
 from perflog.internal.records.record import Record
 from perfstore.decoding.rows import from_micros
-from perfstore.export import MAX_COLUMNS, write_parquet
+from perfstore.query.export import MAX_COLUMNS, write_parquet
 from tests.perfstore.index.contract import awkward_records
 from tests.perfstore.index.records import record
 

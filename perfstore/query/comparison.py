@@ -10,10 +10,11 @@ from itertools import pairwise
 from operator import itemgetter
 from statistics import median
 
+from perflog.internal.query.algebra import during, is_
 from perflog.internal.query.filter import Comparison, Filter, Not, Or
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import parse_time
-from perfstore.findings.scope import Scope, during, is_
+from perfstore.query.scope import Scope
 
 _VERSIONED = Comparison("version", False, "~", "*")
 _FIGURES = ("count", "p50", "p95")

@@ -10,12 +10,12 @@ from typing import Any
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record
 from perfstore.client._warnings import LEFT_OUT_HEADER, WARNINGS_HEADER, sentences_header
-from perfstore.condition import Condition
 from perfstore.findings import Report
 from perfstore.findings.explanation import explain, untold
 from perfstore.findings.service import Findings
 from perfstore.index import Selection
 from perfstore.index.columns import Columns
+from perfstore.query.condition import Condition
 from perfstore.rollups import Curve, Version
 from perfstore.store import Store
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from perflog.internal.query.filter import matcher, parse_filter
-from perfstore.findings.scope import Scope, of_whole_timings
+from perfstore.query.scope import Scope, of_whole_timings
 from perfstore.rollups.rollups import Rollups
 from perfstore.store import Store
 from tests.perfstore.index.records import record, upload

@@ -11,7 +11,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Protocol
 
 from perflog.internal.errors import UsageError
-from perflog.internal.query.filter import And, Comparison, Filter, Not, Or, resolve_name
+from perflog.internal.query.algebra import EVERYTHING, NOTHING, during, given, is_
+from perflog.internal.query.filter import And, Comparison, Filter, Not, Or
 from perflog.internal.query.summary import STATISTICS, Row
 from perflog.internal.records.record import Record
 from perflog.internal.records.units import Quantity
@@ -19,7 +20,6 @@ from perflog.internal.times import EPOCH
 from perfstore.index import Selection
 from perfstore.index.columns import Columns
 from perfstore.rollups import Curve
-from perfstore.rollups.question import EVERYTHING, NOTHING, given
 from perfstore.rollups.rollups import FINE_DAYS
 
 #: Figures are clamped to this, so that adding a few of them up cannot overflow.
@@ -39,15 +39,6 @@ _STEPS = [
     *(timedelta(minutes=n) for n in (1, 2, 5, 10, 15, 30)),
     *(timedelta(hours=n) for n in (1, 2, 3, 6, 12)),
 ]
-
-
-def is_(name: str, *values: str) -> Filter:
-    """A field or parameter that is one of `values`. The values need no quoting."""
-    return Or(tuple(Comparison(*resolve_name(name), "=", value) for value in values))
-
-
-def during(since: datetime, until: datetime) -> Filter:
-    return And((Comparison("time", False, ">=", since), Comparison("time", False, "<", until)))
 
 
 #: A test of one of these fields keeps a part of a timing's records.
