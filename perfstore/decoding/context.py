@@ -11,6 +11,7 @@ from typing import Any
 from perflog.internal.protocol import with_stored_host
 from perflog.internal.reading.parser import Parser
 from perflog.internal.records.record import Record
+from perfstore.decoding.bounds import bounded
 
 
 @dataclass(frozen=True)
@@ -29,5 +30,5 @@ class DecodeContext:
         return Parser(self.timezone, self.modified, self.state)
 
     def stored(self, record: Record) -> Record:
-        """`record` under the host it names if the certificate lists that, else the uploader."""
-        return with_stored_host(record, self.uploader, self.names)
+        """`record` as an index keeps it: under a host of the uploader's, and within the limits."""
+        return bounded(with_stored_host(record, self.uploader, self.names))

@@ -11,9 +11,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from perflog.internal.reading.shapes import own
-from perflog.internal.records.line import MAX_LINE
 from perflog.internal.records.record import Record
 from perflog.internal.times import EPOCH
+from perfstore.decoding.bounds import MAX_PARAMS_BYTES
 
 
 class Shape(NamedTuple):
@@ -35,6 +35,7 @@ _PAIR = rf"[\w.-]+=({_CHARACTER}( *{_CHARACTER})*)?"
 _QUANTITY = r"-?\d{1,30}(\.\d{1,30})?(e[+-]?\d\d?)? [a-zB/]+"
 _OWN_LINE = rf"{_SECOND}\.\d{{6}}Z(, [^,]+){{6}}, (-|{_PAIR}(;{_PAIR})*), {_QUANTITY}"
 
+# A longer line may have to be cut, which is left to Python. So are long names, by `read_exact`.
 _OWN = f"""
     SELECT number, {_TIME} AS time,
         CASE WHEN field[8] = '-' THEN '' ELSE ';' || field[8] END AS params,
@@ -44,7 +45,7 @@ _OWN = f"""
     FROM (
         SELECT number, string_split(line, ', ') AS field, string_split(field[9], ' ') AS quantity
         FROM lines
-        WHERE strlen(line) < {MAX_LINE - 1} AND regexp_full_match(line, '{_OWN_LINE}'))"""
+        WHERE strlen(line) <= {MAX_PARAMS_BYTES} AND regexp_full_match(line, '{_OWN_LINE}'))"""
 
 
 def _own_example(head: str) -> Record | None:

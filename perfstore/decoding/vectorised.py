@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import logging
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -19,6 +20,8 @@ from perfstore.decoding.context import DecodeContext
 from perfstore.decoding.rows import PLACES_IN_LINE, Series, series_of
 from perfstore.decoding.shapes import SHAPES, Shape
 from perfstore.decoding.staging import staging_schema
+
+_log = logging.getLogger(__name__)
 
 _WORKERS = min(4, os.cpu_count() or 1)
 # Python reads a piece whose lines are very short, or that holds a very long one. In DuckDB such a
@@ -126,7 +129,9 @@ class _Piece(NamedTuple):
                         found.append(self._select(cursor, shape, text, table))
                         missing -= found[-1].records
                 taken = self._taken(cursor, found) if missing else None
-        except duckdb.Error:  # DuckDB may be short of memory or disk, which Python does not need.
+        except (duckdb.OutOfMemoryException, duckdb.IOException) as error:
+            # DuckDB is short of memory or of room for its spill. Python needs neither.
+            _log.warning("reading a part of an upload the slow way: %s", error)
             return [], everything
         others = () if taken is None else (line for line in everything if line[0] not in taken)
         return [each for each in found if each.records], others

@@ -107,7 +107,7 @@ def format_rest(
     room = MAX_LINE - _STAMP_SIZE - len(head.encode()) - len(tail)
     if len(pairs.encode()) > room or any(name and len(name) > _MAX_NAME for name in names):
         texts.pop("truncated", None)
-        pairs = ";".join([*_fitted(texts, room - len(_TRUNCATED)), _TRUNCATED])
+        pairs = ";".join([*fitted(texts, room - len(_TRUNCATED)), _TRUNCATED])
     return f"{head}{pairs or '-'}{tail}"
 
 
@@ -119,7 +119,7 @@ def format_record(record: Record) -> bytes:
     return (format_time(record.time) + rest).encode()
 
 
-def _fitted(texts: dict[str, str], room: int) -> list[str]:
+def fitted(texts: dict[str, str], room: int) -> list[str]:
     """Pairs that fit in `room` bytes with a `;` each. Short values stay whole; long ones share."""
     keys = {}
     for key in texts:

@@ -25,6 +25,7 @@ from perfstore.decoding import (
     stored_records,
     vectorised,
 )
+from perfstore.decoding.bounds import MAX_NAME_CHARACTERS, MAX_PARAMS_BYTES
 from perfstore.decoding.rows import from_micros, pack, unpack
 from perfstore.index import Decoded, Selection
 from perfstore.index.embedded import DuckDBIndex
@@ -168,7 +169,28 @@ def test_a_name_that_comes_only_on_an_impossible_day():
 def test_lines_around_the_longest():
     short = len(OWN % b"a=")
     sizes = range(MAX_LINE - 3, MAX_LINE + 7)
-    assert compare(b"".join(OWN % (b"a=" + b"x" * (size - short)) for size in sizes))
+    compare(b"".join(OWN % (b"a=" + b"x" * (size - short)) for size in sizes))
+
+
+def test_lines_around_the_limits_of_the_index_are_cut_alike():
+    sizes = range(MAX_PARAMS_BYTES - 120, MAX_PARAMS_BYTES + 4)
+    assert compare(b"".join(OWN % (b"a=" + b"x" * size) for size in sizes))
+    names = [b"n" * size for size in range(MAX_NAME_CHARACTERS - 2, MAX_NAME_CHARACTERS + 4)]
+    compare(b"".join((OWN % b"-").replace(b"scan", name) for name in names))
+    pairs = [b"%0255d=%s" % (number, b"x" * 255) for number in range(40)]
+    compare(b"".join(OWN % b";".join(pairs[:count]) for count in range(28, 40)))
+
+
+@pytest.mark.parametrize("filler", ["x", ";", "\u2028", "\U0001f600"])
+def test_an_overlong_record_is_cut_and_marked_and_keeps_its_short_values(filler):
+    fits = record(metric="m" * MAX_NAME_CHARACTERS, jobid="17", note=filler * 1500)
+    long = record(5, 2, metric=filler * 4000, stderr=filler * 20_000, jobid="17")
+    lines = io.BytesIO(format_record(fits) + format_record(long))
+    whole, cut = stored_records(lines, ORIGIN)
+    assert whole == fits
+    assert (cut.time, cut.value, cut.metric) == (long.time, 2, filler * MAX_NAME_CHARACTERS)
+    assert (cut.params["jobid"], cut.params["truncated"]) == ("17", "yes")
+    assert MAX_PARAMS_BYTES - 20 < len(pack(cut.params).encode()) <= MAX_PARAMS_BYTES
 
 
 def test_the_repeated_hour_is_read_alike():
@@ -209,6 +231,12 @@ def test_only_the_ends_of_a_run_of_scripts_lines_are_left_to_the_reader():
 def test_python_reads_what_duckdb_has_no_room_for():
     with mock.patch.object(vectorised._Piece, "_select", side_effect=duckdb.OutOfMemoryException):
         assert compare(AREX * 10) == 0
+
+
+def test_a_fault_in_our_sql_is_not_hidden():
+    broken = mock.patch.object(vectorised._Piece, "_select", side_effect=duckdb.BinderException)
+    with broken, pytest.raises(duckdb.BinderException):
+        compare(AREX * 10)
 
 
 def test_a_large_segment_reaches_the_index_whole_and_in_order(tmp_path, monkeypatch):
