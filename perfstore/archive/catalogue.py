@@ -317,10 +317,10 @@ class Catalogue:
             with self._lock:
                 return self._database.execute(statement, values).fetchall()
         except sqlite3.DatabaseError as error:
-            name = getattr(error, "sqlite_errorname", "")
-            if name in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"):
+            code = getattr(error, "sqlite_errorcode", 0)
+            if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._path)) from error
-            if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            if code & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 raise PerflogError(f"{self._path} is damaged; run `perfstore reindex`") from error
             if isinstance(error, sqlite3.OperationalError):
                 raise OSError(errno.EIO, str(error), str(self._path)) from error

@@ -49,6 +49,7 @@ class DataDirectory:
         if self.packs.stat().st_uid != os.geteuid():
             # The store could not write to the files that another user leaves here.
             raise PerflogError(f"{self.packs} belongs to another user; run this as its owner")
+        self._check_writable()
         with ExitStack() as stack:
             self._claim(_open_directory(path, stack), alone)
             self._descriptor = _open_directory(self.packs, stack)
@@ -119,6 +120,15 @@ class DataDirectory:
             if is_taken or SCRATCH.fullmatch(path.name):
                 return path
         return None
+
+    def _check_writable(self) -> None:
+        """Even a check or a query writes: it first finishes what a crash or a copy cut short."""
+        for part in (self.path, self.packs, *(self.path / name for name in _DERIVED)):
+            if part.exists() and not os.access(part, os.W_OK):
+                raise UsageError(
+                    f"{part} is read-only, and a store must be able to write there; "
+                    "to check or query a snapshot, make a writable copy of it"
+                )
 
     def _claim(self, descriptor: int, alone: bool) -> None:
         if not lock_by(descriptor, 0, shared=not alone):
