@@ -60,7 +60,7 @@ def command(serve: bool, local_ui: int) -> None:
                 tour.query("job", UNNOTICED_JOB)
                 click.echo(f"\nTo query it:\n  perfstore hosts {shlex.join(tour.access)}")
                 click.echo(f"\nJobs to look for: {UNNOTICED_JOB}, and the stalled {STALLED_JOB}.")
-                click.echo(f"\nThe dashboard is at {tour.dashboard}/ until you press Ctrl-C.")
+                click.echo(f"\nThe dashboard is at {tour.dashboard} until you press Ctrl-C.")
                 while True:
                     time.sleep(_SECONDS_BETWEEN_UPLOADS)
                     tour.advance_fleet()

@@ -68,7 +68,7 @@ def _days(text: str) -> float:
 @_file_option("--readers", help="Who may read everything: a slash-form DN a line.", required=True)
 @_file_option("--bans", help="Who is refused: a DN or a host name a line.")
 @_file_option("--robots", help='Robot certificates that may upload: "DN" HOSTNAME on each line.')
-@click.option("--require-crl", is_flag=True, help="Refuse the callers of a CA with no current CRL.")
+@click.option("--require-crl", is_flag=True, help="Refuse even uploads if a CA has no current CRL.")
 @opensearch_option
 @_file_option(
     "--live-metrics", help="A refresh interval for each live metric, in TOML. Default: 2 s."
@@ -110,7 +110,7 @@ def _days(text: str) -> float:
     "--local-ui",
     type=click.IntRange(0, 65535),
     metavar="PORT",
-    help="Also serve read-only plain HTTP on 127.0.0.1. Every local user can then read everything.",
+    help="Also serve read-only plain HTTP on 127.0.0.1. The log has its URL and token.",
 )
 def command(listen: tuple[str, int], rate_limit: int, daily_quota: int, **options: Any) -> None:
     """Take uploads and answer queries, over mutual TLS.

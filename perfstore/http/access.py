@@ -47,6 +47,11 @@ def subject(request: web.Request) -> str:
     return (peer or _LOCAL_USER).subject
 
 
+def is_local(request: web.Request) -> bool:
+    """Whether the request came through the plain port on loopback."""
+    return _PEER in request and request[_PEER] is None
+
+
 def caller(request: web.Request) -> Caller:
     """The trusted caller, or a 403."""
     if _PEER not in request:
@@ -62,6 +67,9 @@ def caller(request: web.Request) -> Caller:
 
 def require_reader(request: web.Request) -> Caller:
     found = caller(request)
+    if found.barred:
+        remedy = "ask the store's operator to run fetch-crl"
+        raise Refusal(403, f"{found.barred}, so its certificates may not read; {remedy}")
     if not found.is_reader:
         remedy = f"ask the store's operator to add this line to the readers file: {found.subject}"
         raise Refusal(403, f"not a reader; {remedy}")
@@ -71,7 +79,7 @@ def require_reader(request: web.Request) -> Caller:
 def view(request: web.Request) -> View:
     """The store as the caller may see it: all for a reader, and its own names for a host."""
     found = caller(request)
-    if found.name is None:
+    if found.name is None or found.barred:
         require_reader(request)
     return View(request.app[STORE], None if found.is_reader else found.names, request.app[FINDINGS])
 

@@ -12,6 +12,7 @@ from perfstore.http.keys import COUNTERS, SETTINGS, STORE, TRUST
 from perfstore.http.lanes import add_lanes
 from perfstore.http.settings import LocalSettings, ServeSettings
 from perfstore.server.gate import add_gate
+from perfstore.server.token import require_token
 from perfstore.store import Store
 from perfstore.trust.reload import Trust
 
@@ -25,6 +26,7 @@ def create_app(
         app[TRUST] = trust
     app[COUNTERS] = Counter(uploads=0, upload_bytes=0, records=0, rejected_lines=0, refusals=0)
     add_gate(app)
+    require_token(app)
     add_lanes(app)
     upload.add_routes(app)
     whoami.add_routes(app)

@@ -26,6 +26,7 @@ from perfstore.server.listener import Listener
 from perfstore.server.memory import budget, collect_seldom, keep_trimming
 from perfstore.server.sockets import listening, written
 from perfstore.server.tls import CHUNK, TlsConnection
+from perfstore.server.token import with_token
 from perfstore.store import Store
 from perfstore.trust.reload import Trust
 
@@ -38,6 +39,7 @@ _MAX_STOP_SECONDS = 9
 @dataclass(frozen=True)
 class Endpoints:
     url: str
+    #: The dashboard's address on loopback, with its token.
     local_url: str | None
 
 
@@ -137,7 +139,8 @@ async def serving(settings: ServeSettings) -> AsyncIterator[Endpoints]:
         url = f"https://{written(settings.host, sockets[0].getsockname()[1])}"
         local_url = None
         if settings.local_ui is not None:
-            local_url = await stack.enter_async_context(on_loopback(handler, settings.local_ui))
+            plain = await stack.enter_async_context(on_loopback(handler, settings.local_ui))
+            local_url = with_token(app, plain)
             log.info("local UI on %s", local_url)
         log.info("listening on %s", url)
         yield Endpoints(url, local_url)

@@ -106,8 +106,7 @@ def verified_peer(connection: SSL.Connection) -> Peer:
 def handshake_refusal(connection: SSL.Connection, error: SSL.Error) -> str:
     """Why a handshake failed, with the certificate at fault if one was shown."""
     noted: str | None = connection.get_app_data()
-    cause = noted or reason(error)
-    return "no certificate" if "did not return a certificate" in cause else cause
+    return noted or reason(error)
 
 
 def reason(error: Exception) -> str:

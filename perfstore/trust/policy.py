@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from perflog.internal.net.certificates import CADirectory, Certificate
+from perflog.internal.net.certificates import CADirectory, Certificate, Revocation
 from perfstore.trust.kinds import Kind, is_for_tls, kind_of
 from perfstore.trust.lists import ban_key, dn_key
 from perfstore.trust.namespaces import Namespaces
@@ -44,6 +44,8 @@ class Caller:
     is_reader: bool
     #: A phrase for each CA of the chain whose CRL is missing or expired.
     warnings: tuple[str, ...] = ()
+    #: Why the caller may read nothing, not even its own records. It may still upload.
+    barred: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +61,7 @@ class Policy:
 
     def judge(self, peer: Peer, now: datetime) -> Caller:
         """Say who `peer` is, or raise Untrusted."""
-        warnings = self._check_chain(peer, now)
+        revocation = self._check_chain(peer, now)
         certificate = peer.chain[0]
         key, kind = dn_key(certificate.attributes), kind_of(certificate)
         names = certificate.host_names if kind == "host" else ()
@@ -70,17 +72,20 @@ class Policy:
                 raise Untrusted(f"{member.subject} is on the store's ban list")
         for name in self.bans.intersection(names):
             raise Untrusted(f"{name} is on the store's ban list")
+        # As in ARC, a missing CRL passes, and one that is expired or badly signed does not.
+        barred = next(iter(revocation.faults), None)
         return Caller(
             subject=certificate.subject,
             issuer=certificate.issuer,
             kind=kind,
             name=names[0] if names else None,
             names=names,
-            is_reader=key in self.readers,
-            warnings=warnings,
+            is_reader=key in self.readers and not barred,
+            warnings=revocation.doubts,
+            barred=barred,
         )
 
-    def _check_chain(self, peer: Peer, now: datetime) -> tuple[str, ...]:
+    def _check_chain(self, peer: Peer, now: datetime) -> Revocation:
         chain = peer.chain
         if len(chain) < 2:
             raise Untrusted(f"{peer.subject} is a CA's own certificate")
@@ -99,4 +104,4 @@ class Policy:
             raise Untrusted(f"{revocation.doubts[0]}, and this store requires a current one")
         if objection := self.namespaces.objection(chain):
             raise Untrusted(objection)
-        return revocation.doubts
+        return revocation

@@ -95,7 +95,8 @@ class Trust:
         for warning in caller.warnings:
             if now >= self._warned.get(warning, now):
                 self._warned[warning] = now + _WARNING_SECONDS
-                log.warning("%s; accepting %s all the same. Run fetch-crl", warning, caller.subject)
+                outcome = "taking only uploads from" if caller.barred else "accepting"
+                log.warning("%s; %s %s. Run fetch-crl", warning, outcome, caller.subject)
         return caller
 
     def _refresh(self) -> None:

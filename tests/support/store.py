@@ -45,6 +45,11 @@ class StoreProcess:
     def local_ui(self):
         return re.search(r"local UI on (http://[\d.:]+)", self.log)[1]
 
+    @property
+    def local_login(self):
+        """The local UI's URL with its token."""
+        return re.search(r"local UI on (\S+)", self.log)[1]
+
     def start(self, **popen_options):
         command = argv(
             *("perfstore", "serve", "--data", self.data, "--listen", f"127.0.0.1:{self.port}"),

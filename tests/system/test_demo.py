@@ -67,7 +67,12 @@ def test_with_serve_it_shows_all_that_the_dashboard_can_until_it_is_stopped(tmp_
         session.trust_env = False
         demo = subprocess.Popen(argv("perfstore", "demo", "--serve"), stdout=output)
         try:
-            url = wait_for(lambda: re.search(r"(http://\S+)/ ", said.read_text()), seconds=200)[1]
+            printed = wait_for(
+                lambda: re.search(r"(http://\S+)/\S+ ", said.read_text()), seconds=200
+            )
+            url = printed[1]
+            assert session.get(url).status_code == 403
+            session.get(printed[0].strip())
             check_dashboard(lambda path: session.get(url + path))
         finally:
             demo.terminate()

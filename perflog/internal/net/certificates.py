@@ -166,6 +166,8 @@ class Revocation:
     revoked: Certificate | None
     #: A phrase for each CA of the chain whose CRL is missing or expired.
     doubts: tuple[str, ...] = ()
+    #: Those of the doubts that are about a CRL which is there, but expired or badly signed.
+    faults: tuple[str, ...] = ()
 
 
 @dataclass
@@ -209,23 +211,24 @@ class CADirectory:
 
     def revocation(self, chain: Sequence[Certificate], now: datetime) -> Revocation:
         """Look up each member of `chain`, leaf first. An expired CRL's revocations still count."""
-        doubts = []
+        missing, faults = [], []
         for certificate, ca in zip(chain, chain[1:]):
             crls = [crl for crl in self._crls_of(ca.subject) if crl.is_from(ca)]
             if any(crl.lists(certificate.serial) for crl in crls):
                 return Revocation(certificate)
-            if not crls:
-                fault = "a CRL with a bad signature" if self._crls_of(ca.subject) else "no CRL"
-                doubts.append(f"CA {ca.subject} has {fault}")
+            if not self._crls_of(ca.subject):
+                missing.append(f"CA {ca.subject} has no CRL")
+            elif not crls:
+                faults.append(f"CA {ca.subject} has a CRL with a bad signature")
             elif all(crl.next_update and crl.next_update < now for crl in crls):
-                doubts.append(f"CA {ca.subject} has an expired CRL")
+                faults.append(f"CA {ca.subject} has an expired CRL")
         top = chain[-1]
         if top.issuer != top.subject and top not in self:
             # Without the CA there is no key to check its CRL with. A revocation counts even so.
             if any(crl.lists(top.serial) for crl in self._crls_of(top.issuer)):
                 return Revocation(top)
-            doubts.append(f"CA {top.issuer} is not in {self.path}")
-        return Revocation(None, tuple(doubts))
+            missing.append(f"CA {top.issuer} is not in {self.path}")
+        return Revocation(None, (*faults, *missing), tuple(faults))
 
     def _crls_of(self, issuer: str) -> list[RevocationList]:
         return self._crls.get(_name_key(issuer), [])

@@ -41,6 +41,8 @@ def new_tab(browser):
     def new_tab(store, **options):
         home, options = store.local_ui, {"viewport": {"width": 1400, "height": 900}, **options}
         tab = contexts.enter_context(browser.new_context(base_url=home, **options)).new_page()
+        if login := getattr(store, "local_login", None):
+            tab.context.request.get(login.replace("/?", "/v1/whoami?"))
         tab.set_default_timeout(60_000)
         tab.on("dialog", troubles.append)
         tab.on("pageerror", troubles.append)

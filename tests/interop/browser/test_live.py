@@ -110,6 +110,8 @@ def test_a_frozen_or_restarted_store_shows_within_seconds_and_no_record_is_lost(
     store.kill()
     expect(tab.locator("#state")).to_have_text("no connection", **SOON)
     store.start()
+    expect(tab.locator("#state")).to_have_text("refused", **SOON)
+    tab.context.request.get(store.local_login)  # Each start has a new token.
     publish(store, "ce.example", (0, "arex", "second", {}, 2, "s"))
     expect(tab.locator("#events .metric")).to_have_text(["second", "first"])
 

@@ -27,7 +27,17 @@ def store(tmp_path, authority):
 
 def local(store, method, path, **options):
     with store.session(None) as session:
-        return session.request(method, store.endpoints.local_url + path, timeout=120, **options)
+        url = store.endpoints.local_url.replace("/?", f"{path}?")
+        return session.request(method, url, timeout=120, **options)
+
+
+def test_the_local_ui_shows_nothing_without_its_token(store):
+    home = store.endpoints.local_url.partition("/?")[0]
+    with store.session(None) as session:
+        for path in ("/", "/v1/records", "/v1/hosts?token=", "/metrics/store?token=é", "/v1/watch"):
+            assert session.get(home + path, timeout=120).status_code == 403
+        session.get(store.endpoints.local_url, timeout=120)
+        assert session.get(f"{home}/v1/records", timeout=120).status_code == 200
 
 
 def test_the_local_ui_reads_everything_and_writes_nothing(store, authority):

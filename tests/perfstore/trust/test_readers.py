@@ -1,9 +1,12 @@
 """Reading is closed."""
 
+import shutil
+
 import pytest
 from cryptography import x509
 from cryptography.x509.oid import NameOID
 
+from perfstore.demo.authority import Authority
 from tests.support.serving import answer, connect, line, send_head
 
 
@@ -78,3 +81,21 @@ def test_a_reader_loses_its_right_on_an_open_connection(store, withdraw):
         withdraw(store)
         send_head(connection, "GET", "/v1/hosts")
         assert answer(connection)[0] == 403
+
+
+@pytest.mark.parametrize("fault", ["an expired CRL", "a CRL with a bad signature"])
+def test_no_one_reads_on_an_unsound_crl_and_hosts_still_upload(store, authority, tmp_path, fault):
+    if fault == "an expired CRL":
+        authority.publish_crl(valid_days=(-9, -1))
+    else:
+        (namesake := Authority(tmp_path / "namesake")).publish_crl()
+        shutil.copy(namesake.ca_dir / f"{namesake.hash}.r0", authority.ca_dir)
+    host = authority.host("ce1.example.org")
+    assert store.put(host, "f", line()).status_code == 201
+    for caller in (store.reader, host):
+        for path in ("/", "/v1/records", "/v1/findings", "/v1/watch", "/metrics", "/metrics/store"):
+            response = store.request("GET", path, caller)
+            assert (response.status_code, fault in response.text) == (403, True), path
+    assert not whoami(store, store.reader)["reader"]
+    authority.publish_crl()
+    assert len(store.query("records")) == 1

@@ -13,6 +13,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from perfstore.demo.authority import CLIENT_AUTH, SERVER_AUTH, Authority, _make, subject_name
 from tests.support.commands import wait_for
 from tests.support.serving import StoreThread, client_context, connect, line, put_on
+from tests.support.uploads import packs
 
 CE = "ce1.example.org"
 CA = "/DC=org/DC=example/CN=Throwaway CA"
@@ -47,10 +48,10 @@ def accepted(store, credential):
 
 def forbidden(store, credential):
     """The reason of the 403."""
-    before = store.query("hosts")
+    before = [pack.read_bytes() for pack in packs(store.data)]
     response = store.put(credential, "data.perflog", line(value=403))
     assert response.status_code == 403, response.text
-    assert store.query("hosts") == before
+    assert [pack.read_bytes() for pack in packs(store.data)] == before
     return response.json()["error"]
 
 
@@ -108,7 +109,7 @@ PROXY_INFO = x509.UnrecognizedExtension(
     x509.ObjectIdentifier("1.3.6.1.5.5.7.1.14"), bytes.fromhex("300c300a06082b06010505071501")
 )
 STRANGERS = {
-    "no certificate": lambda ca: None,
+    "did not return a certificate": lambda ca: None,
     "is self-signed": lambda ca: _make(ca.directory, subject_name(CE), None, []),
     "is from an unknown CA": lambda ca: Authority(ca.directory / "x", "Other CA").host(CE),
     "(issuer /DC=org/DC=example/CN=Throwaway CA) is from an unknown CA": (
