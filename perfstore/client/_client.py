@@ -6,21 +6,21 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager, nullcontext
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, Union
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, Union
 
 from perflog.internal.errors import PerflogError, UsageError
 from perflog.internal.net.https import open_session
 from perflog.internal.query.summary import DEFAULT_BY
 from perflog.internal.records.record import Record, format_time
 from perflog.internal.times import parse_when
-from perfstore.client._connection import Connection, checked_url
+from perfstore.client._connection import Connection, Reply, checked_url
 from perfstore.client._judged import JUDGED_HEADER, Judged
 from perfstore.client._output_file import output_file
-from perfstore.client._warnings import UnjudgedWarning
+from perfstore.client._warnings import UnjudgedWarning, pass_on
 from perfstore.client._watch import WATCH_TIMEOUT, Item, watch_items
 
 if TYPE_CHECKING:
@@ -73,13 +73,13 @@ class Client:
 
     def whoami(self) -> dict[str, Any]:
         """The name and the rights that the store gives to our certificate."""
-        return next(self._http.rows("/v1/whoami", {}))
+        return next(self._rows("/v1/whoami", {}))
 
     def records(
         self, where: str | None = None, *, since: When = None, until: When = None
     ) -> Iterator[Record]:
         """Every matching record in order of time, as it arrives. An answer cut short raises."""
-        rows = self._http.rows("/v1/records", _selection(where, since, until))
+        rows = self._rows("/v1/records", _selection(where, since, until))
         return map(Record.from_dict, rows)
 
     def summary(
@@ -90,26 +90,19 @@ class Client:
         until: When = None,
         by: str | Sequence[str] = DEFAULT_BY,
         step: timedelta | str | None = None,
+        approximate: bool = False,
     ) -> list[dict[str, Any]]:
-        """A row for each group: the `by` names, `time` with a step, `unit` and the statistics."""
-        return self._summary(where, since, until, by, step, approximate=False)
+        """A row for each group: the `by` names, `time` with a step, `unit` and the statistics.
 
-    def _summary(
-        self,
-        where: str | None,
-        since: When,
-        until: When,
-        by: str | Sequence[str],
-        step: timedelta | str | None,
-        approximate: bool,
-    ) -> list[dict[str, Any]]:
+        `approximate` reads the roll-ups: far quicker, with percentiles within 2 %.
+        """
         params = {
             **_selection(where, since, until),
             "by": by if isinstance(by, str) else ",".join(by),
             "step": f"{step.total_seconds():f}s" if isinstance(step, timedelta) else step,
             "percentiles": "approximate" if approximate else None,
         }
-        return list(self._http.rows("/v1/summary", params))
+        return list(self._rows("/v1/summary", params))
 
     def findings(
         self,
@@ -140,49 +133,48 @@ class Client:
 
     def job(self, id: str, *, host: str | None = None) -> list[dict[str, Any]]:
         """Each job that has this ARC id, URL or batch id, with its stages. The latest is first."""
-        params = {"id": id, "host": host}
-        with self._http.get("/v1/job", params, meanings=_too_old("/v1/job")) as response:
-            return list(self._http.rows_of(response))
+        return list(self._rows("/v1/job", {"id": id, "host": host}))
 
     def hosts(self) -> list[dict[str, Any]]:
         """A row for each host that has published."""
-        return list(self._http.rows("/v1/hosts", {}))
+        return list(self._rows("/v1/hosts", {}))
 
     def rejected(
         self, host: str | None = None, *, since: When = None, until: When = None
     ) -> Iterator[dict[str, Any]]:
         """The lines that gave no record, by uploader and by when they were received."""
-        return self._http.rows("/v1/rejected", {"host": host, **_selection(None, since, until)})
+        return self._rows("/v1/rejected", {"host": host, **_selection(None, since, until)})
 
     def export(
         self,
-        path: StrPath,
+        path: StrPath | BinaryIO,
         where: str | None = None,
         *,
         since: When = None,
         until: When = None,
         format: str = "parquet",
+        progress: Callable[[int], object] | None = None,
     ) -> None:
-        """Write the matching records as `parquet`, `csv` or `json`, in full or not at all."""
-        with output_file(Path(path)) as file:
-            file.writelines(self._exported(where, since, until, format))
+        """Write the matching records as `parquet`, `csv` or `json`, in full or not at all.
 
-    def _exported(
-        self, where: str | None, since: When, until: When, format: str
-    ) -> Generator[bytes, None, None]:
+        `path` may also be an open binary file. `progress` is told the size of each write.
+        """
         params = {**_selection(where, since, until), "format": format}
-        with self._http.get("/v1/export", params) as response:
-            yield from self._http.chunks(response)
+        opened = (
+            output_file(Path(path)) if isinstance(path, (str, os.PathLike)) else nullcontext(path)
+        )
+        with opened as file, self._ask("/v1/export", params) as reply:
+            for chunk in reply.chunks:
+                file.write(chunk)
+                if progress:
+                    progress(len(chunk))
 
     def fetch(self, metric: str, *, wait: float | None = None) -> dict[str, Any]:
         """The current value on every node: `metric`, `unit`, `sum`, `partial` and `nodes`.
 
         Raises `TryLaterError` if no node answers within `wait` seconds, by default 5.
         """
-        remedy = f"no node has sent {metric} yet; is `perforator agent` running on the nodes?"
-        params = {"metric": metric, "wait": wait}
-        with self._http.get("/v1/fetch", params, meanings={503: remedy}) as response:
-            return self._http.row(b"".join(self._http.chunks(response)))
+        return next(self._rows("/v1/fetch", {"metric": metric, "wait": wait}))
 
     def watch(
         self,
@@ -221,21 +213,36 @@ class Client:
         if timeout is not None and not 0 <= timeout <= threading.TIMEOUT_MAX:
             raise UsageError("timeout must be a number of seconds, or None")
         params = {**_selection(where, since, None), "metric": metrics or None, "interval": interval}
-        connect = partial(self._http.get, "/v1/watch", params, timeout=WATCH_TIMEOUT)
+        connect = partial(self._http.request, "GET", "/v1/watch", params, timeout=WATCH_TIMEOUT)
         return watch_items(connect, timeout)
 
     def _judged(self, path: str, params: Mapping[str, Any]) -> Judged:
-        with self._http.get(path, params, meanings=_too_old(path)) as response:
-            if path == "/v1/findings" and JUDGED_HEADER not in response.headers:
+        with self._ask(path, params) as reply:
+            if path == "/v1/findings" and JUDGED_HEADER not in reply.headers:
                 raise PerflogError(f"{self.url} did not say what it judged; is it a perfstore?")
-            rows = Judged.from_headers(self._http.rows_of(response), response.headers)
+            rows = Judged.from_headers(reply.rows(), reply.headers)
         for doubt in rows.doubts():
             warnings.warn(doubt, UnjudgedWarning, stacklevel=3)
         return rows
 
+    def _rows(
+        self, path: str, params: Mapping[str, Any], method: str = "GET"
+    ) -> Iterator[dict[str, Any]]:
+        with self._ask(path, params, method) as reply:
+            yield from reply.rows()
 
-def _too_old(path: str) -> dict[int, str]:
-    return {404: f"its release has no {path}, so its operator must upgrade it"}
+    @contextmanager
+    def _ask(self, path: str, params: Mapping[str, Any], method: str = "GET") -> Iterator[Reply]:
+        texts = {name: str(value) for name, value in params.items() if value is not None}
+        with self._request(method, path, texts) as reply:
+            pass_on(reply.headers)
+            yield reply
+
+    @contextmanager
+    def _request(self, method: str, path: str, params: Mapping[str, str]) -> Iterator[Reply]:
+        """The one step that differs for a store in this process."""
+        with self._http.request(method, path, params) as response:
+            yield Reply(response.headers, self._http.chunks(response))
 
 
 def _selection(where: str | None, since: When, until: When) -> dict[str, str | None]:

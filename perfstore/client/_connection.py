@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import requests
@@ -14,11 +14,27 @@ import urllib3
 
 from perflog.internal.errors import PerflogError, TryLaterError, UsageError
 from perflog.internal.net.https import refusal
-from perfstore.client._warnings import pass_on
 
 _CHUNK = 2**16
 #: How long the store may stay silent. It sorts an answer before it sends the first line.
 _TIMEOUT = 900.0
+#: What a status means on a route, where the store's own error does not say.
+_MEANINGS = {
+    ("/v1/fetch", 503): "no node has sent {metric} yet; is `perforator agent` running on the nodes?"
+}
+
+
+class Reply(NamedTuple):
+    headers: Mapping[str, str]
+    chunks: Iterator[bytes]
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        rest = b""
+        for chunk in self.chunks:
+            *lines, rest = (rest + chunk).split(b"\n")
+            yield from map(_row, lines)
+        if rest:
+            yield _row(rest)
 
 
 class Connection:
@@ -29,24 +45,23 @@ class Connection:
         self._session.close()
 
     @contextmanager
-    def get(
+    def request(
         self,
+        method: str,
         path: str,
         params: Mapping[str, Any],
         headers: Mapping[str, str] | None = None,
         timeout: float = _TIMEOUT,
-        meanings: Mapping[int, str] | None = None,
     ) -> Iterator[requests.Response]:
-        """Yield a 200 with its body unread. `meanings` explains this route's other statuses."""
-        with self._session.get(
-            self.url + path, params=params, headers=headers, timeout=timeout, stream=True
+        """Yield a 200 with its body unread."""
+        with self._session.request(
+            method, self.url + path, params=params, headers=headers, timeout=timeout, stream=True
         ) as response:
             if response.status_code != 200:
                 error = refusal(response)
-                if meaning := (meanings or {}).get(response.status_code):
-                    raise type(error)(f"{error}: {meaning}")
+                if meaning := _MEANINGS.get((path, response.status_code)):
+                    raise type(error)(f"{error}: {meaning.format_map(params)}")
                 raise UsageError(str(error)) if response.status_code == 400 else error
-            pass_on(response.headers)
             yield response
 
     def chunks(self, response: requests.Response) -> Iterator[bytes]:
@@ -57,23 +72,12 @@ class Connection:
                 f"the answer from {self.url} broke off, so it is incomplete; try again"
             ) from error
 
-    def rows(self, path: str, params: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-        with self.get(path, params) as response:
-            yield from self.rows_of(response)
 
-    def rows_of(self, response: requests.Response) -> Iterator[dict[str, Any]]:
-        rest = b""
-        for chunk in self.chunks(response):
-            *lines, rest = (rest + chunk).split(b"\n")
-            yield from map(self.row, lines)
-        if rest:
-            yield self.row(rest)
-
-    def row(self, line: bytes) -> dict[str, Any]:
-        try:
-            return dict(json.loads(line))
-        except (ValueError, TypeError) as error:
-            raise PerflogError(f"{self.url} did not answer in JSON; is it a perfstore?") from error
+def _row(line: bytes) -> dict[str, Any]:
+    try:
+        return dict(json.loads(line))
+    except (ValueError, TypeError) as error:
+        raise PerflogError("the answer is not JSON; is that a perfstore?") from error
 
 
 def checked_url(url: str | None) -> str:

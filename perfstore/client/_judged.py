@@ -29,7 +29,7 @@ class Judged(list[dict[str, Any]]):
 
     @classmethod
     def from_headers(cls, rows: Iterable[dict[str, Any]], headers: Mapping[str, str]) -> Judged:
-        if JUDGED_HEADER not in headers:  # A comparison of hosts, or an older store's `explain`.
+        if JUDGED_HEADER not in headers:  # A comparison of hosts judges none of them.
             return cls(rows, judged=1)
         fields = json.loads(headers[JUDGED_HEADER])
         return cls(rows, fields["judged"], fields["unjudged"], fields["reasons"])

@@ -83,8 +83,7 @@ class _Listener:
         with suppress(queue.Empty):  # The thread may be blocked on a full queue.
             while True:
                 self.arrivals.get_nowait()
-        # Before urllib3 2.3 there is no such method, and the next heartbeat ends the read.
-        with suppress(AttributeError, OSError, RuntimeError, ValueError):
+        with suppress(OSError, RuntimeError, ValueError):
             if self._response is not None:
                 self._response.raw.shutdown()
 

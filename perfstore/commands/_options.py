@@ -6,25 +6,23 @@ import functools
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from perflog.internal.cli.options import since_option, timezone_option, until_option, where_option
-from perflog.internal.cli.program import config_option
+from perflog.internal.cli.program import config_option, configuration
 from perflog.internal.errors import PerflogError, UsageError
-from perflog.internal.query.filter import parse_filter
 from perfstore.commands._extras import require_store
+from perfstore.commands._local import filled_copy, history, why_empty_copy
 from perfstore.commands._progress import progress
 from perfstore.commands._signals import cleaning_up_on_signals
 from perfstore.commands._warnings import telling_warnings
 
 if TYPE_CHECKING:
     from perfstore.client import Client
-    from perfstore.index import Selection
     from perfstore.store import Store
 
 _Command = Callable[..., None]
@@ -84,6 +82,9 @@ class Source:
     opensearch: str | None = None
     local: bool = False
     config_path: Path | None = None
+    #: What `reader` learns of this host's own files: how far back they go, or why they are empty.
+    notes: list[str] = field(default_factory=list)
+    why_empty: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.url and self.data:
@@ -95,36 +96,48 @@ class Source:
         if self.opensearch and not self.data:
             raise UsageError("--opensearch goes with --data")
 
-    def client(self) -> Client:
-        from perfstore.client import Client
-
-        return Client(
-            self.url, cert=self.cert, key=self.key, ca_dir=self.ca_dir, password=_ask_passphrase
-        )
+    @property
+    def is_remote(self) -> bool:
+        return not (self.data or self.local)
 
     @contextmanager
-    def store(self, host: str | None = None, since: datetime | None = None) -> Iterator[Store]:
-        """The stopped store. It ends by warning of what `host` or any lacks from `since` on."""
-        assert self.data is not None
+    def reader(self) -> Iterator[Client]:
+        """A client of the store, wherever that is."""
+        from perfstore.client import Client
+
+        if self.is_remote:
+            credentials = {"cert": self.cert, "key": self.key, "ca_dir": self.ca_dir}
+            with Client(self.url, **credentials, password=_ask_passphrase) as client:
+                yield client
+            return
         require_store(opensearch=bool(self.opensearch))
-        from perfstore.client._warnings import pass_on
+        from perfstore.questions.direct import DirectClient
         from perfstore.questions.view import View
+
+        with self._store() as store, DirectClient(View(store)) as client:
+            yield client
+
+    @contextmanager
+    def _store(self) -> Iterator[Store]:
         from perfstore.store import Store
 
-        with Store(self.data, self.opensearch, create=False) as store:
-            with progress("indexing") as advance:
-                store.catch_up(advance)
-            yield store
-            pass_on(View(store).warning_headers(host, since))
+        if self.data:
+            with Store(self.data, self.opensearch, create=False) as store:
+                with progress("indexing") as advance:
+                    store.catch_up(advance)
+                yield store
+        else:
+            config = configuration(self.config_path)
+            with filled_copy(config) as copy:
+                if copy.is_empty():
+                    self.why_empty[copy.host] = why_empty_copy(config, copy)
+                else:
+                    self.notes.append(history(config, copy))
+                yield copy.store
 
 
 def source_options(command: _Command) -> _Command:
-    """Give a command `source: Source`, from `--url` with its credentials or from `--data`."""
-    return _with_source(command, {**_CLIENT_OPTIONS, **_DATA_OPTIONS})
-
-
-def any_source_options(command: _Command) -> _Command:
-    """As `source_options`, for a command that can also answer from this host's own files."""
+    """Give a command `source: Source`, from `--url` and its credentials, `--data` or `--local`."""
     return _with_source(command, {**_CLIENT_OPTIONS, **_DATA_OPTIONS, **_LOCAL_OPTIONS})
 
 
@@ -136,17 +149,6 @@ def client_options(command: _Command) -> _Command:
 def selection_options(command: _Command) -> _Command:
     """Give a command `where`, `since`, `until` and `timezone`."""
     return where_option(since_option(until_option(timezone_option(command))))
-
-
-def selection(where: str | None, since: datetime | None, until: datetime | None) -> Selection:
-    from perfstore.index import Selection
-
-    return Selection(parse_filter(where) if where else None, since, until)
-
-
-def start_of_findings(since: datetime | None, until: datetime | None) -> datetime:
-    """When the period starts, for a command whose default is the last day."""
-    return since or (until or datetime.now(timezone.utc)) - timedelta(days=1)
 
 
 def _with_source(command: _Command, options: Mapping[str, Callable[..., Any]]) -> _Command:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from datetime import datetime, tzinfo
-from typing import TYPE_CHECKING
+from datetime import datetime
 
 import click
 
@@ -14,20 +12,10 @@ from perflog.internal.cli.program import printable, warn
 from perflog.internal.query.summary import Row
 from perflog.internal.records.units import readable
 from perflog.internal.times import find_zone
-from perfstore.commands._options import (
-    Source,
-    selection,
-    selection_options,
-    source_options,
-    start_of_findings,
-)
-from perfstore.findings import Finding, Lead
-from perfstore.findings.sentences import describe_lead, when
-
-if TYPE_CHECKING:
-    from perfstore.client._judged import Judged
-    from perfstore.index import Selection
-    from perfstore.store import Store
+from perfstore.commands._options import Source, selection_options, source_options
+from perfstore.findings import Finding
+from perfstore.findings.paragraphs import paragraphs
+from perfstore.findings.sentences import capitalised
 
 
 @click.command("explain")
@@ -56,71 +44,19 @@ def command(
       perfstore explain --host ce1.example.org --since 6h
       perfstore explain --metric SCAN-JOBS --since 7d
     """
-    host = host and host.removesuffix(".")
-    if source.data:
-        with source.store(host, start_of_findings(since, until)) as store:
-            rows = _explained(store, selection(where, since, until), host, metric)
-            known = store.hosts() if host and not rows else None
-    else:
-        with source.client() as client:
-            rows = client.explain(host, metric=metric, where=where, since=since, until=until)
-            known = client.hosts() if host and not rows else None
-    doubts = rows.doubts()
-    if host and known is not None and host.lower() not in (each["host"] for each in known):
-        doubts = [f"could not tell for {host}"]
-        warn(f"no host has uploaded under the name {host}; 'perfstore hosts' lists those that have")
+    with source.reader() as reader:
+        rows = reader.explain(host, metric=metric, where=where, since=since, until=until)
     if format != "table":
         print_lines(row_lines(rows, format))
-        for doubt in doubts:
+        for doubt in rows.doubts():
             warn(doubt)
     elif host:
-        lines = _report(host, rows, doubts, find_zone(timezone))
-        print_lines(printable(line) + "\n" for line in lines)
+        lines = [*paragraphs(map(Finding.from_row, rows), find_zone(timezone))]
+        lines += [f"{capitalised(doubt)}." for doubt in rows.doubts()]
+        well = f"Nothing on {host} was slower than is usual for it, as far as its records show."
+        print_lines(printable(line) + "\n" for line in lines or [well])
     elif not print_lines(row_lines(map(_compared, rows), format)):
         click.echo("No records of that metric lie in the period.")
-
-
-def _explained(store: Store, selected: Selection, host: str | None, metric: str | None) -> Judged:
-    from perfstore.client._judged import Judged
-    from perfstore.findings.explanation import explain, untold
-    from perfstore.findings.service import Findings
-
-    findings = Findings(store)
-    reasons = untold(findings, selected, host, metric)
-    rows = explain(findings, selected, host, metric)
-    return Judged(rows, 1 - len(reasons), len(reasons), reasons)
-
-
-def _report(host: str, findings: list[Row], doubts: list[str], zone: tzinfo) -> Iterator[str]:
-    for finding in findings:
-        before, after, statistic = finding["before"], finding["after"], finding["statistic"]
-        name = " ".join([finding["metric"], *finding.get("params", {}).values()])
-        yield (
-            f"{finding['system']} {name}: {finding['ratio']:.1f} times slower, "
-            f"{statistic} {readable(before[statistic], 's')} -> {readable(after[statistic], 's')} "
-            f"({before['count']:,} and {after['count']:,} records)"
-        )
-        if "onset" in finding:  # An older store gives none.
-            yield f"    {when(Finding.from_row(finding), zone)}"
-        yield from (f"    {_lead(lead)}" for lead in finding["moved_with"])
-        if not finding["moved_with"]:
-            yield "    no host sample moved with it"
-    if findings:
-        yield from ("", "This shows correlation, not cause.")
-    elif not doubts:
-        yield f"Nothing on {host} was slower than is usual for it, as far as its records show."
-    yield from (f"{doubt[0].upper()}{doubt[1:]}." for doubt in doubts)
-
-
-def _lead(lead: Row) -> str:
-    if lead["metric"] == "arcversion":
-        return describe_lead(Lead(**lead))
-    levels = " -> ".join(readable(lead[side], lead["unit"]) for side in ("before", "after"))
-    return (
-        f"{' '.join([lead['metric'], *lead['params'].values()]):<28} {levels:<24} "
-        f"correlation {lead['correlation']:+.2f} over {lead['steps']} steps"
-        + (", in step" if lead["in_step"] else "")
-    )
 
 
 def _compared(row: Row) -> Row:

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import BinaryIO
 
 import click
 
 from perflog.internal.cli.program import say
 from perflog.internal.errors import UsageError
-from perflog.internal.records.record import Record
 from perflog.internal.records.units import readable
-from perfstore.commands._options import Source, selection, selection_options, source_options
+from perfstore.commands._options import Source, selection_options, source_options
 from perfstore.commands._progress import progress
 from perfstore.commands._warnings import tell_of_no_match
 
@@ -55,40 +51,21 @@ def command(
         raise UsageError("Parquet is not for a terminal; give a FILE, or --format csv or json")
     if file.endswith("/") or not file:
         raise UsageError(f"{file!r} is not a file's name")
-    size = 0
-    with ExitStack() as stack:
-        chunks: Generator[bytes, None, None]
-        records: Iterator[Record]
-        if source.data:
-            store = stack.enter_context(source.store(since=since))
-            from perfstore.api.answers import record_chunks
-            from perfstore.questions.view import View
-
-            view, selected = View(store), selection(where, since, until)
-            chunks = record_chunks(view, selected, format)
-            records = stack.enter_context(closing(view.records(selected, limit=1)))
-        else:
-            client = stack.enter_context(source.client())
-            chunks = client._exported(where, since, until, format)
-            records = client.records(where, since=since, until=until)
-        with closing(chunks), _output(file) as output, progress("exporting", "bytes") as advance:
-            for chunk in chunks:
-                size += output.write(chunk)
-                advance(len(chunk))
+    sizes: list[int] = []
+    with source.reader() as reader:
+        with progress("exporting", "bytes") as advance:
+            reader.export(
+                sys.stdout.buffer if file == "-" else file,
+                where,
+                since=since,
+                until=until,
+                format=format,
+                progress=lambda size: (sizes.append(size), advance(size)),
+            )
+            sys.stdout.flush()
         # A Parquet file has a size even with no record in it.
+        size, records = sum(sizes), reader.records(where, since=since, until=until)
         if not size or (format == "parquet" and size < _SMALL_PARQUET and not next(records, None)):
             tell_of_no_match(where)
     if file != "-":
         say(f"wrote {readable(size, 'B')} to {file}")
-
-
-@contextmanager
-def _output(file: str) -> Iterator[BinaryIO]:
-    from perfstore.client._output_file import output_file
-
-    if file == "-":
-        yield sys.stdout.buffer
-        sys.stdout.flush()
-    else:
-        with output_file(Path(file)) as output:
-            yield output

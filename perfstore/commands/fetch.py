@@ -33,7 +33,7 @@ def command(metrics: tuple[str, ...], wait: float | None, format: str, source: S
     Example:
       perfstore fetch loadavg memavailable --url https://store.example.org:8443
     """
-    with source.client() as client:
+    with source.reader() as client:
         answers = [client.fetch(metric, wait=wait) for metric in metrics]
     if format == "json":
         print_lines(map(json_line, answers))

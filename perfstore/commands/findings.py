@@ -4,38 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from datetime import datetime, tzinfo
-from typing import TYPE_CHECKING
 
 import click
 
 from perflog.internal.cli.options import format_option
 from perflog.internal.cli.output import print_lines, row_lines
-from perflog.internal.cli.program import configuration, printable, warn
+from perflog.internal.cli.program import printable, warn
 from perflog.internal.errors import UsageError
 from perflog.internal.query.slips import why_empty
 from perflog.internal.times import find_zone
 from perfstore.client._judged import Judged
 from perfstore.commands import _nagios
-from perfstore.commands._local import filled_copy, history, why_empty_copy
-from perfstore.commands._options import (
-    Source,
-    any_source_options,
-    selection,
-    selection_options,
-    start_of_findings,
-)
+from perfstore.commands._options import Source, selection_options, source_options
 from perfstore.commands._warnings import collecting_warnings
 from perfstore.findings import Finding, paragraphs
-
-if TYPE_CHECKING:
-    from perfstore.store import Store
 
 #: The usual limit of a plug-in, and one just under the 60 s after which Nagios kills a check.
 _NAGIOS_SECONDS, _NAGIOS_SECONDS_FOR_FILES = 10, 50
 
 
 @click.command("findings", cls=_nagios.PluginCommand)
-@any_source_options
+@source_options
 @click.option("--host", metavar="NAME", help="Only this host. Default: all that you may see.")
 @selection_options
 @format_option
@@ -71,33 +60,17 @@ def command(
       perfstore findings --url https://store.example.org:8443 --since 7d
       perfstore findings --url https://store.example.org:8443 --host ce1.example.org --nagios
     """
-    zone, notes = find_zone(timezone), []
-    host = host and host.strip().removesuffix(".")
-
-    def judge(store: Store, host: str | None) -> Judged:
-        from perfstore.api.findings import judged
-        from perfstore.questions.view import View
-
-        return judged(View(store), selection(where, since, until), host)
+    zone = find_zone(timezone)
 
     def ask() -> Judged:
-        if source.local:
-            config = configuration(source.config_path)
-            with filled_copy(config) as copy:
-                if copy.is_empty():
-                    return Judged([], 0, 1, {host or copy.host: why_empty_copy(config, copy)})
-                notes.append(history(config, copy))
-                return judge(copy.store, host or copy.host)
-        if source.data:
-            with source.store(host, start_of_findings(since, until)) as store:
-                return judge(store, host)
-        with source.client() as client:
-            return client.findings(host, where=where, since=since, until=until)
+        with source.reader() as reader:
+            rows = reader.findings(host, where=where, since=since, until=until)
+        return Judged([], 0, 1, source.why_empty) if source.why_empty else rows
 
     if nagios:
         if format != "table":
             raise UsageError("give --nagios or --format, not both")
-        usual = _NAGIOS_SECONDS_FOR_FILES if source.local or source.data else _NAGIOS_SECONDS
+        usual = _NAGIOS_SECONDS if source.is_remote else _NAGIOS_SECONDS_FOR_FILES
         with collecting_warnings() as warnings, _nagios.time_limit(timeout or usual):
             rows = ask()
         now = datetime.now(zone)
@@ -107,7 +80,7 @@ def command(
     for guess in why_empty(where) if where and not rows.judged else ():
         warn(guess)
     if format == "table":
-        print_lines(printable(line) + "\n" for line in (*_sentences(rows, zone), *notes))
+        print_lines(printable(line) + "\n" for line in (*_sentences(rows, zone), *source.notes))
     else:
         print_lines(row_lines(rows, format))
         for doubt in rows.doubts():

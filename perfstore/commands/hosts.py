@@ -49,13 +49,12 @@ def command(
         raise UsageError("--since and --until go with --rejected")
     if host and not host.isprintable():
         raise UsageError(f"{host!r} is not a host name")
-    start = None if rejected else datetime.now().astimezone()
-    with source.store(since=start) if source.data else source.client() as store:
+    with source.reader() as reader:
         rows: Iterable[dict[str, Any]]
         if rejected:
-            rows = store.rejected(host, since=since, until=until)
+            rows = reader.rejected(host, since=since, until=until)
         else:
-            rows = [row for row in store.hosts() if not host or row["host"] == host.lower()]
+            rows = [row for row in reader.hosts() if not host or row["host"] == host.lower()]
         if not print_lines(row_lines(map(_brief, rows) if format == "table" else rows, format)):
             say("no rejected lines" if rejected else "no hosts")
 

@@ -6,25 +6,20 @@ import shutil
 import sys
 from collections.abc import Iterator
 from datetime import tzinfo
-from typing import TYPE_CHECKING
 
 import click
 
 from perflog.internal.cli.options import format_option, timezone_option
 from perflog.internal.cli.output import print_lines, row_lines
-from perflog.internal.cli.program import configuration, printable
+from perflog.internal.cli.program import printable
 from perflog.internal.errors import PerflogError
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import parse_time
 from perflog.internal.records.units import readable
 from perflog.internal.times import find_zone, moment
-from perfstore.commands._local import filled_copy
-from perfstore.commands._options import Source, any_source_options
+from perfstore.commands._options import Source, source_options
 from perfstore.jobs import sentences
 from perfstore.jobs.waterfall import Bar, bars
-
-if TYPE_CHECKING:
-    from perfstore.store import Store
 
 #: The columns that a line needs beside its name and its bar.
 _OTHER_WIDTH = 34
@@ -33,7 +28,7 @@ _MIN_BAR, _MAX_BAR = 16, 60
 
 @click.command("job")
 @click.argument("id")
-@any_source_options
+@source_options
 @click.option("--host", metavar="NAME", help="The job's host, where several have such an id.")
 @timezone_option
 @format_option
@@ -48,7 +43,9 @@ def command(source: Source, id: str, host: str | None, timezone: str | None, for
       perfstore job --local 4711
       perfstore job --url https://store.example.org:8443 https://ce1.example.org/arex/0a1b2c3d4e5f
     """
-    zone, jobs = find_zone(timezone), _ask(source, id, host)
+    zone = find_zone(timezone)
+    with source.reader() as reader:
+        jobs = reader.job(id, host=host)
     if not jobs:
         wanted = id[:200] + (f" on the host {host[:255]}" if host else "")
         raise PerflogError(f"no job that you may see has the id {wanted}. {sentences.NOT_FOUND}")
@@ -56,24 +53,6 @@ def command(source: Source, id: str, host: str | None, timezone: str | None, for
         print_lines(row_lines(jobs, format))
     else:
         print_lines(printable(line).rstrip() + "\n" for line in _lines(jobs, zone))
-
-
-def _ask(source: Source, id: str, host: str | None) -> list[Row]:
-    if not (source.local or source.data):
-        with source.client() as client:
-            return client.job(id, host=host)
-    if source.local:
-        with filled_copy(configuration(source.config_path)) as copy:
-            return _in_store(copy.store, id, host)
-    with source.store() as store:
-        return _in_store(store, id, host)
-
-
-def _in_store(store: Store, id: str, host: str | None) -> list[Row]:
-    from perfstore.jobs.answer import rows
-    from perfstore.jobs.search import search
-
-    return list(rows(store, search(store, id, host).jobs))
 
 
 def _lines(jobs: list[Row], zone: tzinfo) -> Iterator[str]:

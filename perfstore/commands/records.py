@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from contextlib import ExitStack, closing
 from datetime import datetime
 
 import click
 
-from perflog.internal.cli.options import (
-    format_option,
-)
+from perflog.internal.cli.options import format_option
 from perflog.internal.cli.output import print_lines, record_lines
-from perflog.internal.records.record import Record
-from perfstore.commands._options import Source, selection, selection_options, source_options
+from perfstore.commands._options import Source, selection_options, source_options
 from perfstore.commands._warnings import tell_of_no_match
 
 
@@ -35,12 +30,7 @@ def command(
     Example:
       perfstore records --url https://store.example.org:8443 --since 2h --where 'value > 1s'
     """
-    with ExitStack() as stack:
-        records: Iterable[Record]
-        if source.data:
-            store = stack.enter_context(source.store(since=since))
-            records = stack.enter_context(closing(store.records(selection(where, since, until))))
-        else:
-            records = stack.enter_context(source.client()).records(where, since=since, until=until)
+    with source.reader() as reader:
+        records = reader.records(where, since=since, until=until)
         if not print_lines(record_lines(records, format)):
             tell_of_no_match(where)

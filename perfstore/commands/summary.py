@@ -6,13 +6,9 @@ from datetime import datetime, timedelta
 
 import click
 
-from perflog.internal.cli.options import (
-    by_option,
-    format_option,
-    step_option,
-)
+from perflog.internal.cli.options import by_option, format_option, step_option
 from perflog.internal.cli.output import print_lines, row_lines
-from perfstore.commands._options import Source, selection, selection_options, source_options
+from perfstore.commands._options import Source, selection_options, source_options
 from perfstore.commands._warnings import tell_of_no_match
 
 
@@ -45,15 +41,9 @@ def command(
       perfstore summary --url https://store.example.org:8443 --since yesterday \\
         --where 'metric = lrmscalltiming' --by host,lrms --step 1h
     """
-    if source.data:
-        with source.store(since=since) as store:
-            from perfstore.api.answers import summary_rows
-            from perfstore.questions.view import View
-
-            selected = selection(where, since, until)
-            rows = list(summary_rows(View(store), selected, by, step, approximate))
-    else:
-        with source.client() as client:
-            rows = client._summary(where, since, until, by, step, approximate)
+    with source.reader() as reader:
+        rows = reader.summary(
+            where, since=since, until=until, by=by, step=step, approximate=approximate
+        )
     if not print_lines(row_lines(rows, format)):
         tell_of_no_match(where)

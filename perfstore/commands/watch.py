@@ -74,7 +74,7 @@ def command(
     seconds = parse_duration(interval).total_seconds()
     if rate and since:
         raise UsageError("--rate is for the present; for the past, use `perfstore summary --step`")
-    with source.client() as client, suppress(KeyboardInterrupt):
+    with source.reader() as client, suppress(KeyboardInterrupt):
         watch = client.iter_watch(
             metrics=metrics,
             interval=seconds,

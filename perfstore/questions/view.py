@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Generator, Mapping, Sequence
+from collections.abc import Collection, Generator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record
-from perfstore.client._warnings import LEFT_OUT_HEADER, WARNINGS_HEADER, sentences_header
 from perfstore.findings import Report
-from perfstore.findings.explanation import explain, untold
 from perfstore.findings.service import Findings
 from perfstore.index import Selection
 from perfstore.index.columns import Columns
@@ -67,26 +65,8 @@ class View:
     ) -> Condition:
         return self._store.condition(self._among(hosts), since)
 
-    def warning_headers(self, host: str | None, since: datetime | None) -> dict[str, str]:
-        """The headers that say what an answer may lack, about `host` or any, from `since` on."""
-        condition = self.condition([host.lower()] if host else None, since)
-        headers = sentences_header(WARNINGS_HEADER, condition.notes())
-        if condition.is_archive_partial:
-            headers[LEFT_OUT_HEADER] = "unknown"
-        elif condition.left_out:
-            headers[LEFT_OUT_HEADER] = str(sum(condition.left_out.values()))
-        return headers
-
     def report(self, selection: Selection, host: str | None = None) -> Report:
         return self._findings.report(self._narrowed(selection), host)
-
-    def explain(
-        self, selection: Selection, host: str | None, metric: str | None
-    ) -> Generator[Row, None, None]:
-        return explain(self._findings, self._narrowed(selection), host, metric)
-
-    def untold(self, selection: Selection, host: str, metric: str | None) -> Mapping[str, str]:
-        return untold(self._findings, self._narrowed(selection), host, metric)
 
     def hosts(self) -> list[dict[str, Any]]:
         return [row for row in self._store.hosts() if self.sees(row["host"])]

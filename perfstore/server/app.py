@@ -7,7 +7,7 @@ from collections import Counter
 from aiohttp import web
 
 from perfstore import dashboard, live
-from perfstore.api import findings, job, metrics, queries, upload, whoami
+from perfstore.api import metrics, questions, upload, whoami
 from perfstore.http.keys import COUNTERS, SETTINGS, STORE, TRUST
 from perfstore.http.lanes import add_lanes
 from perfstore.http.settings import LocalSettings, ServeSettings
@@ -30,9 +30,7 @@ def create_app(
     add_lanes(app)
     upload.add_routes(app)
     whoami.add_routes(app)
-    queries.add_routes(app)
-    job.add_routes(app)
-    findings.add_routes(app)
+    questions.add_routes(app)
     metrics.add_routes(app)
     live.add_routes(app)
     dashboard.add_routes(app)

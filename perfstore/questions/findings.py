@@ -1,0 +1,77 @@
+"""Questions about what is wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+
+from perflog.internal.errors import UsageError
+from perflog.internal.query.algebra import is_
+from perflog.internal.query.filter import Filter
+from perflog.internal.query.slips import nearest
+from perfstore.client._judged import Judged
+from perfstore.findings import Finding, Report
+from perfstore.findings.diagnosis import summary
+from perfstore.index import Selection
+from perfstore.query.comparison import side_by_side
+from perfstore.query.scope import Scope
+from perfstore.questions.answer import Answer
+from perfstore.questions.view import View
+
+
+def findings(
+    view: View,
+    where: Filter | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    host: str | None = None,
+) -> Answer:
+    report = view.report(Selection(where, since, until), host)
+    return _judged(view, report, report.findings, report.untold, host)
+
+
+def explain(
+    view: View,
+    where: Filter | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    host: str | None = None,
+    metric: str | None = None,
+) -> Answer:
+    """The slowdowns among a host's findings, or with no host the metric page's comparison."""
+    if not host:
+        if not metric:
+            raise UsageError("name a host to see what slowed on it, or a metric to compare")
+        period = Scope.of(view, since, until).where(is_("metric", metric), where)
+        return Answer(side_by_side(metric, period.rollup("host", "version")), period.since)
+    report = view.report(Selection(where, since, until), host)
+    (verdict,) = report.verdicts
+    slowdowns = [each for each in report.findings if each.kind in ("slower", "drift")]
+    others = [each for each in report.findings if each not in slowdowns]
+    asked = [each for each in slowdowns if metric in (None, each.metric)]
+    asked.sort(key=lambda each: -(each.ratio or 0))
+    # No rows would read as an all-clear, so they come with the reason why they are none.
+    reason = verdict.reason
+    if not (asked or reason):
+        if others:
+            reason = "it has a finding of another kind"
+        elif not (metric in verdict.judged_metrics if metric else verdict.judged):
+            timing = f"timing {metric}" if metric else "timing"
+            reason = f"it has no {timing} with enough records in the period"
+    answer = _judged(view, report, asked, {verdict.host: reason} if reason else {}, host)
+    return answer._replace(notes=[f"{verdict.host}: {summary(each)}" for each in others])
+
+
+def _judged(
+    view: View, report: Report, found: Iterable[Finding], why: Mapping[str, str], host: str | None
+) -> Answer:
+    """Findings, with a header that says which hosts could not be judged, and why."""
+    reasons = dict(why)
+    if host and (name := host.lower()) in reasons:
+        known = [row["host"] for row in view.hosts()]
+        longer = next((each for each in known if each.startswith(f"{name}.")), None)
+        if name not in known and (meant := longer or nearest(name, known)):
+            reasons[name] += f" (the nearest name is {meant})"
+    judged = len(report.verdicts) - len(reasons)
+    rows = Judged((each.as_row() for each in found), judged, len(reasons), reasons)
+    return Answer(rows, report.since, rows.headers())

@@ -1,0 +1,85 @@
+"""Questions about records, and about who uploaded them."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from pathlib import Path
+
+from perflog.internal.cli.output import record_lines
+from perflog.internal.query.filter import Filter
+from perflog.internal.query.summary import DEFAULT_BY
+from perflog.internal.records.record import Record
+from perfstore.index import Selection
+from perfstore.query.export import write_parquet
+from perfstore.questions.answer import CHUNK_BYTES, Answer
+from perfstore.questions.view import View
+
+
+def records(
+    view: View,
+    where: Filter | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> Answer:
+    return Answer(view.records(Selection(where, since, until)), since, encode=record_lines)
+
+
+def summary(
+    view: View,
+    where: Filter | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    by: Sequence[str] = DEFAULT_BY,
+    step: timedelta | None = None,
+    percentiles: str = "exact",
+) -> Answer:
+    """Exact rows from the records, or rows with the same fields from the roll-ups."""
+    selection = Selection(where, since, until)
+    if percentiles == "exact":
+        return Answer(view.summary(selection, by, step), since)
+    rows = view.rollup(selection, by, step)
+    if "failed" not in by:
+        for row in rows:
+            del row["failed"]
+    return Answer(rows, since)
+
+
+def export(
+    view: View,
+    where: Filter | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    format: str = "parquet",
+) -> Answer:
+    name = f"records.{'jsonl' if format == 'json' else format}"
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    answer = records(view, where, since, until)._replace(headers=headers)
+    if format == "parquet":
+        return answer._replace(encode=lambda rows, _: _parquet(rows, view.scratch))
+    return answer
+
+
+def hosts(view: View) -> Answer:
+    # The archive's catalogue has these rows, so a damaged segment takes nothing from them.
+    return Answer(view.hosts(), since=datetime.now(UTC))
+
+
+def rejected(
+    view: View,
+    host: str | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> Answer:
+    return Answer(view.rejected(host, since, until))
+
+
+def _parquet(selected: Iterable[Record], scratch: Path) -> Iterator[bytes]:
+    with tempfile.TemporaryDirectory(prefix=".export-", dir=scratch) as directory:
+        path = Path(directory, "records.parquet")
+        write_parquet(selected, path, Path(directory))
+        file = path.open("rb")
+    with file:
+        yield from iter(partial(file.read, CHUNK_BYTES), b"")
