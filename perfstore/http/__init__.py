@@ -1,1 +1,1 @@
-"""What all routes share: access, errors, limits, settings and streaming."""
+"""What all routes share: access, errors, limits and settings."""

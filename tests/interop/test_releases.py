@@ -66,11 +66,6 @@ def test_this_site_and_this_client_work_with_an_old_store_until_it_is_upgraded(
             agent.ready()
             assert statuses(fetch(store, "loadavg").json()) == {"node.example": "ok"}
         publish_host(store, "slow.example", slowed=(8, 0))
-        told = run("perfstore", "explain", "--host", "slow.example", *store.client_options())
-        assert "SCAN-JOBS" in told.stdout
-        for words in (("findings",), ("job", "4702")):
-            refused = run("perfstore", *words, *store.client_options(), status=1)
-            assert "must upgrade it" in refused.stderr and refused.stdout == ""
         before = store.query("records")
     finally:
         store.stop()

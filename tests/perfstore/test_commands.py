@@ -97,21 +97,6 @@ def test_counts_and_sums_of_the_arex_sample_equal_those_of_awk(store, name):
     assert sum(row["count"] for row in found) == (AREX / name).read_bytes().count(b"\n")
 
 
-@pytest.mark.parametrize(
-    "query",
-    [
-        ("records", "--where", "value > 10ms", "--since", "2026-12-25T08:53:45Z"),
-        ("summary", "--by", "system,lrms", "--step", "1m", "--format", "csv"),
-        ("export", "--format", "json"),
-    ],
-    ids=lambda query: query[0],
-)
-def test_url_and_data_give_the_same_output(store, imported, query):
-    output = perfstore(*query, *store.client_options()).stdout
-    assert output.count("\n") > 3
-    assert perfstore(*query, "--data", imported).stdout == output
-
-
 def test_export_takes_its_format_from_the_name(store, imported, tmp_path):
     perfstore("export", "--data", imported, tmp_path / "all.parquet")
     perfstore("export", *store.client_options(), tmp_path / "all.csv")
@@ -153,7 +138,7 @@ def test_verify_is_silent_or_names_each_fault(tmp_path):
 @pytest.mark.parametrize(
     ("args", "cause"),
     [
-        (["records"], "give --url or --data, or set PERFSTORE_URL"),
+        (["records"], "give --url or --data or --local, or set PERFSTORE_URL"),
         (["records", "--url", "https://127.0.0.1:1", "--data", "."], "not both"),
         (["summary", "--data", "absent"], "absent holds no store"),
         (["hosts", "--data", "absent", "--rejected", "\udcff"], "is not a host name"),

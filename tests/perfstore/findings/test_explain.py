@@ -1,21 +1,20 @@
 """Explanations of seeded data: a planted cause among decoys, and noise."""
 
 import io
-import json
 import math
 import random
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from perflog.internal.errors import UsageError
 from perflog.internal.records.line import format_record
 from perflog.internal.records.record import Record
 from perfstore.archive import Origin
-from perfstore.findings import explanation
-from perfstore.findings.service import Findings
 from perfstore.index import Selection
+from perfstore.questions import findings as questions
+from perfstore.questions.view import View
 from perfstore.store import Store
-from tests.support.commands import run
 
 HOST = "ce1.example.org"
 SINCE = datetime(2026, 3, 2, 12, tzinfo=UTC)
@@ -58,8 +57,8 @@ def upload(store, records, host=HOST):
     assert store.accept(Origin(host, (host,), "", "", "f"), body, None).rejected == 0
 
 
-def explain(store, *question):
-    return explanation.explain(Findings(store), *question)
+def explain(store, period, host, metric):
+    return iter(questions.explain(View(store), None, period.since, period.until, host, metric).rows)
 
 
 def surge(minute):
@@ -175,23 +174,6 @@ def test_unversioned_lines_take_the_version_that_the_host_ran_at_the_time(local)
     ]
 
 
-def test_the_route_and_the_command_agree(store):
-    host = store.authority.host(HOST)
-    store.put(host, "f", b"".join(map(format_record, simulated(0, surge))))
-    period = {"since": PERIOD.since.isoformat(), "until": PERIOD.until.isoformat()}
-    rows = store.query("explain", host=HOST, **period)
-    assert rows[0]["metric"] == "timing0"
-    assert store.request("GET", f"/v1/explain?host={HOST}", host).status_code == 200
-    assert "name a host" in store.request("GET", "/v1/explain", store.reader).json()["error"]
-
-    words = ["perfstore", "explain", "--since", period["since"], "--until", period["until"]]
-    report = run(*words, "--host", HOST, *store.client_options()).stdout
-    assert report.startswith("arex timing0: ") and "correlation, not cause" in report
-    assert HOST in run(*words, "--metric", "timing0", *store.client_options()).stdout
-    misspelt = run(*words, "--host", "ce1.exmaple.org", *store.client_options())
-    assert "no host has uploaded under the name ce1.exmaple.org" in misspelt.stderr
-    store.stop()
-    stopped = run(*words, "--host", HOST, "--data", store.data, "--format", "json").stdout
-    assert [json.loads(line)["ratio"] for line in stopped.splitlines()] == [
-        row["ratio"] for row in rows
-    ]
+def test_a_host_or_a_metric_must_be_named(local):
+    with pytest.raises(UsageError, match="name a host"):
+        explain(local, PERIOD, None, None)

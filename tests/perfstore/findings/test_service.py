@@ -13,9 +13,10 @@ from perflog.internal.query.filter import parse_filter
 from perflog.internal.records.line import format_record
 from perflog.internal.records.record import Record
 from perfstore.archive import Origin
-from perfstore.findings.explanation import untold
 from perfstore.findings.service import Findings
 from perfstore.index import Selection
+from perfstore.questions.findings import explain
+from perfstore.questions.view import View
 from perfstore.rollups.answer import TOO_LARGE
 from perfstore.simulator import simulate
 from perfstore.store import Store
@@ -115,10 +116,14 @@ def test_too_little_data_is_never_an_all_clear(findings, logged, selection, reas
     assert found.state == "unknown" and reason in found.reason
 
 
+def explained(findings, host, metric=None):
+    return explain(View(findings.store, None, findings), host=host, metric=metric)
+
+
 def test_explain_gives_no_all_clear_for_a_metric_that_was_not_judged(findings):
     log(findings.store, "typo.example", 48, 0)
-    assert untold(findings, NOW, "typo.example", "scan") == {}
-    assert "no timing sacn" in untold(findings, NOW, "typo.example", "sacn")["typo.example"]
+    assert explained(findings, "typo.example", "scan").rows.reasons == {}
+    assert "no timing sacn" in explained(findings, "typo.example", "sacn").rows.doubts()[0]
 
 
 @pytest.mark.parametrize("hours", [3, 24 * 60])
@@ -129,7 +134,8 @@ def test_a_silent_host_is_found_however_long_it_has_been_and_a_filter_leaves_it_
     log(findings.store, host, hours + 24, hours)
     (found,) = verdict(findings, host).findings
     assert found.kind == "silent" and abs(found.onset - ago(hours)) < timedelta(minutes=10)
-    assert "silent since" in untold(findings, NOW, host, None)[host]
+    answer = explained(findings, host)
+    assert answer.rows.unjudged == len(answer.notes) == 1
     assert not findings.report(Selection(parse_filter(f"host != {host}"), hosts=[host])).verdicts
 
 

@@ -84,7 +84,9 @@ def test_what_is_usual_comes_from_the_same_host_and_queue(write):
 
 def test_an_answer_that_the_limit_of_jobs_cuts_says_so(write, store):  # noqa: F811
     def hints():
-        return store.request("GET", "/v1/job?id=7", store.reader).headers.get("Perflog-Hints", "")
+        return store.request("GET", "/v1/job?id=7", store.reader).headers.get(
+            "Perflog-Warnings", ""
+        )
 
     write(A, *(ended(1000 - number, f"job{number}", "7") for number in range(50)))
     assert hints() == ""
