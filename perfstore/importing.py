@@ -41,7 +41,7 @@ def import_file(
     modified = _modified(source)
     imported = Imported()
     # The file is copied first, so that damage shows early and no writer can change it meanwhile.
-    with store.scratch() as plain:
+    with store.uploads.scratch() as plain:
         try:
             shutil.copyfileobj(unpacked(source), plain, 2**20)
         except CORRUPT as error:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from perfstore.archive import Archive, Damaged
 from perfstore.index import Index, IndexDamagedError
 from perfstore.index.engines import delete_embedded_index, open_index
-from perfstore.ingest import WINDOW, Progress, rebuild
+from perfstore.ingest import WINDOW, Progress, Writer
 from perfstore.rollups import Rollups, RollupsDamagedError
 
 _log = logging.getLogger(__name__)
@@ -44,8 +44,11 @@ def reindex(
     With `accept_loss`, the packs that are missing or cut short are no longer a fault.
     """
     with closing(Archive(data, create=False, recatalogue=True)) as archive:
-        with closing(open_index(data, opensearch, archive.identity, replace_damaged=True)) as index:
-            left_out = rebuild(archive, index, data, progress)
+        with (
+            closing(open_index(data, opensearch, archive.identity, replace_damaged=True)) as index,
+            closing(Writer(archive, index, data)) as writer,
+        ):
+            writer.rebuild(progress)
         if opensearch:
             delete_embedded_index(data)
         for loss in archive.missing():
@@ -54,7 +57,7 @@ def reindex(
             archive.accept_loss()
         if archive.missing():
             raise Damaged(f"the index is built, but part of the archive is missing; {_FETCH}")
-        if left_out or any(archive.pack_faults()):
+        if writer.roller.losses or any(archive.pack_faults()):
             raise Damaged(
                 "the index is built, without the damaged parts of the archive or the segments "
                 "named above; `perfstore verify` lists them"

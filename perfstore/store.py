@@ -1,52 +1,47 @@
-"""The store: uploads go to the archive and then the index, and queries are answered from them."""
+"""The store: it opens a data directory, and answers from the roll-ups or else from the index."""
 
 from __future__ import annotations
 
 import io
 import logging
 import shutil
-import tempfile
 import threading
 import time
-from collections.abc import Callable, Generator
-from contextlib import ExitStack, nullcontext, suppress
+from collections import Counter
+from collections.abc import Collection, Generator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, Self
 
-from perflog.internal.errors import PerflogError, UsageError
-from perflog.internal.protocol import MAX_SEGMENT
+from perflog.internal.errors import UsageError
+from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record, format_time
-from perflog.internal.times import find_zone
-from perfstore.archive import (
-    Archive,
-    Body,
-    Damaged,
-    Expired,
-    Origin,
-    Receipt,
-    Segment,
-    Upload,
-)
+from perfstore.archive import Archive, Damaged, Expired
 from perfstore.archive.archive import Clock, system_clock
-from perfstore.archive.body import is_small
 from perfstore.archive.directory import SCRATCH
-from perfstore.decoding import decode, stored_records
+from perfstore.decoding import stored_records
+from perfstore.index import Index, Selection
+from perfstore.index.columns import Columns
 from perfstore.index.engines import open_index
-from perfstore.ingest import Indexer, Progress, reading_of
-from perfstore.query.queries import Queries
+from perfstore.ingest import Retention, Uploads, Writer, reading_of
+from perfstore.query import derived, fallback
+from perfstore.query.condition import Condition
+from perfstore.query.derived.sources import FromIndex, FromRollups, Transfers
+from perfstore.rollups import Curve, RollupsUnavailableError, Version, jobs
+from perfstore.rollups.answer import Answer
+from perfstore.rollups.question import Question, derived_in, time_of
+from perfstore.rollups.versions import Timeline
 
 _log = logging.getLogger(__name__)
 
 MIN_MEMORY, DEFAULT_MEMORY = 512 << 20, 1 << 30
 _MIN_INDEX_MEMORY = 128 << 20
-_RETENTION_SECONDS = 3600.0
-_CHUNK = 2**20
 
 
-class Store(Queries):
-    """A data directory with its index. Any thread may call any method, and all of them block."""
+class Store:
+    """Every answer includes every upload that has a receipt. Any thread may call any method."""
 
     def __init__(
         self,
@@ -65,23 +60,27 @@ class Store(Queries):
             )
         # The index gets half of what is above the minimum. The rest is for answers and uploads.
         for_index = _MIN_INDEX_MEMORY + (memory - MIN_MEMORY) // 2
-        # A large upload needs up to 200 MB while it is decoded. Small ones do not wait for a turn.
-        self._large_uploads = threading.Semaphore(2 if memory >= DEFAULT_MEMORY else 1)
-        self._closing = threading.Event()
-        self._listeners: list[Callable[[], None]] = []
+        self.data = data
+        #: The directory for what users have decided, which nothing can build again.
+        self.decisions = data / "archive"
         with ExitStack() as stack:
-            archive = Archive(data, create=create, clock=clock)
+            self.archive = archive = Archive(data, create=create, clock=clock)
             stack.callback(archive.close)
             archive.claim_index(shared=bool(opensearch))
             self.index = open_index(
                 data, opensearch, archive.identity, replace_damaged=True, memory=for_index
             )
             stack.callback(self.index.close)
-            super().__init__(data, archive, Indexer(archive, self.index, data))
-            stack.callback(self._indexer.close)
+            self.writer = Writer(archive, self.index, data)
+            stack.callback(self.writer.close)
             # With OpenSearch, a recent directory may belong to another process.
             _remove_scratch(data, older_than=86400 if opensearch else 0)
             self._resources = stack.pop_all()
+        # A large upload needs up to 200 MB while it is decoded. Small ones do not wait for a turn.
+        self.uploads = Uploads(archive, self.writer, data, 2 if memory >= DEFAULT_MEMORY else 1)
+        self.accept, self.catch_up = self.uploads.accept, self.writer.catch_up
+        #: Cancels every query and all background work, so that `close` is quick.
+        self.interrupt = self.writer.interrupt
 
     def __enter__(self) -> Self:
         return self
@@ -93,114 +92,97 @@ class Store(Queries):
         self.interrupt()
         self._resources.close()
 
-    def interrupt(self) -> None:
-        """Cancel every query and all background work, so that `close` is quick."""
-        self._closing.set()
-        self._indexer.interrupt()
-
     def start(self, keep_days: float | None = None, keep_rollup_days: float | None = None) -> None:
-        """Catch up in the background, and remove what was received over `keep_days` ago.
-
-        Roll-ups by hour and day outlive their records, until they are `keep_rollup_days` old.
-        """
+        """Catch up in the background, and remove what was received over `keep_days` ago."""
         if keep_days is not None:
-            self._expire_records(keep_days)
-
-            def keep_expiring() -> None:
-                self._expire_rollups(keep_rollup_days)
-                while not self._closing.wait(_RETENTION_SECONDS):
-                    self._expire_records(keep_days)
-                    self._expire_rollups(keep_rollup_days)
-
-            thread = threading.Thread(target=keep_expiring, name="retention", daemon=True)
+            retention = Retention(self.archive, self.writer, keep_days, keep_rollup_days)
+            retention.expire_records()
+            thread = threading.Thread(target=retention.run, name="retention", daemon=True)
             thread.start()
             self._resources.callback(thread.join)
-        self._indexer.start()
+        self.writer.start()
 
-    def catch_up(self, progress: Progress | None = None) -> None:
-        """Bring the index and the roll-ups up to date now, however long that takes."""
-        self._indexer.catch_up(progress)
-
-    def subscribe(self, listener: Callable[[], None]) -> Callable[[], None]:
-        """Call `listener` after each commit in this process. Call the result to unsubscribe."""
-        self._listeners.append(listener)
-        return partial(self._listeners.remove, listener)
-
-    def scratch(self) -> BinaryIO:
-        """A file with no name, on the data's disk: /tmp is often memory."""
-        return tempfile.TemporaryFile(dir=self.data)
-
-    def accept(self, origin: Origin, source: BinaryIO, offset: int | None) -> Receipt:
-        """Store the plain, gzip or zstd bytes of a seekable `source`, unless they are stored.
-
-        `offset` is where they lie in their file; `None` means a whole file. Raises `Conflict`,
-        `TooLarge`, `Unreadable`, `UsageError` or `OSError`, and has then stored nothing.
-        """
-        find_zone(origin.timezone)
-        with nullcontext() if is_small(source) else self._large_uploads:
-            body = Body(source)
-            while not isinstance(last := self.archive.admit(origin, body, offset), Receipt):
-                if receipt := self._commit(origin, body, offset, last.state if last else None):
-                    return receipt
-        # A host whose upload timed out repeats it, perhaps while the first is still being indexed.
-        self._indexer.wait_for(
-            self.archive.last_of(origin, body.sha256 if offset is None else None)
-        )
-        return last
-
-    def _commit(
-        self, origin: Origin, body: Body, offset: int | None, state: dict[str, Any] | None
-    ) -> Receipt | None:
-        """Return `None` if another upload to the same file was committed first."""
-        segments: list[Segment] = []
-        lengths: list[int] = []
-        start = offset or 0
-        staged = self.scratch() if body.size > MAX_SEGMENT else io.BytesIO()
-        with staged, ExitStack() as latest:
-            for piece in body.pieces():
-                # Memory has room for one batch, so an upload of several is decoded again later.
-                latest.close()
-                decoded = decode(io.BytesIO(piece), reading_of(origin, state), self.data)
-                batch = latest.enter_context(decoded)
-                segment = Segment(
-                    **vars(origin),
-                    received=self.archive.clock(),
-                    offset=start,
-                    end=start + len(piece),
-                    sha256=body.digest(piece),
-                    records=batch.records,
-                    rejected=batch.rejected,
-                    first=batch.first,
-                    last=batch.last,
-                    version=batch.version,
-                    state_before=state,
-                    state_after=batch.state,
+    def records(
+        self, selection: Selection, *, slowest: bool = False, limit: int | None = None
+    ) -> Generator[Record, None, None]:
+        """Records in order of time, or the largest values first. Close it to stop early."""
+        with self.writer.current() as index:
+            selection = self._with_segments(selection)
+            if derived_in(selection.where):
+                transfers = self._transfers(index)
+                yield from derived.records(
+                    index, transfers, selection, slowest=slowest, limit=limit, scratch=self.data
                 )
-                segments.append(segment)
-                lengths.append(staged.write(body.compressed(piece)))
-                start, state = segment.end, batch.state
-            staged.seek(0)
-            upload = self.archive.commit(
-                Upload(tuple(segments), body.sha256, whole=offset is None),
-                tuple(lengths),
-                iter(partial(staged.read, _CHUNK), b""),
-            )
-            if upload is None:
-                return None
-            del piece
-            if len(segments) > 1:
-                latest.close()
-            self._indexer.add(
-                upload.segments, batch if len(segments) == 1 else None, self._tell_listeners
-            )
-        return upload.file_end.receipt(duplicate=False)
+            else:
+                yield from index.records(selection, slowest=slowest, limit=limit)
 
-    def _tell_listeners(self) -> None:
-        for listener in self._listeners.copy():
-            try:
-                listener()
-            except Exception:  # The upload is committed, and must still get its receipt.
-                _log.exception("a listener failed")
+    def columns(self, selection: Selection, limit: int) -> Columns:
+        """The latest `limit` stored records, as arrays."""
+        with self.writer.current() as index:
+            return index.columns(self._with_segments(selection), limit)
+
+    def summary(
+        self, selection: Selection, by: Sequence[str], step: timedelta | None = None
+    ) -> Generator[Row, None, None]:
+        """Figures from the raw records. On the embedded index, they are exact."""
+        with self.writer.current() as index:
+            selection = self._with_segments(selection)
+            if derived_in(selection.where):
+                transfers = self._transfers(index)
+                yield from derived.summary(index, transfers, selection, by, step, self.data)
+            else:
+                yield from index.summary(selection, by, step)
+
+    def rollup(
+        self, selection: Selection, by: Sequence[str], step: timedelta | None = None
+    ) -> list[Row]:
+        """The rows of `summary` with the number that `failed`, quickly.
+
+        Percentiles are within 2 %, the period is widened to whole five minutes, and `version` is
+        the host's at the time. What the roll-ups do not keep is answered from raw records.
+        """
+        question = Question(selection, by, step)
+        answer = self._answer(question)
+        return answer.rows() if answer else self._from_records(question)
+
+    def curves(
+        self, selection: Selection, by: Sequence[str], step: timedelta | None
+    ) -> list[Curve]:
+        """The answer of `rollup`, as arrays."""
+        question = Question(selection, by, step)
+        answer = self._answer(question)
+        return answer.curves() if answer else fallback.curves(self._from_records(question), by)
+
+    def versions(self, hosts: Collection[str] | None = None) -> dict[str, list[Version]]:
+        """The ARC versions of each host that has named one, oldest first."""
+        return {
+            host: [Version(time_of(slot), name) for slot, name in changes]
+            for host, changes in self._timelines(hosts).items()
+            if changes
+        }
+
+    def revisions(self) -> dict[str, int]:
+        """For each host, a number that changes whenever its records do."""
+        with self.writer.current():
+            if rollups := self.writer.current_rollups():
+                return rollups.revisions()
+        return {host["host"]: host["records"] for host in self.archive.hosts() if host["records"]}
+
+    def condition(
+        self, hosts: Collection[str] | None = None, since: datetime | None = None
+    ) -> Condition:
+        """What answers have lacked, for these hosts from `since` on. Never waits for indexing."""
+        roller = self.writer.roller
+        lost: Counter[str] = Counter()
+        for loss in roller.losses.values():
+            if loss.bears_on(since):
+                lost[loss.host] += loss.records
+        left_out, crowded = (
+            {host: records for host, records in counts.items() if hosts is None or host in hosts}
+            for counts in (lost, roller.crowded)
+        )
+        faults = self.archive.is_partial, bool(roller.failure)
+        return Condition(roller.building, left_out, crowded, *faults)
 
     def hosts(self) -> list[dict[str, Any]]:
         """Each uploader, with what the archive holds from it."""
@@ -229,21 +211,37 @@ class Store(Queries):
                 if not isinstance(item, Record):
                     yield {**where, "line": item.line, "cause": item.cause, "text": item.text}
 
-    def _expire_records(self, keep_days: float) -> None:
-        try:
-            self.archive.expire(self.archive.clock() - timedelta(days=keep_days))
-        except OverflowError:
-            return  # Nothing is that old.
-        except (PerflogError, OSError) as error:
-            _log.error("retention failed, and will be tried again: %s", error)
+    def _answer(self, question: Question) -> Answer | None:
+        if question.unkept_names or question.has_fine_step:
+            return None
+        with self.writer.current():
+            rollups = self.writer.current_rollups(question if derived_in(question.where) else None)
+            try:
+                return rollups.answer(question) if rollups else None
+            except RollupsUnavailableError as error:
+                self.writer.roller.note_failure(error)
+                return None
 
-    def _expire_rollups(self, keep_days: float | None) -> None:
-        archive = self.archive
-        try:
-            self._indexer.rollups.expire(archive.horizon(), archive.trusted_time(), keep_days)
-        except (PerflogError, OSError) as error:
-            if not self._closing.is_set():
-                _log.error("retention of the roll-ups failed, and will be tried again: %s", error)
+    def _from_records(self, question: Question) -> list[Row]:
+        timelines = self._timelines(question.selection.hosts) if question.names_version else {}
+        return fallback.rows(self.summary, question, timelines)
+
+    def _timelines(self, hosts: Collection[str] | None) -> dict[str, Timeline]:
+        with self.writer.current():
+            if rollups := self.writer.current_rollups():
+                return {host.name: host.versions for host in rollups.hosts(hosts)}
+        return fallback.timelines(self.summary, hosts)
+
+    def _with_segments(self, selection: Selection) -> Selection:
+        """Name the segments to read, if the filter asks for certain jobs."""
+        keys = jobs.required(selection.where)
+        if keys and (rollups := self.writer.current_rollups()):
+            return replace(selection, segments=rollups.segments_of(keys))
+        return selection
+
+    def _transfers(self, index: Index) -> Transfers:
+        rollups = self.writer.current_rollups()
+        return FromRollups(rollups, self.archive.horizon()) if rollups else FromIndex(index)
 
 
 def _remove_scratch(data: Path, older_than: float) -> None:

@@ -26,7 +26,7 @@ from perflog.internal.compression import zstd
 from perflog.internal.protocol import OFFSET_HEADER
 from perflog.internal.records.record import format_time
 from perfstore.demo.authority import Authority
-from perfstore.ingest.follower import ROUND_SECONDS
+from perfstore.ingest.writer import ROUND_SECONDS
 from tests.support.serving import client_context
 from tests.support.store import StoreProcess
 

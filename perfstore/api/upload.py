@@ -117,7 +117,7 @@ class Uploads:
             return
         if self._open_files >= self._limits.uploads:
             raise Refusal(503, "the store is busy with other uploads", retry_after=30)
-        body = self._store.scratch()
+        body = self._store.uploads.scratch()
         self._open_files += 1
         try:
             yield body

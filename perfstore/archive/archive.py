@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import logging
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,7 +22,7 @@ from perfstore.archive.manifest import loss_of
 from perfstore.archive.packs import SET_ASIDE, Damaged, Pack
 from perfstore.archive.recovery import recover, update_manifest
 from perfstore.archive.retention import Retention
-from perfstore.archive.segment import Origin
+from perfstore.archive.segment import Origin, time_of
 from perfstore.archive.upload import Conflict, FileEnd, Receipt, Upload, file_key
 
 _log = logging.getLogger(__name__)
@@ -156,10 +158,20 @@ class Archive(Contents):
                 update_manifest(self._directory, self._catalogue)
         return upload
 
-    def expire(self, before: datetime) -> None:
-        """Remove the packs whose segments were all received before this time on `clock`."""
-        now = self.clock()
-        self._retention.expire(now, now - before)
+    def expire(
+        self, before: datetime, *, through: int = sys.maxsize, max_bytes: int | None = None
+    ) -> None:
+        """Remove the packs whose segments were all received before this time on `clock`.
+
+        So are the oldest past `max_bytes`, but not the last. A pack with a segment past the
+        sequence number `through` stays in any case.
+        """
+        now, size = self.clock(), 0
+        for newer, older in pairwise(reversed(self._catalogue.packs(expired=False))):
+            size += newer.size
+            if max_bytes is not None and size + older.size > max_bytes:
+                before = max(before, time_of(newer.number * 1000))
+        self._retention.expire(now, now - before, through)
         with self._directory.locked():
             self._find_losses()
 

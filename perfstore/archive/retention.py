@@ -10,7 +10,7 @@ import logging
 import time
 from contextlib import suppress
 from datetime import datetime, timedelta
-from itertools import chain, groupby
+from itertools import chain, groupby, takewhile
 
 from perflog.internal.files.durable import TEMPORARY_SUFFIX, sync_directory
 from perfstore.archive.catalogue import Catalogue, PackState
@@ -41,9 +41,9 @@ class Retention:
         """`now`, or an earlier time if nothing bears out that it is that late."""
         return min(now, self._hosts_now(now) + self._idle() + _SLACK)
 
-    def expire(self, now: datetime, keep: timedelta) -> None:
-        """Remove the packs whose segments were all received over `keep` ago."""
-        for state in self._due(now, keep):
+    def expire(self, now: datetime, keep: timedelta, through: int) -> None:
+        """Remove the packs whose segments were all received over `keep` ago, up to `through`."""
+        for state in takewhile(lambda state: state.newest <= through, self._due(now, keep)):
             with self._directory.locked():
                 recover(self._directory, self._catalogue)
                 if self._catalogue.pack(state.number) != state:  # It has just grown, or gone.

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import io
 import logging
-from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from perflog.internal.errors import PerflogError
 from perflog.internal.times import find_zone
@@ -22,8 +22,8 @@ _log = logging.getLogger(__name__)
 #: Is told how many more records are done. It may raise, to stop the work.
 Progress = Callable[[int], None]
 
-#: How many segments are compared at a time.
-WINDOW = 5000
+#: A step takes segments until it has this many of them, or of records.
+WINDOW, STEP_RECORDS = 5000, 400_000
 #: Small segments are indexed together, until they take this much memory.
 BATCH_BYTES = 24 << 20
 
@@ -32,59 +32,52 @@ _MAX_REMOVED = 100_000
 _INDEX_FAILURES = (IndexUnavailableError, IndexDamagedError, CancelledError, OSError)
 
 
-class Reconciled(NamedTuple):
-    #: The last sequence number that was compared.
-    last: int
-    #: The segments that could not be indexed, each with its number of records.
-    left_out: dict[int, int]
-
-
 def reading_of(origin: Origin, state: dict[str, Any] | None) -> decoding.DecodeContext:
     """How to read bytes from `origin` that follow on from the reader's `state`."""
     zone = find_zone(origin.timezone)
     return decoding.DecodeContext(origin.host, origin.names, zone, origin.modified, state)
 
 
-def reconcile(
-    archive: Archive,
-    index: Index,
-    after: int = 0,
-    *,
-    scratch: Path | None = None,
-    skip: Container[int] = (),
-    progress: Progress | None = None,
-) -> Reconciled:
-    """Make the index hold the archive's segments past the sequence number `after`, and no others.
+def first_step(counts: Mapping[int, int], last: int) -> dict[int, int]:
+    """As many of these segments, up to `last`, as make one step. Each has its number of records."""
+    taken, records = {}, 0
+    for sequence, count in counts.items():
+        if sequence > last or (records and records + count > STEP_RECORDS):
+            break
+        taken[sequence] = count
+        records += count
+    return taken
 
-    A segment that cannot be indexed is logged and left out, so that it holds up no other.
+
+def compare(archive: Archive, index: Index) -> int:
+    """Remove what lies beyond the archive's two ends. Returns how far the index then agrees.
+
+    That is its last segment if both have as many up to there, which saves comparing each; or 0.
     """
-    last = archive.newest()
-    left_out: dict[int, int] = {}
-    if not after:
-        _remove_lost(archive, index, 0, archive.horizon())
-        _remove_lost(archive, index, last + 1, None)
-        after = _agreed_through(archive, index)
-    while after < last:
-        counts = archive.counts(after, WINDOW)
-        end = max(counts, default=last)
-        indexed = {known.sequence for known in index.segments(after + 1, end)}
-        index.remove(indexed - counts.keys())
-        wanted = {
-            sequence: records
-            for sequence, records in counts.items()
-            if sequence not in indexed and sequence not in skip
-        }
-        left_out |= index_segments(archive, index, wanted, scratch, progress)
-        after = end
-    return Reconciled(after, left_out)
+    _remove_lost(archive, index, 0, archive.horizon())
+    _remove_lost(archive, index, archive.newest() + 1, None)
+    tally = index.tally()
+    is_same = archive.has(tally.last) and archive.tally(tally.last) == tally.segments
+    return tally.last if is_same else 0
+
+
+def reconcile(
+    archive: Archive, index: Index, after: int, counts: Mapping[int, int], scratch: Path
+) -> dict[int, int]:
+    """Make the index hold these segments, which follow `after`, and no others among them.
+
+    A segment that cannot be indexed is logged and returned, so that it holds up no other.
+    """
+    if not counts:
+        return {}
+    indexed = {known.sequence for known in index.segments(after + 1, max(counts))}
+    index.remove(indexed - counts.keys())
+    wanted = {sequence: counts[sequence] for sequence in counts.keys() - indexed}
+    return index_segments(archive, index, wanted, scratch)
 
 
 def index_segments(
-    archive: Archive,
-    index: Index,
-    counts: Mapping[int, int],
-    scratch: Path | None,
-    progress: Progress | None = None,
+    archive: Archive, index: Index, counts: Mapping[int, int], scratch: Path
 ) -> dict[int, int]:
     """Index segments, given with their numbers of records. Returns those that are at fault.
 
@@ -93,13 +86,11 @@ def index_segments(
     faulty: list[int] = []
     for some in _decoded(archive, counts, scratch, faulty):
         faulty += _add(index, some)
-        if progress:
-            progress(sum(segment.batch.records for segment in some))
     return {sequence: counts[sequence] for sequence in faulty}
 
 
 def _decoded(
-    archive: Archive, sequences: Collection[int], scratch: Path | None, faulty: list[int]
+    archive: Archive, sequences: Collection[int], scratch: Path, faulty: list[int]
 ) -> Iterator[list[Decoded]]:
     """Some segments at a time. Those that cannot be read are added to `faulty`."""
     some: list[Decoded] = []
@@ -157,13 +148,6 @@ def _leave_out(sequence: int, error: Exception) -> int:
     trace = None if isinstance(error, PerflogError) else error
     _log.error("segment %d is left out of the index: %s", sequence, error, exc_info=trace)
     return sequence
-
-
-def _agreed_through(archive: Archive, index: Index) -> int:
-    """The index's last segment if both have as many up to it, which saves comparing each; or 0."""
-    tally = index.tally()
-    is_same = archive.has(tally.last) and archive.tally(tally.last) == tally.segments
-    return tally.last if is_same else 0
 
 
 def _remove_lost(archive: Archive, index: Index, first: int, last: int | None) -> None:

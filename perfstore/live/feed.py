@@ -39,7 +39,7 @@ class Feed:
             if self._waiting:
                 loop.call_soon_threadsafe(self._poll_now.set)
 
-        unsubscribe = self._store.subscribe(committed)
+        unsubscribe = self._store.uploads.subscribe(committed)
         poller = asyncio.create_task(self._poll_archive())
         try:
             yield

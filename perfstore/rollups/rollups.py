@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from perfstore.index.extract import Extract
 from perfstore.rollups import adding, blocks, jobs, reading, retention, transfers, writing
 from perfstore.rollups.answer import Answer
 from perfstore.rollups.cells import DAY, SLOT_MICROS
-from perfstore.rollups.question import Question, derived_in
+from perfstore.rollups.question import Question
 from perfstore.rollups.tables import ALL_HOSTS, Host, RollupsDamagedError, Session, Tables
 from perfstore.rollups.transfers import DAY_MICROS, HOUR_MICROS, Derived
 
@@ -27,6 +28,9 @@ FINE_DAYS = 35
 MAX_FRESH_CELLS, _MAX_FRESH_ROWS = 4000, 48
 # While more is waiting, merging is put off: each merge writes whole blocks again.
 _BACKLOG_FACTOR = 16
+
+#: One short transaction, which is left for the writer to run.
+Step = Callable[[], None]
 
 
 class Position(NamedTuple):
@@ -75,8 +79,8 @@ class Rollups:
             ):
                 database.executemany(statement, [(sequence,) for sequence in sequences])
 
-    def tidy(self, *, in_backlog: bool = False) -> None:
-        """Merge the fresh cells of the hosts that have many."""
+    def tidying(self, *, in_backlog: bool = False) -> list[Step]:
+        """The steps that merge the fresh cells of the hosts that have many."""
         factor = _BACKLOG_FACTOR if in_backlog else 1
         with self._tables.reading() as session:
             names = session.database.execute(
@@ -85,11 +89,13 @@ class Rollups:
                        HAVING sum(length) > ? OR count(*) > ?)""",
                 [MAX_FRESH_CELLS * factor, _MAX_FRESH_ROWS * factor],
             ).fetchall()
-        for (name,) in names:
-            with self._writer(name) as writer:
-                writer.merge_fresh()
-                # The newest day will change again, so it waits until someone asks.
-                writer.derive(before=writer.host.newest // DAY)
+        return [partial(self._tidy, name) for (name,) in names]
+
+    def _tidy(self, name: str) -> None:
+        with self._writer(name) as writer:
+            writer.merge_fresh()
+            # The newest day will change again, so it waits until someone asks.
+            writer.derive(before=writer.host.newest // DAY)
 
     def last_expired(self) -> int:
         """The last segment that the roll-ups know to have expired."""
@@ -103,21 +109,24 @@ class Rollups:
         with self._tables.writing() as session:
             retention.reset(session, horizon)
 
-    def expire(self, horizon: int, now: datetime, keep_days: float | None) -> None:
-        """Apply retention. Nothing goes while its segment is in the archive, past `horizon`."""
+    def expiring(self, horizon: int, now: datetime, keep_days: float | None) -> Iterator[Step]:
+        """The steps of retention. Nothing goes while its segment is past `horizon`."""
         today = to_micros(now) // DAY_MICROS
-        for name in [ALL_HOSTS, *self.revisions()]:
-            self._check()
+
+        def expire_host(name: str) -> None:
             with self._tables.writing() as session:
                 host = session.host(name)
                 retention.thin(session, host, horizon, today - FINE_DAYS)
                 if keep_days is not None and keep_days < today:
                     retention.expire(session, host, horizon, int(today - keep_days))
+
+        def expire_jobs(keys: range) -> None:
+            with self._tables.writing() as session:
+                jobs.expire(session.database, keys, horizon)
+
+        yield from (partial(expire_host, name) for name in [ALL_HOSTS, *self.revisions()])
         if horizon != self._jobs_expired:
-            for keys in jobs.KEY_RANGES:
-                self._check()
-                with self._tables.writing() as session:
-                    jobs.expire(session.database, keys, horizon)
+            yield from (partial(expire_jobs, keys) for keys in jobs.KEY_RANGES)
             self._jobs_expired = horizon
 
     def verify(self) -> None:
@@ -153,8 +162,7 @@ class Rollups:
             return jobs.segments(session.database, job_keys)
 
     def answer(self, question: Question) -> Answer:
-        if derived_in(question.where):
-            self.derive(question)
+        """Derived metrics are as of the last `deriving`."""
         with self._tables.reading() as session:
             return reading.answer(session, question, self._check)
 
@@ -179,8 +187,8 @@ class Rollups:
             for derived in transfers.derive(events, session.kinds.kinds, since, until, metrics):
                 yield host.name, derived
 
-    def derive(self, question: Question) -> None:
-        """Bring the derived metrics up to date, for the hosts and days that are asked about."""
+    def deriving(self, question: Question) -> list[Step]:
+        """The steps that bring derived metrics up to date, for the hosts and days asked about."""
         days = [slot * SLOT_MICROS // DAY_MICROS for slot in question.slots]
         with self._tables.reading() as session:
             rows = session.database.execute(
@@ -189,14 +197,15 @@ class Rollups:
                 days,
             ).fetchall()
         allowed = question.selection.hosts
-        names = [
-            name
+        return [
+            partial(self._derive, name)
             for (name,) in rows
             if (allowed is None or name in allowed) and given(question.where, host=name) != NOTHING
         ]
-        for name in names:
-            with self._writer(name) as writer:
-                writer.derive()
+
+    def _derive(self, name: str) -> None:
+        with self._writer(name) as writer:
+            writer.derive()
 
     @contextmanager
     def _writer(self, name: str) -> Iterator[writing.HostWriter]:

@@ -10,7 +10,7 @@ import pytest
 from perflog.internal.errors import TryLaterError, UsageError
 from perfstore.archive.packs import Pack
 from perfstore.index import IndexUnavailableError, embedded
-from perfstore.ingest import Indexer, follower, reconciling
+from perfstore.ingest import Writer, reconciling, writer
 from perfstore.store import Store
 from tests.support.commands import wait_for
 from tests.support.uploads import lines, put, values
@@ -67,7 +67,7 @@ def test_the_index_catches_up_unasked(data, monkeypatch):
 
 def test_a_listener_hears_of_a_commit_before_it_is_indexed(opened):
     heard = []
-    unsubscribe = opened.subscribe(
+    unsubscribe = opened.uploads.subscribe(
         lambda: heard.append((len(opened.archive.after(0)), len(list(opened.index.segments()))))
     )
     put(opened, lines([1]))
@@ -80,14 +80,14 @@ def test_a_listener_hears_of_a_commit_before_it_is_indexed(opened):
 def test_a_repeat_is_queryable_even_if_whoever_stored_it_died_before_indexing(opened, monkeypatch):
     assert values(opened) == []
     with monkeypatch.context() as patch:
-        patch.setattr(Indexer, "add", lambda *_: None)
+        patch.setattr(Writer, "add", lambda *_: None)
         put(opened, lines([1]))
     assert put(opened, lines([1])).duplicate
     assert values(opened) == [1]
 
 
 def test_a_failing_listener_fails_no_upload(opened):
-    opened.subscribe(lambda: 1 / 0)
+    opened.uploads.subscribe(lambda: 1 / 0)
     assert put(opened, lines([1])).records == 1
     assert values(opened) == [1]
 
@@ -112,10 +112,11 @@ def test_queries_and_small_uploads_do_not_wait_for_large_uploads(opened, monkeyp
     ]
     for thread in threads:
         thread.start()
-        assert held.acquire(timeout=120)
+    assert held.acquire(timeout=120)
+    wait_for(lambda: len(opened.writer._unreceipted) == 2)
+    assert values(opened) == [0]
     assert put(opened, lines([0]), filename="earlier").duplicate
     put(opened, lines([3]), filename="small")
-    assert values(opened) == [0, 3]
     release.set()
     for thread in threads:
         thread.join()
@@ -123,7 +124,7 @@ def test_queries_and_small_uploads_do_not_wait_for_large_uploads(opened, monkeyp
 
 
 def test_a_segment_that_the_index_refuses_holds_up_no_query(opened, monkeypatch, caplog):
-    monkeypatch.setattr(follower, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(writer, "RETRY_SECONDS", 0)
     put(opened, lines([3]), filename="small")
     with monkeypatch.context() as patch:
         refuse(opened, patch, lambda batch: batch.records > 1)

@@ -1,5 +1,6 @@
 """What the roll-ups must answer, worked out plainly from records."""
 
+from contextlib import contextmanager
 from datetime import timedelta
 from unittest.mock import ANY, patch
 
@@ -13,9 +14,14 @@ from perfstore.ingest import rolling
 FIVE_MINUTES = timedelta(minutes=5)
 
 
+@contextmanager
 def building():
     """In this block, a store acts as if its roll-ups were far behind."""
-    return patch.object(rolling, "MAX_BACKLOG_RECORDS", -1)
+    with (
+        patch.object(rolling, "MAX_BACKLOG_RECORDS", -1),
+        patch.object(rolling.Roller, "has_reached", return_value=False),
+    ):
+        yield
 
 
 def has_failed(record):

@@ -7,7 +7,6 @@ from pathlib import Path
 from unittest.mock import patch
 
 from perfstore.index import Selection
-from perfstore.ingest import rebuild
 from perfstore.rollups import reading, rollups
 from tests.perfstore.index.records import at, record, upload, where
 from tests.perfstore.rollups.oracle import assert_answers
@@ -79,7 +78,7 @@ def check_random_store(open_store, seed, exact=True):
                     store.catch_up()
                 ask(store, written, chance, exact)
             if chance.random() < 0.3:
-                rebuild(store.archive, store.index, data)
+                store.writer.rebuild()
         with open_store(data) as store:
             for _ in range(8):
                 ask(store, written, chance, exact)

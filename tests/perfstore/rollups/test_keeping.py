@@ -1,5 +1,6 @@
 """With retention, the roll-ups are the only trace of old records, and no mishap may erase it."""
 
+import itertools
 import shutil
 import sqlite3
 from contextlib import closing
@@ -9,7 +10,7 @@ import pytest
 
 from perfstore.archive import Damaged
 from perfstore.index import Selection
-from perfstore.ingest import rolling
+from perfstore.ingest import Retention, reconciling, rolling
 from perfstore.maintenance import reindex, verify
 from perfstore.rollups import Rollups
 from perfstore.store import Store
@@ -17,7 +18,7 @@ from tests.perfstore.index.records import START, record, upload
 from tests.perfstore.rollups.contract import ALL
 from tests.perfstore.rollups.oracle import assert_answers
 from tests.support.commands import SAMPLES
-from tests.support.uploads import Clock, flip, values
+from tests.support.uploads import Clock, flip, packs, values
 
 DAY = 86_400
 
@@ -66,13 +67,44 @@ def test_a_day_that_an_interrupted_reindex_left_half_built_is_not_kept_so(data, 
         stored += upload(store, [record(2), record(DAY)])
         store.catch_up()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(rolling, "STEP_RECORDS", 1)
+        patch.setattr(reconciling, "STEP_RECORDS", 1)
         patch.setattr(Rollups, "add", add_and_stop)
         reindex(data, None)
     with Store(data, clock=clock) as store:
         stored += expire_first_pack(store, clock)
     reindex(data, None)
     with Store(data, clock=clock) as store:
+        assert_answers(store, stored, ALL, ["host"])
+
+
+@pytest.mark.parametrize("backlog", [1, 100], ids=["far behind", "near"])
+@pytest.mark.parametrize("steps", [0, 1, 2])
+def test_no_pack_expires_before_an_interrupted_reindex_is_made_good(
+    data, monkeypatch, steps, backlog
+):
+    def add_some(*arguments):
+        if next(taken) == steps:
+            raise KeyboardInterrupt
+        add(*arguments)
+
+    add, taken, stored = Rollups.add, itertools.count(), []
+    with Store(data, clock=(clock := Clock(START))) as store:
+        for day in range(4):
+            stored += upload(store, [record(day * DAY), record(day * DAY + 1)])
+            clock.advance(days=1)
+        store.catch_up()
+    monkeypatch.setattr(reconciling, "STEP_RECORDS", 1)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Rollups, "add", add_some)
+        reindex(data, None)
+    monkeypatch.setattr(rolling, "MAX_BACKLOG_RECORDS", backlog)
+    with Store(data, clock=clock) as store:
+        retention = Retention(store.archive, store.writer, 0.01, None)
+        retention.expire_records()
+        assert len(packs(data)) == (4 - steps if backlog == 1 else 0)
+        store.catch_up()
+        retention.expire_records()
+        assert packs(data) == []
         assert_answers(store, stored, ALL, ["host"])
 
 

@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
 
@@ -13,7 +14,7 @@ import pytest
 from perflog.internal.errors import TryLaterError, UsageError
 from perfstore.decoding import Batch
 from perfstore.index import Selection, ShortOfMemoryError
-from perfstore.ingest import follower, rolling
+from perfstore.ingest import reconciling, rolling, writer
 from perfstore.maintenance import reindex
 from perfstore.rollups import MAX_SERIES, Rollups, answer, jobs, reading, rollups, writing
 from perfstore.store import Store
@@ -59,19 +60,27 @@ def test_a_store_gains_them_while_it_takes_uploads_and_answers(data, monkeypatch
     stored = filled(data)
     shutil.rmtree(data / "rollups")
     monkeypatch.setattr(rolling, "MAX_BACKLOG_RECORDS", 2)
-    monkeypatch.setattr(rolling, "STEP_RECORDS", 2)
-    add, turn = Rollups.add, threading.Semaphore(0)
-    monkeypatch.setattr(Rollups, "add", lambda *args: turn.acquire(timeout=120) and add(*args))
+    monkeypatch.setattr(reconciling, "STEP_RECORDS", 2)
+    add, turn, begun = Rollups.add, threading.Semaphore(0), []
+    monkeypatch.setattr(
+        Rollups, "add", lambda *args: begun.append(1) or (turn.acquire(timeout=120) and add(*args))
+    )
     with Store(data) as store:
         store.start()
         assert store.condition().building == 0
         turn.release()
-        wait_for(lambda: store.condition().building == 0.25)
+        wait_for(lambda: len(begun) == 2)
         assert "building its roll-ups (25 % done)" in store.condition().notes()[0]
         before = store.revisions()
         stored += upload(store, [record(5, 9)])
-        assert store.revisions()["ce1"] != before["ce1"]
+        with ThreadPoolExecutor(1) as pool:
+            # The query's step comes between two of the roll-ups.
+            asked = pool.submit(store.revisions)
+            wait_for(lambda: store.writer._thread._work_queue.qsize())
+            turn.release()
+            assert asked.result()["ce1"] != before["ce1"]
         assert_answers(store, stored, ALL, ["host"], HOUR)
+        assert store.condition().building is not None
         turn.release(99)
         wait_for(lambda: store.condition().building is None)
         assert_rolled_up(store, stored)
@@ -106,14 +115,15 @@ def test_two_writers_add_each_segment_once(data):
         assert_rolled_up(store, stored)
 
 
-def test_an_upload_that_is_still_being_indexed_is_added_later(data):
+def test_a_segment_that_another_process_left_out_is_added_later(data):
     stored = filled(data)
     shutil.rmtree(data / "rollups")
     with Store(data) as store, closing(Rollups(data / "rollups", store.archive.identity)) as other:
         second = store.archive.after(0)[1]
-        rolling.Roller(store.archive, store.index, other, data).step(
-            store.archive.newest(), {second}
-        )
+        list(store.records(ALL))
+        roller = rolling.Roller(store.archive, store.index, other, data)
+        roller.leave_out({second: 2})
+        roller.step(store.archive.newest())
         assert other.position().missing == {second}
         assert_rolled_up(store, stored)
 
@@ -177,7 +187,6 @@ def test_derived_metrics_that_cannot_be_written_come_from_the_records(data, monk
     with Store(data) as store:
         upload(store, TRANSFER)
         store.catch_up()
-        store.start()
         monkeypatch.setattr(writing.HostWriter, "derive", full_disk)
         assert [row["max"] for row in store.rollup(where("metric = dtrthroughput"), [])] == [4]
         store.catch_up()
@@ -187,7 +196,7 @@ def test_derived_metrics_that_cannot_be_written_come_from_the_records(data, monk
         assert store.condition().notes() == []
 
 
-def test_a_repeated_upload_gets_no_receipt_before_queries_see_it(data, monkeypatch):
+def test_queries_see_an_upload_whose_repeat_got_a_receipt_first(data, monkeypatch):
     def slow_add(segments):
         repeat.start()
         repeat.join(0.3)
@@ -222,7 +231,7 @@ def test_a_segment_that_cannot_be_rolled_up_holds_up_no_other(data, monkeypatch,
             patch.setattr(store.index, "extract", choosy_extract)
             assert_rolled_up(store, stored)
         assert store.condition().left_out == {"ce2": 1}
-        monkeypatch.setattr(follower, "RETRY_SECONDS", 0)
+        monkeypatch.setattr(writer, "RETRY_SECONDS", 0)
         store.start()
         wait_for(lambda: not store.condition().notes())
         assert_rolled_up(store, stored + odd)
@@ -361,6 +370,7 @@ def test_five_minute_steps_last_some_weeks_after_their_records(data):
         stored = upload(store, [record(400, 2)])
         store.catch_up()
     with closing(Rollups(data / "rollups", store.archive.identity)) as own:
-        own.expire(2**62, START + timedelta(rollups.FINE_DAYS), None)
+        for step in own.expiring(2**62, START + timedelta(rollups.FINE_DAYS), None):
+            step()
     with Store(data, clock=clock) as store:
         assert_answers(store, stored, ALL, [], FIVE_MINUTES)
