@@ -1,4 +1,4 @@
-# shellcheck shell=dash disable=SC2016,SC2034,SC2139,SC2154
+# shellcheck shell=dash disable=SC2016,SC2034,SC2139,SC2154,SC2317
 # Hooks for ARC's scanners. ARC's own timers are switched on, and these add what they leave out.
 
 _perflog_begin() {
@@ -6,6 +6,8 @@ _perflog_begin() {
     perflogfile=$perflogdir/backends.perflog
     _perflog_record begin
 }
+
+_perflog_pass_begins() { :; }
 
 # The scanners write their own timings, and each job's result, with `echo`.
 _perflog_watch_echo() {
@@ -65,7 +67,7 @@ case $_perflog_lrms in
         if ! grep -q perflogfile "$0"; then
             # It echoes the list of all jobs once for each job, which a function would slow down.
             unset -f echo
-            _perflog_wrap "$_perflog_common" perflog_common : '_perflog_record start controldir'
+            _perflog_pass_begins() { _perflog_record start controldir; }
             _perflog_wrap "$0" scan_init '_perflog_record stop controldir' '_perflog_record start pass'
             sleep() {
                 _perflog_record stop pass

@@ -23,4 +23,10 @@ if [ -n "$_perflog_lrms" ]; then
     [ "$_perflog_role" = cancel ] || . "$_perflog_hooks/$_perflog_role.sh"
 fi
 
-. "$pkgdatadir/${_perflog_role}_common.sh"
+. "$pkgdatadir/${_perflog_role}_common.sh" || return
+
+# With its timers on, a scanner calls this in each pass. ARC's version runs `ls -l` on the control
+# directory and `top` three times, for figures that systemdata samples at far less cost.
+if [ -n "$_perflog_lrms" ] && [ "$_perflog_role" = scan ]; then
+    perflog_common() { _perflog_pass_begins; }
+fi

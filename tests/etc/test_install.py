@@ -132,3 +132,9 @@ def test_a_function_of_arcs_works_the_same_whether_or_not_it_can_be_timed(
     assert (hooks.home / "lrms_done").read_text() == "-1 Job failed\n"
     expected = {"lrms": "slurm", "jobid": "11e341249869", "finishstate": "failed"}
     assert [record.params for record in hooks.drain()] == [expected] * is_timed
+
+
+@pytest.mark.parametrize("shell", ["sh", "bash"])
+def test_arcs_listing_of_the_control_directory_stays_off(hooks, shell):
+    body = '[ -z "$perflogdir" ] || perflog_common "$perflogdir" /control; echo carries on'
+    assert run_scanner(hooks, shell, body, "perflog_common () { echo ls -l; }") == "carries on\n"
