@@ -16,6 +16,7 @@ use Getopt::Long qw(GetOptions);
 use POSIX qw(_exit mkfifo setuid);
 
 # For each back end: the option that names its commands' directory, and the commands to time.
+# systemdata/probes/jobusers.py takes calls of these commands alone.
 my @PBS = qw(pbs_bin_path qsub qdel qstat qmgr pbsnodes);
 my %BACK_ENDS = (
     slurm  => [qw(slurm_bin_path sbatch scancel squeue sacct scontrol sinfo)],

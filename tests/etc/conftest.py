@@ -12,4 +12,5 @@ def hooks(tmp_path):
     with closing(Hooks(tmp_path)) as installed:
         script(installed.real_bin / "sbatch", "")
         assert installed.install() == ""
+        installed.accept("11e341249869")
         yield installed

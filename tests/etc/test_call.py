@@ -12,6 +12,7 @@ import pytest
 from tests.support.commands import wait_for
 from tests.systemdata.sampling import script
 
+SCANNER = {"_PERFLOG_CALLER": "scan "}
 CALLER = {"_PERFLOG_CALLER": "submit 11e341249869", "PERL_BADLANG": ""}
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
@@ -24,10 +25,12 @@ def call(hooks, *args, name="sbatch", env=CALLER, **options):
 
 def test_a_slow_failing_call_is_recorded_without_what_it_says_of_the_user(hooks):
     script(hooks.real_bin / "sbatch", "/bin/sleep 0.2; exit 3")
-    call(hooks, "-J", "secret", "--mem=4G", "/home/alice/job", "-o%i;x=1,", "-5", "-")
-    (record,) = hooks.drain()
+    for caller in (SCANNER, CALLER):
+        call(hooks, "-J", "secret", "--mem=4G", "/home/alice/job", "-o%i;x=1,", "-5", env=caller)
+    scanners, record = hooks.drain()
+    assert scanners.params["command"] == "sbatch -J --mem"
     assert (record.subsystem, record.metric) == ("submit-slurm-job", "lrmscalltiming")
-    expected = {"lrms": "slurm", "command": "sbatch -J --mem", "jobid": "11e341249869", "exit": "3"}
+    expected = {"lrms": "slurm", "command": "sbatch", "jobid": "11e341249869", "exit": "3"}
     assert record.params == expected
     assert 0.2 <= record.value < 60
 
@@ -36,7 +39,7 @@ def test_arguments_input_output_and_status_pass_through(hooks):
     script(hooks.real_bin / "sbatch", 'printf "%s|" "$0" "$@"; /bin/cat; echo warned >&2; exit 198')
     args = [b"", b"a b", b"*", b"$(x)", b"\xff\n", b"--help", *[b"-e"] * 40]
     expected = b"|".join([bytes(hooks.real_bin / "sbatch"), *args, b"\0in\xfe"])
-    assert call(hooks, *args, input=b"\0in\xfe") == (198, expected, b"warned\n")
+    assert call(hooks, *args, input=b"\0in\xfe", env=SCANNER) == (198, expected, b"warned\n")
     assert hooks.drain()[0].params["command"] == "sbatch --help" + " -e" * 15
 
 

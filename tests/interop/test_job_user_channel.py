@@ -40,6 +40,7 @@ def as_user(user, hooks, command):
 
 def test_each_user_records_and_none_can_read_or_erase_anothers_records(hooks):
     hooks.install()
+    hooks.accept(*USERS)
     for user in USERS:
         hooks.collect()
         assert as_user(user, hooks, "mirror/perflog/bin/sbatch").returncode == 0

@@ -64,9 +64,18 @@ class Hooks:
             os.close(self.held)
             self.held = None
 
+    def accept(self, *jobs):
+        """Give the control directory these jobs."""
+        (self.home / "control").mkdir(exist_ok=True)
+        for job in jobs:
+            (self.home / f"control/job.{job}.local").touch()
+
+    def config(self):
+        arc = f"[arex]\ncontroldir = {self.home}/control\n[lrms]\nlrms = {self.lrms}"
+        return load_config(write_arcconf(self.home / "arc.conf", arc, perflogdir=self.perf))
+
     def drain(self):
         """Run the channel's probe, and return every record of the back ends so far."""
-        config = load_config(write_arcconf(self.home / "arc.conf", perflogdir=self.perf))
-        (result,) = take_sample(config, [probe_for(self.channel)])
+        (result,) = take_sample(self.config(), [probe_for(self.channel)])
         assert result.status == "ok", result.reason
         return records(self.perf / "backends.perflog")

@@ -1,6 +1,5 @@
 """Whatever a job user writes to the channel gives only records that a submit script could give."""
 
-import re
 from datetime import datetime, timedelta, timezone
 
 import pytest
@@ -9,7 +8,7 @@ from hypothesis import strategies as st
 
 from perflog.internal.records.line import format_record
 from perflog.internal.records.record import Record
-from systemdata.probes.jobusers import values_in
+from systemdata.probes import jobusers
 from tests.perflog.written import parse
 
 NOW = datetime(2026, 12, 25, 9, tzinfo=timezone.utc)
@@ -18,6 +17,10 @@ LINE = (
     b" lrms=sge;command=qdel -f;jobid=11e341249869;exit=1, 0.384000000 s"
 )
 PIECES = st.sampled_from([b"9", b"0", b"\n", b"\r", b", ", b";", b"%0A", b"\xb2", b"-", b"scan"])
+
+
+def values_in(content, collected):
+    return jobusers.values_in(content, collected, "sge", "11e341249869".__eq__)
 
 
 @st.composite
@@ -35,11 +38,13 @@ def test_every_line_is_a_harmless_record_or_is_counted(lines):
     values = list(values_in(content, NOW))
     refused = values.pop().value if values[-1].metric == "recordslost" else 0
     assert len(values) + refused == len([line for line in content.split(b"\n") if line])
-    assert values[-1].params["command"] == "qdel -f"
+    assert values[-1].params["command"] == "qdel"
     for metric, seconds, unit, params, system, time, script in values:
         assert (system, unit) == ("backends", "s")
         assert script in (f"submit-{params['lrms']}-job", f"cancel-{params['lrms']}-job")
-        assert re.fullmatch(r"[\w -]{1,800}", "".join(params.values()), re.ASCII)
+        assert (params["lrms"], params["jobid"]) == ("sge", "11e341249869")
+        assert params["command"] in jobusers.COMMANDS["sge"]
+        assert 0 < int(params.get("exit", 1)) < 256
         assert 0 <= seconds < 1e6
         assert NOW - timedelta(days=1) <= time <= NOW + timedelta(seconds=1)
         record = Record(time, "ce1", None, system, script, None, metric, params, seconds, unit)
@@ -54,6 +59,12 @@ def test_every_line_is_a_harmless_record_or_is_counted(lines):
         (b"cancel-", b"scan-"),
         (b"lrmscalltiming", b"jobcreationtiming"),
         (b"exit=1", b"exit=1;queue=main"),
+        (b"sge", b"pbs"),
+        (b"qdel", b"made_up"),
+        (b"qdel", b"scancel"),
+        (b"11e341249869", b"nosuchjob"),
+        (b";jobid=11e341249869", b""),
+        (b"exit=1", b"exit=256"),
         (b"0.384000000", b"1e308"),
     ],
 )
@@ -66,3 +77,9 @@ def test_a_user_cannot_speak_for_anything_else(old, new):
 def test_a_time_that_cannot_be_true_is_replaced(day):
     (value,) = values_in(LINE.replace(b"2026-12-25", day), NOW)
     assert value.time == NOW
+
+
+def test_made_up_options_make_no_new_series():
+    calls = [b"qconf -sc", *(b"qconf -x%d" % number for number in range(100))]
+    values = values_in(b"\n".join(LINE.replace(b"qdel -f", call) for call in calls), NOW)
+    assert {value.params["command"] for value in values} == {"qconf -sc", "qconf"}

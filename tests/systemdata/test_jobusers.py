@@ -11,7 +11,7 @@ import pytest
 from perflog.internal.config.load import load_config
 from systemdata.probe import Context
 from systemdata.probes import all_probes
-from systemdata.probes.jobusers import probe_for
+from systemdata.probes.jobusers import COMMANDS, probe_for
 from tests.support.commands import wait_for
 from tests.support.hooks import Hooks
 from tests.systemdata.sampling import configure, measure, script
@@ -27,6 +27,7 @@ def hooks(tmp_path):
     with closing(Hooks(tmp_path)) as installed:
         script(installed.real_bin / "sbatch", "")
         installed.install()
+        installed.accept("a", "b", "c")
         yield installed
 
 
@@ -51,7 +52,7 @@ def test_each_record_arrives_once_whoever_looks_in_between(hooks):
     submit(hooks, "a")
     hooks.collect()
     submit(hooks, "b")
-    printed = measure(load_config(), probe_for(hooks.channel))
+    printed = measure(hooks.config(), probe_for(hooks.channel))
     assert [value.value for value in printed.values] == [0.384, 0.384]
     assert jobs(hooks.drain()) == ["a", "b"]
     submit(hooks, "c")
@@ -123,3 +124,24 @@ def test_there_is_nothing_to_drain_without_the_hooks(tmp_path):
     config = configure(tmp_path, f"[arex]\npidfile = /run/{tmp_path.name}.pid")
     (probe,) = [probe for probe in all_probes(config) if probe.name == "jobusers"]
     assert measure(config, probe).status == "nodata"
+
+
+def test_only_a_job_that_arex_has_or_has_just_had_is_believed(hooks):
+    (hooks.home / "control/jobs/11e/341/249/869").mkdir(parents=True)
+    (hooks.home / "control/jobs/11e/341/249/869/local").touch()
+    (hooks.perf / "spool").mkdir()
+    for name, job in {"arex.perflog": "cleaned", "spool/arex-1.perflog": "rotated"}.items():
+        (hooks.perf / name).write_text(f"2026-12-25T08:51:31Z\tSUBMIT-INLRMS\t{job}\t5 ns\n")
+    for job in ("11e341249869", "madeup", "a", "cleaned", "", "rotated", "11e"):
+        submit(hooks, job)
+    *real, refused = hooks.drain()
+    assert jobs(real) == ["11e341249869", "a", "cleaned", "rotated"]
+    assert (refused.params, refused.value) == ({"reason": "channelrefused"}, 3)
+
+
+@pytest.mark.parametrize("lrms", COMMANDS)
+def test_the_commands_that_are_believed_are_those_that_are_timed(tmp_path, lrms):
+    with closing(Hooks(tmp_path, lrms)) as hooks:
+        script(hooks.real_bin / COMMANDS[lrms][0], "")
+        assert hooks.install() == ""
+        assert sorted(os.listdir(hooks.timed_bin)) == sorted(COMMANDS[lrms])
