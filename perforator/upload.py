@@ -51,7 +51,8 @@ class FileRefusedError(Exception):
 
 def connect(config: Config) -> Session:
     """A session with this host's credentials. The first request opens the connection."""
-    session = open_session(config.cert, config.key, ca_directory(config), proxy=config.proxy)
+    ca_dir, is_any = ca_directory(config), _ca_policy(config) == "any"
+    session = open_session(config.cert, config.key, ca_dir, system_cas=is_any, proxy=config.proxy)
     session.max_reply = _MAX_REPLY
     if name := host_name(config.hostname):
         session.headers[HOST_HEADER] = name
@@ -59,10 +60,21 @@ def connect(config: Config) -> Session:
 
 
 def ca_directory(config: Config) -> Path:
-    """The CAs to trust: those of `perflog_cert_dir`, or else the ones that ARC trusts."""
-    is_system = config.arc.value("x509_cert_policy", "common") == "system"
+    """The directory of the CAs to trust, and of their CRLs."""
+    policy = _ca_policy(config)
+    if policy == "system" or (policy == "any" and not any(config.cert_dir.glob("*.[0-9]"))):
+        return SYSTEM_CA_DIR
+    return config.cert_dir
+
+
+def _ca_policy(config: Config) -> str:
+    """Whose CAs ARC trusts: the `grid`'s, the `system`'s, or `any`. `perflog_cert_dir` wins.
+
+    ARC's endings, as in `system.nofile`, only say how the system keeps its CAs.
+    """
     is_named = config.arc.value("perflog_cert_dir", OWN_BLOCK, "common")
-    return SYSTEM_CA_DIR if is_system and not is_named else config.cert_dir
+    policy = None if is_named else config.arc.value("x509_cert_policy", "common")
+    return (policy or "grid").partition(".")[0]
 
 
 def store_refusal(response: requests.Response) -> PerflogError:

@@ -79,7 +79,7 @@ def check_store(config: Config) -> Iterator[Check]:
     yield from _clock(response.headers.get("Date"), time.time())
     for doubt in session.context.doubts:
         text = f"{doubt}, so a revoked store would go unnoticed"
-        if session.context.ca_dir == SYSTEM_CA_DIR:  # It is not meant to hold CRLs.
+        if session.context.trusts_system:  # The system's CAs come with no CRLs.
             yield Check("note", "CA directory", text)
         else:
             yield Check("warning", "CA directory", f"{text}; run fetch-crl")

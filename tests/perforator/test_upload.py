@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from perforator import backoff, publish, upload
 from perforator.backoff import MAX_PAUSE, Backoff, retry_after
+from perfstore.demo.authority import Authority
 from tests.support.front import Exchange, answer
 from tests.support.site import DAY, HOUR, Site, age, line
 
@@ -284,3 +285,15 @@ def test_the_store_is_asked_once_a_run_but_not_once_a_second(site, front, monkey
         site.published(later, rotate=rotate)
         assert len(front.questions) == asked
     assert len(front.requests) == 4
+
+
+@pytest.mark.parametrize("home", ["grid", "system"])
+@pytest.mark.parametrize("policy", ["grid", "system", "system.nofile", "any", "any.onlyfile"])
+def test_the_store_is_trusted_as_arcs_policy_says(site, tmp_path, monkeypatch, policy, home):
+    other = Authority(tmp_path / "other", "Other CA").ca_dir
+    grid, system = (site.store.authority.ca_dir, other)[:: 1 if home == "grid" else -1]
+    for module in ("perforator.upload", "perflog.internal.net.credentials"):
+        monkeypatch.setattr(f"{module}.SYSTEM_CA_DIR", system)
+    site.configure(f"x509_cert_policy = {policy}\nx509_cert_dir = {grid}", perflog_cert_dir=None)
+    site.write()
+    assert (site.publish().error is None) == policy.startswith((home, "any"))

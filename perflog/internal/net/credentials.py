@@ -29,6 +29,8 @@ class ClientContext(ssl.SSLContext):
     """TLS settings that remember their CA directory, where the CRLs are too."""
 
     ca_dir: Path
+    #: Whether the operating system's CAs are trusted, alone or beside those in `ca_dir`.
+    trusts_system: bool
     #: The certificate that this client presents.
     certificate: Certificate
     #: Which CRLs were missing or expired, when a server was last checked.
@@ -53,10 +55,12 @@ class ClientContext(ssl.SSLContext):
             )
 
 
-def client_context(cert: Path, key: Path, ca_dir: Path, password: Password = None) -> ClientContext:
-    """Show `cert`, and trust the CAs in `ca_dir` alone."""
+def client_context(
+    cert: Path, key: Path, ca_dir: Path, password: Password = None, *, system_cas: bool = False
+) -> ClientContext:
+    """Show `cert`, and trust the CAs in `ca_dir`: those alone, unless `system_cas`."""
     certificate = current_certificate(cert)
-    context = trusting(ca_dir)
+    context = trusting(ca_dir, system_cas=system_cas)
     context.certificate = certificate
     load_key(context, cert, key, password)
     return context
@@ -77,7 +81,7 @@ def current_certificate(path: Path) -> Certificate:
     return certificate
 
 
-def trusting(ca_dir: Path) -> ClientContext:
+def trusting(ca_dir: Path, *, system_cas: bool = False) -> ClientContext:
     """A context that checks a server's name and chain against `ca_dir`."""
     try:
         os.scandir(ca_dir).close()
@@ -89,9 +93,10 @@ def trusting(ca_dir: Path) -> ClientContext:
     context = ClientContext(ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     context.load_verify_locations(capath=ca_dir)
-    if ca_dir == SYSTEM_CA_DIR and os.path.isfile(_SYSTEM_PATHS.openssl_cafile):
-        context.load_verify_locations(_SYSTEM_PATHS.openssl_cafile)  # EL keeps its CAs in one file.
-    context.ca_dir = ca_dir
+    context.ca_dir, context.trusts_system = ca_dir, system_cas or ca_dir == SYSTEM_CA_DIR
+    if context.trusts_system:
+        bundle = _SYSTEM_PATHS.openssl_cafile  # EL keeps its CAs in one file.
+        context.load_verify_locations(bundle if os.path.isfile(bundle) else None, SYSTEM_CA_DIR)
     return context
 
 

@@ -30,9 +30,15 @@ _MAX_ERROR_BODY = 2**16
 
 
 def open_session(
-    cert: Path, key: Path, ca_dir: Path, *, proxy: str | None = None, password: Password = None
+    cert: Path,
+    key: Path,
+    ca_dir: Path,
+    *,
+    system_cas: bool = False,
+    proxy: str | None = None,
+    password: Password = None,
 ) -> Session:
-    """A session that shows this certificate, and trusts the CAs in `ca_dir` alone.
+    """A session that shows this certificate, and trusts `ca_dir`, and with `system_cas` those too.
 
     A credential that cannot work is an error here. Nothing prompts, unless `password` does.
     """
@@ -41,7 +47,8 @@ def open_session(
             "the proxy's address must be http://[USER:PASSWORD@]HOST:PORT;"
             " in a password, write # as %23, / as %2F and ? as %3F"
         )
-    return Session(client_context(Path(cert), Path(key), Path(ca_dir), password), proxy)
+    context = client_context(Path(cert), Path(key), Path(ca_dir), password, system_cas=system_cas)
+    return Session(context, proxy)
 
 
 def without_secrets(url: str) -> str:
@@ -240,7 +247,8 @@ class _Adapter(HTTPAdapter):
 
     def proxy_manager_for(self, proxy: str, **proxy_kwargs: Any) -> Any:
         if proxy.startswith("https:") and proxy not in self.proxy_manager:
-            proxy_kwargs["proxy_ssl_context"] = trusting(self._context.ca_dir)
+            ours = self._context
+            proxy_kwargs["proxy_ssl_context"] = trusting(ours.ca_dir, system_cas=ours.trusts_system)
         manager = super().proxy_manager_for(proxy, **proxy_kwargs)
         manager.pool_classes_by_scheme = {"https": _Pool}
         return manager
