@@ -31,7 +31,7 @@ class Config:
     group: str | None = None
     proxy: str | None = field(default=None, repr=False)  # It may hold a password.
     keep_days: float = 14
-    max_size: int = 2**30
+    max_size: int = 2 * 2**30
     #: An IANA name; `None` is the host's zone.
     timezone: str | None = None
     jobmon_mode: str = "off"
