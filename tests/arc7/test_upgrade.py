@@ -6,7 +6,6 @@ from collections import Counter
 
 import pytest
 
-from benchmarks.harness import released_tree
 from tests.arc7.packaged import (
     CRON_FILE,
     install,
@@ -19,6 +18,7 @@ from tests.arc7.packaged import (
 from tests.interop.rigs.arex import Arex
 from tests.interop.rigs.sandbox import HOST
 from tests.interop.rigs.slurm import start_slurm
+from tests.support.releases import LAST, released_tree
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -58,7 +58,7 @@ exec setpriv --reuid perfstore --regid perfstore --init-groups "$1" serve \\
 def old_wheels(tmp_path_factory):
     """The last release and its libraries. Only this fixture uses the network."""
     wheels, pip = tmp_path_factory.mktemp("wheels"), [sys.executable, "-m", "pip", "--quiet"]
-    source = released_tree(tmp_path_factory.mktemp("release"))
+    source = released_tree(LAST, tmp_path_factory.mktemp("release"))
     subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", wheels, source], check=True)
     (wheel,) = wheels.iterdir()
     for_debian = ["--python-version", "3.13", "--only-binary", ":all:", "--dest", wheels]

@@ -1,28 +1,47 @@
-"""Sites and the store upgrade at different times, so each must work with the last release."""
+"""Sites and the store upgrade at different times, so each must work with earlier releases."""
 
-import subprocess
 from datetime import UTC, datetime
 
 import pytest
 
-from benchmarks.harness import RELEASE, released_tree
 from perflog.internal.records.line import format_record
 from perfstore.demo import jobs
-from tests.support.commands import ROOT, run
+from tests.support.commands import run
 from tests.support.live import AgentProcess, fetch, statuses
+from tests.support.releases import EARLIER, LAST, released_tree
 from tests.support.scene import publish_host
 from tests.support.site import Site
 from tests.support.store import StoreProcess
 
 
+def release(version, tmp_path_factory):
+    """The options that make a command run that release's code."""
+    options = {"cwd": released_tree(version, tmp_path_factory.mktemp("release"))}
+    assert version in run("perflog", "--version", **options).stdout
+    return options
+
+
 @pytest.fixture(scope="module")
 def old(tmp_path_factory):
-    """The options that make a command run the release's code."""
-    if subprocess.run(["git", "-C", ROOT, "cat-file", "-e", RELEASE]).returncode:
-        pytest.skip("this copy has no git history, where the release is")
-    options = {"cwd": released_tree(tmp_path_factory.mktemp("release"))}
-    assert run("perflog", "--version", **options).stdout != run("perflog", "--version").stdout
-    return options
+    return release(LAST, tmp_path_factory)
+
+
+@pytest.mark.parametrize("version", EARLIER)
+def test_uploads_work_both_ways_with_earlier_releases(version, authority, tmp_path_factory):
+    old, home = release(version, tmp_path_factory), tmp_path_factory.mktemp("earlier")
+    store = StoreProcess(home / "store", authority).start(**old)
+    try:
+        site = Site(home / "ce", store)
+        site.write()
+        site.published()
+    finally:
+        store.stop()
+    with store:
+        site.write()
+        site.perforator(**old)
+        site.write()
+        site.published()
+        site.assert_exactly_once()
 
 
 def test_an_old_site_and_an_old_client_work_with_this_store(old, store, tmp_path, monkeypatch):
@@ -66,6 +85,10 @@ def test_this_site_and_this_client_work_with_an_old_store_until_it_is_upgraded(
             agent.ready()
             assert statuses(fetch(store, "loadavg").json()) == {"node.example": "ok"}
         publish_host(store, "slow.example", slowed=(8, 0))
+        told = run("perfstore", "explain", "--host", "slow.example", *store.client_options())
+        assert "SCAN-JOBS" in told.stdout
+        assert "SCAN-JOBS" in run("perfstore", "findings", *store.client_options()).stdout
+        assert "4702" in run("perfstore", "job", "4702", *store.client_options()).stdout
         before = store.query("records")
     finally:
         store.stop()
