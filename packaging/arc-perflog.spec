@@ -22,7 +22,7 @@ Group:          Applications/System
 License:        Unspecified
 Packager:       %{our_packager}
 AutoProv:       no
-Requires:       %{site_requires}, perl-interpreter, tzdata
+Requires:       %{site_requires}, perl-interpreter, findutils, gawk, tzdata
 Requires(post): %{site_requires}
 Requires(preun): findutils
 Suggests:       arc-perflog-store
@@ -72,6 +72,7 @@ if [ "$1" = 0 ]; then
         systemctl --no-reload disable %{site_units} || :
         [ ! -d /run/systemd/system ] || systemctl stop %{site_units} || :
     fi
+    %{site_home}/bin/python -I -m perforator.enabling.mirror || :
     find %{site_home}/lib %{site_code} -path '*/__pycache__*' -delete || :
 fi
 

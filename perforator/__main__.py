@@ -21,6 +21,7 @@ from perflog.internal.cli.program import (
 )
 from perflog.internal.config.load import Config
 from perflog.internal.records.units import readable
+from perflog.internal.words import plural
 
 if TYPE_CHECKING:
     from perforator.outcome import Outcome
@@ -31,9 +32,16 @@ if TYPE_CHECKING:
 )
 @config_option
 @click.option("--dry-run", is_flag=True, help="Say what would be published, and change nothing.")
+@click.option(
+    "--take-old-logs",
+    is_flag=True,
+    help="Also publish and prune the logs that were there before reporting was on.",
+)
 @version_option
 @click.pass_context
-def main(context: click.Context, config_path: Path | None, dry_run: bool) -> None:
+def main(
+    context: click.Context, config_path: Path | None, dry_run: bool, take_old_logs: bool
+) -> None:
     """Rotate this host's perflog files, and publish them to the store at perflog_url.
 
     Exit status: 0 done or switched off, 1 needs a person, 2 bad usage or configuration,
@@ -46,8 +54,9 @@ def main(context: click.Context, config_path: Path | None, dry_run: bool) -> Non
       perforator
     """
     if context.invoked_subcommand:
-        if dry_run:
-            raise click.UsageError("--dry-run does not go with a subcommand")
+        if dry_run or take_old_logs:
+            option = "--dry-run" if dry_run else "--take-old-logs"
+            raise click.UsageError(f"{option} does not go with a subcommand")
         context.default_map = {context.invoked_subcommand: {"config_path": config_path}}
         return
     config = configuration(config_path, local=False)
@@ -55,15 +64,15 @@ def main(context: click.Context, config_path: Path | None, dry_run: bool) -> Non
         tell = click.echo if dry_run else say
         tell("Switched off: enable_perflog_reporting is not yes, so nothing is published.")
     elif dry_run:
-        _rehearse(config)
+        _rehearse(config, take_old_logs)
     else:
-        context.exit(_publish(config))
+        context.exit(_publish(config, take_old_logs))
 
 
-def _publish(config: Config) -> int:
+def _publish(config: Config, take_old_logs: bool) -> int:
     from perforator.publish import publish
 
-    outcome = publish(config, report=_show_progress)
+    outcome = publish(config, take_old_logs=take_old_logs, report=_show_progress)
     gc.freeze()  # Collecting the imported modules at exit takes a tenth of an ordinary run's CPU.
     if outcome.segments and os.isatty(2):
         click.echo("\r\x1b[K", err=True, nl=False)
@@ -87,13 +96,13 @@ def _show_progress(outcome: Outcome) -> None:
 
 
 def _amount(outcome: Outcome) -> str:
-    records = "1 record" if outcome.records == 1 else f"{outcome.records:,} records"
-    return f"{records} ({readable(outcome.size, 'B')})"
+    return f"{plural(outcome.records, 'record')} ({readable(outcome.size, 'B')})"
 
 
-def _rehearse(config: Config) -> None:
+def _rehearse(config: Config, take_old_logs: bool) -> None:
     from perflog.internal.files.directory import group_id
-    from perforator.backlog import backlog
+    from perforator.backlog import Waiting, backlog
+    from perforator.old_logs import old_logs
     from perforator.spool import Spool
     from perforator.strays import strays
 
@@ -101,7 +110,10 @@ def _rehearse(config: Config) -> None:
     Spool(config.directory).verify()
     problems: list[str] = []
     waiting = backlog(config, time.time(), problems)
-    problems += [f"not published: {each.path}: {each.reason}" for each in strays(config.directory)]
+    taken = old_logs(config) if take_old_logs else {}
+    waiting[:0] = (Waiting(path, status.st_size, status.st_mtime) for path, status in taken.items())
+    left = (each for each in strays(config) if each.path not in taken)
+    problems += [f"not published: {each.path}: {each.reason}" for each in left]
     for problem in problems:
         warn(problem)
     for item in waiting:

@@ -25,8 +25,8 @@ def backlog(config: Config, now: float, problems: list[str]) -> list[Waiting]:
     spool = Spool(config.directory)
     claimed = regular_files((spool.intake / name for name in names_in(spool.intake)), problems)
     outside = {
-        **live_files(config.directory, problems),
-        **leftovers(config.directory, now, problems),
+        **live_files(config, problems),
+        **leftovers(config, now, problems),
         **dict(claimed),
     }
     found = [Waiting(path, status.st_size, status.st_mtime) for path, status in outside.items()]

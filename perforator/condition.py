@@ -40,7 +40,7 @@ def condition(config: Config, now: float) -> dict[str, Any]:
     waiting = backlog(config, now, problems)
     age = max(now - waiting[0].modified, 0) if waiting else 0
     aside = [_aside(spool, path) for path in spool.files_aside()]
-    passed_over, timings = strays(config.directory), probe_timings(config)
+    passed_over, timings = strays(config), probe_timings(config)
 
     critical, warnings = list[str](), list(problems)
     try:

@@ -16,10 +16,12 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from perflog.internal.compression import CORRUPT, unpacked
+from perflog.internal.config.load import Config
 from perflog.internal.errors import describe
 from perflog.internal.files.directory import SUFFIX, open_regular
 from perflog.internal.files.durable import sync_directory
 from perflog.internal.files.names import is_compressed, is_profile, is_rotated, plain_name
+from perforator.old_logs import old_times
 from perforator.rotation import regular_files
 from perforator.spool import Spool, UnsendableError, is_recent, names_in, new_name, write_frame
 
@@ -29,10 +31,11 @@ FileId = tuple[int, int]
 _CLAIM_PREFIX = re.compile(r"^[0-9a-f]{16}-")
 
 
-def leftovers(directory: Path, now: float, problems: list[str]) -> dict[Path, os.stat_result]:
-    """logrotate's files in `directory`, less those that it is in the middle of compressing."""
+def leftovers(config: Config, now: float, problems: list[str]) -> dict[Path, os.stat_result]:
+    """logrotate's files, less the site's old logs and those that it is busy compressing."""
+    directory, old = config.directory, old_times(config)
     names = set(filter(is_rotated, names_in(directory)))
-    found = dict(regular_files((directory / name for name in sorted(names)), problems))
+    found = dict(regular_files((directory / name for name in sorted(names)), problems, old))
     for path, status in list(found.items()):
         twin = plain_name(path.name)
         has_twin = twin != path.name and twin in names
@@ -43,9 +46,9 @@ def leftovers(directory: Path, now: float, problems: list[str]) -> dict[Path, os
     return {path: status for path, status in found.items() if not _is_profile(path)}
 
 
-def claim(directory: Path, spool: Spool, now: float, problems: list[str]) -> None:
+def claim(config: Config, spool: Spool, now: float, problems: list[str]) -> None:
     """Move the leftovers into the intake."""
-    for path in leftovers(directory, now, problems):
+    for path in leftovers(config, now, problems):
         try:
             spool.intake.mkdir(0o700, exist_ok=True)
             path.rename(spool.intake / f"{os.urandom(8).hex()}-{path.name}")

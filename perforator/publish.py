@@ -13,7 +13,7 @@ from perflog.internal.files.append import new_record, write_records
 from perflog.internal.files.directory import prepare_directory
 from perflog.internal.files.durable import sync_directory
 from perflog.internal.records.units import readable
-from perforator import logrotate, rotation
+from perforator import logrotate, old_logs, rotation
 from perforator.bundles import bundle_crowd, finish_bundles
 from perforator.clones import other_hosts
 from perforator.health import Health
@@ -35,6 +35,7 @@ def publish(
     config: Config,
     *,
     rotate: Collection[str] | None = None,
+    take_old_logs: bool = False,
     session: Session | None = None,
     patience: float = 60.0,
     report: Callable[[Outcome], None] = lambda outcome: None,
@@ -50,6 +51,11 @@ def publish(
         return Outcome()
     prepare_directory(config)
     spool = Spool(config.directory)
+    spool.verify()
+    if take_old_logs:
+        old_logs.write_note(config.directory, ())
+    elif not old_logs.is_begun(config) and (times := old_logs.old_times(config)):
+        old_logs.write_note(config.directory, times)
     with spool.lock(min(patience, _LOCK_SECONDS)):
         run = _Run(config, spool, clock)
         try:
@@ -85,7 +91,7 @@ class _Run:
         finish_bundles(spool, self._ledger, spool.files())
         if only is None:
             spool.sweep()
-            logrotate.claim(config.directory, spool, self._clock(), problems)
+            logrotate.claim(config, spool, self._clock(), problems)
         rotation.rotate(config, spool, only, problems)
         # If a power cut undid a rename, the file would be sent again under another name.
         sync_directory(spool.path)

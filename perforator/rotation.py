@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,26 +18,29 @@ from perflog.internal.files.directory import (
     group_id,
 )
 from perflog.internal.files.names import is_live
+from perforator.old_logs import old_times
 from perforator.spool import Spool, names_in, new_name
 
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
 
 
-def live_files(directory: Path, problems: list[str]) -> dict[Path, os.stat_result]:
-    """The `*.perflog` files that hold something."""
-    names = sorted(filter(is_live, names_in(directory)))
-    found = regular_files((directory / name for name in names), problems)
+def live_files(config: Config, problems: list[str]) -> dict[Path, os.stat_result]:
+    """The `*.perflog` files that hold something, less the site's old logs."""
+    names = sorted(filter(is_live, names_in(config.directory)))
+    found = regular_files((config.directory / name for name in names), problems, old_times(config))
     return {path: status for path, status in found if status.st_size}
 
 
 def regular_files(
-    paths: Iterable[Path], problems: list[str]
+    paths: Iterable[Path], problems: list[str], old: Container[int] = ()
 ) -> Iterator[tuple[Path, os.stat_result]]:
-    """Those of `paths` that are safe to publish. Each of the others adds to `problems`."""
+    """Those of `paths` whose time is not `old`. One that is unsafe adds to `problems` instead."""
     for path in paths:
         try:
             status = os.lstat(path)
+            if status.st_mtime_ns in old:
+                continue
             check_regular(path, status)
         except FileNotFoundError:
             continue  # logrotate was quicker.
@@ -49,7 +52,7 @@ def regular_files(
 
 def rotate(config: Config, spool: Spool, only: Collection[str] | None, problems: list[str]) -> None:
     """Move the live files, or just those named, into the spool."""
-    for path in live_files(config.directory, problems):
+    for path in live_files(config, problems):
         if only is not None and path.name not in only:
             continue
         target = spool.path / new_name(path.name.removesuffix(SUFFIX))

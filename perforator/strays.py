@@ -8,8 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from perflog.internal.config.load import Config
 from perflog.internal.files.directory import SUFFIX
 from perflog.internal.files.names import is_live, is_rotated
+from perforator.old_logs import old_logs, why_kept
 from perforator.spool import Spool, names_in
 
 #: Someone's own copy, which is meant to stay.
@@ -20,14 +22,16 @@ _REMEDY = "to publish it, unpack it into {} as NAME.perflog.1"
 class Stray(NamedTuple):
     path: Path
     reason: str
-    #: Whether its name shows that it was put there on purpose.
+    #: Whether it is meant to stay: someone's copy, or one of the site's old logs.
     is_copy: bool = False
 
 
-def strays(directory: Path) -> list[Stray]:
+def strays(config: Config) -> list[Stray]:
     """This looks in the directory, the spool, and folders such as logrotate's `olddir`."""
+    directory = config.directory
     spool, remedy = Spool(directory), _REMEDY.format(directory)
-    found = []
+    old = list(old_logs(config))
+    found = [Stray(oldest, why_kept(len(old)), is_copy=True) for oldest in old[:1]]
     for name in sorted(names_in(directory)):
         path = directory / name
         if is_live(name) or is_rotated(name) or path == spool.path:

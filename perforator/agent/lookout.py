@@ -48,7 +48,7 @@ class Lookout:
 
     def logrotate_has_match(self) -> bool:
         """Whether a file that logrotate has left since the last call holds one."""
-        found = leftovers(self._config.directory, time.time(), [])
+        found = leftovers(self._config, time.time(), [])
         known, self._leftovers = self._leftovers, {(p, s.st_mtime_ns) for p, s in found.items()}
         for path, _ in self._leftovers - known:
             with suppress(PerflogError, OSError):  # The publisher reports it, in its own time.

@@ -42,7 +42,7 @@ def check_directory(config: Config) -> Iterator[Check]:
     described = f"{path}, uid {status.st_uid}, mode {stat.S_IMODE(status.st_mode):04o}"
     yield Check("ok", "directory", described)
     yield from (failure("directory", problem) for problem in problems)
-    for stray in strays(path):
+    for stray in strays(config):
         text = f"{stray.path} will not be published: {stray.reason}"
         yield Check("note" if stray.is_copy else "warning", "directory", text)
 

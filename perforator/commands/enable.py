@@ -42,7 +42,7 @@ def command(
     """
     from perforator.enabling import installation, report
     from perforator.enabling.host import plan_enabling
-    from perforator.enabling.schedule import is_cron_running
+    from perforator.enabling.schedule import is_running
 
     plan, config, owner, scheduler = plan_enabling(read_config(config_path, local=False), url)
     trial = [*installation.program("perforator"), "--version"]
@@ -66,8 +66,8 @@ def command(
                 click.echo(f"  {line}")
     for paragraph in leaving:
         tell(paragraph)
-    if scheduler == "cron" and not is_cron_running():
-        tell("No cron daemon is running, so nothing is sampled or published yet. Start cron.")
+    if not is_running(scheduler):
+        tell(f"Nothing is sampled or published yet, because {scheduler} is not running. Start it.")
     if dry_run:
         return
     if advice:

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import pwd
-import re
+import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from perflog.internal.config.fields import DEFAULT_DIRECTORY
 from perflog.internal.config.load import Config
 from perflog.internal.errors import UsageError
 from perflog.internal.files.directory import SUFFIX, VERSION_FILE, opened_directory
+from perforator import old_logs
 from perforator.enabling.installation import owner_of
 from perforator.enabling.plan import Plan, make_directories
+
+#: The files that ARC's writers and ours append to once reporting is on.
+_APPENDED_TO = {
+    name + SUFFIX for name in ("arex", "backends", "data", "infosys", "submission", "sysinfo")
+}
 
 
 def provide_directory(plan: Plan, config: Config) -> pwd.struct_passwd:
@@ -36,12 +44,34 @@ def provide_directory(plan: Plan, config: Config) -> pwd.struct_passwd:
     return user
 
 
-def keep_owner_at_boot(plan: Plan, config: Config, root: Path) -> None:
-    """Mend an earlier release's tmpfiles line, which gives the directory to root at each boot."""
-    path = root / "etc/tmpfiles.d/arc-perflog.conf"
-    line = rf"(?m)^(d[ \t]+{re.escape(str(config.directory))}[ \t]+\S+[ \t]+)root\b"
-    if text := plan.read(path):
-        plan.write(path, re.sub(line, r"\1-", text))
+def leave_old_logs(plan: Plan, config: Config) -> None:
+    """Plan to note the site's old logs, and to rename those that would gain new lines."""
+    if config.enabled and old_logs.is_begun(config):
+        return
+    note_old_logs(plan, config, "which logs were there before reporting was on")
+    for path, status in old_logs.old_logs(config).items():
+        if path.name in _APPENDED_TO:
+            stamp = time.strftime("%Y%m%d%H%M%S", time.localtime(status.st_mtime))
+            kept = path.with_name(f"{path.name}-{stamp}")
+            plan.add(f"rename the old log {path} to {kept.name}", partial(_rename, path, kept))
+
+
+def note_old_logs(plan: Plan, config: Config, subject: str) -> None:
+    note = config.directory / old_logs.NOTE
+
+    def act(undo: ExitStack) -> None:
+        if not os.path.lexists(note):
+            undo.callback(note.unlink, missing_ok=True)
+        old_logs.write_note(config.directory, old_logs.old_times(config))
+
+    plan.add(f"note in {note} {subject}", act)
+
+
+def _rename(path: Path, target: Path, undo: ExitStack) -> None:
+    if os.path.lexists(target):
+        raise FileExistsError(errno.EEXIST, "that name is taken")
+    path.rename(target)
+    undo.callback(target.rename, path)
 
 
 def _arex_user(config: Config) -> pwd.struct_passwd:

@@ -12,9 +12,10 @@ from perflog.internal.config.load import OPTIONS, Config
 from perflog.internal.errors import UsageError
 from perflog.internal.files.directory import group_id
 from perforator.checks.configuration import refused_by_arc, stray_options
-from perforator.enabling.directory import keep_owner_at_boot, provide_directory
+from perforator.enabling.directory import leave_old_logs, note_old_logs, provide_directory
 from perforator.enabling.hook import add_hook, remove_hook
 from perforator.enabling.installation import SYSTEM_ARCCONF
+from perforator.enabling.mirror import MIRRORS, is_in_use, remove_if_unused
 from perforator.enabling.plan import Plan
 from perforator.enabling.schedule import add_schedule, remove_schedule
 from perforator.enabling.switch import SWITCH, switch_off, switch_on
@@ -22,7 +23,7 @@ from perforator.enabling.switch import SWITCH, switch_off, switch_on
 
 class Enabling(NamedTuple):
     plan: Plan
-    #: The configuration as it will be.
+    #: The configuration with the file and the store that it will have.
     config: Config
     owner: pwd.struct_passwd
     scheduler: str
@@ -45,13 +46,12 @@ def plan_enabling(config: Config, url: str | None, root: Path = Path("/")) -> En
 
     plan, path = Plan(), _arcconf(config, root)
     owner = provide_directory(plan, config)
-    if owner.pw_uid:
-        keep_owner_at_boot(plan, config, root)
+    leave_old_logs(plan, config)
     if "arex" in config.arc.blocks:
         add_hook(plan, root)
     switch_on(plan, config, path, url)
     scheduler = add_schedule(plan, config, path, root, owner.pw_name)
-    after = replace(config, path=path, enabled=True, url=url or config.url, problems=())
+    after = replace(config, path=path, url=url or config.url, problems=())
     return Enabling(plan, after, owner, scheduler)
 
 
@@ -63,6 +63,10 @@ def plan_disabling(config: Config, root: Path = Path("/")) -> Plan:
     switch_off(plan, path)
     remove_schedule(plan, path, root)
     remove_hook(plan, root)
+    if config.enabled and os.access(config.directory, os.W_OK):
+        note_old_logs(plan, config, "when reporting went off")
+    if (mirrors := root / MIRRORS).exists() and not is_in_use(mirrors):
+        plan.add(f"remove {mirrors}, which no A-REX uses", lambda undo: remove_if_unused(mirrors))
     return plan
 
 

@@ -11,24 +11,15 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 from perflog.internal.errors import PerflogError, UsageError, describe
 from perflog.internal.files.durable import replacing
 from perflog.internal.net.https import without_secrets
 
 
-class Change(Protocol):
-    def describe(self) -> list[str]:
-        """What is done, as lines for the administrator."""
-
-    def make(self, undo: ExitStack) -> None:
-        """Do it, and add to `undo` whatever takes it back."""
-
-
 @dataclass
 class Action:
-    """A change that is not an edit of a file."""
+    """A change that is not an edit of a file. `act` adds to the stack whatever takes it back."""
 
     summary: str
     act: Callable[[ExitStack], object]
@@ -77,11 +68,11 @@ class Plan:
     """The changes in the order in which they are to be made."""
 
     def __init__(self) -> None:
-        self._changes: list[Change] = []
+        self._changes: list[Action | Edit] = []
         self._edits: dict[Path, Edit] = {}
 
     @property
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[Action | Edit]:
         return [c for c in self._changes if not isinstance(c, Edit) or c.before != c.after]
 
     def read(self, path: Path) -> str | None:

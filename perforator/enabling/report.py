@@ -10,10 +10,12 @@ from collections.abc import Iterator
 
 from perflog.internal.config.load import Config
 from perflog.internal.records.units import readable
+from perflog.internal.words import plural
 from perforator import schedules
 from perforator.backlog import Waiting, backlog
 from perforator.enabling.installation import command, program
 from perforator.health import Health
+from perforator.old_logs import old_logs
 from perforator.spool import Spool
 from systemdata.arc_writers import arc_writers
 
@@ -25,32 +27,29 @@ RESTART = (
 
 
 def what_leaves(config: Config) -> Iterator[str]:
-    """Which records go where, those that are already on the host included."""
-    waiting = backlog(config, time.time(), [])
+    """Which records go where, and what becomes of those that are already on the host."""
+    if old := old_logs(config):
+        logs = [Waiting(path, status.st_size, status.st_mtime) for path, status in old.items()]
+        yield (
+            f"The logs from before reporting was on are neither sent nor deleted: {_listed(logs)}. "
+            "To have them treated like new ones, run: perforator --take-old-logs"
+        )
     if not config.url:
         yield (
-            f"Nothing leaves this host. Records are kept in {config.directory} for "
-            f"{config.keep_days:g} days (perflog_keep_days), and older ones are deleted."
+            f"Nothing leaves this host. New records are kept in {config.directory} for "
+            f"{config.keep_days:g} days (perflog_keep_days), and then deleted."
         )
-        oldest_kept = time.time() - config.keep_days * 86400
-        if expired := [item for item in waiting if item.modified < oldest_kept]:
-            yield (
-                f"The next run deletes the older logs that are there now: {_listed(expired)}. "
-                "To keep them, move them away or raise perflog_keep_days."
-            )
         return
     yield (
         f"What leaves this host: every {schedules.PUBLISH_MINUTES} minutes, the records in "
-        f"{config.directory} go to {config.url}. They hold timings, job ids, queue names, and this "
-        "host's load, paths and versions. They hold no user's DN, job name, file name or URL."
+        f"{config.directory} go to {config.url}. They hold timings, job ids, the names of queues, "
+        "VOs, nodes and storage hosts, and this host's load, paths and versions. They hold no "
+        "user's DN, job name, file name or URL."
     )
     if config.jobmon_mode != "off":
         yield "Job monitoring is on, so what jobs report of themselves goes too, with their uids."
-    if waiting:
-        yield (
-            f"The logs that are there already go with the next run: {_listed(waiting)}. "
-            "Move away any that should stay here."
-        )
+    if waiting := backlog(config, time.time(), []):
+        yield f"What waits to be published goes with the next run: {_listed(waiting)}."
     spool = Spool(config.directory)
     if (former := Health.load(spool).paused_by) not in ("", config.url):
         yield f"What was published to {former}, and is still kept in {spool.path}, goes too."
@@ -61,7 +60,7 @@ def _listed(files: list[Waiting]) -> str:
     size = readable(sum(item.size for item in files), "B")
     since = time.strftime("%Y-%m-%d", time.localtime(files[0].modified))
     names = [item.path.name for item in files[:_NAMED]] + ["..."] * (len(files) > _NAMED)
-    count = f"{len(files):,} file{'s' * (len(files) > 1)}"
+    count = plural(len(files), "file")
     return f"{count} ({size}, the oldest last written on {since}): {', '.join(names)}"
 
 

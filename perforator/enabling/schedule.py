@@ -6,7 +6,10 @@ import re
 from functools import partial
 from pathlib import Path
 
+import psutil
+
 from perflog.internal.config.load import Config
+from perflog.internal.errors import UsageError
 from perforator import schedules
 from perforator.enabling import systemd
 from perforator.enabling.installation import command, program
@@ -14,6 +17,9 @@ from perforator.enabling.plan import Plan
 from perforator.enabling.switch import editable_files
 
 _CRON_FILE = "etc/cron.d/arc-perflog"
+#: The names in cron.d that each cron reads. Debian's skips `x.bak`, and EL's cronie runs it.
+_DEBIAN_CRON_NAMES = re.compile(r"[\w-]+", re.A)
+_CRONIE_NAMES = re.compile(r"(?![.#]|.*(?:~|\.rpm(?:save|orig|new))\Z).+")
 _NAMES = ("systemdata", "perforator")
 _WORD = r"""(?:'[^'\n]*'|"[^"\n]*"|[^\s'"])+"""
 #: The path of the program called NAME, or a Python that runs it.
@@ -60,11 +66,12 @@ def remove_schedule(plan: Plan, path: Path, root: Path) -> None:
     systemd.disable(plan, root)
 
 
-def is_cron_running() -> bool:
-    import psutil
-
-    names = (process.info["name"] for process in psutil.process_iter(["name"]))
-    return any(name in ("cron", "crond") for name in names)
+def is_running(scheduler: str) -> bool:
+    """Whether cron or systemd is there to follow the schedule. A-REX is reported on elsewhere."""
+    if scheduler == "cron":
+        names = (process.info["name"] for process in psutil.process_iter(["name"]))
+        return any(name in ("cron", "crond") for name in names)
+    return scheduler != "systemd" or systemd.is_running(Path("/"))
 
 
 def _own_helper(old: re.Match[str]) -> str:
@@ -85,12 +92,12 @@ def _cron_job(name: str, arcconf: str) -> re.Pattern[str]:
 def _cron_jobs(plan: Plan, root: Path, path: Path, name: str) -> dict[Path, re.Pattern[str]]:
     """The system's cron files that run this program, each with the pattern of that line."""
     found = {}
+    names = _CRONIE_NAMES if _has_cronie(root) else _DEBIAN_CRON_NAMES
     for file in (root / "etc/crontab", *sorted((root / _CRON_FILE).parent.glob("*"))):
         # Outside our own file, a job that names another arc.conf belongs to another set-up.
         arcconf = _WORD if file == root / _CRON_FILE else f"""["']?{re.escape(str(path))}["']?"""
         job = _cron_job(name, arcconf)
-        is_run = re.fullmatch(r"[\w-]+", file.name) and file.is_file()  # cron skips `x.bak`.
-        if is_run and job.search(plan.read(file) or ""):
+        if names.fullmatch(file.name) and file.is_file() and job.search(plan.read(file) or ""):
             found[file] = job
     return found
 
@@ -102,11 +109,26 @@ def _add_cron_jobs(plan: Plan, config: Config, path: Path, root: Path, user: str
     *header, sample_line, publish_line = fresh.splitlines(keepends=True)
     for name, words, line in zip(_NAMES, commands, (sample_line, publish_line)):
         jobs = _cron_jobs(plan, root, path, name)
+        for file in jobs or [root / _CRON_FILE]:
+            _refuse_if_ignored(file, root)
         for file, job in jobs.items():
-            plan.write(file, job.sub(partial(_own_cron_job, user, words), plan.read(file) or ""))
+            text = job.sub(partial(_own_cron_job, user, words), plan.read(file) or "")
+            plan.write(file, text.removesuffix("\n") + "\n")  # cron needs the last newline.
         if not jobs:
             text = plan.read(root / _CRON_FILE) or "".join(header)
             plan.write(root / _CRON_FILE, text.removesuffix("\n") + f"\n{line}")
+
+
+def _has_cronie(root: Path) -> bool:
+    return any((root / name).exists() for name in ("etc/sysconfig/crond", "usr/sbin/crond"))
+
+
+def _refuse_if_ignored(file: Path, root: Path) -> None:
+    """Both crons skip a file that another user could change, and cronie an executable one too."""
+    if file.exists():
+        status = file.stat()
+        if status.st_uid or status.st_mode & (0o7133 if _has_cronie(root) else 0o022):
+            raise UsageError(f"cron ignores {file}; give it to root, and chmod it to 0644")
 
 
 def _own_cron_job(user: str, words: list[str], old: re.Match[str]) -> str:

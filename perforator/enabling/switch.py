@@ -12,6 +12,8 @@ from perflog.internal.config.arcconf import OWN_BLOCK, files_of, parse_arcconf
 from perflog.internal.config.load import Config
 from perflog.internal.errors import UsageError
 from perforator.enabling.plan import Plan, appended, without
+from systemdata.probes import arcversion
+from systemdata.sampler import Sampler
 
 SWITCH = "enable_perflog_reporting"
 
@@ -45,6 +47,8 @@ def switch_on(plan: Plan, config: Config, path: Path, url: str | None) -> None:
         "common",
         "grid-manager",
     }
+    if is_arc5:
+        _refuse_unsafe_arc5(config)
     block = "common" if is_arc5 else OWN_BLOCK
     for option, value in wanted.items():
         lines = list(_lines(plan, path))
@@ -79,6 +83,23 @@ def switch_off(plan: Plan, path: Path) -> None:
 def editable_files(path: Path) -> list[Path]:
     """arc.conf and its drop-ins, less those that are masked by a link to /dev/null."""
     return [file for file in files_of(path) if file == path or file.is_file()]
+
+
+def _refuse_unsafe_arc5(config: Config) -> None:
+    """Up to 5.2.1, the switch has ARC's init script make the directory 0777 (ARC's bug 3633)."""
+    (outcome,) = Sampler(config, [arcversion.PROBE]).sample()
+    version = "".join(value.params["version"] for value in outcome.values)
+    if tuple(map(int, re.findall(r"\d+", version))) >= (5, 2, 2):
+        return
+    remedy = (
+        f"this is ARC {version}, so upgrade it first"
+        if version
+        else "`arched --version` does not tell which this is, so set ARC_LOCATION to ARC's prefix"
+    )
+    raise UsageError(
+        "with reporting on, ARC before 5.2.2 lets every user write to the perflog directory, "
+        f"which gives them root; {remedy}"
+    )
 
 
 def _values(plan: Plan, path: Path, option: str, blocks: set[str]) -> set[str]:

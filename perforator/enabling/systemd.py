@@ -33,9 +33,9 @@ def is_running(root: Path) -> bool:
 
 
 def enabled_units(root: Path) -> list[str]:
-    """The units that start at boot. One timer stands for both."""
-    linked = _linked(root)
-    return [*(TIMERS if linked & {*TIMERS} else []), *([_AGENT] if _AGENT in linked else [])]
+    """The units that run now or start at boot. One timer stands for both."""
+    found = _linked(root) | _active(root)
+    return [*(TIMERS if found & {*TIMERS} else []), *([_AGENT] if _AGENT in found else [])]
 
 
 def enable(plan: Plan, config: Config, root: Path, user: str, units: list[str]) -> None:
@@ -56,17 +56,20 @@ def enable(plan: Plan, config: Config, root: Path, user: str, units: list[str]) 
     has_changed = len(plan.changes) > before
     if has_changed:
         _systemctl(plan, root, ["daemon-reload"])
-    linked = _linked(root)
+    linked, active = _linked(root), _active(root)
     if new := [unit for unit in units if unit not in linked]:
         _systemctl(plan, root, ["enable", "--now", *new], ["disable", "--now", *new])
-    if has_changed and _AGENT in units:
+    stopped = [unit for unit in units if unit in linked and unit not in active]
+    if stopped and is_running(root):
+        _systemctl(plan, root, ["start", *stopped], ["stop", *stopped])
+    if has_changed and _AGENT in active:
         _systemctl(plan, root, ["try-restart", _AGENT])
 
 
 def disable(plan: Plan, root: Path) -> None:
     """Stop the units, and remove the files that `enable` wrote. Any others stay, disabled."""
-    linked = _linked(root)
-    if units := [unit for unit in (*TIMERS, _AGENT) if unit in linked]:
+    found = _linked(root) | _active(root)
+    if units := [unit for unit in (*TIMERS, _AGENT) if unit in found]:
         _systemctl(plan, root, ["disable", "--now", *units], ["enable", "--now", *units])
     before = len(plan.changes)
     for name in (*_SERVICES, *TIMERS):
@@ -79,6 +82,16 @@ def disable(plan: Plan, root: Path) -> None:
 
 def _linked(root: Path) -> set[str]:
     return {name for wants in (root / _LOCAL).glob("*.wants") for name in os.listdir(wants)}
+
+
+def _active(root: Path) -> set[str]:
+    """Our units that are running, which a link neither proves nor rules out."""
+    active = set()
+    for unit in (*TIMERS, _AGENT) if is_running(root) else ():
+        with suppress(OSError):
+            _run(["is-active", "--quiet", unit])
+            active.add(unit)
+    return active
 
 
 def _drop_in(root: Path, name: str) -> Path:

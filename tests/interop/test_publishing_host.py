@@ -56,6 +56,7 @@ def test_a_read_only_directory_is_one_line_and_loses_nothing(site, small_disk):
 
 
 def test_root_does_not_work_in_a_directory_that_another_user_can_rearrange(site):
+    site.spool.rmdir()
     live = site.write()
     os.chown(site.directory, NOBODY, NOBODY)
     assert "run perforator as its owner" in site.perforator(status=1).stderr

@@ -148,7 +148,7 @@ def test_a_pause_that_the_store_asked_for_is_told(site, front):
     [
         ("mount -t tmpfs -o ro,mode=750 none $0", "Read-only file system"),
         ("mount -t tmpfs -o size=4k,mode=750 none $0; echo > $0/full", "; make room"),
-        ("mkdir $0/spool; mount -t tmpfs -o mode=700 none $0/spool", "spool is a mount"),
+        ("mount -t tmpfs -o mode=700 none $0/spool", "spool is a mount"),
     ],
 )
 def test_a_directory_that_a_run_could_not_use_fails(site, mount, cause):

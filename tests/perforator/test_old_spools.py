@@ -7,6 +7,7 @@ from tests.support.commands import SAMPLES
 
 def test_format_1(site):
     """Records 1 to 20 are published: in a bundle, a compressed file and half of a plain one."""
+    site.spool.rmdir()
     shutil.copytree(SAMPLES / "spool-1", site.spool, copy_function=shutil.copyfile)
     site.spool.chmod(0o700)
     found = site.status()
@@ -24,6 +25,7 @@ def test_format_1(site):
 
 def test_the_spool_of_version_0_2(site):
     """Records 1 to 16 are published, to a store that this one is not. Records 17 to 20 wait."""
+    site.spool.rmdir()
     shutil.copytree(SAMPLES / "spool-2", site.spool, copy_function=shutil.copyfile)
     site.spool.chmod(0o700)
     assert site.status()["backlog"]["files"] == 1

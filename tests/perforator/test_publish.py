@@ -118,7 +118,7 @@ def test_a_bad_value_is_exit_status_2(site, options):
     site.configure(**options)
     (message,) = site.perforator(status=2).stderr.splitlines()
     assert next(iter(options)) in message
-    assert not site.spool.exists()
+    assert not any(site.spool.iterdir())
 
 
 def test_a_dry_run_lists_what_would_go_and_changes_nothing(site, front):

@@ -138,6 +138,7 @@ def test_a_directory_that_others_can_write_to_is_refused(site):
 
 def test_a_link_in_place_of_the_spool_is_refused(site, tmp_path):
     (tmp_path / "elsewhere").mkdir()
+    site.spool.rmdir()
     site.spool.symlink_to(tmp_path / "elsewhere")
     site.write()
     assert "not a directory" in site.perforator(status=1).stderr

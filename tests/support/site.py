@@ -36,6 +36,7 @@ class Site:
         self.directory = root / "perfdata"
         self.spool = self.directory / "spool"
         self.directory.mkdir(0o750, parents=True)
+        self.spool.mkdir(0o700)  # Reporting has been on, so no file counts as an old log.
         self.written = []
         self._numbers = itertools.count(1)
         self._options = {}

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from perflog.internal.config.load import load_config, read_config
 from perflog.internal.errors import PerflogError, UsageError
-from perforator import schedules
+from perforator import old_logs, schedules
 from perforator.enabling import report
 from perforator.enabling.host import plan_disabling, plan_enabling
 from perforator.enabling.installation import hook_script, program
@@ -63,6 +63,7 @@ class Machine:
     def files(self):
         """Each file's and link's content, owner and mode."""
         paths = (path for path in self.root.rglob("*") if path.is_symlink() or path.is_file())
+        paths = (path for path in paths if path.name != old_logs.NOTE)  # It stays with the data.
         return {
             str(path.relative_to(self.root)): (
                 path.readlink() if path.is_symlink() else path.read_bytes(),
@@ -80,14 +81,17 @@ def machine(tmp_path):
 
 @pytest.fixture
 def systemctl(machine, tmp_path, monkeypatch):
-    """Makes it a host that runs systemd. Its systemctl makes the links, and logs each call."""
+    """Makes it a host that runs systemd. Its systemctl acts on files, and logs each change."""
     (machine.root / "run/systemd/system").mkdir(parents=True)
     wants, log = machine.root / UNITS / "timers.target.wants", tmp_path / "calls"
     wants.mkdir()
+    active = machine.root / "run/systemd/system"
     script = tmp_path / "systemctl"
     script.write_text(
-        f'#!/bin/sh\necho "$*" >> {log}; verb=$1; shift\nfor unit; do case $verb$unit in\n'
-        f"*--now) ;; enable*) ln -sf ../$unit {wants} ;; disable*) rm -f {wants}/$unit ;; esac\n"
+        f"#!/bin/sh\n[ $1 != is-active ] || exec test -e {active}/$3\n"
+        f'echo "$*" >> {log}; verb=$1; shift\nfor unit; do case $verb$unit in *--now) ;;\n'
+        f"enable*) ln -sf ../$unit {wants}; : > {active}/$unit ;; start*) : > {active}/$unit ;;\n"
+        f"disable*) rm -f {wants}/$unit {active}/$unit ;; esac\n"
         f"[ $verb$unit != enableperforator.timer -o ! -e {log}.fail ] || "
         "{ echo Unit is masked. >&2; exit 1; }\ndone\n"
     )
@@ -191,8 +195,23 @@ def test_a_linked_file_keeps_its_link_owner_and_mode(machine):
     assert (status.st_uid, status.st_gid, status.st_mode & 0o777) == (1, 2, 0o640)
 
 
-def test_arc_5_gets_its_switch_in_common_and_no_hook(machine):
+def install_arc5(machine, monkeypatch, version):
     machine.write("etc/arc.conf", '[common]\nlrms="fork"\n\n[grid-manager]\ncontroldir="/c"\n')
+    machine.write("usr/sbin/arched", f"#!/bin/sh\necho arched version {version}\n")
+    (machine.root / "usr/sbin/arched").chmod(0o755)
+    monkeypatch.setenv("ARC_LOCATION", str(machine.root / "usr"))
+
+
+@pytest.mark.parametrize("version", ["5.2.1", "5.1.3", "4.2.0", "5.2.1rc3", "unknown"])
+def test_an_arc_that_would_open_the_directory_to_all_is_refused(machine, monkeypatch, version):
+    install_arc5(machine, monkeypatch, version)
+    with pytest.raises(UsageError, match=r"before 5\.2\.2"):
+        machine.plan()
+
+
+@pytest.mark.parametrize("version", ["5.2.2", "5.4.4"])
+def test_arc_5_gets_its_switch_in_common_and_no_hook(machine, monkeypatch, version):
+    install_arc5(machine, monkeypatch, version)
     assert "restart A-REX" in report.restart_advice(machine.enable(None))
     assert 'lrms="fork"\nenable_perflog_reporting="yes"\n' in machine.read("etc/arc.conf")
     assert DEFAULTS not in machine.files()
@@ -263,7 +282,7 @@ def test_units_that_are_there_are_only_overridden_where_they_differ(machine, sys
         machine.write(f"{home}/{name}", unit)
     before = machine.files()
     machine.enable()
-    new = {name for name in machine.files().keys() - before.keys() if "wants" not in name}
+    new = {name for name in machine.files().keys() - before.keys() if ".timer" not in name}
     assert new == {DEFAULTS, f"{UNITS}/systemdata.service.d/arc-perflog.conf"}
     machine.disable()
     assert machine.files() == before
@@ -273,6 +292,7 @@ def test_an_enabled_agent_is_the_schedule(machine, systemctl):
     name = "perforator-agent.service"
     machine.write(f"{UNITS}/{name}", "ExecStart=/opt/bin/perforator agent --sample-every 1m\n")
     (machine.root / UNITS / "timers.target.wants" / name).symlink_to(f"../{name}")
+    machine.write(f"run/systemd/system/{name}", "")
     machine.enable()
     assert "--sample-every 1m\n" in machine.read(f"{UNITS}/{name}.d/arc-perflog.conf")
     assert systemctl.read_text() == f"daemon-reload\ntry-restart {name}\n"
@@ -285,9 +305,7 @@ def test_the_directory_goes_to_the_user_that_arex_runs_as(machine, exists):
     machine.write("etc/arc.conf", ARC + "user = nobody:nogroup\n")
     if exists:
         machine.write("log/perfdata/spool/ledger", "")
-    machine.write("etc/tmpfiles.d/arc-perflog.conf", f"d {machine.directory} 0750 root - -\n")
     machine.enable()
-    assert machine.read("etc/tmpfiles.d/arc-perflog.conf").endswith(" 0750 - - -\n")
     owners = {path.stat().st_uid for path in (machine.directory, *machine.directory.rglob("*"))}
     assert owners == {pwd.getpwnam("nobody").pw_uid}
     assert machine.read(CRON).count(" nobody test -x /") == 2
@@ -369,15 +387,89 @@ def test_the_description_shows_each_changed_line_and_no_secret(machine):
     assert "madeup" not in shown and machine.files() == before
 
 
-def test_older_logs_are_named_as_leaving_only_with_a_url(machine):
-    machine.write("log/perfdata/arex.perflog.1", "old\n")
-    assert "deletes" not in " ".join(report.what_leaves(machine.enable(None)))
-    age(machine.directory / "arex.perflog.1", 40 * DAY)
-    staying = " ".join(report.what_leaves(machine.enable(None)))
-    assert staying.startswith("Nothing leaves") and "next run deletes" in staying
-    assert "arex.perflog.1" in staying
-    leaving = " ".join(report.what_leaves(machine.enable()))
-    assert f"go to {URL}" in leaving and "go with the next run: 1 file (4 B" in leaving
+def test_old_logs_are_named_as_staying_and_gain_no_new_lines(machine):
+    for name in ("sysinfo.perflog", "notes.perflog", "arex.perflog.1"):
+        machine.write(f"log/perfdata/{name}", "old\n")
+    after = plan_enabling(read_config(machine.arcconf), URL, machine.root).config
+    said = " ".join(report.what_leaves(after))
+    assert "neither sent nor deleted: 3 files (12 B" in said and "with the next run" not in said
+    config = machine.enable()
+    names = sorted(path.name[:17] for path in old_logs.old_logs(config))
+    assert names == ["arex.perflog.1", "notes.perflog", "sysinfo.perflog-2"]
+
+
+def test_after_a_time_off_only_what_was_recorded_while_on_is_ours(machine):
+    def write(name, ago):
+        machine.write(f"log/perfdata/{name}", "a line\n")
+        age(machine.directory / name, ago)
+
+    write("before.perflog", 400 * DAY)
+    machine.enable()
+    write("on.perflog", 100 * DAY)
+    machine.disable()
+    age(machine.directory / old_logs.NOTE, 100 * DAY)
+    write("off.perflog.1", 50 * DAY)
+    config = machine.enable()
+    assert [path.name for path in old_logs.old_logs(config)] == ["before.perflog", "off.perflog.1"]
+
+
+def test_stopped_timers_are_started(machine, systemctl):
+    machine.enable()
+    (machine.root / "run/systemd/system/perforator.timer").unlink()
+    machine.enable()
+    assert systemctl.read_text().endswith("\nstart perforator.timer\n")
+
+
+def test_an_agent_that_runs_without_being_enabled_is_the_schedule_and_is_stopped(
+    machine, systemctl
+):
+    machine.write("run/systemd/system/perforator-agent.service", "")
+    machine.plan().carry_out()
+    assert "timer" not in systemctl.read_text()
+    (machine.root / UNITS / "timers.target.wants/perforator-agent.service").unlink()
+    machine.disable()
+    assert "disable --now perforator-agent.service" in systemctl.read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "by_debian", "by_cronie"),
+    [("perflog", 1, 1), ("perflog.cron", 0, 1), ("perflog.rpmsave", 0, 0), ("perflog~", 0, 0)],
+)
+@pytest.mark.parametrize("is_el", [False, True])
+def test_a_cron_file_is_the_schedule_if_this_cron_reads_it(
+    machine, name, by_debian, by_cronie, is_el
+):
+    if is_el:
+        machine.write("etc/sysconfig/crond", "")
+    machine.write(f"etc/cron.d/{name}", schedules.cron(*OLD, 7).rstrip())
+    machine.enable()
+    is_read = by_cronie if is_el else by_debian
+    assert (CRON not in machine.files()) == is_read
+    assert machine.read(f"etc/cron.d/{name}").endswith("\n") == is_read
+
+
+def test_a_cron_file_that_cron_distrusts_is_named(machine):
+    machine.write(CRON, schedules.cron(*OLD, 7))
+    (machine.root / CRON).chmod(0o664)
+    with pytest.raises(UsageError, match=r"cron ignores .*arc-perflog"):
+        machine.plan()
+
+
+def test_the_mirror_goes_once_nothing_runs_from_it_and_arcs_files_stay(machine):
+    mirror = machine.root / "var/spool/arc-perflog/arched-arex"
+    machine.write("usr/lib/arc/parser", "")
+    mirror.mkdir(parents=True)
+    (mirror / "lib").symlink_to(machine.root / "usr/lib")
+    machine.enable()
+    with subprocess.Popen(
+        ["/bin/cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={"ARC_LOCATION": mirror}
+    ) as arex:
+        os.write(arex.stdin.fileno(), b"up\n")
+        arex.stdout.readline()
+        machine.disable()
+        assert mirror.exists()
+    machine.disable()
+    assert not mirror.parent.exists() and "usr/lib/arc/parser" in machine.files()
 
 
 def test_what_another_store_has_had_is_named_as_leaving_for_a_new_one(site):
