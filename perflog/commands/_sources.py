@@ -21,6 +21,7 @@ from perflog.internal.reading.parser import Rejected
 from perflog.internal.reading.stream import modification_time, read_stream
 from perflog.internal.records.record import Record
 from perflog.internal.times import find_zone
+from perflog.internal.words import plural
 
 files_argument = click.argument("files", nargs=-1, metavar="[FILE]...", type=click.Path())
 
@@ -86,7 +87,7 @@ class Sources:
     def conclude(self) -> None:
         """Explain an empty answer, and end with status 1 if any data was skipped."""
         counts = ((self._lines_skipped, "line"), (self._files_skipped, "file"))
-        if skipped := [f"{count} {noun}{'s' * (count > 1)}" for count, noun in counts if count]:
+        if skipped := [plural(count, noun) for count, noun in counts if count]:
             raise PerflogError(f"{' and '.join(skipped)} could not be read")
         if not self._opened:
             off = "" if self._config.enabled else ": reporting is switched off (see perflog status)"

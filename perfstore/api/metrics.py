@@ -20,7 +20,7 @@ from perflog.internal.errors import TryLaterError
 from perflog.internal.query.algebra import is_
 from perflog.internal.query.filter import And, Not
 from perflog.internal.query.summary import Row
-from perflog.internal.records.metrics import find_metric
+from perflog.internal.records.metrics import find_metric, names_of
 from perflog.internal.records.record import parse_time
 from perfstore.findings import Finding
 from perfstore.http import access, lanes
@@ -108,7 +108,7 @@ def _details(finding: Finding) -> dict[str, str]:
 def _timings(view: View) -> _Families:
     now = datetime.now(UTC)
     # A job's stages are too unlike each other to share one median.
-    recent = Selection(And((TIMINGS, Not(is_("metric", "jobstage")))), now - _RECENT, now)
+    recent = Selection(And((TIMINGS, Not(is_("metric", *names_of("stage"))))), now - _RECENT, now)
     hosts: dict[str, list[Row]] = defaultdict(list)
     for row in view.rollup(recent, ("host", "system", "metric")):
         hosts[row["host"]].append(row)

@@ -9,7 +9,9 @@ from math import comb
 from typing import Literal, NamedTuple
 
 from perflog.internal.query.summary import Row
+from perflog.internal.records.metrics import find_metric, names_of
 from perflog.internal.records.units import readable
+from perflog.internal.words import plural
 from perfstore.findings import Finding, Verdict
 from perfstore.findings.sentences import describe, describe_lead
 
@@ -24,20 +26,11 @@ _MIN_RECORDS = 10
 _MAX_CHANCE = 0.05
 _MAX_NAMED = 3
 _MAX_NAME = 80
-#: What the detector leaves out of a metric, because it is the jobs' own time.
-_UNJUDGED = {
-    "jobturnaround": "Could not tell whether jobturnaround slowed: it holds the jobs' own time.",
-    "jobstage": "The stages queue, run and batch are not judged: they hold the jobs' own time.",
-}
 
 
 class Answer(NamedTuple):
     tone: Tone
     sentences: Sequence[str]
-
-
-def some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def tone_of(finding: Finding) -> Tone:
@@ -52,19 +45,19 @@ def of_fleet(verdicts: Sequence[Verdict]) -> Answer:
     unknown = [verdict for verdict in verdicts if verdict.state == "unknown"]
     well = sum(verdict.state == "well" for verdict in verdicts)
     over = len(verdicts) - len(troubled) - len(unknown) - well
-    rest = [f"{some(over, 'host')} had a finding that is over."] if over else []
+    rest = [f"{plural(over, 'host')} had a finding that is over."] if over else []
     if unknown:
         reasons = [each.reason or "" for each in unknown]
-        rest.append(f"Could not tell for {some(len(unknown), 'host')}{_why(reasons)}.")
+        rest.append(f"Could not tell for {plural(len(unknown), 'host')}{_why(reasons)}.")
     if troubled:
         kinds = Counter("slowed" if tone_of(each) == "warn" else each.kind for each in troubled)
         listed = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
         needs = (
-            f"{len(troubled):,} of {some(len(verdicts), 'host')} need{'s' * (len(troubled) == 1)}"
+            f"{len(troubled):,} of {plural(len(verdicts), 'host')} need{'s' * (len(troubled) == 1)}"
         )
         if len(verdicts) == 1:
             needs, listed = f"{verdicts[0].host} needs", next(iter(kinds))
-        healthy = [f"{some(well, 'host')} {'is' if well == 1 else 'are'} well."] if well else []
+        healthy = [f"{plural(well, 'host')} {'is' if well == 1 else 'are'} well."] if well else []
         others = " ".join([*healthy, *rest])
         return Answer(
             tone_of(troubled[0]), [f"{needs} attention: {listed}.", *filter(None, [others])]
@@ -73,9 +66,9 @@ def of_fleet(verdicts: Sequence[Verdict]) -> Answer:
         return Answer("plain", rest or ["Could not tell: the filter leaves out every host."])
     if not rest:
         return Answer(
-            "good", [f"Nothing slowed, stopped or began to fail on {some(well, 'host')}."]
+            "good", [f"Nothing slowed, stopped or began to fail on {plural(well, 'host')}."]
         )
-    judged = some(well + over, "host")
+    judged = plural(well + over, "host")
     return Answer("plain", [f"No finding lasts on the {judged} that could be judged.", *rest])
 
 
@@ -91,7 +84,7 @@ def of_host(verdict: Verdict, zone: tzinfo) -> Answer:
     if not verdict.findings and verdict.reason:
         return Answer("plain", [f"Could not tell, because {verdict.reason}."])
     if not verdict.findings:
-        clear = f"Nothing slowed, stopped or began to fail, in {some(verdict.judged, 'timing')}."
+        clear = f"Nothing slowed, stopped or began to fail, in {plural(verdict.judged, 'timing')}."
         unjudged = [name[:_MAX_NAME] for name in verdict.unjudged]
         doubt = [f"Too few records to tell for {_listed(unjudged)}."] if unjudged else []
         return Answer("good", [clear, *doubt])
@@ -100,7 +93,7 @@ def of_host(verdict: Verdict, zone: tzinfo) -> Answer:
     if first.leads:
         sentences.append(f"Likeliest lead: {describe_lead(first.leads[0])}.")
     if began := len(first.findings) - 1:
-        sentences.append(f"{some(began, 'more finding')} began with it.")
+        sentences.append(f"{plural(began, 'more finding')} began with it.")
     sentences += [f"Also, {describe(other.worst, zone)}" for other in others[:_MAX_NAMED]]
     return Answer(tone_of(first.worst), sentences)
 
@@ -121,9 +114,9 @@ def of_metric(
         *_shared_version(verdicts, hit, versions),
         *(_of_ours(each) for each in verdicts if hit and each.host == ours and each not in hit),
         *(f"On {each.host}, {describe(each.findings[0], zone)}" for each in hit[:_MAX_NAMED]),
-        *filter(None, [_UNJUDGED.get(metric)]),
+        *_unjudged(metric),
     ]
-    if metric != "transferfailed" or not sentences:  # Its records are each 1, on every host.
+    if metric not in names_of("failure") or not sentences:  # Its records are each 1, on every host.
         sentences.append(_of_hosts([row for row in rows if row["host"]], ours))
         sentences += _of_versions([row for row in rows if not row["host"]])
     return Answer(tone_of(hit[0].findings[0]) if hit else "plain", sentences)
@@ -150,7 +143,7 @@ def _of_ours(verdict: Verdict) -> str:
 
 
 def _changes(metric: str, verdicts: Sequence[Verdict], hit: list[Verdict]) -> Iterator[str]:
-    worsened = "rose" if metric == "transferfailed" else "slowed"
+    worsened = "rose" if metric in names_of("failure") else "slowed"
     judged = len(hit) + sum(verdict.state == "well" for verdict in verdicts)
     unjudged = f" Could not tell for {len(verdicts) - judged:,} more." * (judged < len(verdicts))
     if hit:
@@ -159,7 +152,7 @@ def _changes(metric: str, verdicts: Sequence[Verdict], hit: list[Verdict]) -> It
             opening = "It is every host: " if len(hit) == judged else "It is most hosts: "
         if judged == 1 or judged < len(verdicts) / 2:
             opening = ""
-        share = f"{len(hit):,} of {some(judged, 'host')}"
+        share = f"{len(hit):,} of {plural(judged, 'host')}"
         yield f"{opening}{metric} has a finding on {share}.{unjudged}"
     elif judged:
         yield f"{metric} {worsened} on no host, of the {judged:,} judged.{unjudged}"
@@ -189,7 +182,7 @@ def _of_versions(rows: list[Row]) -> Iterator[str]:
     known = [row for row in rows if row["version"] and row["hosts"] > 1]
     if len(known) > 1 and known[0]["p50"] >= _STANDS_OUT * known[-1]["p50"] > 0:
         high, low = (
-            f"{row['version'][:_MAX_NAME]} ({some(row['hosts'], 'host')})"
+            f"{row['version'][:_MAX_NAME]} ({plural(row['hosts'], 'host')})"
             for row in (known[0], known[-1])
         )
         yield f"It is {_times(known[0]['p50'] / known[-1]['p50'])} as high on {high} as on {low}."
@@ -210,3 +203,16 @@ def sentence(clause: str) -> str:
     if first in ("a", "no", "the"):
         clause = f"{first.capitalize()} {rest}"
     return clause if clause.endswith(("?", ".")) else f"{clause}."
+
+
+def _unjudged(metric: str) -> list[str]:
+    """What the detector leaves out of a metric, because it is the jobs' own time."""
+    row = find_metric(metric)
+    if row and row.role == "stage":
+        *stages, last = (stage for _, stage in row.but)
+        names = f"{', '.join(stages)} and {last}"
+        return [f"The stages {names} are not judged: they hold the jobs' own time."]
+    is_of_jobs = row and (row.role, row.unit) == ("job", "s")
+    return [f"Could not tell whether {metric} slowed: it holds the jobs' own time."] * bool(
+        is_of_jobs
+    )

@@ -59,7 +59,9 @@ def _unknown_values(question: Question, unfiltered: Scope, noun: str) -> Iterato
 def _remark(question: Question, name: str, value: str, known: Collection[str]) -> str:
     """A name that is right, but has no such records, must not be called a misspelling."""
     if name == "host":
-        known = lasts = {host["host"]: host["last_record"] for host in question.store.hosts()}
+        known = lasts = {
+            name: row["last_record"] for name, row in question.store.known_hosts().items()
+        }
         if value in lasts:
             last = lasts[value] and parse_time(lasts[value])
             is_earlier = last and last < question.period.since

@@ -25,7 +25,7 @@ _MAX_SPELLS = 8
 
 
 def page(question: Question) -> dict[str, Any]:
-    known = {host["host"]: host for host in question.store.hosts()}
+    known = question.store.known_hosts()
     period = question.period.rounded()
     metrics = period.where(WORK, question.where).rollup("system", "metric")
     unmatched = _why_unmatched(question, period) if known and not metrics else []

@@ -28,7 +28,7 @@ _MAX_UPGRADES = 10
 def page(question: Question) -> dict[str, Any]:
     name = question.required("name", "a host's name").lower().removesuffix(".")
     period = question.period.rounded().where(is_("host", name))
-    known = {host["host"]: host for host in question.store.hosts()}
+    known = question.store.known_hosts()
     if name not in known:
         return {"name": name, "facts": None, "meant": closest(name, known)}
     (verdict,) = question.report(host=name).verdicts

@@ -13,7 +13,7 @@ from perflog.internal.errors import UsageError
 from perflog.internal.query.algebra import EVERYTHING, is_
 from perflog.internal.query.filter import comparisons, resolve_name
 from perflog.internal.query.summary import Row, parse_by
-from perflog.internal.records.metrics import CATALOGUE, find_metric
+from perflog.internal.records.metrics import CATALOGUE, find_metric, meaning_of
 from perflog.internal.times import EPOCH
 from perfstore.dashboard.answers import Answer, of_metric
 from perfstore.dashboard.charts import STEPS, Chart, chart, line
@@ -100,11 +100,12 @@ def _verdicts(
     question: Question, hosts: set[str], passed_over: set[str], system: str, metric: str, unit: str
 ) -> dict[str, Verdict]:
     """The verdicts with only this metric's findings, for `hosts` and those on which it stopped."""
-    if metric != "transferfailed" and not _is_judged(system, metric, unit):
+    row = meaning_of(system, metric, unit)
+    if row.role != "failure" and not row.is_judged({}):
         return {}
     # Failed transfers are held against those that completed.
-    timing = "transfertime" if metric == "transferfailed" else metric
-    allowed = [host["host"] for host in question.store.hosts() if question.allows(host["host"])]
+    timing = "transfertime" if row.role == "failure" else metric
+    allowed = list(filter(question.allows, question.store.known_hosts()))
     if passed_over:
         allowed = sorted(hosts - passed_over)
     verdicts = {}
@@ -117,12 +118,6 @@ def _verdicts(
         reason = verdict.reason or (None if judged or own else "it has too few records")
         verdicts[verdict.host] = replace(verdict, findings=tuple(own), reason=reason)
     return verdicts | {host: Verdict(host, reason="it was not judged") for host in passed_over}
-
-
-def _is_judged(system: str, metric: str, unit: str) -> bool:
-    if system == "sysinfo":
-        return metric == "probetiming"
-    return unit == "s" and system != "jobmon" and metric != "jobturnaround"
 
 
 def _by_host(

@@ -12,7 +12,9 @@ from perflog.internal.cli.program import printable
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import parse_time
 from perflog.internal.records.units import readable
-from perfstore.dashboard.answers import some, tone_of
+from perflog.internal.times import calendar_day
+from perflog.internal.words import plural
+from perfstore.dashboard.answers import tone_of
 from perfstore.dashboard.charts import Chart
 from perfstore.dashboard.question import CARRIED, SUBJECT
 from perfstore.findings import Finding, sentences
@@ -46,10 +48,9 @@ def _clock(context: Context, time: datetime | str) -> str:
 
 @jinja2.pass_context
 def _minute(context: Context, time: datetime | str) -> str:
-    """`28 Dec 09:30`, with the year unless it is this one."""
+    """A `moment` without its zone, which a page names once."""
     local = _local(context, time)
-    year = "" if local.year == datetime.now(UTC).year else f" {local.year}"
-    return f"{local:%-d %b}{year} {local:%H:%M}"
+    return f"{calendar_day(local, local.tzinfo)} {local:%H:%M}"
 
 
 @jinja2.pass_context
@@ -98,7 +99,7 @@ _ENVIRONMENT.filters.update(
     ago=_ago,
     short=_short,
     count="{:,}".format,
-    some=some,
+    some=plural,
     tone=tone_of,
     figures=_figures,
     described=_described,

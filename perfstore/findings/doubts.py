@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from perflog.internal.records.metrics import meaning_of
 from perfstore.findings.arrays import Floats, Ints, median, quantile, running_total
 from perfstore.findings.episode import Episode
 from perfstore.findings.fit import Fit
@@ -15,8 +16,6 @@ from perfstore.findings.measures import figures
 #: The chance that slow records which come together by accident give a finding, on a host in a day.
 _FALSE_ALARM = 0.003
 _NO_RISE = math.log(1.12)
-#: Job stages have whole seconds and are often 0, and most probes take under a millisecond.
-_MIN_SECONDS_ADDED = {"jobstage": 5.0, "probetiming": 0.02}
 #: The stages that take longer when jobs have more data, with that data's `kind`.
 _STAGED = {"stagein": "download", "stageout": "upload"}
 _SIZES = ("stagedbytes", "stagedfiles")
@@ -50,7 +49,7 @@ def matters(episode: Episode) -> bool:
 
 
 def _adds_enough(episode: Episode, shift: float) -> bool:
-    if not (least := _MIN_SECONDS_ADDED.get(episode.timing.metric)):
+    if not (least := meaning_of(episode.timing.system, episode.timing.metric, "s").least):
         return True
     seconds = figures(episode.timing, episode.onset, episode.end)[episode.timing.statistic] or 0
     return not seconds * -math.expm1(-shift) < least

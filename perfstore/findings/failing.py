@@ -11,7 +11,7 @@ import numpy as np
 from perfstore.findings.arrays import Floats, Ints, best_stretch, quantile
 from perfstore.findings.episode import Episode
 from perfstore.findings.fit import MIN_EARLIER
-from perfstore.findings.history import History, Series
+from perfstore.findings.history import History
 from perfstore.findings.timings import Timing, whole
 
 #: Calls of one step fail together, so a step counts as at most this many.
@@ -23,24 +23,21 @@ _MIN_FAILED_STEPS = 3
 _MAX_EPISODES = 4
 
 
-def has_failed(series: Series) -> bool:
-    return (
-        series.metric == "transferfailed"
-        or series.params.get("exit", "0") != "0"
-        or series.params.get("status") in ("failed", "timeout")
-    )
-
-
 def attempts(history: History, timings: list[Timing]) -> Iterator[Timing]:
     """The timings that have failures. Failed transfers are joined to those that completed."""
-    yield from (timing for timing in timings if any(map(has_failed, timing.parts)))
+    for timing in timings:
+        # A `finishstate` says how the job ended, and not whether the timed work failed.
+        is_of_jobs = any("finishstate" in part.params for part in timing.parts)
+        if not is_of_jobs and failed_counts(timing).any():
+            yield timing
     if failed := [each for each in history.selected if each.metric == "transferfailed"]:
         parts = [*failed, *history.named("transfertime")]
         yield whole(history, failed[0].system, "transferfailed", parts)
 
 
 def failed_counts(timing: Timing) -> Floats:
-    return timing.history.counts([part for part in timing.parts if has_failed(part)])
+    parts = [replace(part, count=part.failed) for part in timing.parts if part.failed is not None]
+    return timing.history.counts(parts)
 
 
 def without_habitual(timing: Timing) -> Timing:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple
@@ -33,10 +33,13 @@ class Series:
     count: Floats
     p50: Floats
     p95: Floats
+    #: How many of the records failed, or `None` if none did.
+    failed: Floats | None = None
 
     def only(self, kept: Mask) -> Series:
-        steps = (each[kept] for each in (self.count, self.p50, self.p95))
-        return Series(self.system, self.metric, self.unit, self.params, self.at[kept], *steps)
+        at, count, p50, p95 = (each[kept] for each in (self.at, self.count, self.p50, self.p95))
+        failed = None if self.failed is None else self.failed[kept]
+        return replace(self, at=at, count=count, p50=p50, p95=p95, failed=failed)
 
 
 class Upgrade(NamedTuple):

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from perflog.internal.times import moment
 from perfstore.findings.absence import MIN_PAUSE
 from perfstore.findings.diagnosis import diagnose
 from perfstore.findings.model import Finding, worst_first
@@ -85,8 +84,8 @@ class Judgement:
             return "only the sampler's probes have enough records, and none of ARC's timings"
         if since - self.first_record < min(_MIN_HISTORY, (until - since) / 2):
             return (
-                f"it has too little history: its timings begin at {moment(self.first_record)}, "
-                "so there is little or nothing before the period to compare with. Nothing stands "
-                f"out in the {duration(min(self.last_record, until) - self.first_record)} since"
+                "it has too little history: there is little or nothing before the period to "
+                "compare with. Nothing stands out in its "
+                f"{duration(min(self.last_record, until) - self.first_record)} of timings"
             )
         return None

@@ -12,6 +12,7 @@ import numpy as np
 from perflog.internal.errors import UsageError
 from perflog.internal.query.algebra import is_
 from perflog.internal.query.filter import And, Filter, Not, Or
+from perflog.internal.records.metrics import names_of
 from perfstore.findings.busyness import BUSYNESS
 from perfstore.findings.history import HOUR, MINUTE, History, Series, Upgrade
 from perfstore.index import Selection
@@ -22,7 +23,7 @@ STEP = 5 * MINUTE
 #: A host whose records span less than the key is read in shorter steps, to have enough of them.
 _SHORT_STEPS = {10 * MINUTE: 5, HOUR: 15, 4 * HOUR: MINUTE}
 
-_JUDGED = Or((is_("unit", "s"), is_("metric", "transferfailed")))
+_JUDGED = Or((is_("unit", "s"), is_("metric", *names_of("failure"))))
 _ALWAYS_READ = Or((_JUDGED, is_("metric", "dtrthroughput", *BUSYNESS)))
 _SAMPLES = And(
     (Not(is_("system", "jobmon")), Or((Not(is_("unit", "s")), is_("system", "sysinfo"))))
@@ -100,4 +101,5 @@ def _series(curve: Curve, start: int, step: int, size: int) -> Series:
     # Absurd values are cut to a size that no sum of them can overflow.
     p50, p95 = (np.clip(np.nan_to_num(each[kept]), -1e30, 1e30) for each in (curve.p50, curve.p95))
     names = params.pop("system"), params.pop("metric"), curve.unit
-    return Series(*names, params, at[kept], curve.count[kept].astype(np.float64), p50, p95)
+    count, failed = (each[kept].astype(np.float64) for each in (curve.count, curve.failed))
+    return Series(*names, params, at[kept], count, p50, p95, failed if failed.any() else None)

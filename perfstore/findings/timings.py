@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from perflog.internal.records.metrics import meaning_of
 from perfstore.findings.arrays import Floats, Ints, median, quantile
 from perfstore.findings.history import History, Series
 
@@ -18,8 +19,6 @@ MIN_STEPS = 12
 _OUTCOMES = ("exit", "status")
 #: These parameters name the work itself, so a finding gives them even if they have one value.
 _NAMING = ("command", "probe", "stage", "phase")
-#: These stages are the job's own work, or hold it.
-_USERS_STAGES = ("queue", "run", "batch")
 _MIN_STEPS_OF_PART = 6
 _MAX_VALUES = 50
 #: With fewer records in a step, its p95 says more about their number than about the tail.
@@ -28,14 +27,7 @@ _MIN_RECORDS_FOR_TAIL = 20
 
 def is_timing(series: Series) -> bool:
     """Whether the series says how long the host's own work took."""
-    if series.system == "sysinfo":
-        return series.metric == "probetiming"
-    return (
-        series.unit == "s"
-        and series.system != "jobmon"
-        and series.metric != "jobturnaround"
-        and not (series.metric == "jobstage" and series.params.get("stage") in _USERS_STAGES)
-    )
+    return meaning_of(series.system, series.metric, series.unit).is_judged(series.params)
 
 
 @dataclass(frozen=True)

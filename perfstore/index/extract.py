@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from perflog.internal.records.metrics import ERROR_PARAMETERS
 from perfstore.database import Connection, fetched
 from perfstore.decoding.rows import Series
 from perfstore.index import sql
@@ -29,6 +30,9 @@ TRANSFER_METRICS = (
 #: So many bytes of a hash stand for a transfer's id. ARC's own ids have four.
 DTR_BYTES = 5
 
+# The other marks of a failure may hold any text, so a series keeps only `error=1` for them. No
+# question can name that, since it is not among `HOLDING`, but the roll-ups count it as failed.
+_ERROR = f";(?:{'|'.join(key for key in ERROR_PARAMETERS if key not in HOLDING)})=(?:[^0]|0[^;]|$)"
 _DAY_MICROS = 86_400 * 10**6
 # Most records with parameters have only this one, which spares them the regular expression.
 _ONLY_AN_ID = "((params ^@ ';jobid=' OR params ^@ ';dtr=') AND params NOT LIKE ';%;%')"
@@ -79,6 +83,8 @@ def extract(cursor: Connection, sequences: Sequence[int]) -> Extract:
         FROM (
             SELECT *,
                 CASE WHEN params = '' OR {_ONLY_AN_ID} THEN []
+                    WHEN regexp_matches(params, '{_ERROR}')
+                    THEN list_append(regexp_extract_all(params, '{pattern}'), ';error=1')
                     ELSE regexp_extract_all(params, '{pattern}') END AS held,
                 CASE WHEN is_transfer
                     THEN md5_number_lower(nullif({sql.parameter("';dtr='")}, '')) END AS dtr

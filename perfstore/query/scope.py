@@ -14,6 +14,7 @@ from perflog.internal.errors import UsageError
 from perflog.internal.query.algebra import EVERYTHING, NOTHING, during, given, is_
 from perflog.internal.query.filter import And, Comparison, Filter, Not, Or
 from perflog.internal.query.summary import STATISTICS, Row
+from perflog.internal.records.metrics import names_of
 from perflog.internal.records.record import Record
 from perflog.internal.records.units import Quantity
 from perflog.internal.times import EPOCH
@@ -63,7 +64,7 @@ def of_whole_timings(where: Filter, outcome: bool = True) -> Filter:
 #: The records that say how long a host's work took: not the sampler's own time, nor job stalls.
 TIMINGS = And((is_("unit", "s"), Not(is_("system", "sysinfo", "jobmon"))))
 #: Those of ARC's own work. A job's stages are mostly the batch system's and the job's own.
-WORK = And((TIMINGS, Not(is_("metric", "jobstage", "jobturnaround"))))
+WORK = And((TIMINGS, Not(is_("metric", *names_of("stage", "job")))))
 
 
 class Queryable(Protocol):

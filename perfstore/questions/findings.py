@@ -11,7 +11,7 @@ from perflog.internal.query.filter import Filter
 from perflog.internal.query.slips import nearest
 from perfstore.client._judged import Judged
 from perfstore.findings import Finding, Report
-from perfstore.findings.diagnosis import summary
+from perfstore.findings.sentences import subject
 from perfstore.index import Selection
 from perfstore.query.comparison import side_by_side
 from perfstore.query.scope import Scope
@@ -59,7 +59,12 @@ def explain(
             timing = f"timing {metric}" if metric else "timing"
             reason = f"it has no {timing} with enough records in the period"
     answer = _judged(view, report, asked, {verdict.host: reason} if reason else {}, host)
-    return answer._replace(notes=[f"{verdict.host}: {summary(each)}" for each in others])
+    notes = [
+        f"{verdict.host} has a finding of the kind {each.kind}, about {subject(each)}; "
+        "'perfstore findings' tells of it"
+        for each in others
+    ]
+    return answer._replace(notes=notes)
 
 
 def _judged(
@@ -68,7 +73,7 @@ def _judged(
     """Findings, with a header that says which hosts could not be judged, and why."""
     reasons = dict(why)
     if host and (name := host.lower()) in reasons:
-        known = [row["host"] for row in view.hosts()]
+        known = view.known_hosts()
         longer = next((each for each in known if each.startswith(f"{name}.")), None)
         if name not in known and (meant := longer or nearest(name, known)):
             reasons[name] += f" (the nearest name is {meant})"

@@ -8,7 +8,8 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from perflog.internal.query.summary import Row
-from perflog.internal.records.record import Record
+from perflog.internal.records.record import Record, format_time
+from perfstore.decoding.rows import from_micros
 from perfstore.findings import Report
 from perfstore.findings.service import Findings
 from perfstore.index import Selection
@@ -70,6 +71,22 @@ class View:
 
     def hosts(self) -> list[dict[str, Any]]:
         return [row for row in self._store.hosts() if self.sees(row["host"])]
+
+    def known_hosts(self) -> dict[str, Row]:
+        """The rows of `hosts` by name, and one for each host that only has records.
+
+        A certificate may hold several names. Lines that name one are stored and judged under it,
+        though another is the uploader's.
+        """
+        known = {row["host"]: row for row in self.hosts()}
+        for name in sorted(filter(self.sees, self._store.revisions().keys() - known.keys())):
+            own = Selection(hosts=[name])
+            # The latest record stands in for the latest upload. Retention may have left none.
+            last = format_time(from_micros(int(self.columns(own, 1).time.max(initial=0))))
+            records = sum(row["count"] for row in self.rollup(own, ()))
+            times = {"last_upload": last, "last_record": last}
+            known[name] = {"host": name, "records": records, "rejected": 0, **times}
+        return known
 
     def rejected(
         self, host: str | None = None, since: datetime | None = None, until: datetime | None = None

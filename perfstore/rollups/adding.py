@@ -65,7 +65,7 @@ class _Addition:
         kind, version = Kind.of(series, held), series.version
         if (number := self._writer.admit(kind, records)) is not None:
             self._points.append((point, records, number))
-        if group.is_transfer and (role := transfers.role_of(kind.metric, kind.unit)) is not None:
+        if group.is_transfer and (role := transfers.role_of(kind.record())) is not None:
             number = self._writer.admit(kind._replace(version=version))
             if number is not None:
                 self._events.append((point, records, number, event, role))

@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from perflog.internal.records.metrics import has_failed
+from perflog.internal.records.record import Record
 from perfstore.index.extract import DTR_BYTES, TRANSFER_METRICS
 from perfstore.rollups import blocks
 from perfstore.rollups.cells import Floats, Ints, Mask, numbered, starts
@@ -76,8 +78,11 @@ class Derived(NamedTuple):
     ends: Events | None = None
 
 
-def role_of(metric: str, unit: str) -> int | None:
+def role_of(record: Record) -> int | None:
     """The role of a transfer record, or `None` if its unit makes it useless."""
+    metric, unit = record.metric, record.unit
+    if metric == "transfertime" and has_failed(metric, record.params):
+        return _FAILED
     is_useless = {"dtrsize": "B", "transfertime": "s"}.get(metric, unit) != unit
     return None if is_useless else TRANSFER_METRICS.index(metric)
 
@@ -201,7 +206,7 @@ def _untangle(events: Events, places: Ints) -> Iterator[tuple[int, float, bool]]
         elif role == _THROUGHPUT:
             known.throughput_written = time
         else:
-            size, sure = known.end(time, has_failed=role == _FAILED)
+            size, sure = known.end(time, is_failure=role == _FAILED)
             written = known.throughput_written
             if not known.sizes and not known.failed:
                 del unfinished[dtr]
@@ -225,7 +230,7 @@ class _Open:
     confused: int = 0
     throughput_written: int | None = None
 
-    def end(self, time: int, *, has_failed: bool) -> tuple[float | None, bool]:
+    def end(self, time: int, *, is_failure: bool) -> tuple[float | None, bool]:
         """The size of the transfer that ended, if known, and whether that is surely its own."""
         self.sizes = [size for size in self.sizes if time - size.time <= _SIZE_LIFE]
         earlier = [size for size in self.sizes if size.time <= time]
@@ -239,6 +244,6 @@ class _Open:
         if len({each.value for each in earlier}) > 1:
             self.confused = len(earlier)
         sure, self.confused = not self.confused, max(0, self.confused - 1)
-        if has_failed:
+        if is_failure:
             self.failed = size
         return size.value, sure

@@ -6,26 +6,26 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from perflog.internal.query.filter import And, Comparison, Filter, Not, Or, matcher, resolve_name
+from perflog.internal.records.metrics import ERROR_PARAMETERS, FAILED_VALUES, names_of
 from perflog.internal.records.record import Record
 from perflog.internal.times import EPOCH
 
 EVERYTHING, NOTHING = And(()), Or(())
 
-#: The records that tell of a failure.
-FAILED = Or(
-    (
-        Comparison("exit", True, "!=", "0"),
-        Comparison("status", True, "=", "failed"),
-        Comparison("status", True, "=", "timeout"),
-        Comparison("finishstate", True, "=", "failed"),
-        Comparison("metric", False, "=", "transferfailed"),
-    )
-)
-
 
 def is_(name: str, *values: str) -> Filter:
     """A field or parameter that is one of `values`. The values need no quoting."""
     return Or(tuple(Comparison(*resolve_name(name), "=", value) for value in values))
+
+
+#: The records of which `has_failed` is true.
+FAILED = Or(
+    (
+        *(Comparison(key, True, "!=", "0") for key in ERROR_PARAMETERS),
+        *(is_(key, value) for key, value in FAILED_VALUES),
+        is_("metric", *names_of("failure")),
+    )
+)
 
 
 def during(since: datetime, until: datetime) -> Filter:

@@ -81,7 +81,7 @@ class FromIndex(NamedTuple):
         sources = _sources(selection, TRANSFER_METRICS, *transfers.window(since, until))
         with closing(self.records.records(sources)) as found:
             for record in found:
-                if (role := transfers.role_of(record.metric, record.unit)) is not None:
+                if (role := transfers.role_of(record)) is not None:
                     held = pack({key: record.params[key] for key in record.params.keys() & HOLDING})
                     kind = Kind.of(series_of(record), held)._replace(version=record.version)
                     number = kinds.setdefault(kind, len(kinds))

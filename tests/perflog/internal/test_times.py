@@ -1,7 +1,7 @@
 import shutil
 import subprocess
 import sys
-from datetime import timedelta
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from zoneinfo import TZPATH, ZoneInfo
 
@@ -9,7 +9,7 @@ import pytest
 
 from perflog.internal.errors import UsageError
 from perflog.internal.records.record import parse_time
-from perflog.internal.times import find_zone, parse_duration, parse_step, parse_when
+from perflog.internal.times import find_zone, moment, parse_duration, parse_step, parse_when
 
 OSLO = ZoneInfo("Europe/Oslo")
 NOW = parse_time("2026-12-25T23:30:00Z")
@@ -149,3 +149,12 @@ def test_the_hosts_zone_is_the_c_librarys_whether_or_not_it_has_a_name(
     name, utc = output.split()
     assert name in names
     assert utc == july
+
+
+@pytest.mark.parametrize(
+    ("days", "printed"),
+    [(-2, "30 Dec 01:30 CET"), (-365, "1 Jan 2026 01:30 CET"), (200, "20 Jul 2027 02:30 CEST")],
+)
+def test_a_time_is_printed_with_its_zone_and_with_its_year_if_it_is_far_off(days, printed):
+    now = datetime(2027, 1, 1, 0, 30, tzinfo=timezone.utc)
+    assert moment(now + timedelta(days), find_zone("Europe/Oslo"), now) == printed

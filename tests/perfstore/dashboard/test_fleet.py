@@ -12,6 +12,7 @@ from tests.support.scene import (
     publish,
     publish_host,
 )
+from tests.support.serving import line
 
 
 def test_findings_come_first_and_worst_first_as_sentences(scene):
@@ -76,3 +77,12 @@ def test_many_silent_hosts_push_out_no_slowdown(store):
     ]
     assert shown == [*(f"gone{days}.example" for days in range(2, 21)), "slow.example"]
     assert len(rows(html, "folded")) == 3
+
+
+def test_a_host_that_only_has_records_under_a_second_name_is_on_the_pages(store):
+    machine = "ce1.example.org"
+    aliased = store.authority.host("arc.example.org", machine)
+    store.put(aliased, "f", line(machine))
+    assert [row["host"] for row in store.query("hosts")] == ["arc.example.org"]
+    assert machine in [row.split()[0] for row in rows(page(store, "/"), "hosts")]
+    assert "1 record" in page(store, "/host", name=machine)

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
+from perflog.internal.records.metrics import has_failed
 from perfstore.findings.detector import judge
 from perfstore.findings.history import History, Series
 
@@ -39,7 +40,8 @@ class Host:
     ):
         count = np.broadcast_to(count, len(self.steps)).astype(float)
         p50 = seconds * self.chance.lognormal(0, noise, len(self.steps))
-        every = Series(system, metric, unit, params, self.steps, count, p50, p50 * tail)
+        failed = count if has_failed(metric, params) else None
+        every = Series(system, metric, unit, params, self.steps, count, p50, p50 * tail, failed)
         self.series.append(every.only(count > 0))
 
     def sample(self, metric, level, unit, noise=0.05, **params):

@@ -26,6 +26,7 @@ COMMANDS = {
     f"findings {PERIOD}": "sbatch",
     f"explain {PERIOD} --host {HOST.upper()}. --format json": '"SCAN-JOBS"',
     f"explain {PERIOD} --host {HOST} --metric lrmscalltiming": "a finding of another kind",
+    f"explain {PERIOD} --host {HOST}": "the kind failing, about the batch command sbatch",
     f"explain {PERIOD} --host ce1": f"the nearest name is {HOST}",
     f"explain {PERIOD} --metric SCAN-JOBS": "ARC 7",
     "job 4711": "Job abcdef",

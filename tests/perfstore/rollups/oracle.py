@@ -27,7 +27,7 @@ def building():
 def has_failed(record):
     params = record.params
     return (
-        params.get("exit", "0") != "0"
+        any(params.get(key, "0") != "0" for key in ("exit", "exitstatus", "error"))
         or params.get("status") in ("failed", "timeout")
         or params.get("finishstate") == "failed"
         or record.metric == "transferfailed"
