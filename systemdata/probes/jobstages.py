@@ -15,7 +15,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from perflog.internal.config.load import Config
-from systemdata.accounting import Database, Job, read_database
+from systemdata.accounting import Database, Job, open_database
 from systemdata.controldir import count_untimed_failures
 from systemdata.probe import MORE, Context, Probe, Value
 from systemdata.stages import stages_of
@@ -39,7 +39,8 @@ def probes(config: Config) -> list[Probe]:
 
 
 def _measure(controldir: Path, context: Context) -> Iterator[Value]:
-    jobs, state = read_database(context, controldir, partial(_ended_jobs, context))
+    with open_database(context, controldir) as database:
+        jobs, state = _ended_jobs(context, database)
     context.state.clear()
     context.state.update(state)
     for job in jobs:
@@ -53,18 +54,19 @@ def _measure(controldir: Path, context: Context) -> Iterator[Value]:
 def _ended_jobs(context: Context, database: Database) -> tuple[list[Job], dict[str, Any]]:
     """The next jobs to record, and the state that follows from recording them."""
     state, now = context.state, time.time()
-    with database.snapshot():
-        newest, waiting = database.newest_row(), set(database.rows_in_progress())
-        newest_jobid = database.jobid(newest)
-        if state and database.jobid(state["row"]) == state["jobid"]:
-            # `arcctl accounting database migrate` gives old jobs new rows, and `since` bars those.
-            since = state["since"] if state["since"] <= now else now - _FIRST_RUN_SECONDS
-            unrecorded = {*state["waiting"], *database.rows_after(state["row"], since)}
-        else:
-            # The database is new to us. After a restore or an upgrade, it may hold recorded jobs.
-            since = min(max(state.get("latest_end", 0), now - _FIRST_RUN_SECONDS), now)
-            unrecorded = set(database.rows_ended_after(since))
-    ended = sorted(unrecorded - waiting)
+    # A-REX writes between these queries, so their order matters. A row up to `newest` that is not
+    # in progress at the second has its end by the last. Later rows are left to the next run.
+    newest = database.newest_row()
+    waiting = {row for row in database.rows_in_progress() if row <= newest}
+    if state and database.jobid(state["row"]) == state["jobid"]:
+        # `arcctl accounting database migrate` gives old jobs new rows, and `since` bars those.
+        since = state["since"] if state["since"] <= now else now - _FIRST_RUN_SECONDS
+        unrecorded = {*state["waiting"], *database.rows_after(state["row"], since)}
+    else:
+        # The database is new to us. After a restore or an upgrade, it may hold recorded jobs.
+        since = min(max(state.get("latest_end", 0), now - _FIRST_RUN_SECONDS), now)
+        unrecorded = set(database.rows_ended_after(since))
+    ended = sorted(row for row in unrecorded - waiting if row <= newest)
     waiting.update(ended)
     jobs: list[Job] = []
     # A run that times out records nothing. So on a slow disk it stops reading while it has time.
@@ -81,7 +83,7 @@ def _ended_jobs(context: Context, database: Database) -> tuple[list[Job], dict[s
     ends = (job.ended for job in jobs if _has_times(job))
     return jobs, {
         "row": newest,
-        "jobid": newest_jobid,
+        "jobid": database.jobid(newest),
         "since": since,
         "waiting": sorted(waiting),
         "latest_end": max([min(state.get("latest_end", 0), int(now)), *ends]),

@@ -38,7 +38,7 @@ def events_of(text, accepted, zone="Europe/Oslo"):
 
 
 class AccountingDatabase:
-    """ARC 7's is in WAL mode and closed between writes. ARC 6's has a rollback journal."""
+    """Here ARC 7's is in WAL mode, as after `arcctl accounting`, and ARC 6's is not."""
 
     def __init__(self, controldir, arc=7):
         self.path = controldir / "accounting" / f"accounting{'_v2' if arc == 7 else ''}.db"

@@ -235,28 +235,6 @@ def test_a_write_in_progress_is_neither_waited_for_nor_seen(ce):
         assert ce.newly_recorded() == ["job"]
 
 
-def test_a_database_that_changes_while_it_is_read_is_read_again(ce):
-    def read(database):
-        newest = database.newest_row()
-        if not newest:
-            ce.database.accept("job")
-            os.utime(ce.database.path, (1, 1))  # Two writes can fall within one tick of the clock.
-        return newest
-
-    context = Context(ce.config, time.monotonic() + 60)
-    assert accounting.read_database(context, ce.control, read) == 1
-
-
-def test_a_locked_database_fails_the_probe_and_loses_nothing(tmp_path):
-    ce = Element(tmp_path, 6)
-    ce.database.run("job")
-    with closing(ce.database.connect()) as arex:
-        arex.execute("BEGIN EXCLUSIVE")
-        result = ce.sample()
-    assert (result.status, result.reason[-33:]) == ("failed", "accounting.db: database is locked")
-    assert ce.newly_recorded() == ["job"]
-
-
 @pytest.mark.parametrize(
     ("spoil", "status", "reason"),
     [
