@@ -13,18 +13,9 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 from benchmarks.fleet.files import DAY
-from benchmarks.fleet.stores import (
-    ROUND,
-    Fleet,
-    History,
-    MeasuredStore,
-    scaled,
-    upgraded,
-    uploaded,
-    visits,
-)
+from benchmarks.fleet.stores import ROUND, Fleet, History, MeasuredStore, scaled, uploaded, visits
 from benchmarks.fleet.work import PAGES, WEEK, job_id, page_cpu
-from benchmarks.harness import Result, delivered, peak_bytes, released_tree
+from benchmarks.harness import Result, delivered, peak_bytes
 
 WIDE = Fleet(scaled(1000), days=1, rate=0.1)
 NARROW = Fleet(scaled(100), days=1, rate=0.1)
@@ -76,7 +67,7 @@ def _a_year(scratch: Path) -> Iterator[Result]:
 
 def _eight_readers(scratch: Path) -> Iterator[Result]:
     """Each reader asks without a pause, while every host uploads an hour's files."""
-    week = upgraded(uploaded(WEEK, scratch, released_tree(scratch)), scratch)
+    week = uploaded(WEEK, scratch)
     data = shutil.copytree(week.data, scratch / "busy")
     paths, done = _requests(week), threading.Event()
 

@@ -1,4 +1,4 @@
-"""How often the detector is wrong, beside the last release and Apache Otava.
+"""How often the detector is wrong, beside Apache Otava.
 
 `FINDINGS_SEEDS=FIRST:END` picks other simulated hosts. The detector was tuned on seeds under 100.
 `FINDINGS_SERIES` names a directory of labelled real series, as docs/performance.md describes.
@@ -17,10 +17,9 @@ from pathlib import Path
 
 from benchmarks.findings.contestants import OURS, Contestants, contestants
 from benchmarks.findings.scoring import PERIOD, Tally, marks, real_marks, simulations
-from benchmarks.harness import RELEASE, Result
+from benchmarks.harness import Result
 
 #: What each mark counts when it is wrong, and the largest share that meets the target.
-#: With no share, the target is to do no worse than the last release.
 MEASURES = {
     "found": ("Faults missed", 0.05),
     "cause": ("Faults without the right cause first", 0.1),
@@ -28,7 +27,7 @@ MEASURES = {
     "healthy": ("Healthy days with an alarm", 0.03),
     "harmless": ("Harmless changes with an alarm", 0.05),
     "labelled": ("Real series: labelled anomalies missed", 11 / 23),
-    "unlabelled": ("Real series: unlabelled days with an alarm", None),
+    "unlabelled": ("Real series: unlabelled days with an alarm", 0.03),
 }
 
 #: A healthy host is asked about each of its last days.
@@ -48,11 +47,9 @@ def run(scratch: Path) -> Iterator[Result]:
     for mark, (work, share) in MEASURES.items():
         if asked := ours.asked[mark]:
             unit = f"of {asked}"
-            if share:
-                yield Result(work, "the target", ours.wrong[mark], share * asked, unit, 1)
+            yield Result(work, "the target", ours.wrong[mark], share * asked, unit, 1)
             for name, theirs in tallies.items():
-                target = 1 if not share and name == RELEASE else None
-                yield Result(work, name, ours.wrong[mark], theirs.wrong[mark], unit, target)
+                yield Result(work, name, ours.wrong[mark], theirs.wrong[mark], unit)
 
 
 def _simulated(everyone: Contestants) -> Marks:

@@ -9,28 +9,19 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.fleet.files import host_name
-from benchmarks.fleet.stores import ROUND, MeasuredStore, Visit, upgraded, uploaded, visits
+from benchmarks.fleet.stores import ROUND, MeasuredStore, Visit, uploaded, visits
 from benchmarks.fleet.work import WEEK
-from benchmarks.harness import RELEASE, Result, delivered, released_tree
+from benchmarks.harness import Result, budgeted, delivered
 from perflog.internal.compression import zstd
 
 MAX_DELAY_SECONDS = 10
 IDLE_SECONDS = 65
-#: The hosts that get a fault, and on which the last release's `explain` is timed.
+#: The hosts that get a fault.
 SOME = range(min(5, WEEK.hosts))
 
 
 def run(scratch: Path) -> Iterator[Result]:
-    tree = released_tree(scratch)
-    released = uploaded(WEEK, scratch, tree)
-    with MeasuredStore(released.data, scratch, tree=tree) as store:
-        store.settle()
-        asked = (store.get("/v1/explain", host=host_name(n), **released.period(1)) for n in SOME)
-        explain = statistics.median(cpu for cpu, _ in asked)
-    peer = f"{RELEASE}'s `explain`"
-
-    week = upgraded(released, scratch)
+    week = uploaded(WEEK, scratch)
     data = shutil.copytree(week.data, scratch / "findings")
     rounds = [
         list(visits(WEEK.hosts, start, start + ROUND, ROUND, 1))
@@ -39,26 +30,24 @@ def run(scratch: Path) -> Iterator[Result]:
     with MeasuredStore(data, scratch, now=week.end + 2 * ROUND) as store:
         store.settle()
         ready = statistics.median(store.get("/v1/findings")[0] for _ in range(5))
-        yield Result(
-            "The fleet's answer, CPU", f"{peer} for each", ready, WEEK.hosts * explain, "s"
-        )
+        yield budgeted("The fleet's answer, CPU", ready, 0.05, "s")
 
         before = store.cpu()
         time.sleep(IDLE_SECONDS)
         idle = 100 * (store.cpu() - before) / IDLE_SECONDS
-        yield Result("The whole store while nothing arrives", "the target", idle, 1, "% CPU", 1)
+        yield budgeted("The whole store while nothing arrives", idle, 1, "% CPU")
 
         store.upload(rounds[0])
         start = time.monotonic()
         cpu, _ = store.get("/v1/findings")
         delay = time.monotonic() - start
-        yield Result("Judging one host again, CPU", peer, cpu / WEEK.hosts, explain, "s")
+        yield budgeted("Judging one host again, CPU", cpu / WEEK.hosts, 0.3, "s")
         work = f"The fleet's answer after all {WEEK.hosts} hosts upload at once"
-        yield Result(work, "the target", delay, MAX_DELAY_SECONDS, "s", 1)
+        yield budgeted(work, delay, MAX_DELAY_SECONDS, "s")
 
         worst = max(_delay(store, _slowed(rounds[1][number])) for number in SOME)
         work = f"From an upload to its finding in the fleet's answer, worst of {len(SOME)}"
-        yield Result(work, "the target", worst, MAX_DELAY_SECONDS, "s", 1)
+        yield budgeted(work, worst, MAX_DELAY_SECONDS, "s")
 
 
 def _slowed(visit: Visit) -> Visit:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import resource
 import sqlite3
 import subprocess
@@ -13,7 +12,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.harness import RELEASE, ROOT, Result, delivered, released_tree
+from benchmarks.harness import ROOT, Result, delivered
 
 SCHEMA = Path("/usr/share/arc/sql-schema/arex_accounting_db_schema_v1.sql")
 JOBS = 1_000_000
@@ -48,9 +47,11 @@ class Cost(NamedTuple):
 
 
 def run(scratch: Path) -> Iterator[Result]:
-    controldir, trees = scratch / "control", {"ours": ROOT, "release": released_tree(scratch)}
+    controldir, bare = scratch / "control", scratch / "bare"
+    controldirs = {"ours": controldir, "without": bare}
+    bare.mkdir()
     (controldir / "accounting").mkdir(parents=True)
-    costs: dict[str, list[Cost]] = {name: [] for name in trees}
+    costs: dict[str, list[Cost]] = {name: [] for name in controldirs}
     with closing(sqlite3.connect(controldir / "accounting/accounting.db")) as database:
         database.executescript(f"PRAGMA synchronous = off; {SCHEMA.read_text()}")
         database.execute("INSERT INTO Queues VALUES (1, 'main')")
@@ -61,14 +62,14 @@ def run(scratch: Path) -> Iterator[Result]:
             ending = range(ended, ended := ended + ENDING)
             accepted = range(ending.start + IN_PROGRESS, ending.stop + IN_PROGRESS)
             _advance(database, accepted, ending, time.time())
-            for name, tree in trees.items():
-                costs[name].append(_sample(tree, controldir, scratch / name))
+            for name, directory in controldirs.items():
+                costs[name].append(_sample(directory, scratch / name))
     stages = (scratch / "ours/arex.perflog").read_text().count(", jobstage, ")
     delivered("systemdata", stages, 7 * ENDING * (ROUNDS + 1))
 
     # The first run of each is not a usual one: it waits half a second for each kind of counter.
-    ours, theirs = (Cost(*map(min, zip(*costs[name][1:]))) for name in trees)
-    work, peer = f"A sample with {JOBS:,} jobs in the accounting database", f"release {RELEASE}"
+    ours, theirs = (Cost(*map(min, zip(*costs[name][1:]))) for name in controldirs)
+    work, peer = f"A sample with {JOBS:,} jobs in the accounting database", "no database"
     for what, field, unit, gain in (
         (f"{work}, CPU", "cpu_seconds", "s", 0.1),
         ("The same, elapsed", "seconds", "s", 0.1),
@@ -87,7 +88,7 @@ def _advance(database: sqlite3.Connection, accepted: range, ending: range, now: 
                 )
 
 
-def _sample(tree: Path, controldir: Path, perflogdir: Path) -> Cost:
+def _sample(controldir: Path, perflogdir: Path) -> Cost:
     """One whole run of the command, start-up included."""
     conf = perflogdir.with_suffix(".conf")
     conf.write_text(
@@ -96,10 +97,9 @@ def _sample(tree: Path, controldir: Path, perflogdir: Path) -> Cost:
     )
     # GNU time gives the peak, because that of our own child would include this process's.
     command = ["/usr/bin/time", "-f", "%M", sys.executable, "-m", "systemdata", "--config", conf]
-    environ = {**os.environ, "PYTHONPATH": str(tree)}
     cpu, started = _cpu_of_children(), time.perf_counter()
     said = subprocess.run(
-        list(map(str, command)), cwd=tree, env=environ, stderr=subprocess.PIPE, check=True
+        list(map(str, command)), cwd=ROOT, stderr=subprocess.PIPE, check=True
     ).stderr
     return Cost(_cpu_of_children() - cpu, time.perf_counter() - started, int(said) * 1024 / 1e6)
 

@@ -19,9 +19,9 @@ HOST, DAYS, PERIOD = 1, 14, 900
 
 def run(scratch: Path) -> Iterator[Result]:
     records, config = write_spool(scratch)
-    ours, said = command_cpu(None, "perfstore", "findings", "--local", "--config", config)
+    ours, said = command_cpu("perfstore", "findings", "--local", "--config", config)
     delivered("findings", int("Nothing slowed" in said), 1)
-    theirs, rows = command_cpu(None, "perflog", "summary", "--format=json", "--config", config)
+    theirs, rows = command_cpu("perflog", "summary", "--format=json", "--config", config)
     delivered("summary", sum(json.loads(row)["count"] for row in rows.splitlines()), records)
     work = f"`perfstore findings --local`, {records / 1e6:.1f}M records, CPU"
     yield Result(work, "`perflog summary`", ours, theirs, "s")

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json
 import os
-import resource
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
+from unittest import mock
 
-from benchmarks.harness import RELEASE, ROOT, Result, delivered, interleave, released_tree
+from benchmarks.harness import (
+    Result,
+    budgeted,
+    command_cpu,
+    delivered,
+)
 from perflog.internal.compression import zstd
 from perforator.spool import new_name
 
@@ -29,12 +31,10 @@ def run(scratch: Path) -> Iterator[Result]:
         path = spool / f"{new_name('arex')}.zst"
         path.write_bytes(zstd.compress(_lines(end)))
         os.utime(path, (end, end))
-    trees = {"ours": ROOT, "theirs": released_tree(scratch)}
-    contestants = {name: partial(_summary, tree, spool.parent, now) for name, tree in trees.items()}
-    costs = interleave(contestants, rounds=2).values()
-    yield Result(
-        "`perflog summary --since 1h`, 5M records in the spool, CPU", RELEASE, *costs, "s", 20
-    )
+    with mock.patch.dict(os.environ, PERFLOG_DIR=str(spool.parent), ARC_CONFIG=os.devnull):
+        cpu, row = command_cpu("perflog", "summary", f"--since=@{now - 3600}", "--format=json")
+    delivered("perflog summary", json.loads(row)["count"], 4 * EACH)
+    yield budgeted("`perflog summary --since 1h`, 5M records in the spool, CPU", cpu, 1, "s")
 
 
 def _lines(end: int) -> bytes:
@@ -44,20 +44,3 @@ def _lines(end: int) -> bytes:
         f"{stamps[n * PERIOD // EACH]}\tACCEPTED-PREPARING\t{end:x}{n:x}\t{n * 7919 % 10**7} ns\n"
         for n in range(EACH)
     ).encode()
-
-
-def _summary(tree: Path, directory: Path, now: int) -> float:
-    command = [
-        sys.executable,
-        "-m",
-        "perflog",
-        "summary",
-        f"--since=@{now - 3600}",
-        "--format=json",
-    ]
-    environment = {"PERFLOG_DIR": str(directory), "ARC_CONFIG": os.devnull}
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    row = json.loads(subprocess.check_output(command, env=environment, cwd=tree))
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    delivered(tree.name, row["count"], 4 * EACH)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime

@@ -12,8 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-#: The last release, which some benchmarks run beside the working tree.
-RELEASE = "ab12fc9"
 
 
 @dataclass(frozen=True)
@@ -39,6 +37,11 @@ class Result:
         return "met" if self.ratio >= self.target else "missed"
 
 
+def budgeted(work: str, cost: float, budget: float, unit: str) -> Result:
+    """For work that has no peer: a cost that must stay within a plain budget."""
+    return Result(work, "the budget", cost, budget, unit, 1)
+
+
 def interleave(contestants: Mapping[str, Callable[[], float]], rounds: int = 5) -> dict[str, float]:
     """Run each contestant in turn, `rounds` times over, and keep the lowest cost of each.
 
@@ -57,21 +60,11 @@ def delivered(who: str, count: int, expected: int) -> None:
         raise SystemExit(f"{who} delivered {count} of {expected}")
 
 
-def released_tree(scratch: Path) -> Path:
-    """The source of `RELEASE`. Run it with this Python, with the result as `PYTHONPATH` and cwd."""
-    tree = scratch / RELEASE
-    if not tree.exists():
-        archive = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASE])
-        tree.mkdir()
-        subprocess.run(["tar", "-x", "-C", tree], input=archive, check=True)
-    return tree
-
-
-def command_cpu(tree: Path | None, program: str, *args: object) -> tuple[float, str]:
-    """The CPU seconds and the output of one of our commands, from `tree` or the working tree."""
+def command_cpu(program: str, *args: object) -> tuple[float, str]:
+    """The CPU seconds and the output of one of our commands."""
     before = os.times()
     command = [sys.executable, "-m", program, *map(str, args)]
-    output = subprocess.check_output(command, cwd=tree or ROOT, text=True)
+    output = subprocess.check_output(command, cwd=ROOT, text=True)
     after = os.times()
     return sum(after[2:4]) - sum(before[2:4]), output
 

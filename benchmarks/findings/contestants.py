@@ -1,4 +1,4 @@
-"""Asks the detector, the last release and Apache Otava what slowed on one host."""
+"""Asks the detector and Apache Otava what slowed on one host."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import io
 import json
 import os
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +13,6 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import RELEASE, released_tree
 from perflog.internal.query.summary import Row
 from perfstore.archive import Origin
 from perfstore.findings.service import Findings
@@ -34,8 +32,8 @@ _MIN_STEPS = 10
 
 
 class Contestants:
-    def __init__(self, scratch: Path, released: Callable[[Any], Any], otava: Callable[[Any], Any]):
-        self._scratch, self._released, self._otava = scratch, released, otava
+    def __init__(self, scratch: Path, otava: Callable[[Any], Any]):
+        self._scratch, self._otava = scratch, otava
 
     def ask(self, host: str, lines: bytes, periods: Sequence[Period]) -> dict[str, list[list[Row]]]:
         """Each contestant's rows for each period, worst first."""
@@ -50,16 +48,8 @@ class Contestants:
             reports = (Findings(store).report(Selection(None, *each), host) for each in periods)
             return {
                 OURS: [[each.as_row() for each in report.findings] for report in reports],
-                RELEASE: self._ask_released(Path(home, "lines"), host, lines, periods),
                 OTAVA: [self._otava(_medians(store, *period)) for period in periods],
             }
-
-    def _ask_released(self, file: Path, host: str, lines: bytes, periods: Sequence[Period]) -> Any:
-        """It reads only each period and the one before, so older lines are left out."""
-        first = f"{min(since - (until - since) for since, until in periods):%Y-%m-%d}".encode()
-        file.write_bytes(b"".join(line for line in lines.splitlines(True) if line >= first))
-        times = [[time.isoformat() for time in period] for period in periods]
-        return self._released({"host": host, "file": str(file), "periods": times})
 
 
 def _medians(store: Store, since: datetime, until: datetime) -> dict[str, Any]:
@@ -78,21 +68,13 @@ def _medians(store: Store, since: datetime, until: datetime) -> dict[str, Any]:
 
 @contextmanager
 def contestants(scratch: Path) -> Iterator[Contestants]:
-    with (
-        _peer(sys.executable, "released_peer.py", released_tree(scratch)) as released,
-        _peer(str(PEERS / "otava/bin/python"), "otava_peer.py", scratch) as otava,
-    ):
-        yield Contestants(scratch, released, otava)
-
-
-@contextmanager
-def _peer(python: str, script: str, tree: Path) -> Iterator[Callable[[Any], Any]]:
-    command = [python, "-W", "ignore", Path(__file__).with_name(script)]
+    script = Path(__file__).with_name("otava_peer.py")
+    command = [PEERS / "otava/bin/python", "-W", "ignore", script]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, env={**os.environ, "PYTHONPATH": str(tree)}, **pipes) as peer:
+    with subprocess.Popen(command, env={**os.environ, "PYTHONPATH": str(scratch)}, **pipes) as peer:
 
         def ask(question: Any) -> Any:
             print(json.dumps(question), file=peer.stdin, flush=True)
             return json.loads(peer.stdout.readline())
 
-        yield ask
+        yield Contestants(scratch, ask)

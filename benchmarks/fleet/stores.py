@@ -1,7 +1,7 @@
-"""Stores that hold a fleet's records, in the last release and in the working tree.
+"""Stores that hold a fleet's records.
 
-`FLEET_SCALE=0.1` takes a tenth of the hosts, for a quick turn. `FLEET_CACHE=DIR` keeps the stores,
-and what the last release spends on their pages, for later runs. Delete one to have it made again.
+`FLEET_SCALE=0.1` takes a tenth of the hosts, for a quick turn. `FLEET_CACHE=DIR` keeps the stores
+for later runs. Delete one to have it made again.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -88,25 +88,18 @@ def visits(hosts: int, since: int, until: int, period: int, rate: float) -> Iter
 
 
 class MeasuredStore(StoreProcess):
-    """`perfstore serve` from the source in `tree`, or by default from the working tree.
+    """`perfstore serve`, with its CPU time in view.
 
     With `now`, its clock starts at that Unix time, so that its latest records are the present.
     """
 
-    def __init__(
-        self,
-        data: Path,
-        scratch: Path,
-        *options: str,
-        tree: Path | None = None,
-        now: int | None = None,
-    ) -> None:
+    def __init__(self, data: Path, scratch: Path, *options: str, now: int | None = None) -> None:
         directory = scratch / f"serving-{os.urandom(4).hex()}"
         self._now = datetime.fromtimestamp(now or time.time(), UTC)
         with self._dating_certificates():
             super().__init__(directory, Authority(directory / "ca"), *options, data=data)
-        self._tree, self._contexts = tree, {}
-        self._environment = os.environ | {"PYTHONPATH": str(tree or ROOT)}
+        self._contexts = {}
+        self._environment = os.environ | {"PYTHONPATH": str(ROOT)}
         if now:
             self._environment |= {
                 "LD_PRELOAD": _LIBFAKETIME,
@@ -117,7 +110,7 @@ class MeasuredStore(StoreProcess):
             }
 
     def start(self) -> MeasuredStore:
-        return super().start(cwd=self._tree, env=self._environment)
+        return super().start(env=self._environment)
 
     def cpu(self) -> float:
         """The store's CPU seconds so far, on all its threads."""
@@ -188,8 +181,6 @@ class History(NamedTuple):
     data: Path
     end: int
     records: int
-    #: The store's CPU seconds for getting there.
-    cpu: float
 
     def period(self, days: float, hours_earlier: int = 0) -> dict[str, str]:
         """`since` and `until` for its last `days`."""
@@ -200,42 +191,15 @@ class History(NamedTuple):
         return sum(path.stat().st_size for path in self.data.rglob("*") if path.is_file())
 
 
-def uploaded(fleet: Fleet, scratch: Path, tree: Path | None = None) -> History:
+def uploaded(fleet: Fleet, scratch: Path) -> History:
     """A store to which the fleet has uploaded everything."""
-
-    def build(data: Path) -> History:
-        end = (int(time.time()) // DAY - 1) * DAY + 3600 * fleet.hours
-        with MeasuredStore(data, scratch, tree=tree) as store:
-            before = store.cpu()
-            records = store.upload(fleet.visits(end))
-            return History(data, end, records, store.settle(rounds=1) - before)
-
-    return _cached(f"{fleet.name}-{tree.name if tree else 'ours'}", scratch, build)
-
-
-def upgraded(released: History, scratch: Path) -> History:
-    """A copy of the last release's store, once the working tree has brought it up to date."""
-
-    def build(data: Path) -> History:
-        shutil.copytree(released.data, data)
-        with MeasuredStore(data, scratch) as store:
-            return released._replace(data=data, cpu=store.settle())
-
-    return _cached(f"{released.data.parent.name}-upgraded", scratch, build)
-
-
-def _cached(name: str, scratch: Path, build: Callable[[Path], History]) -> History:
-    home = Path(os.environ.get("FLEET_CACHE", scratch), name)
-
-    def build_afresh() -> object:
+    home = Path(os.environ.get("FLEET_CACHE", scratch), fleet.name)
+    data, built = home / "data", home / "built.json"
+    if not built.exists():
         shutil.rmtree(home, ignore_errors=True)
-        return build(home / "data")[1:]
-
-    return History(home / "data", *remembered(home / "built.json", build_afresh))
-
-
-def remembered(path: Path, work: Callable[[], object]) -> Any:
-    """The result of `work`, which is done only if `path` does not have it from an earlier run."""
-    if not path.exists():
-        path.write_text(json.dumps(work()))
-    return json.loads(path.read_text())
+        end = (int(time.time()) // DAY - 1) * DAY + 3600 * fleet.hours
+        with MeasuredStore(data, scratch) as store:
+            records = store.upload(fleet.visits(end))
+            store.settle(rounds=1)
+        built.write_text(json.dumps([end, records]))
+    return History(data, *json.loads(built.read_text()))
