@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import gc
-import os
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from perflog.internal.cli.program import (
     version_option,
     warn,
 )
+from perflog.internal.cli.progress import ProgressLine
 from perflog.internal.config.load import Config
 from perflog.internal.records.units import readable
 from perflog.internal.words import plural
@@ -72,10 +73,13 @@ def main(
 def _publish(config: Config, take_old_logs: bool) -> int:
     from perforator.publish import publish
 
-    outcome = publish(config, take_old_logs=take_old_logs, report=_show_progress)
+    def show(outcome: Outcome) -> None:
+        if outcome.segments:
+            line.show(f"Publishing: {_amount(outcome)}")
+
+    with closing(ProgressLine()) as line:
+        outcome = publish(config, take_old_logs=take_old_logs, report=show)
     gc.freeze()  # Collecting the imported modules at exit takes a tenth of an ordinary run's CPU.
-    if outcome.segments and os.isatty(2):
-        click.echo("\r\x1b[K", err=True, nl=False)
     for problem in (*outcome.problems, *outcome.notices):
         warn(problem)
     if outcome.segments:
@@ -88,11 +92,6 @@ def _publish(config: Config, take_old_logs: bool) -> int:
     elif not outcome.segments:
         say("Nothing new to publish.")
     return outcome.exit_status
-
-
-def _show_progress(outcome: Outcome) -> None:
-    if outcome.segments and os.isatty(2):
-        click.echo(f"\r\x1b[KPublishing: {_amount(outcome)}", err=True, nl=False)
 
 
 def _amount(outcome: Outcome) -> str:

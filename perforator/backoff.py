@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import random
 import time
+
+from perflog.internal.net.pauses import pause_after
 
 #: A longer `Retry-After` counts as this, so that one wrong reply cannot silence a host for good.
 MAX_PAUSE = 6 * 3600
@@ -26,8 +27,7 @@ class Backoff:
 
     def wait(self, at_least: float = 0) -> bool:
         """Sleep until the next attempt, or return False if this run should give up."""
-        # The jitter keeps a fleet that failed together from coming back together.
-        delay = at_least + _FIRST_DELAY * 2**self._failures * random.uniform(0.5, 1)
+        delay = at_least + pause_after(self._failures, _FIRST_DELAY)
         if self._failures >= _RETRIES or time.monotonic() + delay > self._give_up_at:
             return False
         self._failures += 1

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -11,7 +10,8 @@ from typing import BinaryIO
 
 import click
 
-from perflog.internal.cli.program import configuration, printable, say, warn
+from perflog.internal.cli.program import configuration, say, warn
+from perflog.internal.cli.progress import ProgressLine
 from perflog.internal.config.load import read_config
 from perflog.internal.errors import PerflogError, describe
 from perflog.internal.files.names import local_files
@@ -29,7 +29,6 @@ files_argument = click.argument("files", nargs=-1, metavar="[FILE]...", type=cli
 _CLOCK_SLACK = timedelta(minutes=5)
 #: The same, when unmarked times are read in a zone that may not be the one they were written in.
 _ZONE_SLACK = timedelta(days=2)
-_CLEAR_LINE = "\r\x1b[K"
 
 
 class Sources:
@@ -57,7 +56,7 @@ class Sources:
         self._slack = _ZONE_SLACK if zone_name else _CLOCK_SLACK
         self._matches = matcher(parse_filter(where) if where else None, since, until)
         self._opened = self._read = self._selected = self._lines_skipped = self._files_skipped = 0
-        self._progress = _Progress()
+        self._progress = ProgressLine()
 
     def records(self, *, progress: bool) -> Iterator[Record]:
         """Ask for `progress` only if nothing is printed until the last record has been read."""
@@ -82,7 +81,7 @@ class Sources:
                 self._skip_file(str(error))
             except OSError as error:
                 self._skip_file(f"{name}: {error.strerror}")
-        self._progress.clear()
+        self._progress.close()
 
     def conclude(self) -> None:
         """Explain an empty answer, and end with status 1 if any data was skipped."""
@@ -116,23 +115,5 @@ class Sources:
         self._warn(message)
 
     def _warn(self, message: str) -> None:
-        self._progress.clear()
+        self._progress.close()
         warn(message)
-
-
-class _Progress:
-    """One line on a terminal, redrawn in place, for work that takes more than a second."""
-
-    def __init__(self) -> None:
-        self._due = time.monotonic() + 1
-        self._shown = False
-
-    def show(self, text: str) -> None:
-        if time.monotonic() >= self._due and sys.stderr.isatty():
-            click.echo(_CLEAR_LINE + printable(text)[:79], err=True, nl=False)
-            self._due, self._shown = time.monotonic() + 0.2, True
-
-    def clear(self) -> None:
-        if self._shown:
-            click.echo(_CLEAR_LINE, err=True, nl=False)
-            self._shown = False

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import logging
-import random
 import threading
 import time
 
 from perflog.internal.config.load import Config
 from perflog.internal.errors import PerflogError, TryLaterError, describe
 from perflog.internal.net.https import Session
+from perflog.internal.net.pauses import pause_after
 from perforator.upload import connect
 
 #: Seconds until even a healthy session is made anew, so that a revoked store is noticed.
@@ -78,7 +78,7 @@ class Worker:
             session.close()
 
     def _run(self) -> None:
-        complaint, pause = None, self.first_pause
+        complaint, failures = None, 0
         while True:
             self._woken.clear()
             self._hurried.clear()
@@ -92,15 +92,14 @@ class Worker:
                 complaint = self._complain(error, complaint)
                 self.close_session()
                 self.recover()
-                if not isinstance(error, TryLaterError):
-                    pause = max(pause, self.longest_pause / 3)
-                # Jitter keeps a fleet from returning to a restarted store all at once.
-                self._hurried.wait(pause * random.uniform(0.5, 1))
-                pause = min(2 * pause, self.longest_pause)
+                is_passing = isinstance(error, TryLaterError)
+                first = max(self.first_pause, 0 if is_passing else self.longest_pause / 3)
+                self._hurried.wait(pause_after(failures, first, self.longest_pause))
+                failures += 1
             else:
                 if complaint:
                     _log.info("%s works again", self.job)
-                complaint, pause = None, self.first_pause
+                complaint, failures = None, 0
                 self._woken.wait(seconds)
         self.close_session()
         self.finish()

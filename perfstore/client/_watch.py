@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import queue
-import random
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
@@ -15,6 +14,7 @@ import requests
 import urllib3
 
 from perflog.internal.errors import PerflogError, TryLaterError
+from perflog.internal.net.pauses import pause_after
 from perflog.internal.records.record import Record, parse_time
 
 #: The store sends something every 5 s, so a longer silence is a dead connection.
@@ -88,24 +88,24 @@ class _Listener:
                 self._response.raw.shutdown()
 
     def _run(self) -> None:
-        pause = _FIRST_PAUSE
+        failures = 0
         while not self._stopping.is_set():
             try:
                 for items in self._listen():
                     if self._stopping.is_set():
                         return
                     if items:  # Even a store that fails each time sends a heartbeat first.
-                        pause = _FIRST_PAUSE
+                        failures = 0
                         self.arrivals.put(items)
             except Exception as error:
                 # A store that was never reached is more likely a mistake than an outage.
                 if not isinstance(error, TryLaterError) or self._cursor is None:
                     self.arrivals.put(error)
                     return
-                if pause == _FIRST_PAUSE:
+                if not failures:
                     self.arrivals.put([Notice("disconnected", f"{error}; resuming")])
-                self._stopping.wait(pause * random.uniform(0.5, 1))
-                pause = min(2 * pause, _MAX_PAUSE)
+                self._stopping.wait(pause_after(failures, _FIRST_PAUSE, _MAX_PAUSE))
+                failures += 1
 
     def _listen(self) -> Iterator[list[Item]]:
         with self._connect({"Last-Event-ID": self._cursor} if self._cursor else {}) as response:

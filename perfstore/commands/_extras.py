@@ -9,7 +9,16 @@ from perflog.internal.errors import PerflogError
 
 _STORE_PYTHON = (3, 11)
 _MODULES = {
-    "store": ("aiohttp", "charset_normalizer", "duckdb", "jinja2", "numpy", "OpenSSL", "plotly"),
+    "store": (
+        "aiohttp",
+        "cachetools",
+        "charset_normalizer",
+        "duckdb",
+        "jinja2",
+        "numpy",
+        "OpenSSL",
+        "plotly",
+    ),
     "opensearch": ("opensearchpy",),
 }
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from perflog.internal.cli.progress import progress
 from perflog.internal.config.load import Config
 from perflog.internal.errors import PerflogError
 from perfstore.commands._extras import require_store
-from perfstore.commands._progress import progress
 
 if TYPE_CHECKING:
     from perfstore.local import LocalCopy

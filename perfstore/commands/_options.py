@@ -14,10 +14,10 @@ import click
 
 from perflog.internal.cli.options import since_option, timezone_option, until_option, where_option
 from perflog.internal.cli.program import config_option, configuration
+from perflog.internal.cli.progress import progress
 from perflog.internal.errors import PerflogError, UsageError
 from perfstore.commands._extras import require_store
 from perfstore.commands._local import filled_copy, history, why_empty_copy
-from perfstore.commands._progress import progress
 from perfstore.commands._signals import cleaning_up_on_signals
 from perfstore.commands._warnings import telling_warnings
 

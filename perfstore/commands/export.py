@@ -10,10 +10,10 @@ from pathlib import Path
 import click
 
 from perflog.internal.cli.program import say
+from perflog.internal.cli.progress import progress
 from perflog.internal.errors import UsageError
 from perflog.internal.records.units import readable
 from perfstore.commands._options import Source, selection_options, source_options
-from perfstore.commands._progress import progress
 from perfstore.commands._warnings import tell_of_no_match
 
 _FORMATS = {".parquet": "parquet", ".csv": "csv", ".jsonl": "json", ".json": "json"}

@@ -10,11 +10,11 @@ import click
 
 from perflog.internal.cli.options import timezone_option
 from perflog.internal.cli.program import printable, say, warn
+from perflog.internal.cli.progress import progress
 from perflog.internal.errors import PerflogError, UsageError, describe
 from perflog.internal.times import host_zone_name
 from perfstore.commands._extras import require_store
 from perfstore.commands._options import data_option, opensearch_option
-from perfstore.commands._progress import progress
 
 
 @click.command("import")

@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from perflog.internal.cli.program import say
+from perflog.internal.cli.progress import progress
 from perfstore.commands._extras import require_store
 from perfstore.commands._options import data_option, opensearch_option
-from perfstore.commands._progress import progress
 
 
 @click.command("reindex")

@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 
 from perflog.internal.cli.program import printable, say
+from perflog.internal.cli.progress import progress
 from perflog.internal.errors import PerflogError
 from perfstore.commands._extras import require_store
 from perfstore.commands._options import data_option, opensearch_option
-from perfstore.commands._progress import progress
 
 
 @click.command("verify")

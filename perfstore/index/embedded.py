@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import threading
 from collections.abc import Collection, Generator, Iterator, Sequence
@@ -263,8 +264,10 @@ class DuckDBIndex:
 
     def _translate(self, error: duckdb.Error) -> PerflogError:
         cause = str(error).partition("\n")[0]
-        # DuckDB raises one IOException for a held lock, a damaged file and a full disk alike.
-        if isinstance(error, duckdb.ResourceInUseException) or "set lock" in cause:
+        # DuckDB has no error types for a held lock or a damaged file, so its words must tell.
+        # What it quotes is a path or a caller's text, which must not get the index deleted.
+        words = re.sub(r"""(["']).*\1""", "", cause).lower()
+        if isinstance(error, duckdb.ResourceInUseException) or "set lock" in words:
             return IndexUnavailableError(
                 f"{self._directory} is in use by another process: stop that store, or ask it"
                 " with --url"
@@ -274,9 +277,7 @@ class DuckDBIndex:
                 "the index is short of memory or spill space: try again, or select fewer records"
             )
         signs = ("corrupt", "not a valid duckdb", "version number", "could not read enough")
-        if isinstance(error, duckdb.SerializationException) or any(
-            sign in cause.lower() for sign in signs
-        ):
+        if isinstance(error, duckdb.SerializationException) or any(sign in words for sign in signs):
             return self._damaged(cause)
         return IndexUnavailableError(f"the index cannot be used: {cause}")
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import copy
-from collections import OrderedDict
-from collections.abc import Hashable
-from typing import Generic, NamedTuple, TypeVar
+from operator import attrgetter
+from typing import NamedTuple
+
+from cachetools import LRUCache
 
 from perflog.internal.protocol import MAX_SEGMENT
 from perflog.internal.reading.parser import Parser
@@ -19,8 +20,6 @@ _PAGES_KEPT = 64 * PAGE
 _CONTENT_KEPT = 2 * MAX_SEGMENT
 # What even an empty page costs to find and to keep.
 _MIN_WEIGHT = 2**10
-
-_T = TypeVar("_T")
 
 
 class Bookmark(NamedTuple):
@@ -45,22 +44,20 @@ class Pages:
 
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
-        self._pages: _LruCache[Page] = _LruCache(_PAGES_KEPT)
-        self._contents: _LruCache[bytes] = _LruCache(_CONTENT_KEPT)
+        self._pages = LRUCache[tuple[int, int], Page](_PAGES_KEPT, attrgetter("weight"))
+        self._contents = LRUCache[int, bytes](_CONTENT_KEPT, len)
 
     def page(self, segment: Segment, start: Bookmark) -> Page:
         """Raises `Expired`, `Damaged`, or `UsageError` for a zone that this host has lost."""
         key = segment.sequence, start.offset
-        page = self._pages.get(key)
-        if page is None:
-            page = self._decode(segment, start)
-            self._pages.put(key, page, page.weight)
-        return page
+        if key not in self._pages:
+            self._pages[key] = self._decode(segment, start)
+        return self._pages[key]
 
     def _decode(self, segment: Segment, start: Bookmark) -> Page:
         content = self._contents.get(segment.sequence) or self._archive.read(segment)
-        if len(content) > PAGE:
-            self._contents.put(segment.sequence, content, len(content))
+        if PAGE < len(content) <= _CONTENT_KEPT:
+            self._contents[segment.sequence] = content
         origin = reading_of(segment, segment.state_before)
         parser = copy.deepcopy(start.parser) or origin.parser()
         end = min(start.offset + PAGE, len(content))
@@ -72,24 +69,3 @@ class Pages:
             None if end == len(content) else Bookmark(end, start.records + len(records), parser)
         )
         return Page(records, following, max(end - start.offset, _MIN_WEIGHT))
-
-
-class _LruCache(Generic[_T]):
-    """Keeps what was used last, up to a total weight."""
-
-    def __init__(self, capacity: int) -> None:
-        self._room = capacity
-        self._entries: OrderedDict[Hashable, tuple[_T, int]] = OrderedDict()
-
-    def get(self, key: Hashable) -> _T | None:
-        if key not in self._entries:
-            return None
-        self._entries.move_to_end(key)
-        return self._entries[key][0]
-
-    def put(self, key: Hashable, value: _T, weight: int) -> None:
-        if key not in self._entries:
-            self._entries[key] = value, weight
-            self._room -= weight
-        while self._room < 0:
-            self._room += self._entries.popitem(last=False)[1][1]

@@ -31,7 +31,7 @@ RECORDS = [record(n, n, jobid=str(n)) for n in range(40)]
 def opened(url, name=None, **settings):
     environ = {f"PERFSTORE_OPENSEARCH_{key}": str(value) for key, value in settings.items()}
     cluster = SearchCluster.from_url(url, environ)
-    return closing(OpenSearchIndex(cluster, name or os.urandom(8).hex(), pauses=[0.01] * 6))
+    return closing(OpenSearchIndex(cluster, name or os.urandom(8).hex(), first_pause=0.001))
 
 
 @pytest.fixture(scope="module")

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import json
 import logging
-import random
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import opensearchpy
 import urllib3
 
 from perflog.internal.errors import PerflogError, UsageError
+from perflog.internal.net.pauses import pause_after
 from perfstore.index import IndexUnavailableError
 from perfstore.index.opensearch.cluster import SearchCluster
 from perfstore.index.opensearch.documents import Json
 
-#: Seconds before each further try. An upload waits meanwhile, so they add up to little.
-PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
+#: An upload waits while a busy cluster is tried again, so the pauses add up to little.
+FIRST_PAUSE_SECONDS, _RETRIES = 0.125, 6
 
 _BULK_SIZE = 4 << 20
 _TOO_LARGE, _BUSY = 413, 429
@@ -28,12 +28,12 @@ class _TooLargeError(IndexUnavailableError):
     pass
 
 
-class Client:
-    def __init__(self, cluster: SearchCluster, pauses: Sequence[float] = PAUSES) -> None:
+class ClusterClient:
+    def __init__(self, cluster: SearchCluster, first_pause: float) -> None:
         # The library would log a traceback for each failure that is reported here in one line.
         logging.getLogger("opensearch").setLevel(logging.ERROR)
         self._name = f"OpenSearch at {cluster.url}"
-        self._pauses = pauses
+        self._first_pause = first_pause
         login = ":".join(cluster.login) if cluster.login else None
         self._connection = opensearchpy.Urllib3HttpConnection(
             cluster.host,
@@ -74,7 +74,11 @@ class Client:
                 return self._complete_reply(text)
 
     def bulk(self, index: str, documents: Iterable[tuple[str, Json]]) -> None:
-        """Write each document under its id, which needs no escaping."""
+        """Write each document under its id, which needs no escaping.
+
+        opensearch-py's `streaming_bulk` would not notice a reply that lacks some documents, and
+        cannot halve a request that a proxy finds too large.
+        """
         encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
         actions: list[bytes] = []
         size = 0
@@ -119,9 +123,9 @@ class Client:
 
     def _tries(self) -> Iterator[bool]:
         """Yield whether each try is the last, and pause between tries."""
-        for pause in self._pauses:
+        for failures in range(_RETRIES):
             yield False
-            time.sleep(pause * random.uniform(0.5, 1.5))
+            time.sleep(pause_after(failures, self._first_pause))
         yield True
 
     def _complete_reply(self, text: str) -> Json:

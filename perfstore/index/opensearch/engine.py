@@ -18,7 +18,7 @@ from perfstore import cancelling
 from perfstore.index import Decoded, Indexed, IndexUnavailableError, Selection, Tally
 from perfstore.index.columns import Columns
 from perfstore.index.opensearch import documents, query
-from perfstore.index.opensearch.client import PAUSES, Client
+from perfstore.index.opensearch.client import FIRST_PAUSE_SECONDS, ClusterClient
 from perfstore.index.opensearch.cluster import SearchCluster
 from perfstore.index.opensearch.documents import Json
 from perfstore.index.statistics import SCALE, summary_row
@@ -37,8 +37,10 @@ _LAST_FIRST: list[Json] = [{"time": "desc"}, {"segment": "desc"}, {"place": "des
 class OpenSearchIndex:
     """`name` tells this archive's indices from those of others. Opening does not connect."""
 
-    def __init__(self, cluster: SearchCluster, name: str, pauses: Sequence[float] = PAUSES) -> None:
-        self._client = Client(cluster, pauses)
+    def __init__(
+        self, cluster: SearchCluster, name: str, first_pause: float = FIRST_PAUSE_SECONDS
+    ) -> None:
+        self._client = ClusterClient(cluster, first_pause)
         self._stopping = cancelling.Cancellation()
         self._prefix = f"perflog-{name}-v{FORMAT}"
         self._segments = f"{self._prefix}-segments"

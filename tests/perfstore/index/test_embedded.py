@@ -79,6 +79,12 @@ def test_damage_is_told_from_other_failures(tmp_path, damage):
         list(index.records(ALL))
 
 
+def test_a_word_in_its_path_does_not_make_the_index_damaged(tmp_path):
+    (tmp_path / "was-corrupt/records.duckdb").mkdir(parents=True)
+    with pytest.raises(IndexUnavailableError, match="cannot be used"):
+        DuckDBIndex(tmp_path / "was-corrupt")
+
+
 def test_another_format_is_refused(tmp_path, monkeypatch):
     DuckDBIndex(tmp_path).close()
     monkeypatch.setattr(embedded, "FORMAT", 2)
