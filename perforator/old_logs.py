@@ -19,7 +19,7 @@ from pathlib import Path
 
 from perflog.internal.config.arcconf import OWN_BLOCK, files_of
 from perflog.internal.config.load import Config
-from perflog.internal.files.directory import open_regular
+from perflog.internal.files.directory import SUFFIX, open_regular
 from perflog.internal.files.durable import replacing
 from perflog.internal.files.names import is_live, is_rotated
 from perflog.internal.words import plural
@@ -32,11 +32,13 @@ NOTE = ".old-logs"
 
 
 def old_logs(config: Config) -> dict[Path, os.stat_result]:
-    """The old logs that hold something, oldest first."""
-    times = old_times(config)
-    found = sorted(_logs(config.directory), key=lambda log: log[1].st_mtime)
+    """The old logs that a run could take, oldest first."""
+    times, directory = old_times(config), config.directory
     return {
-        path: status for path, status in found if status.st_size and status.st_mtime_ns in times
+        path: status
+        for path, status in sorted(_logs(directory), key=lambda log: log[1].st_mtime)
+        if status.st_size and status.st_mtime_ns in times and path.parent == directory
+        if is_live(path.name) or is_rotated(path.name)
     }
 
 
@@ -113,7 +115,9 @@ def _written_while_off(config: Config) -> Callable[[float], bool]:
 
 
 def _logs(directory: Path) -> Iterator[tuple[Path, os.stat_result]]:
-    for name in names_in(directory):
-        if is_live(name) or is_rotated(name):
+    """Whatever looks like a log, also in a folder such as logrotate's `olddir`."""
+    folders = (directory / name for name in names_in(directory))
+    for folder in (directory, *(each for each in folders if each != Spool(directory).path)):
+        for path in folder.glob(f"[!.]*{SUFFIX}*") if os.path.isdir(folder) else ():
             with suppress(FileNotFoundError):  # logrotate was quicker.
-                yield directory / name, os.lstat(directory / name)
+                yield path, os.lstat(path)

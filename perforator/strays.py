@@ -11,7 +11,7 @@ from typing import NamedTuple
 from perflog.internal.config.load import Config
 from perflog.internal.files.directory import SUFFIX
 from perflog.internal.files.names import is_live, is_rotated
-from perforator.old_logs import old_logs, why_kept
+from perforator.old_logs import old_logs, old_times, why_kept
 from perforator.spool import Spool, names_in
 
 #: Someone's own copy, which is meant to stay.
@@ -48,4 +48,12 @@ def strays(config: Config) -> list[Stray]:
     for name in sorted(names_in(spool.path)):
         if SUFFIX in name and not name.startswith(".") and name.removesuffix(".zst") not in queued:
             found.append(Stray(spool.path / name, f"no spool file has such a name; {remedy}"))
-    return found
+    times = old_times(config)
+    return [each for each in found if each.is_copy or _modified_ns(each.path) not in times]
+
+
+def _modified_ns(path: Path) -> int | None:
+    try:
+        return os.lstat(path).st_mtime_ns
+    except FileNotFoundError:
+        return None

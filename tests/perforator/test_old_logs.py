@@ -94,3 +94,13 @@ def test_a_damaged_note_stops_the_run_before_any_old_log_goes(site, old):
     (site.directory / NOTE).write_text("{")
     (problem,) = site.publish().problems
     assert f"{NOTE}: damaged" in problem and site.stored() == []
+
+
+def test_old_files_that_no_run_could_take_are_no_fault(site):
+    site.spool.rmdir()
+    (site.directory / "perl_nytprof").mkdir()
+    for name in ("perl_nytprof/infosys_1.perflog.raw", "arex.perflog.1.zip"):
+        age(site.write(1, name), DAY)
+    site.published()
+    new = site.write(1, "data.perflog.1.zip")
+    assert [stray.path for stray in strays(load_config(site.arcconf))] == [new]
