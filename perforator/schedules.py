@@ -8,33 +8,12 @@ import zlib
 from collections.abc import Sequence
 
 from perflog.internal.errors import UsageError
+from perforator.enabling.installation import shipped
 
 SAMPLE_MINUTES = 5
 PUBLISH_MINUTES = 15
 
 Command = Sequence[str]
-
-_SERVICE = """\
-[Unit]
-Description={description}
-Documentation=man:{name}(1)
-{needs}
-[Service]
-Type=oneshot
-ExecStart={command}
-{extra}Nice=10
-"""
-_TIMER = """\
-[Unit]
-Description={description}, every {minutes} minutes
-
-[Timer]
-OnCalendar=*:0/{minutes}
-RandomizedDelaySec={delay}
-
-[Install]
-WantedBy=timers.target
-"""
 
 
 def cron(sample: Command, publish: Command, user: str, minute: int) -> str:
@@ -69,30 +48,13 @@ def cron_command(command: Command, prefix: str = "") -> str:
 
 
 def systemd_units(sample: Command, publish: Command, user: str) -> dict[str, str]:
-    """The text of each unit, by its file name."""
-    as_user = "" if user == "root" else f"User={user}\n"
-    sampling, publishing = "Sample this host for arc-perflog", "Publish perflog files"
-    return {
-        "systemdata.service": _SERVICE.format(
-            name="systemdata",
-            description=sampling,
-            needs="",
-            command=systemd_words(sample),
-            extra=as_user,
-        ),
-        "systemdata.timer": _TIMER.format(description=sampling, minutes=SAMPLE_MINUTES, delay="30"),
-        "perforator.service": _SERVICE.format(
-            name="perforator",
-            description=publishing,
-            needs="Wants=network-online.target\nAfter=network-online.target\n",
-            command=systemd_words(publish),
-            extra=f"{as_user}# Try again later: the data stays in the spool.\n"
-            "SuccessExitStatus=75\n",
-        ),
-        "perforator.timer": _TIMER.format(
-            description=publishing, minutes=PUBLISH_MINUTES, delay="10min"
-        ),
-    }
+    """The text of each shipped unit, by its file name, made to run these commands as this user."""
+    units, as_user = {}, "" if user == "root" else f"User={user}\n"
+    for name, command in (("systemdata", sample), ("perforator", publish)):
+        head, tail = re.split(r"ExecStart=.*\n", shipped(f"systemd/{name}.service").read_text())
+        units[f"{name}.service"] = f"{head}ExecStart={systemd_words(command)}\n{as_user}{tail}"
+        units[f"{name}.timer"] = shipped(f"systemd/{name}.timer").read_text()
+    return units
 
 
 def helper(perforator: Command, config: str | None = None) -> str:

@@ -42,7 +42,7 @@ def command(
     """
     from perforator.enabling import installation, report
     from perforator.enabling.host import plan_enabling
-    from perforator.enabling.schedule import is_running
+    from perforator.enabling.schedule import is_running, other_schedules
 
     plan, config, owner, scheduler = plan_enabling(read_config(config_path, local=False), url)
     trial = [*installation.program("perforator"), "--version"]
@@ -66,6 +66,8 @@ def command(
                 click.echo(f"  {line}")
     for paragraph in leaving:
         tell(paragraph)
+    for file in other_schedules(config):
+        tell(f"{file} seems to run systemdata or perforator too. If so, remove that job.")
     if not is_running(scheduler):
         tell(f"Nothing is sampled or published yet, because {scheduler} is not running. Start it.")
     if dry_run:

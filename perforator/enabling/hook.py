@@ -6,7 +6,7 @@ import re
 import shlex
 from pathlib import Path
 
-from perforator.enabling.installation import hook_script
+from perforator.enabling.installation import shipped
 from perforator.enabling.plan import Plan, appended, without
 
 #: A-REX's start script reads the first of these that exists.
@@ -25,7 +25,7 @@ def add_hook(plan: Plan, root: Path) -> None:
     sysconfig, default = (root / name for name in _FILES)
     is_el = sysconfig.exists() or (sysconfig.parent.is_dir() and not default.exists())
     path = sysconfig if is_el else default
-    script = shlex.quote(str(hook_script()))
+    script = shlex.quote(str(shipped("arc-arex.sh")))
     line, text = f"[ ! -r {script} ] || . {script}\n", plan.read(path)
     if text and _LINE.search(text):
         plan.write(path, _LINE.sub(lambda old: (old[1] or "") + old[2] + line, text))

@@ -32,14 +32,14 @@ def command(name: str, config: Config, *arguments: str) -> list[str]:
     return words
 
 
-def hook_script() -> Path:
-    """The script that A-REX is to read when it starts."""
+def shipped(name: str) -> Path:
+    """One of this installation's files in etc/."""
     checkout = Path(__file__).parents[2]
     prefixes = [*map(os.path.dirname, _script_directories()), sysconfig.get_path("data")]
     for home in (checkout, *(Path(prefix, "share/arc-perflog") for prefix in prefixes)):
-        if (home / "etc/arc-arex.sh").is_file():
-            return home / "etc/arc-arex.sh"
-    raise PerflogError("share/arc-perflog/etc/arc-arex.sh is missing; install arc-perflog again")
+        if (home / "etc" / name).is_file():
+            return home / "etc" / name
+    raise PerflogError(f"share/arc-perflog/etc/{name} is missing; install arc-perflog again")
 
 
 def owner_of(directory: Path) -> pwd.struct_passwd:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from perforator.enabling.plan import Plan
 from perforator.enabling.switch import editable_files
 
 _CRON_FILE = "etc/cron.d/arc-perflog"
+_OTHER_CRON = ("var/spool/cron/*", "var/spool/cron/crontabs/*", "etc/cron.hourly/*")
 #: The names in cron.d that each cron reads. Debian's skips `x.bak`, and EL's cronie runs it.
 _DEBIAN_CRON_NAMES = re.compile(r"[\w-]+", re.A)
 _CRONIE_NAMES = re.compile(r"(?![.#]|.*(?:~|\.rpm(?:save|orig|new))\Z).+")
@@ -66,6 +68,22 @@ def remove_schedule(plan: Plan, path: Path, root: Path) -> None:
     systemd.disable(plan, root)
 
 
+def other_schedules(config: Config, root: Path = Path("/")) -> list[Path]:
+    """The cron files that seem to run our programs in a way that `enable` does not take over."""
+    arcconf = f"""["']?{re.escape(str(config.path))}["']?"""
+    program = _PROGRAM.replace("NAME", "(?:systemdata|perforator)")
+    job = re.compile(rf"^[^#\n]*?{program}(?: +--config[ =]{arcconf})? *(?:$|\d?[<>|&;])", re.M)
+    found = []
+    for file in (*_system_cron_files(root), *(p for glob in _OTHER_CRON for p in root.glob(glob))):
+        with suppress(OSError):
+            text = file.read_text(errors="replace")
+            for name in _NAMES if file.is_relative_to(root / "etc") else ():
+                text = _cron_job(name, _WORD).sub("", text)
+            if job.search(text):
+                found.append(file)
+    return found
+
+
 def is_running(scheduler: str) -> bool:
     """Whether cron or systemd is there to follow the schedule. A-REX is reported on elsewhere."""
     if scheduler == "cron":
@@ -89,15 +107,20 @@ def _cron_job(name: str, arcconf: str) -> re.Pattern[str]:
     )
 
 
+def _system_cron_files(root: Path) -> list[Path]:
+    names = _CRONIE_NAMES if _has_cronie(root) else _DEBIAN_CRON_NAMES
+    files = (root / "etc/crontab", *sorted(root.glob("etc/cron.d/*")))
+    return [file for file in files if names.fullmatch(file.name) and file.is_file()]
+
+
 def _cron_jobs(plan: Plan, root: Path, path: Path, name: str) -> dict[Path, re.Pattern[str]]:
     """The system's cron files that run this program, each with the pattern of that line."""
     found = {}
-    names = _CRONIE_NAMES if _has_cronie(root) else _DEBIAN_CRON_NAMES
-    for file in (root / "etc/crontab", *sorted((root / _CRON_FILE).parent.glob("*"))):
+    for file in _system_cron_files(root):
         # Outside our own file, a job that names another arc.conf belongs to another set-up.
         arcconf = _WORD if file == root / _CRON_FILE else f"""["']?{re.escape(str(path))}["']?"""
         job = _cron_job(name, arcconf)
-        if names.fullmatch(file.name) and file.is_file() and job.search(plan.read(file) or ""):
+        if job.search(plan.read(file) or ""):
             found[file] = job
     return found
 

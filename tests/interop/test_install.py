@@ -36,7 +36,7 @@ def test_a_wheel_serves_a_compute_element_and_with_its_extra_runs_the_demo(bin, 
     for shipped, home in (("man", "share"), ("etc", "share/arc-perflog")):
         for file in (ROOT / shipped).rglob("*"):
             assert (bin.parent / home / file.relative_to(ROOT)).exists()
-    asked = "from perforator.enabling.installation import hook_script; print(hook_script())"
+    asked = "from perforator.enabling.installation import shipped; print(shipped('arc-arex.sh'))"
     found = call(bin / "python", "-c", asked, cwd=tmp_path).stdout
     assert found == f"{bin.parent}/share/arc-perflog/etc/arc-arex.sh\n"
 

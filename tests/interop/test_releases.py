@@ -85,9 +85,8 @@ def test_this_site_and_this_client_work_with_an_old_store_until_it_is_upgraded(
             agent.ready()
             assert statuses(fetch(store, "loadavg").json()) == {"node.example": "ok"}
         publish_host(store, "slow.example", slowed=(8, 0))
-        told = run("perfstore", "explain", "--host", "slow.example", *store.client_options())
-        assert "SCAN-JOBS" in told.stdout
-        assert "SCAN-JOBS" in run("perfstore", "findings", *store.client_options()).stdout
+        for words in (("explain", "--host", "slow.example"), ("findings",)):
+            assert "times slower" in run("perfstore", *words, *store.client_options()).stdout
         assert "4702" in run("perfstore", "job", "4702", *store.client_options()).stdout
         before = store.query("records")
     finally:

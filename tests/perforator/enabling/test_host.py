@@ -15,7 +15,8 @@ from perflog.internal.errors import PerflogError, UsageError
 from perforator import old_logs, schedules
 from perforator.enabling import report
 from perforator.enabling.host import plan_disabling, plan_enabling
-from perforator.enabling.installation import hook_script, program
+from perforator.enabling.installation import program, shipped
+from perforator.enabling.schedule import other_schedules
 from perforator.enabling.switch import SWITCH
 from tests.support.site import DAY, age
 
@@ -106,7 +107,7 @@ def test_enable_sets_up_every_part_and_disable_leaves_only_the_data(machine):
     assert (config.enabled, config.url) == (True, URL)
     assert machine.read("etc/arc.conf").startswith(ARC)
     assert machine.directory.stat().st_mode & 0o777 == 0o750
-    assert f". {hook_script()}\n" in machine.read(DEFAULTS)
+    assert f". {shipped('arc-arex.sh')}\n" in machine.read(DEFAULTS)
     assert f" root {GUARDED} --config {machine.arcconf}\n" in machine.read(CRON)
     machine.write("log/perfdata/arex.perflog", "a record\n")
     machine.disable()
@@ -221,7 +222,9 @@ def test_arc_5_gets_its_switch_in_common_and_no_hook(machine, monkeypatch, versi
 def test_the_hook_line_is_harmless_once_the_package_is_gone(machine):
     (machine.root / "etc/sysconfig").mkdir()
     machine.enable()
-    line = machine.read("etc/sysconfig/arc-arex").replace(str(hook_script()), "/gone/arc-arex.sh")
+    line = machine.read("etc/sysconfig/arc-arex").replace(
+        str(shipped("arc-arex.sh")), "/gone/arc-arex.sh"
+    )
     assert subprocess.run(["sh", "-ec", f"{line}echo on"], capture_output=True).stdout == b"on\n"
 
 
@@ -243,7 +246,9 @@ def test_a_site_set_up_by_hand_is_pointed_at_this_installation(machine):
     machine.write(CRON, f"MAILTO=me\n{nagios}{cron}")
     assert machine.enable(None).url == URL
     assert machine.read("etc/arc.conf") == ARC + block
-    assert machine.read(DEFAULTS).count("\n") == 3 and str(hook_script()) in machine.read(DEFAULTS)
+    assert machine.read(DEFAULTS).count("\n") == 3 and str(shipped("arc-arex.sh")) in machine.read(
+        DEFAULTS
+    )
     jobs = machine.read(CRON)
     assert f"3-59/15 * * * * root {GUARDED} --config {machine.arcconf} 2>>/log\n" in jobs
     assert "&& nice /" in jobs and "/opt/arc-perflog" not in jobs and jobs.count("* * *") == 3
@@ -446,6 +451,17 @@ def test_a_cron_file_is_the_schedule_if_this_cron_reads_it(
     is_read = by_cronie if is_el else by_debian
     assert (CRON not in machine.files()) == is_read
     assert machine.read(f"etc/cron.d/{name}").endswith("\n") == is_read
+
+
+def test_a_job_that_enable_cannot_take_over_is_named(machine):
+    jobs = {
+        "etc/cron.d/site": "*/5 * * * * root cd / && /opt/bin/systemdata 2>&1\n",
+        "var/spool/cron/crontabs/root": "*/15 * * * * /opt/bin/perforator\n",
+    }
+    harmless = {"var/spool/cron/nagios": "# perforator\n0 * * * * perforator status\n"}
+    for name, text in {**jobs, **harmless}.items():
+        machine.write(name, text)
+    assert other_schedules(machine.enable(), machine.root) == [machine.root / name for name in jobs]
 
 
 def test_a_cron_file_that_cron_distrusts_is_named(machine):
