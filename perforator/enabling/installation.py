@@ -37,7 +37,7 @@ def shipped(name: str) -> Path:
     checkout = Path(__file__).parents[2]
     prefixes = [*map(os.path.dirname, _script_directories()), sysconfig.get_path("data")]
     for home in (checkout, *(Path(prefix, "share/arc-perflog") for prefix in prefixes)):
-        if (home / "etc" / name).is_file():
+        if (home / "etc" / name).exists():
             return home / "etc" / name
     raise PerflogError(f"share/arc-perflog/etc/{name} is missing; install arc-perflog again")
 

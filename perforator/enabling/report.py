@@ -7,23 +7,23 @@ import shlex
 import shutil
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 from perflog.internal.config.load import Config
 from perflog.internal.records.units import readable
 from perflog.internal.words import plural
 from perforator import schedules
 from perforator.backlog import Waiting, backlog
-from perforator.enabling.installation import command, program
+from perforator.enabling.installation import command, program, shipped
 from perforator.health import Health
 from perforator.old_logs import old_logs
 from perforator.spool import Spool
 from systemdata.arc_writers import arc_writers
+from systemdata.running_arex import find_arex
 
 _NAMED = 8
-RESTART = (
-    "A-REX needs a restart before all of ARC is timed. When it suits you, run: "
-    "systemctl restart arc-arex"
-)
+_WHEN_IT_SUITS = "When it suits you, run: systemctl restart arc-arex"
+RESTART = f"A-REX needs a restart before all of ARC is timed. {_WHEN_IT_SUITS}"
 
 
 def what_leaves(config: Config) -> Iterator[str]:
@@ -75,7 +75,17 @@ def restart_advice(config: Config) -> str | None:
         return RESTART
     if silences[0]:
         return f"{silences[0].cause}. A-REX reads the new settings when it next starts."
+    if _has_older_hooks(config):
+        return f"A-REX needs a restart to take up this release's hooks. {_WHEN_IT_SUITS}"
     return "A-REX needs no restart."
+
+
+def _has_older_hooks(config: Config) -> bool:
+    with suppress(OSError):
+        if arex := find_arex(config):
+            ours, copies = shipped("arex-hooks"), arex.location.glob("perflog/*.sh")
+            return any(copy.read_bytes() != (ours / copy.name).read_bytes() for copy in copies)
+    return False
 
 
 def first_answer(config: Config) -> str:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from tests.interop.rigs.arex import Arex
+from tests.interop.rigs.back_end import MIRROR
 
 
 def test_arex_starts_with_what_enable_wrote_and_status_follows_it(sandbox):
@@ -13,6 +14,9 @@ def test_arex_starts_with_what_enable_wrote_and_status_follows_it(sandbox):
     said = ce.run("perforator", "enable").stdout
     assert said.startswith("Nothing to change.")
     assert "A-REX is writing" in said and "A-REX needs no restart." in said
+
+    sandbox.shell(f"echo '# An earlier release' >> {MIRROR}/perflog/scan.sh")
+    assert "take up this release's hooks" in ce.run("perforator", "enable").stdout
 
     def reasons():
         return ce.run("perforator", "status", status=1).stdout.splitlines()[0]
@@ -44,3 +48,15 @@ def test_an_installation_that_arexs_user_cannot_run_is_refused(sandbox):
     said = sandbox.run("/run/private/perforator", "enable", status=2).stderr
     assert "nobody, who cannot run /run/private/perforator" in said
     assert not sandbox.path("/etc/cron.d/arc-perflog").exists()
+
+
+def test_the_mirror_is_removed_only_once_arex_has_restarted_without_it(sandbox):
+    ce = Arex(sandbox)
+    ce.run("perforator", "enable")
+    ce.start()
+    assert "run `perforator disable` again" in ce.run("perforator", "disable").stdout
+    assert sandbox.path(f"{MIRROR}/share/arc/submit_common.sh").exists()
+    ce.stop()
+    ce.start()
+    ce.run("perforator", "disable")
+    assert not sandbox.path(MIRROR).parent.exists()

@@ -12,7 +12,7 @@ import pytest
 from perforator import rotation
 from tests.interop.rigs.logrotate import ARC_RULE, Logrotate
 from tests.support.commands import wait_for
-from tests.support.site import HOUR
+from tests.support.site import HOUR, age, line
 
 RULES = {
     "ARC's": ARC_RULE,
@@ -37,7 +37,21 @@ def test_logrotate_between_runs(site, rule):
     assert {path.suffix for path in site.directory.iterdir()} <= {"", ".perflog"}
 
 
-def test_the_first_run_takes_over_two_weeks_of_old_files(site):
+@every_rule
+def test_old_logs_stay_old_when_logrotate_moves_and_compresses_them(site, rule):
+    site.spool.rmdir()
+    logrotate = Logrotate(site.directory, *rule)
+    age(site.write(line(0), "notes.perflog"), 2 * HOUR)
+    for _ in range(2):
+        site.write()
+        site.published()
+        logrotate.run(check=False)  # With dateext, it refuses a second rotation on one day.
+    site.published()
+    site.assert_exactly_once()
+    assert 0 in site.kept()
+
+
+def test_a_run_takes_over_two_weeks_of_leftovers(site):
     logrotate = Logrotate(site.directory, *ARC_RULE)
     for _ in range(14):
         site.write()
