@@ -153,6 +153,14 @@ class Store:
         answer = self._answer(question)
         return answer.curves() if answer else fallback.curves(self._from_records(question), by)
 
+    def finest_step(self, selection: Selection, by: Sequence[str], step: timedelta) -> timedelta:
+        """`step`, or the next longer one that retention has left of the selection's period."""
+        if horizon := self.archive.horizon():
+            with self.writer.current():
+                if rollups := self.writer.current_rollups():
+                    return rollups.finest_step(Question(selection, by, step), horizon) or step
+        return step
+
     def versions(self, hosts: Collection[str] | None = None) -> dict[str, list[Version]]:
         """The ARC versions of each host that has named one, oldest first."""
         return {
@@ -177,9 +185,10 @@ class Store:
         for loss in roller.losses.values():
             if loss.bears_on(since):
                 lost[loss.host] += loss.records
+        over = {host: each.records for host, each in roller.crowded.items() if each.bears_on(since)}
         left_out, crowded = (
             {host: records for host, records in counts.items() if hosts is None or host in hosts}
-            for counts in (lost, roller.crowded)
+            for counts in (lost, over)
         )
         faults = self.archive.is_partial, bool(roller.failure)
         return Condition(roller.building, left_out, crowded, *faults)

@@ -50,6 +50,7 @@ class Retention(NamedTuple):
                         with writer.current():
                             writer.current_rollups()
             through = writer.rollups.position().through
+            writer.rollups.sync()
             archive.expire(before, through=through, max_bytes=self.max_bytes)
         except OverflowError:
             return  # Nothing is that old.

@@ -16,7 +16,13 @@ from perfstore.index.embedded import DuckDBIndex
 from perfstore.index.extract import Extract
 from perfstore.index.temporary import temporary_index
 from perfstore.ingest import reconciling
-from perfstore.rollups import Position, Rollups, RollupsDamagedError, RollupsUnavailableError
+from perfstore.rollups import (
+    Crowding,
+    Position,
+    Rollups,
+    RollupsDamagedError,
+    RollupsUnavailableError,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -54,7 +60,7 @@ class Roller:
         #: The segments that the index or the roll-ups could not take.
         self.losses: dict[int, Loss] = {}
         #: For each host, the records that were past the limit of series.
-        self.crowded: dict[str, int] = {}
+        self.crowded: dict[str, Crowding] = {}
         #: Why the roll-ups cannot be used, if that is so.
         self.failure = ""
         self._share_built: float | None = None

@@ -21,11 +21,9 @@ from perflog.internal.times import EPOCH
 from perfstore.index import Selection
 from perfstore.index.columns import Columns
 from perfstore.rollups import Curve
-from perfstore.rollups.rollups import FINE_DAYS
 
 #: Figures are clamped to this, so that adding a few of them up cannot overflow.
 MAX_FIGURE = 1e300
-_HOUR = timedelta(hours=1)
 _DEFAULT_LENGTH = timedelta(days=1)
 #: A period longer than the first starts at a whole one of the second.
 _CELLS = (
@@ -86,6 +84,10 @@ class Queryable(Protocol):
 
     def curves(self, selection: Selection, by: Sequence[str], step: timedelta) -> list[Curve]: ...
 
+    def finest_step(
+        self, selection: Selection, by: Sequence[str], step: timedelta
+    ) -> timedelta: ...
+
     def hosts(self) -> list[dict[str, Any]]: ...
 
 
@@ -120,21 +122,8 @@ class Scope:
     def step(self, most: int) -> timedelta:
         """The shortest round step of which the period holds at most about `most`."""
         least = (self.until - self.since) / most
-        if least < _HOUR and self._has_only_hours():
-            least = _HOUR
-        return next((step for step in _STEPS if step >= least * 0.99), timedelta(least.days + 1))
-
-    def _has_only_hours(self) -> bool:
-        """Whether some of the period is so old that retention has dropped its shorter steps."""
-        if datetime.now(UTC) - self.since <= timedelta(FINE_DAYS):
-            return False
-        since, until = self.since - (self.since - EPOCH) % _HOUR, self.until
-        hours = Scope(self.store, since, until + (EPOCH - until) % _HOUR)
-        fine, coarse = (
-            sum(curve.count.sum() for curve in hours.curves(step=step))
-            for step in (_CELLS[-1][1], _HOUR)
-        )
-        return bool(fine < coarse)
+        step = next((step for step in _STEPS if step >= least * 0.99), timedelta(least.days + 1))
+        return self.store.finest_step(self._selection(), (), step)
 
     def summary(self, *by: str, step: timedelta | None = None) -> Iterator[Row]:
         with closing(self.store.summary(self._selection(), by, step)) as rows:

@@ -12,6 +12,7 @@ from perflog.internal.cli.output import record_lines
 from perflog.internal.query.filter import Filter
 from perflog.internal.query.summary import DEFAULT_BY
 from perflog.internal.records.record import Record
+from perflog.internal.words import plural
 from perfstore.index import Selection
 from perfstore.query.export import write_parquet
 from perfstore.questions.answer import CHUNK_BYTES, Answer
@@ -40,11 +41,16 @@ def summary(
     selection = Selection(where, since, until)
     if percentiles == "exact":
         return Answer(view.summary(selection, by, step), since)
+    notes = []
+    if step and (kept := view.finest_step(selection, by, step)) != step:
+        step, minutes = kept, kept // timedelta(minutes=1)
+        length = plural(minutes, "minute") if minutes % 60 else plural(minutes // 60, "hour")
+        notes.append(f"Steps are {length} long: retention has left no finer ones of this period.")
     rows = view.rollup(selection, by, step)
     if "failed" not in by:
         for row in rows:
             del row["failed"]
-    return Answer(rows, since)
+    return Answer(rows, since, notes=notes)
 
 
 def export(

@@ -58,6 +58,9 @@ class View:
     def curves(self, selection: Selection, by: Sequence[str], step: timedelta) -> list[Curve]:
         return self._store.curves(self._narrowed(selection), by, step)
 
+    def finest_step(self, selection: Selection, by: Sequence[str], step: timedelta) -> timedelta:
+        return self._store.finest_step(self._narrowed(selection), by, step)
+
     def versions(self, hosts: Collection[str] | None = None) -> dict[str, list[Version]]:
         return self._store.versions(self._among(hosts))
 

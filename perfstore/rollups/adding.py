@@ -18,7 +18,12 @@ _MAX_VERSIONS_IN_DAY = 8
 
 
 def add(session: Session, extract: Extract, skipped: set[tuple[str, int]]) -> None:
-    """Add an extract, but for the records of the hosts and days in `skipped`."""
+    """Add an extract, but for the records of the hosts and days in `skipped`.
+
+    The extract's arrays hold its groups one after another, so two counters give each group's place
+    in them: `point` among all records, and `event` among the transfers. A first pass only notes
+    those places for each host. Each host's records are then cut out of the arrays in one go.
+    """
     additions: dict[str, _Addition] = {}
     days: Days = {}
     point = event = 0
@@ -39,6 +44,7 @@ def add(session: Session, extract: Extract, skipped: set[tuple[str, int]]) -> No
 
 
 def _add_for_all_hosts(session: Session, cells: Cells, days: Days) -> None:
+    """Add the same cells to the host that stands for all, without what differs between sites."""
     kinds, (numbers, place) = session.kinds, numbered(cells.series)
     shared = [kinds.number(session.database, kinds.kinds[each].shared()) for each in numbers]
     writer = HostWriter(session, session.host(ALL_HOSTS))
@@ -62,11 +68,11 @@ class _Addition:
     def note(self, group: Group, point: int, event: int) -> None:
         series, held, records = group.series, group.held, group.records
         _note_day(self._days, group)
-        kind, version = Kind.of(series, held), series.version
-        if (number := self._writer.admit(kind, records)) is not None:
+        kind, version, admit = Kind.of(series, held), series.version, self._writer.series.admit
+        if (number := admit(kind, group.day, records)) is not None:
             self._points.append((point, records, number))
         if group.is_transfer and (role := transfers.role_of(kind.record())) is not None:
-            number = self._writer.admit(kind._replace(version=version))
+            number = admit(kind._replace(version=version), group.day)
             if number is not None:
                 self._events.append((point, records, number, event, role))
         if version is not None and len(version) <= versions.MAX_LENGTH:

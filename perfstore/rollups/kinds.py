@@ -12,11 +12,8 @@ from typing import NamedTuple
 from perflog.internal.records.record import Record
 from perflog.internal.times import EPOCH
 from perfstore.decoding.rows import Series, pack, unpack
+from perfstore.rollups.damage import RollupsDamagedError, checked, with_checksum
 
-#: The most series that one host may have in the roll-ups.
-MAX_SERIES = 2000
-#: The most characters in a series' names and holding parameters together.
-MAX_NAMES = 2000
 #: The parameters whose values differ from site to site. The series of all hosts together lack them.
 LOCAL = frozenset({"deliveryhost", "queue", "path", "directory", "interface"})
 
@@ -77,15 +74,19 @@ class Kinds:
 
     def refresh(self, database: sqlite3.Connection) -> Kinds:
         with self._lock:
-            query = "SELECT kind FROM kinds WHERE number >= ? ORDER BY number"
-            for (text,) in database.execute(query, [len(self.kinds)]):
+            query = "SELECT * FROM kinds WHERE number >= ? ORDER BY number"
+            for row in database.execute(query, [len(self.kinds)]):
+                number, text = checked(row, "kinds")
+                if number != len(self.kinds):
+                    raise RollupsDamagedError("the roll-ups cannot be read: a kind is missing")
                 self._remember(Kind(*json.loads(text)))
         return self
 
     def number(self, database: sqlite3.Connection, kind: Kind) -> int:
         """Add `kind` if it is new. Only the writer's own copy may be asked."""
         if kind not in self.numbers:
-            database.execute("INSERT INTO kinds VALUES (?, ?)", [len(self.kinds), json.dumps(kind)])
+            row = with_checksum(len(self.kinds), json.dumps(kind))
+            database.execute("INSERT INTO kinds VALUES (?, ?, ?)", row)
             self._remember(kind)
         return self.numbers[kind]
 

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
-from perflog.internal.query.algebra import EVERYTHING
+from perflog.internal.query.algebra import EVERYTHING, NOTHING, given
 from perflog.internal.query.filter import (
     Comparison,
     Filter,
@@ -82,6 +82,10 @@ class Question:
     def unkept_names(self) -> set[tuple[str, bool]]:
         """What the filter or the grouping names that roll-ups do not keep."""
         return self.names - _KNOWN
+
+    def may_select(self, host: str) -> bool:
+        allowed = self.selection.hosts
+        return (allowed is None or host in allowed) and given(self.where, host=host) != NOTHING
 
 
 def time_of(slot: int) -> datetime:

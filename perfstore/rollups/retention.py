@@ -1,23 +1,31 @@
-"""Taking things out of the roll-ups: what is too old, and what is about to be made again."""
+"""Taking things out of the roll-ups: what is too old, and what is about to be made again.
+
+`horizon` is the last segment that retention has removed from the archive. Each function runs inside
+one transaction and decides by what the tables hold then, so it can be killed and run again.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Collection
+from datetime import timedelta
 
 import numpy as np
 
-from perfstore.rollups.blocks import decode_cells
-from perfstore.rollups.cells import DAY, FINE, HOUR
-from perfstore.rollups.tables import SPANS, Host, Session
+from perfstore.rollups.blocks import Opened, decode_cells
+from perfstore.rollups.cells import DAY, FINE, HOUR, SLOT_SECONDS
+from perfstore.rollups.question import Question
+from perfstore.rollups.series import MAX_SERIES
+from perfstore.rollups.tables import ALL_HOSTS, SPANS, Host, Session
 from perfstore.rollups.writing import HostWriter
 
 _HOURS_IN_DAY = DAY // HOUR
+_SLOT, _HOUR = timedelta(seconds=SLOT_SECONDS), timedelta(hours=1)
 
 
 def thin(session: Session, host: Host, horizon: int, before: int) -> None:
     """Keep only hours and days, for the days `before` this one whose segments have all expired."""
     writer = HostWriter(session, host)
-    writer.derive(before)
+    writer.derive(before=before)
     writer.save()
     due = "host = ? AND day < ? AND last_segment <= ? AND NOT is_thinned"
     values = [host.number, before, horizon]
@@ -27,15 +35,42 @@ def thin(session: Session, host: Host, horizon: int, before: int) -> None:
         _delete(session, host, [day for (day,) in days], [FINE])
 
 
+def finest_step(session: Session, question: Question, horizon: int) -> timedelta | None:
+    """The question's step, rounded up to what is left of the period that it asks about.
+
+    That is hours if any of its days is thinned. Steps under five minutes come from the records, so
+    it is five minutes if any record has expired. One step serves the whole answer, since rows of
+    different lengths would make counts and sums look as if they had jumped.
+    """
+    step, (low, high) = question.step, question.slots
+    if not step or not step % _HOUR or question.unkept_names:
+        return step
+    found = session.database.execute(
+        """SELECT name, max(is_thinned) FROM hosts JOIN days ON host = number
+           WHERE name != ? AND day BETWEEN ? AND ? AND first_segment <= ? GROUP BY name""",
+        [ALL_HOSTS, low // DAY, (high - 1) // DAY, horizon],
+    )
+    units = [_HOUR if thinned else _SLOT for name, thinned in found if question.may_select(name)]
+    unit = max(units, default=step)
+    return -(-step // unit) * unit
+
+
 def expire(session: Session, host: Host, horizon: int, before: int) -> None:
     """Remove the days `before` this one whose segments have all expired."""
     query = "SELECT day FROM days WHERE host = ? AND day < ? AND last_segment <= ?"
     days = session.database.execute(query, [host.number, before, horizon]).fetchall()
     _remove(session, host, [day for (day,) in days])
+    if days and len(host.kinds) > MAX_SERIES:
+        _forget_unused_kinds(session, host)
 
 
 def reset(session: Session, horizon: int) -> None:
-    """Remove every day that the archive can give again. The others are kept as they are."""
+    """Remove every day that the archive can give again. The others are kept as they are.
+
+    A day with a record from an expired segment cannot be made again, and is marked as kept. The
+    rebuild then passes over that day's records as far as `kept_through`, since the day has them
+    already. The ids of jobs point into the archive, so all of them are made again.
+    """
     database = session.database
     for host in session.hosts():
         query = "SELECT day, first_segment <= ? FROM days WHERE host = ?"
@@ -44,7 +79,6 @@ def reset(session: Session, horizon: int) -> None:
             writer = HostWriter(session, host)
             writer.merge_fresh()
             writer.derive()
-            host.crowded = 0
             writer.save()
             _remove(session, host, [day for day, is_kept in days.items() if not is_kept])
             _forget_unused_kinds(session, host)
@@ -94,8 +128,9 @@ def _delete(session: Session, host: Host, days: Collection[int], resolutions: li
 
 
 def _forget_unused_kinds(session: Session, host: Host) -> None:
-    """Make room under the limit of series, by dropping those that no kept day has."""
+    """Make room under the limit of series, by dropping those that no day has any more."""
     query = "SELECT cells, buckets FROM blocks WHERE resolution = ? AND host = ?"
     blocks = session.database.execute(query, [DAY, host.number]).fetchall()
-    host.kinds = np.unique(decode_cells(blocks).series)
+    is_used = np.isin(host.kinds, Opened(blocks).series)
+    host.kinds, host.written = host.kinds[is_used], host.written[is_used]
     session.save(host)

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from perflog.internal.query.algebra import NOTHING, given
 from perfstore import cancelling
 from perfstore.decoding.rows import to_micros
 from perfstore.index.extract import Extract
 from perfstore.rollups import adding, blocks, jobs, reading, retention, transfers, writing
 from perfstore.rollups.answer import Answer
-from perfstore.rollups.cells import DAY, SLOT_MICROS
+from perfstore.rollups.cells import DAY
+from perfstore.rollups.damage import RollupsDamagedError
 from perfstore.rollups.question import Question
-from perfstore.rollups.tables import ALL_HOSTS, Host, RollupsDamagedError, Session, Tables
+from perfstore.rollups.series import Crowding, crowding
+from perfstore.rollups.tables import ALL_HOSTS, Host, Session, Tables
 from perfstore.rollups.transfers import DAY_MICROS, HOUR_MICROS, Derived
 
 #: Five-minute cells are kept for at least this many days, even if the records are not.
@@ -28,6 +29,8 @@ FINE_DAYS = 35
 MAX_FRESH_CELLS, _MAX_FRESH_ROWS = 4000, 48
 # While more is waiting, merging is put off: each merge writes whole blocks again.
 _BACKLOG_FACTOR = 16
+# One step derives at most this many days, so a host with wrong dates holds no one up for long.
+_DAYS_IN_STEP = 256
 
 #: One short transaction, which is left for the writer to run.
 Step = Callable[[], None]
@@ -55,6 +58,7 @@ class Rollups:
         self._jobs_expired = 0
         self.interrupt = self._stopping.cancel
         self.set_aside = self._tables.set_aside
+        self.sync = self._tables.sync
         self.close = self._tables.close
 
     def position(self) -> Position:
@@ -94,8 +98,9 @@ class Rollups:
     def _tidy(self, name: str) -> None:
         with self._writer(name) as writer:
             writer.merge_fresh()
-            # The newest day will change again, so it waits until someone asks.
-            writer.derive(before=writer.host.newest // DAY)
+            # The newest day will change again. It waits until someone asks, as very old ones do.
+            newest = writer.host.newest // DAY
+            writer.derive(newest - _DAYS_IN_STEP, newest)
 
     def last_expired(self) -> int:
         """The last segment that the roll-ups know to have expired."""
@@ -130,17 +135,21 @@ class Rollups:
             self._jobs_expired = horizon
 
     def verify(self) -> None:
-        """Read the whole file, and check each block's checksum. Raises `RollupsDamagedError`."""
-        with self._tables.reading() as (database, _):
-            [(fault,)] = database.execute("PRAGMA quick_check(1)")
+        """Read the whole file, and check every checksum. Raises `RollupsDamagedError`."""
+        with self._tables.reading() as session:
+            # This holds each index against its table, and so finds a damaged key of a block too.
+            [(fault,)] = session.database.execute("PRAGMA integrity_check(1)")
             if fault != "ok":
                 raise RollupsDamagedError(f"the roll-ups cannot be read: {fault.splitlines()[-1]}")
+            for host in session.hosts():
+                if list(map(tuple, host.versions)) != writing.read_versions(session, host):
+                    raise RollupsDamagedError(f"the roll-ups' versions of {host.name} are damaged")
             for source in (
                 "cells, buckets FROM fresh",
                 "cells, buckets FROM blocks",
                 "events FROM transfers",
             ):
-                for block in chain.from_iterable(database.execute(f"SELECT {source}")):
+                for block in chain.from_iterable(session.database.execute(f"SELECT {source}")):
                     blocks.decompress(block)
 
     def hosts(self, names: Collection[str] | None = None) -> list[Host]:
@@ -152,9 +161,14 @@ class Rollups:
             query = "SELECT name, revision FROM hosts WHERE name != ?"
             return dict(session.database.execute(query, [ALL_HOSTS]))
 
-    def crowded(self) -> dict[str, int]:
+    def crowded(self) -> dict[str, Crowding]:
         with self._tables.reading() as session:
-            return dict(session.database.execute("SELECT name, crowded FROM hosts WHERE crowded"))
+            return crowding(session)
+
+    def finest_step(self, question: Question, horizon: int) -> timedelta | None:
+        """The question's step, made longer if retention has left no finer figures of its period."""
+        with self._tables.reading() as session:
+            return retention.finest_step(session, question, horizon)
 
     def segments_of(self, job_keys: Collection[int]) -> list[int] | None:
         """The segments that may name one of these jobs, or `None` if there are very many."""
@@ -181,7 +195,10 @@ class Rollups:
         for host in hosts:
             self._check()
             with self._tables.reading() as session:
-                events = writing.read_events(session, host, *transfers.window(since, until))
+                encoded = writing.read_events(session, host, *transfers.window(since, until))
+            if not encoded:
+                continue
+            events = transfers.Events.decoded(encoded)
             if horizon:
                 events = events.take(events.segment > horizon)
             for derived in transfers.derive(events, session.kinds.kinds, since, until, metrics):
@@ -189,23 +206,17 @@ class Rollups:
 
     def deriving(self, question: Question) -> list[Step]:
         """The steps that bring derived metrics up to date, for the hosts and days asked about."""
-        days = [slot * SLOT_MICROS // DAY_MICROS for slot in question.slots]
         with self._tables.reading() as session:
             rows = session.database.execute(
-                """SELECT DISTINCT name FROM underived JOIN hosts ON host = number
-                   WHERE day BETWEEN ? AND ?""",
-                days,
+                f"""SELECT name, min(day), max(day) + 1 FROM underived JOIN hosts ON host = number
+                    WHERE day BETWEEN ? AND ? GROUP BY name, day / {_DAYS_IN_STEP}""",
+                [slot // DAY for slot in question.slots],
             ).fetchall()
-        allowed = question.selection.hosts
-        return [
-            partial(self._derive, name)
-            for (name,) in rows
-            if (allowed is None or name in allowed) and given(question.where, host=name) != NOTHING
-        ]
+        return [partial(self._derive, *row) for row in rows if question.may_select(row[0])]
 
-    def _derive(self, name: str) -> None:
+    def _derive(self, name: str, since: int, before: int) -> None:
         with self._writer(name) as writer:
-            writer.derive()
+            writer.derive(since, before)
 
     @contextmanager
     def _writer(self, name: str) -> Iterator[writing.HostWriter]:

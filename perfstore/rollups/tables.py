@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
+import os
 import shutil
 import sqlite3
 import threading
 import time
-from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -17,11 +18,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perflog.internal.compression import zstd
-from perflog.internal.errors import PerflogError, TryLaterError, describe
+from perflog.internal.errors import TryLaterError, describe
+from perflog.internal.files.durable import sync_directory
+from perfstore.rollups import formats
 from perfstore.rollups.cells import DAY, FINE, HOUR, SLOT_BITS, Ints
+from perfstore.rollups.damage import RollupsDamagedError, checked, with_checksum
 from perfstore.rollups.kinds import Kinds
 
-FORMAT = 2
 #: The name of a host that stands for all hosts together.
 ALL_HOSTS = ""
 #: How many slots a block of each resolution spans.
@@ -31,38 +34,9 @@ _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _LOCK_SECONDS = 30.0
 _MAX_IDLE_READERS = 4
 
-_SCHEMA = """
-    CREATE TABLE state (
-        archive TEXT, through INTEGER, kept_through INTEGER, horizon INTEGER, segments INTEGER,
-        revision INTEGER);
-    CREATE TABLE missing (sequence INTEGER PRIMARY KEY);
-    CREATE TABLE kinds (number INTEGER PRIMARY KEY, kind TEXT);
-    CREATE TABLE hosts (
-        number INTEGER PRIMARY KEY, name TEXT UNIQUE, revision INTEGER, oldest INTEGER,
-        newest INTEGER, thinned INTEGER, crowded INTEGER, versions TEXT, kinds BLOB);
-    CREATE TABLE days (
-        host INTEGER, day INTEGER, first_segment INTEGER, last_segment INTEGER,
-        is_kept INTEGER DEFAULT 0, is_thinned INTEGER DEFAULT 0, PRIMARY KEY (host, day))
-        WITHOUT ROWID;
-    CREATE TABLE fresh (host INTEGER, length INTEGER, cells BLOB, buckets BLOB);
-    CREATE INDEX fresh_of_host ON fresh (host, length);
-    CREATE TABLE blocks (
-        resolution INTEGER, host INTEGER, family INTEGER, start INTEGER, cells BLOB, buckets BLOB,
-        UNIQUE (resolution, host, family, start));
-    CREATE TABLE transfers (host INTEGER, hour INTEGER, events BLOB, UNIQUE (host, hour));
-    CREATE TABLE underived (host INTEGER, day INTEGER, PRIMARY KEY (host, day)) WITHOUT ROWID;
-    CREATE TABLE sightings (
-        host INTEGER, hour INTEGER, version TEXT, slot INTEGER, PRIMARY KEY (host, hour, version))
-        WITHOUT ROWID;
-    CREATE TABLE jobs (key INTEGER, segment INTEGER, PRIMARY KEY (key, segment)) WITHOUT ROWID"""
-
 
 class RollupsUnavailableError(TryLaterError):
     """The roll-ups cannot be used just now, as on a full disk."""
-
-
-class RollupsDamagedError(PerflogError):
-    """The roll-ups must be made again."""
 
 
 @dataclass
@@ -71,17 +45,29 @@ class Host:
 
     number: int
     name: str
+    #: It changes whenever the host's figures do, so answers can be cached by it.
     revision: int = 0
     #: The first and the last slot that has a record.
     oldest: int = 1 << SLOT_BITS
     newest: int = 0
     #: Before this slot, retention may have removed the five-minute cells.
     thinned: int = 0
-    #: How many records were past the limit of series.
-    crowded: int = 0
     #: The slot in which each version was first seen, and its name.
     versions: list[tuple[int, str]] = field(default_factory=list)
+    #: The numbers of the host's kinds, ascending, and the last day on which each was written.
     kinds: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    written: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+
+    @classmethod
+    def from_row(cls, row: Sequence[Any]) -> Host:
+        *plain, versions, kinds, written = checked(row, "hosts")
+        arrays = (np.frombuffer(each, "<i4").astype(np.int64) for each in (kinds, written))
+        return cls(*(*plain, json.loads(versions), *arrays))
+
+    def row(self) -> tuple[object, ...]:
+        *plain, versions, kinds, written = vars(self).values()
+        arrays = (each.astype("<i4").tobytes() for each in (kinds, written))
+        return with_checksum(*plain, json.dumps(versions), *arrays)
 
 
 class Session(NamedTuple):
@@ -96,10 +82,7 @@ class Session(NamedTuple):
             + ("" if names is None else " WHERE name IN (SELECT value FROM json_each(?))"),
             [] if names is None else [json.dumps(list(names))],
         )
-        return [
-            Host(*row[:-2], json.loads(row[-2]), np.frombuffer(row[-1], "<i4").astype(np.int64))  # type: ignore[call-arg]
-            for row in rows
-        ]
+        return [Host.from_row(row) for row in rows]
 
     def host(self, name: str) -> Host:
         """The host of this name, which is added if it is new."""
@@ -110,9 +93,9 @@ class Session(NamedTuple):
         return new
 
     def save(self, host: Host) -> None:
-        *plain, versions, kinds = vars(host).values()
-        row = [*plain, json.dumps(versions), kinds.astype("<i4").tobytes()]
-        self.database.execute("REPLACE INTO hosts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+        self.database.execute(
+            "REPLACE INTO hosts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", host.row()
+        )
 
     def next_revision(self) -> int:
         self.database.execute("UPDATE state SET revision = revision + 1")
@@ -181,6 +164,15 @@ class Tables:
                 else:
                     database.close()
 
+    def sync(self) -> None:
+        """Put every commit on disk. Unlike a synced commit, this needs no free space."""
+        # SQLite syncs the main file itself before it drops anything from the log. It keeps no
+        # lock on the log, so closing another descriptor of it releases none.
+        with self._translating_errors(), suppress(FileNotFoundError):
+            with open(f"{self._file}-wal", "rb") as log:
+                os.fsync(log)
+            sync_directory(self.directory)
+
     def set_aside(self) -> Path:
         """Begin a new file. The old one is kept: it may hold the only trace of old records."""
         names = (f"{self.directory.name}.damaged-{second}" for second in count(int(time.time())))
@@ -228,18 +220,7 @@ class Tables:
         database.execute("PRAGMA page_size = 512")
         database.execute("PRAGMA journal_mode = WAL")
         database.execute("BEGIN IMMEDIATE")
-        [(version,)] = database.execute("PRAGMA user_version")
-        if not version:
-            for statement in _SCHEMA.split(";"):
-                database.execute(statement)
-            # Revisions start at random, so that those of a new file differ from the old one's.
-            insert = "INSERT INTO state VALUES (?, 0, 0, 0, 0, random() >> 32)"
-            database.execute(insert, [self._archive])
-            database.execute(f"PRAGMA user_version = {FORMAT}")
-        elif version != FORMAT:
-            raise RollupsDamagedError("another version of perfstore wrote the roll-ups")
-        elif database.execute("SELECT archive FROM state").fetchall() != [(self._archive,)]:
-            raise RollupsDamagedError("the roll-ups belong to another archive")
+        formats.prepare(database, self._archive)
         database.commit()
 
     def _connect(self) -> sqlite3.Connection:
@@ -249,7 +230,10 @@ class Tables:
             isolation_level=None,
             check_same_thread=False,
         )
-        # A power cut may undo the last transactions, whole. They are then made again.
+        # A damaged name may not be UTF-8. It must fail its checksum, and not the whole statement.
+        database.text_factory = lambda text: text.decode(errors="replace")
+        # A power cut may undo the last transactions, whole. They are then made again from the
+        # archive, so retention calls `sync` before it removes anything there.
         database.execute("PRAGMA synchronous = NORMAL")
         database.execute(f"PRAGMA journal_size_limit = {16 << 20}")
         return database

@@ -7,7 +7,7 @@ compact events, and a day's derived values are worked out afresh from its events
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -56,16 +56,24 @@ class Events(NamedTuple):
         """By time and then segment. Events of one segment keep their order."""
         return self.take(np.lexsort((self.segment, self.time)))
 
-    def encoded(self) -> bytes:
+    def encoded(self) -> Iterator[tuple[int, bytes]]:
+        """Each hour since 1970 that has any of these ordered events, with their block."""
+        hours = self.time // HOUR_MICROS
+        cuts = starts(hours).tolist()
         seconds, micros = np.divmod(self.time, 10**6)
-        columns = (blocks.deltas(seconds), micros, *self[1:-1], *blocks.decimals(self.value))
-        return next(blocks.encode(columns, _WIDTHS))
+        columns = (blocks.deltas(seconds, cuts), micros, *self[1:-1], *blocks.decimals(self.value))
+        return zip(hours[cuts].tolist(), blocks.encode(columns, _WIDTHS, cuts), strict=True)
 
     @classmethod
     def decoded(cls, encoded: Sequence[bytes]) -> Events:
-        (seconds, micros, *columns, forms, digits), lengths = blocks.decode(encoded, _WIDTHS)
-        times = blocks.undeltas(seconds, lengths) * 10**6 + micros
-        return cls._make((times, *columns, blocks.undecimals(forms, digits)))
+        return _decoded(encoded)[0]
+
+
+def _decoded(encoded: Sequence[bytes]) -> tuple[Events, list[int]]:
+    """The events of some blocks, and how many each block has."""
+    (seconds, micros, *columns, forms, digits), lengths = blocks.decode(encoded, _WIDTHS)
+    times = blocks.undeltas(seconds, lengths) * 10**6 + micros
+    return Events._make((times, *columns, blocks.undecimals(forms, digits))), lengths
 
 
 class Derived(NamedTuple):
@@ -98,14 +106,34 @@ def window(since: int, until: int) -> tuple[int, int]:
     return (since // DAY_MICROS - 1) * DAY_MICROS, until + MINUTE_MICROS + GRACE
 
 
+def derive_days(windows: Mapping[int, Sequence[bytes]], kinds: Sequence[Kind]) -> Iterator[Derived]:
+    """The derived records of some days, ascending, from the encoded events of each one's `window`.
+
+    Windows overlap, so an event may come more than once. Each copy gets its window's day in the top
+    bits of its id, and then pairs only within that window, just as if each day were derived alone.
+    """
+    events, lengths = _decoded([block for own in windows.values() for block in own])
+    days = np.repeat(np.array([day for day, own in windows.items() for _ in own], int), lengths)
+    events = events._replace(dtr=np.where(events.dtr, events.dtr | days << 8 * DTR_BYTES, 0))
+    return derive(events, kinds, days * DAY_MICROS, (days + 1) * DAY_MICROS)
+
+
 def derive(
     events: Events,
     kinds: Sequence[Kind],
-    since: int,
-    until: int,
+    since: int | Ints,
+    until: int | Ints,
     metrics: Collection[str] = DERIVED,
 ) -> Iterator[Derived]:
-    """The derived records of a period, from the ordered events of its `window`."""
+    """The derived records of a period, from the ordered events of its `window`.
+
+    1. The ends inside the period are wanted: those of transfers that took any time.
+    2. Each is paired with a size of the same id, from anywhere in the window.
+    3. An end whose size is surely its own gives a throughput.
+    4. All of them count towards the files and bytes of their delivery host and minute.
+
+    `since` and `until` may also give each event a period of its own.
+    """
     # A total is stamped with the start of its minute, so it may need ends past `until`.
     last = -(-until // MINUTE_MICROS) * MINUTE_MICROS
     is_inside = (events.time >= since) & (events.time < last)
@@ -117,13 +145,14 @@ def derive(
     ends, sizes, is_sure = events.take(is_wanted), sizes[is_wanted], is_sure[is_wanted]
     with np.errstate(over="ignore"):
         speeds = sizes / ends.value
-    has_speed = is_sure & np.isfinite(speeds) & (ends.time < until) & ("dtrthroughput" in metrics)
+    is_in_time = (events.time < until)[is_wanted]
+    has_speed = is_sure & np.isfinite(speeds) & is_in_time & ("dtrthroughput" in metrics)
     for number in np.unique(ends.kind[has_speed]).tolist():
         chosen = has_speed & (ends.kind == number)
         kind = kinds[number]._replace(metric="dtrthroughput", unit="B/s", is_derived=True)
         yield Derived(kind, ends.time[chosen], speeds[chosen], ends.take(chosen))
     if "filestransferred" in metrics or "bytestransferred" in metrics:
-        whole = ends.time // MINUTE_MICROS * MINUTE_MICROS >= since
+        whole = (events.time // MINUTE_MICROS * MINUTE_MICROS >= since)[is_wanted]
         totals = _totals(ends.take(whole), sizes[whole], written, kinds)
         yield from (total for total in totals if total.kind.metric in metrics)
 

@@ -7,34 +7,34 @@ are merged into its blocks at all three resolutions. Readers add the fresh cells
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from perflog.internal.records.metrics import find_metric
-from perfstore.index.extract import TRANSFER_METRICS
 from perfstore.rollups import transfers, versions
 from perfstore.rollups.blocks import decode_cells, encode_cells
 from perfstore.rollups.cells import (
     DAY,
+    EMPTY,
     FINE,
     HOUR,
     SLOT_BITS,
-    SLOT_MICROS,
     Cells,
     Ints,
     numbered,
     starts,
 )
-from perfstore.rollups.kinds import MAX_NAMES, MAX_SERIES, Kind
+from perfstore.rollups.series import HostSeries
 from perfstore.rollups.tables import SPANS, Host, Session
 from perfstore.rollups.transfers import DAY_MICROS, HOUR_MICROS, Events
 
 #: The first and the last segment with a record of each day.
 Days = dict[int, tuple[int, int]]
 
-# Exact answers about derived metrics rest on the transfers' series, so those may pass the limit.
-_EXTRA_TRANSFER_SERIES = 500
+#: Days are derived together until their events take this much, compressed. Some 100,000 fit.
+_BATCH_BYTES = 1 << 20
+#: A host's versions are worked out from its latest sightings. This many cover ten years.
+_MAX_SIGHTINGS = 100_000
 
 
 class HostWriter:
@@ -44,36 +44,16 @@ class HostWriter:
         self.host = host
         self._session = session
         self._database = session.database
-        self._own = set(host.kinds.tolist())
+        self.series = HostSeries(session, host)
 
     def save(self) -> None:
-        self.host.kinds = np.array(sorted(self._own), np.int64)
+        self.series.save()
         self._session.save(self.host)
-
-    def admit(self, kind: Kind, records: int = 0) -> int | None:
-        """The number of a kind of this host, or `None` if its records must be left out.
-
-        Past the limit, a metric of the catalogue is still counted, without its parameters.
-        """
-        number = self._session.kinds.numbers.get(kind)
-        if number in self._own:
-            return number
-        is_transfer = kind.system == "data" and kind.metric in TRANSFER_METRICS
-        limit = MAX_SERIES + _EXTRA_TRANSFER_SERIES * is_transfer
-        if len(self._own) >= limit or kind.size > MAX_NAMES:
-            self.host.crowded += records
-            known = find_metric(kind.metric)
-            names = kind.system, kind.metric, kind.unit
-            if not known or (known.system, known.name, known.unit) != names:
-                return None
-            kind = Kind(kind.system, None, None, kind.metric, kind.unit, "", kind.is_derived)
-        self._own.add(number := self._session.kinds.number(self._database, kind))
-        return number
 
     def add_cells(self, cells: Cells) -> None:
         if not len(cells.slot):
             return
-        self._own.update(cells.series[starts(cells.series)].tolist())
+        self.series.include(cells.series[starts(cells.series)].tolist())
         self.host.oldest = min(self.host.oldest, int(cells.slot.min()))
         self.host.newest = max(self.host.newest, int(cells.slot.max()))
         row = [self.host.number, len(cells.slot), *next(encode_cells(cells))]
@@ -89,18 +69,23 @@ class HostWriter:
         )
 
     def add_events(self, events: Events) -> None:
-        host, hours = self.host.number, events.time // HOUR_MICROS
-        for own in np.split(np.arange(len(hours)), starts(hours)[1:]):
-            key, new = [host, int(hours[own[0]])], events.take(own)
-            query = "SELECT events FROM transfers WHERE host = ? AND hour = ?"
-            for (encoded,) in self._database.execute(query, key).fetchall():
-                both = zip(Events.decoded([encoded]), new, strict=True)
-                new = Events._make(map(np.concatenate, both)).in_order()
-            self._database.execute("REPLACE INTO transfers VALUES (?, ?, ?)", [*key, new.encoded()])
+        """Add transfer events to their hours' rows, and mark the days that they may change."""
+        host, rows = self.host.number, "transfers WHERE host = ? AND hour = ?"
+        old = [
+            encoded
+            for hour in np.unique(events.time // HOUR_MICROS).tolist()
+            for (encoded,) in self._session.take("events", rows, host, hour)
+        ]
+        both = zip(Events.decoded(old), events, strict=True)
+        self._database.executemany(
+            "INSERT INTO transfers VALUES (?, ?, ?)",
+            ((host, *row) for row in Events._make(map(np.concatenate, both)).in_order().encoded()),
+        )
+        # A size may be written just after its transfer's end, or up to a day before it.
         shifts = (-transfers.GRACE, 0, DAY_MICROS)
         days = np.unique([(events.time + shift) // DAY_MICROS for shift in shifts]).tolist()
         self._database.executemany(
-            "INSERT OR IGNORE INTO underived VALUES (?, ?)", [(host, day) for day in days]
+            "INSERT OR IGNORE INTO underived VALUES (?, ?)", [(host, max(day, 0)) for day in days]
         )
 
     def add_sightings(self, version: str, slots: Ints) -> bool:
@@ -115,30 +100,43 @@ class HostWriter:
         return changed.rowcount > 0
 
     def update_versions(self) -> None:
-        query = "SELECT slot, version FROM sightings WHERE host = ? ORDER BY hour, slot, version"
-        self.host.versions = versions.timeline(self._database.execute(query, [self.host.number]))
+        self.host.versions = read_versions(self._session, self.host)
 
     def merge_fresh(self) -> None:
         if fresh := self._session.take("cells, buckets", "fresh WHERE host = ?", self.host.number):
             self._merge(decode_cells(fresh))
 
-    def derive(self, before: int = sys.maxsize) -> None:
-        """Derive metrics again, for the days `before` this one whose transfers have changed."""
-        rows = "underived WHERE host = ? AND day < ?"
-        days = {day for (day,) in self._session.take("day", rows, self.host.number, before)}
-        for day in sorted(days - self._thinned_days()):
-            since, until = day * DAY_MICROS, (day + 1) * DAY_MICROS
-            if since > (self.host.newest + 1) * SLOT_MICROS:
-                continue
-            events = read_events(self._session, self.host, *transfers.window(since, until))
-            parts = [
-                Cells.of(np.full(len(each.time), number), each.time, each.value)
-                for each in transfers.derive(events, self._session.kinds.kinds, since, until)
-                if (number := self.admit(each.kind._replace(version=None))) is not None
-            ]
-            kinds = self._session.kinds
-            families = {kinds.families[own] for own in self._own if kinds.kinds[own].is_derived}
-            self._merge(Cells.joined(parts), day, families)
+    def derive(self, since: int = 0, before: int = sys.maxsize) -> None:
+        """Derive metrics again, for the days in this range whose transfers have changed.
+
+        A thinned day has lost its events, so what was derived from them has to stand.
+        """
+        rows = "underived WHERE host = ? AND day >= ? AND day < ?"
+        marked = self._session.take("day", rows, self.host.number, since, before)
+        last = (self.host.newest + 1) // DAY
+        # A call to numpy costs more than a quiet day's events do, so such days share their calls.
+        batch: dict[int, list[bytes]] = {}
+        size = 0
+        for day in sorted({day for (day,) in marked if day <= last} - self._thinned_days()):
+            window = transfers.window(day * DAY_MICROS, (day + 1) * DAY_MICROS)
+            batch[day] = read_events(self._session, self.host, *window)
+            size += sum(map(len, batch[day]))
+            if size > _BATCH_BYTES:
+                self._derive(batch)
+                batch, size = {}, 0
+        if batch:
+            self._derive(batch)
+
+    def _derive(self, windows: Mapping[int, Sequence[bytes]]) -> None:
+        """Replace the derived cells of some days, given the encoded events of each one's window."""
+        kinds, parts = self._session.kinds, []
+        for kind, times, values, _ in transfers.derive_days(windows, kinds.kinds):
+            number = self.series.admit(kind._replace(version=None), int(times[-1]) // DAY_MICROS)
+            if number is not None:
+                parts.append((np.full(len(times), number), times, values))
+        cells = Cells.of(*map(np.concatenate, zip(*parts))) if parts else EMPTY
+        derived = (own for own in self.series.written if kinds.kinds[own].is_derived)
+        self._merge(cells, list(windows), {kinds.families[own] for own in derived})
 
     def _thinned_days(self) -> set[int]:
         if not self.host.thinned:
@@ -146,8 +144,12 @@ class HostWriter:
         query = "SELECT day FROM days WHERE host = ? AND is_thinned"
         return {day for (day,) in self._database.execute(query, [self.host.number])}
 
-    def _merge(self, new: Cells, day: int = 0, replaced: Iterable[int] = ()) -> None:
-        """Merge five-minute cells into the blocks. They replace that day of the families named."""
+    def _merge(self, new: Cells, days: Sequence[int] = (), replaced: Collection[int] = ()) -> None:
+        """Merge five-minute cells into the blocks. They replace these days of the families named.
+
+        At each resolution, every block that the cells touch is taken out of the table, merged with
+        them, and written anew. The cells of one resolution are coarsened to give the next.
+        """
         families = np.array(self._session.kinds.families, np.int64)
         rows = "blocks WHERE resolution = ? AND host = ? AND family = ? AND start = ?"
         for resolution, span in SPANS.items():
@@ -155,7 +157,7 @@ class HostWriter:
                 new = new.coarsened(resolution)
             touched = np.unique(families[new.series] << SLOT_BITS | new.slot // span * span)
             keys = {divmod(key, 1 << SLOT_BITS) for key in touched.tolist()}
-            keys |= {(family, day * DAY // span * span) for family in replaced}
+            keys |= {(family, day * DAY // span * span) for family in replaced for day in days}
             found = [
                 block
                 for key in sorted(keys)
@@ -165,7 +167,7 @@ class HostWriter:
             ]
             old = decode_cells(found)
             if replaced:
-                old = old.where(old.slot // DAY != day)
+                old = old.where(~np.isin(old.slot // DAY, days))
             self.write_blocks(resolution, Cells.joined([old, new]))
 
     def write_blocks(self, resolution: int, cells: Cells) -> None:
@@ -188,10 +190,16 @@ class HostWriter:
         )
 
 
-def read_events(session: Session, host: Host, since: int, until: int) -> Events:
-    """A host's transfer events between two times in microseconds, in order."""
+def read_events(session: Session, host: Host, since: int, until: int) -> list[bytes]:
+    """A host's encoded events, in order, for the hours between two times in microseconds."""
     rows = session.database.execute(
         "SELECT events FROM transfers WHERE host = ? AND hour BETWEEN ? AND ? ORDER BY hour",
         [host.number, since // HOUR_MICROS, until // HOUR_MICROS],
     )
-    return Events.decoded([encoded for (encoded,) in rows])
+    return [encoded for (encoded,) in rows]
+
+
+def read_versions(session: Session, host: Host) -> list[tuple[int, str]]:
+    """A host's changes of version, as its sightings give them."""
+    query = "SELECT slot, version FROM sightings WHERE host = ? ORDER BY hour DESC LIMIT ?"
+    return versions.timeline(sorted(session.database.execute(query, [host.number, _MAX_SIGHTINGS])))

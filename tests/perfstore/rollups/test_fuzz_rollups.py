@@ -67,5 +67,5 @@ def test_percentiles_are_within_two_per_cent(amounts, sign):
 def test_events_come_back_exactly(found):
     times, amounts = map(np.array, zip(*sorted(found)))
     events = Events(times, times // 1000, times % 2**40, times % 6, times % 2**31, amounts)
-    decoded = Events.decoded([events.encoded()] * 2)
+    decoded = Events.decoded([block for _, block in events.encoded()] * 2)
     assert [each.tobytes() for each in decoded] == [each.tobytes() * 2 for each in events]

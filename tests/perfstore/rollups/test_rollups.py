@@ -16,6 +16,8 @@ from perfstore.decoding import Batch
 from perfstore.index import Selection, ShortOfMemoryError
 from perfstore.ingest import reconciling, rolling, writer
 from perfstore.maintenance import reindex
+from perfstore.questions.records import summary
+from perfstore.questions.view import View
 from perfstore.rollups import MAX_SERIES, Rollups, answer, jobs, reading, rollups, writing
 from perfstore.store import Store
 from tests.perfstore.index.records import START, record, upload, where
@@ -134,9 +136,7 @@ def test_damaged_rollups_are_set_aside_and_built_again(data, damage, caplog):
     if damage == "header":
         flip(file, 3)
     else:
-        change = (
-            "PRAGMA user_version = 99" if damage == "format" else "UPDATE state SET archive = 1"
-        )
+        change = "PRAGMA user_version = 1" if damage == "format" else "UPDATE state SET archive = 1"
         with closing(sqlite3.connect(file, isolation_level=None)) as database:
             database.execute(change)
     with Store(data) as store:
@@ -181,7 +181,7 @@ def test_while_they_cannot_be_written_answers_come_from_the_records(data, monkey
 
 
 def test_derived_metrics_that_cannot_be_written_come_from_the_records(data, monkeypatch):
-    def full_disk(writer, before=None):
+    def full_disk(*_, **__):
         raise sqlite3.OperationalError("database or disk is full")
 
     with Store(data) as store:
@@ -374,3 +374,16 @@ def test_five_minute_steps_last_some_weeks_after_their_records(data):
             step()
     with Store(data, clock=clock) as store:
         assert_answers(store, stored, ALL, [], FIVE_MINUTES)
+
+
+@pytest.mark.parametrize(
+    ("minutes", "said"), [(1, "1 hour"), (15, "1 hour"), (90, "2 hours"), (60, None)]
+)
+def test_short_steps_over_thinned_days_become_hours_and_say_so(data, aged, minutes, said):
+    step = timedelta(minutes=minutes)
+    with Store(data, clock=aged[0]) as store:
+        old = summary(View(store), OLD.where, until=OLD.until, step=step, percentiles="approximate")
+        assert sum(row["count"] for row in old.rows) == 9
+        assert [said in note for note in old.notes] == [True] * bool(said)
+        assert store.finest_step(Selection(since=START + timedelta(2)), (), step) == step
+        assert store.finest_step(where("host = ce2"), (), step) == step
