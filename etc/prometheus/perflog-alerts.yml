@@ -81,6 +81,29 @@ groups:
           summary: The store is down or too slow, so no slowdown would raise an alert
           description: Look at the store's log, and at the target's error in Prometheus.
 
+      # A disk that is mostly full but steady raises nothing: it must be near its reserve in a week.
+      - alert: PerflogStoreDiskFilling
+        expr: >-
+          last_over_time(perflog_disk_free_bytes[10m]) < last_over_time(perflog_disk_size_bytes[10m]) / 4
+          and predict_linear(perflog_disk_free_bytes[1d], 7 * 86400)
+            < 2 * last_over_time(perflog_disk_reserve_bytes[10m])
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "The store's disk is filling up: {{ $value | humanize1024 }}B are free"
+          description: "Add space or lower --keep-days. To see who uploads most, run: perfstore hosts"
+
+      - alert: PerflogUploadsHeldBack
+        expr: count without (host) (max_over_time(perflog_uploads_held_back[5m])) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "The store is short of disk space, and refuses the uploads of {{ $value }} of its hosts"
+          description: >-
+            Add space or lower --keep-days. The store's log names the hosts. They keep their records
+            meanwhile, until their spools are full.
+
       - alert: PerflogRecordsLeftOut
         expr: max_over_time(perflog_left_out_records[5m]) > 0
         labels:

@@ -22,9 +22,11 @@ from perflog.internal.query.filter import And, Not
 from perflog.internal.query.summary import Row
 from perflog.internal.records.metrics import find_metric, names_of
 from perflog.internal.records.record import parse_time
+from perfstore.archive.space import Space
 from perfstore.findings import Finding
 from perfstore.http import access, lanes
 from perfstore.http.errors import Refusal
+from perfstore.http.keys import SPACE
 from perfstore.http.prometheus import CONTENT_TYPE, Series, family, scrape_time
 from perfstore.index import Selection
 from perfstore.query.scope import TIMINGS
@@ -44,6 +46,8 @@ def add_routes(app: web.Application) -> None:
 
 async def _scrape(request: web.Request) -> web.Response:
     view, text, is_complete = access.view(request), "", False
+    if view.names is None:
+        text = "".join(line for each in _disk(request.app[SPACE]) for line in family(*each))
     # Prometheus throws away a late answer whole, so it gets what is known by then.
     with suppress(TimeoutError, TryLaterError, Refusal):
         async with asyncio.timeout(scrape_time(request)):
@@ -57,6 +61,15 @@ async def _scrape(request: web.Request) -> web.Response:
 
 def _written(part: Callable[[View], _Families], view: View) -> str:
     return "".join(line for each in part(view) for line in family(*each))
+
+
+def _disk(space: Space) -> _Families:
+    size, free, reserve = space.disk()
+    yield "perflog_disk_size_bytes", "The size of the store's fullest disk.", [({}, size)]
+    yield "perflog_disk_free_bytes", "What is free on that disk.", [({}, free)]
+    yield "perflog_disk_reserve_bytes", "Free space that no upload may take.", [({}, reserve)]
+    meaning = "1 while the host's uploads are refused for lack of disk space."
+    yield "perflog_uploads_held_back", meaning, _by_host(dict.fromkeys(space.held_back(), 1))
 
 
 def _uploads(view: View) -> _Families:

@@ -16,6 +16,7 @@ from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timezone
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import BinaryIO
 from weakref import WeakValueDictionary
 
@@ -33,7 +34,7 @@ from perfstore.archive import (
 )
 from perfstore.http import access
 from perfstore.http.errors import Refusal
-from perfstore.http.keys import COUNTERS, SETTINGS, STORE
+from perfstore.http.keys import COUNTERS, SETTINGS, SPACE, STORE
 from perfstore.http.limits import Allowance
 from perfstore.rollups import MAX_SERIES
 
@@ -56,6 +57,7 @@ class Uploads:
         self._store, self._counters, self._limits = app[STORE], app[COUNTERS], app[SETTINGS].limits
         self._quota = Allowance(self._limits.daily_quota, 86400)
         self._cpu = Allowance(self._limits.daily_cpu, 86400)
+        self._space = app[SPACE]
         self._open_files = 0
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._tasks: set[asyncio.Task[object]] = set()
@@ -98,6 +100,7 @@ class Uploads:
         if (request.content_length or 0) > MAX_UPLOAD:
             raise Refusal(413, _TOO_LARGE)
         self._check_quota(host)
+        self._space.check(host.name, request.content_length or 0)
         if task := asyncio.current_task():  # The task ends once the answer is sent.
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
@@ -131,6 +134,12 @@ class Uploads:
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             request.writer.output_size = 0  # Tells aiohttp that no response has begun.
         loop, size = asyncio.get_running_loop(), 0
+
+        def spool(chunk: bytes) -> None:
+            # Many bodies may be coming at once, and some without a length.
+            self._space.check(host.name, len(chunk))
+            body.write(chunk)
+
         try:
             async for chunk in self._chunks(request):
                 size += len(chunk)
@@ -139,7 +148,7 @@ class Uploads:
                 if isinstance(body, io.BytesIO):
                     body.write(chunk)
                 else:
-                    await loop.run_in_executor(self._spooling, body.write, chunk)
+                    await loop.run_in_executor(self._spooling, spool, chunk)
         except Exception:
             self._quota.use(host.name, size)
             raise
@@ -167,13 +176,16 @@ class Uploads:
             nonlocal cpu
             began = time.thread_time()
             try:
-                return self._store.accept(origin, body, offset)
+                check_size = partial(self._space.check, origin.uploader)
+                return self._store.accept(origin, body, offset, check_size)
             finally:
                 cpu = time.thread_time() - began
 
         try:
             receipt = await asyncio.get_running_loop().run_in_executor(threads, timed)
             size = max(size, receipt.size)
+            if not receipt.duplicate:
+                self._space.charge(origin.uploader, receipt.size)
             if receipt.records > receipt.rejected:  # Junk is charged in full, however it is cut.
                 free_cpu = self._limits.free_cpu
         except Conflict as conflict:

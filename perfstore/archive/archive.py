@@ -15,14 +15,14 @@ from typing import Any, Literal
 from perflog.internal.errors import PerflogError
 from perfstore.archive.body import Body
 from perfstore.archive.catalogue import Catalogue, PackState
-from perfstore.archive.contents import Contents
 from perfstore.archive.directory import DataDirectory
 from perfstore.archive.ends import Ends
 from perfstore.archive.manifest import loss_of
 from perfstore.archive.packs import SET_ASIDE, Damaged, Pack
+from perfstore.archive.reader import SegmentReader
 from perfstore.archive.recovery import recover, update_manifest
 from perfstore.archive.retention import Retention
-from perfstore.archive.segment import Origin, time_of
+from perfstore.archive.segment import Origin, Segment, time_of
 from perfstore.archive.upload import Conflict, FileEnd, Receipt, Upload, file_key
 
 _log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def system_clock() -> datetime:
     return datetime.now(UTC)
 
 
-class Archive(Contents):
+class Archive:
     """The archive in a data directory. Threads and processes may share it.
 
     A segment's sequence number is at least the clock's time in milliseconds. So no number is given
@@ -57,13 +57,13 @@ class Archive(Contents):
     ) -> None:
         self.clock = clock
         with ExitStack() as stack:
-            directory = DataDirectory(data, create=create, alone=recatalogue)
+            self._directory = directory = DataDirectory(data, create=create, alone=recatalogue)
             stack.callback(directory.close)
             #: The same in every backup of this archive.
             self.identity = directory.identity
             with directory.locked():
                 known = _delete_catalogue(directory) if recatalogue else 0
-                super().__init__(directory, Catalogue(directory.catalogue, self.identity))
+                self._catalogue = Catalogue(directory.catalogue, self.identity)
                 stack.callback(self._catalogue.close)
                 is_unlisted = not (known or self.newest() or directory.manifest.path.exists())
                 recover(directory, self._catalogue, Pack.numbers(directory.packs))
@@ -78,6 +78,52 @@ class Archive(Contents):
             self.epoch = directory.epoch
             self.claim_index = directory.claim_index
             self.close = stack.pop_all().close
+        reader = SegmentReader(directory, self._catalogue)
+        self.segment, self.with_rejected = reader.segment, reader.with_rejected
+        self.read, self.read_many = reader.read, reader.read_many
+
+    def newest(self) -> int:
+        """The last sequence number that any process has given, or 0."""
+        return self._catalogue.newest()
+
+    def horizon(self) -> int:
+        """The last sequence number that retention has removed, or 0."""
+        return self._catalogue.newest(expired=True)
+
+    def after(self, sequence: int, limit: int = 1000, since: datetime | None = None) -> list[int]:
+        """The next sequence numbers. With `since`, of the segments with a record that late."""
+        return [place.sequence for place in self._catalogue.after(sequence, limit, since)]
+
+    def counts(self, after: int, limit: int) -> dict[int, int]:
+        """How many records each of the next segments has, by sequence number. Reads no pack."""
+        return {place.sequence: place.records for place in self._catalogue.after(after, limit)}
+
+    def has(self, sequence: int) -> bool:
+        return self._catalogue.place(sequence) is not None
+
+    def host_and_last(self, sequence: int) -> tuple[str | None, datetime | None]:
+        """The host that a segment came from, and the time of its latest record. Reads no pack."""
+        if place := self._catalogue.place(sequence):
+            return place.host, None if place.last is None else time_of(place.last)
+        return None, None
+
+    def tally(self, through: int) -> int:
+        """The number of segments up to a sequence number. Quick if that is near the last."""
+        return self._catalogue.tally(through)
+
+    def file_end(self, origin: Origin) -> FileEnd | None:
+        return self._catalogue.file_end(self._file(origin))
+
+    def last_of(self, origin: Origin, digest: str | None = None) -> int:
+        """The last sequence number of a file, or of the whole file with this digest; or 0."""
+        place = self._catalogue.holding(self._file(origin, digest), sys.maxsize)
+        return place.sequence if place else 0
+
+    def holding(self, origin: Origin, offset: int) -> Segment | None:
+        """The segment that holds byte `offset` of a file, unless retention has removed it."""
+        place = self._catalogue.holding(self._file(origin), offset)
+        segment = place and self.segment(place.sequence)
+        return segment if segment and offset < segment.end else None
 
     def missed(
         self, epoch: str, sequence: int, *, finished: bool = True
@@ -103,7 +149,7 @@ class Archive(Contents):
         Returns a receipt if there is nothing to store. Otherwise it returns the file's last
         upload, or `None` for a new file. Raises `Conflict`.
         """
-        last = self._catalogue.file_end(file_key(origin, body.sha256 if offset is None else None))
+        last = self._catalogue.file_end(self._file(origin, body.sha256 if offset is None else None))
         start = offset or 0
         if start == (last.end if last else 0):
             return last if body.size else Receipt(body.sha256, start, 0, 0, True, 0)
@@ -132,6 +178,8 @@ class Archive(Contents):
         """Number an upload's segments and sync it. `None` means that its file grew meanwhile."""
         with self._directory.locked():
             last_pack = recover(self._directory, self._catalogue)
+            digest = upload.sha256 if upload.whole else None
+            upload = replace(upload, machine=self._machine(upload.segments[0], digest))
             last = self._catalogue.file_end(upload.file)
             if upload.segments[0].offset != (last.end if last else 0):
                 return None
@@ -210,6 +258,24 @@ class Archive(Contents):
                 unknown = pack.entries(state.size if state else 0)
                 if any(pack.is_whole(entry) for entry in unknown):
                     yield pack.path
+
+    def _file(self, origin: Origin, digest: str | None = None) -> bytes:
+        return file_key(origin, digest, self._machine(origin, digest))
+
+    def _machine(self, origin: Origin, digest: str | None) -> str | None:
+        """Which machine behind the uploader's name a file belongs to. `None` is that name itself.
+
+        Machines that share a service alias must not meet each other's files, so a new file belongs
+        to the machine that sends it. But a machine may begin to give its name, or give another,
+        and its files must then not start again. So a file is looked for under every name that the
+        certificate lists.
+        """
+        names = dict.fromkeys((origin.host, *origin.names, origin.uploader))
+        machines = [None if name == origin.uploader else name for name in names]
+        for machine in machines if len(machines) > 1 else ():
+            if self._catalogue.file_end(file_key(origin, digest, machine)):
+                return machine
+        return machines[0]
 
     def _has_room(self, pack: PackState, now: datetime) -> bool:
         # After a loss at the end a new pack begins, so that what is lost can still be put back.

@@ -5,6 +5,7 @@ archive/*.pack         the segments
 archive/*.ends         what retention has left of a pack
 archive/manifest.json  which packs there should be
 catalogue.sqlite       derived from the packs, as are index/ and rollups/
+disk-reserve.ballast   empty space, which is given up when the disk is full
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ from perflog.internal.files.durable import sync_directory, write_durably
 from perflog.internal.files.locks import lock_by
 from perfstore.archive.manifest import Manifest
 from perfstore.archive.packs import Pack
+from perfstore.archive.space import release_ballast
 
 #: The names of the working directories that queries and uploads make.
 SCRATCH = re.compile(r"(\.export|derived)-[a-z0-9_]{8}|spill-[0-9a-f]{32}")
@@ -50,6 +52,7 @@ class DataDirectory:
             # The store could not write to the files that another user leaves here.
             raise PerflogError(f"{self.packs} belongs to another user; run this as its owner")
         self._check_writable()
+        release_ballast(path)
         with ExitStack() as stack:
             self._claim(_open_directory(path, stack), alone)
             self._descriptor = _open_directory(self.packs, stack)

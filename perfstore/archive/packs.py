@@ -201,5 +201,5 @@ class Pack:
             return None
         fields = json.loads(text)
         segments = tuple(map(Segment.from_dict, fields["segments"]))
-        upload = Upload(segments, fields["sha256"], fields["whole"])
+        upload = Upload(segments, fields["sha256"], fields["whole"], fields.get("machine"))
         return Entry(upload, tuple(fields["lengths"]), position, file.tell())

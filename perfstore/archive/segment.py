@@ -17,7 +17,7 @@ _TIMES = ("modified", "received", "first", "last")
 class Origin:
     """Who sent some bytes, and what the headers said about them."""
 
-    #: The certificate's first name. Files and quotas go by it.
+    #: The certificate's first name. Quotas go by it.
     uploader: str
     #: The host names that the certificate lists, with the machine's own first.
     names: tuple[str, ...]

@@ -20,10 +20,12 @@ class Upload:
     sha256: str
     #: Whether it came without an offset, and so is known by its digest rather than its name.
     whole: bool
+    #: The machine that its file belongs to, where the uploader is an alias. The commit sets it.
+    machine: str | None = None
 
     @property
     def file(self) -> bytes:
-        return file_key(self.segments[0], self.sha256 if self.whole else None)
+        return file_key(self.segments[0], self.sha256 if self.whole else None, self.machine)
 
     @property
     def file_end(self) -> FileEnd:
@@ -37,9 +39,10 @@ class Upload:
         )
 
 
-def file_key(origin: Origin, digest: str | None = None) -> bytes:
+def file_key(origin: Origin, digest: str | None, machine: str | None) -> bytes:
     """A file's identity: its uploader with its name, or with the `digest` of a whole file."""
     identity = [origin.uploader, None if digest else origin.filename, digest]
+    identity += [machine] if machine else []
     return hashlib.sha256(json.dumps(identity).encode()).digest()[:16]
 
 

@@ -107,6 +107,12 @@ def _days(text: str) -> float:
     help=f"What one host may upload in a day, uncompressed. Default: {Limits.daily_quota >> 30}G.",
 )
 @click.option(
+    "--reserve",
+    type=_explained(parse_size),
+    metavar="SIZE",
+    help="Free disk space that no upload may take. Default: 5 % of the disk, and at most 2G.",
+)
+@click.option(
     "--local-ui",
     type=click.IntRange(0, 65535),
     metavar="PORT",
@@ -133,5 +139,5 @@ def command(listen: tuple[str, int], rate_limit: int, daily_quota: int, **option
     from perfstore.server.ports import run
 
     log_to_stderr()
-    limits = Limits(rate=rate_limit, daily_quota=daily_quota)
+    limits = Limits(rate=rate_limit, daily_quota=daily_quota, reserve=options.pop("reserve"))
     run(ServeSettings(host=listen[0], port=listen[1], limits=limits, **options))

@@ -10,6 +10,7 @@ from typing import Any
 from aiohttp import web
 
 from perflog.internal.errors import PerflogError, TryLaterError, UsageError
+from perfstore.archive.space import ShortOfSpace
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +50,8 @@ def as_refusal(error: Exception) -> Refusal:
         return Refusal(503, str(error), retry_after=10)
     if isinstance(error, (ConnectionError, web.RequestPayloadError)):
         return Refusal(400, "the request was cut off")
+    if isinstance(error, ShortOfSpace):
+        return Refusal(507, str(error), retry_after=300)
     if isinstance(error, OSError) and error.errno in _DISK_FULL:
         return Refusal(507, f"the store cannot write: {error.strerror}", retry_after=300)
     expected = isinstance(error, (PerflogError, OSError))

@@ -6,6 +6,7 @@ from collections import Counter
 
 from aiohttp import web
 
+from perfstore.archive.space import Space
 from perfstore.findings.service import Findings
 from perfstore.http.settings import LocalSettings, ServeSettings
 from perfstore.store import Store
@@ -14,6 +15,7 @@ from perfstore.trust.reload import Trust
 SETTINGS: web.AppKey[ServeSettings | LocalSettings] = web.AppKey("settings")
 #: The whole store, for uploads and the watchers' feed. A route that reads uses `access.view`.
 STORE = web.AppKey("store", Store)
+SPACE = web.AppKey("space", Space)
 FINDINGS = web.AppKey("findings", Findings)
 #: `perfstore local` has none, since it has no TLS port.
 TRUST = web.AppKey("trust", Trust)

@@ -12,6 +12,7 @@ class Limits:
 
     rate: int = 6000  # A minute, for each host.
     daily_quota: int = 50 * 2**30
+    reserve: int | None = None  # Free space that no upload may take. The default suits the disk.
     daily_cpu: float = 3600
     free_cpu: float = 1  # Of each upload, not counted against `daily_cpu`.
     requests_per_route: int = 16

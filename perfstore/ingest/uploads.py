@@ -42,16 +42,24 @@ class Uploads:
         """A file with no name, on the data's disk: /tmp is often memory."""
         return tempfile.TemporaryFile(dir=self._data)
 
-    def accept(self, origin: Origin, source: BinaryIO, offset: int | None) -> Receipt:
+    def accept(
+        self,
+        origin: Origin,
+        source: BinaryIO,
+        offset: int | None,
+        check_size: Callable[[int], None] = lambda _: None,
+    ) -> Receipt:
         """Store the plain, gzip or zstd bytes of a seekable `source`, unless they are stored.
 
         `offset` is where they lie in their file; `None` means a whole file. Raises `Conflict`,
         `TooLarge`, `Unreadable`, `UsageError` or `OSError`, and has then stored nothing.
+        `check_size` gets the uncompressed size of new bytes, and may raise to refuse them.
         """
         find_zone(origin.timezone)
         with nullcontext() if is_small(source) else self._large_uploads:
             body = Body(source)
             while not isinstance(last := self.archive.admit(origin, body, offset), Receipt):
+                check_size(body.size)
                 if receipt := self._commit(origin, body, offset, last.state if last else None):
                     return receipt
         self._writer.note_repeat(

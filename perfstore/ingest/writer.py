@@ -30,6 +30,7 @@ from typing import NamedTuple, TypeVar
 from perflog.internal.errors import PerflogError, TryLaterError
 from perfstore import cancelling
 from perfstore.archive import Archive, Segment
+from perfstore.archive.space import release_ballast
 from perfstore.decoding import Batch
 from perfstore.index import Decoded, Index, IndexDamagedError, IndexUnavailableError, Selection
 from perfstore.ingest import reconciling
@@ -254,6 +255,7 @@ class Writer:
 
     def _index_step(self) -> int:
         """Move the watermark on by some segments. Returns how many records they have."""
+        release_ballast(self._scratch)
         # The end is read before the flush, so that what arrives later is not decoded twice.
         archive, index, last = self._archive, self._index, self._archive.newest()
         self._flush()

@@ -8,7 +8,8 @@ from aiohttp import web
 
 from perfstore import dashboard, live
 from perfstore.api import metrics, questions, upload, whoami
-from perfstore.http.keys import COUNTERS, SETTINGS, STORE, TRUST
+from perfstore.archive.space import Space
+from perfstore.http.keys import COUNTERS, SETTINGS, SPACE, STORE, TRUST
 from perfstore.http.lanes import add_lanes
 from perfstore.http.settings import LocalSettings, ServeSettings
 from perfstore.server.gate import add_gate
@@ -22,6 +23,7 @@ def create_app(
 ) -> web.Application:
     app = web.Application(client_max_size=settings.limits.other_body)
     app[SETTINGS], app[STORE] = settings, store
+    app[SPACE] = Space(store.data, settings.limits.reserve)
     if trust:
         app[TRUST] = trust
     app[COUNTERS] = Counter(uploads=0, upload_bytes=0, records=0, rejected_lines=0, refusals=0)

@@ -18,8 +18,9 @@ from aiohttp import web
 
 from perflog.internal.records.units import readable
 from perfstore.api.upload import UPLOADS
+from perfstore.archive.space import Space
 from perfstore.http.errors import Refusal
-from perfstore.http.keys import COUNTERS, SETTINGS
+from perfstore.http.keys import COUNTERS, SETTINGS, SPACE
 from perfstore.http.settings import Limits, ServeSettings
 from perfstore.server.app import create_app
 from perfstore.server.listener import Listener
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 
 _LAST_REQUESTS_SECONDS = 0.5  # For queries and streams, once the uploads are done.
 _MAX_STOP_SECONDS = 9
+_BALLAST_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,8 @@ async def serving(settings: ServeSettings) -> AsyncIterator[Endpoints]:
         listener = Listener(trust, settings.limits, app[COUNTERS], handler)
         connections.callback(listener.abort)
         await stack.enter_async_context(running(listener.sweep()))
+        app[SPACE].tend_ballast()
+        await stack.enter_async_context(running(_keep_tending(app[SPACE])))
         # This runs before aiohttp's shutdown, which stops reading the bodies of open requests.
         stack.push_async_callback(app[UPLOADS].finish)
 
@@ -145,6 +149,12 @@ async def serving(settings: ServeSettings) -> AsyncIterator[Endpoints]:
         log.info("listening on %s", url)
         yield Endpoints(url, local_url)
         log.info("stopping")
+
+
+async def _keep_tending(space: Space) -> None:
+    while True:
+        await asyncio.sleep(_BALLAST_SECONDS)
+        await asyncio.to_thread(space.tend_ballast)
 
 
 @contextlib.asynccontextmanager

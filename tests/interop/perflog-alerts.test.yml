@@ -128,3 +128,32 @@ tests:
             exp_annotations:
               summary: b has too many series, so pages and findings lack some
               description: Look for a program there that puts an id in a metric's name.
+
+  - name: Only a disk that is low or falling fast alerts, and held-back hosts alert once
+    interval: 10m
+    input_series:
+      - {series: 'perflog_disk_size_bytes{instance="steady"}', values: 100000x12}
+      - {series: 'perflog_disk_reserve_bytes{instance="steady"}', values: 100x12}
+      - {series: 'perflog_disk_free_bytes{instance="steady"}', values: 5000x12}
+      - {series: 'perflog_disk_size_bytes{instance="falling"}', values: 100000x12}
+      - {series: 'perflog_disk_reserve_bytes{instance="falling"}', values: 100x12}
+      - {series: 'perflog_disk_free_bytes{instance="falling"}', values: 2144-8x12}
+      - {series: 'perflog_uploads_held_back{host="a"}', values: 1x12}
+      - {series: 'perflog_uploads_held_back{host="b"}', values: 1x12}
+    alert_rule_test:
+      - eval_time: 2h
+        alertname: PerflogUploadsHeldBack
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: The store is short of disk space, and refuses the uploads of 2 of its hosts
+              description: >-
+                Add space or lower --keep-days. The store's log names the hosts. They keep their
+                records meanwhile, until their spools are full.
+      - eval_time: 2h
+        alertname: PerflogStoreDiskFilling
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: falling}
+            exp_annotations:
+              summary: "The store's disk is filling up: 2kiB are free"
+              description: "Add space or lower --keep-days. To see who uploads most, run: perfstore hosts"

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import signal
 import subprocess
 
 import pytest
@@ -50,9 +51,11 @@ def test_however_little_room_is_left_a_receipt_means_stored_and_nothing_else_doe
     def expected():
         return [number for n in sorted(receipted) for number in range(n * size, (n + 1) * size)]
 
-    with StoreProcess(tmp_path / "store", authority, data=small_disk / "data") as store:
+    # With next to no reserve, some uploads meet the full disk itself.
+    options = "--reserve", "1"
+    with StoreProcess(tmp_path / "store", authority, *options, data=small_disk / "data") as store:
         for n in range(30):
-            fill(small_disk, leaving=n * 4096)
+            fill(small_disk, leaving=n * 4096 * 4)
             response = send(n)
             assert response.status_code in (201, 507), response.text
             (receipted if response.ok else refused).append(n)
@@ -64,6 +67,23 @@ def test_however_little_room_is_left_a_receipt_means_stored_and_nothing_else_doe
             assert send(n).status_code == 201
         assert served(store) == list(range(30 * size))
     assert list(verify(store.data, None)) == []
+
+
+def test_a_disk_that_another_program_fills_stops_neither_reading_nor_retention(
+    small_disk, tmp_path, authority
+):
+    host, options = authority.host("ce1.example.org"), ("--reserve", "4M")
+    with StoreProcess(tmp_path / "store", authority, *options, data=small_disk / "data") as store:
+        assert store.put(host, "a", lines(range(300))).status_code == 201
+        store.process.send_signal(signal.SIGSTOP)  # The upload is still waiting to be indexed.
+        fill(small_disk, leaving=0)
+        store.process.send_signal(signal.SIGCONT)
+        assert served(store) == list(range(300))
+        assert store.put(host, "b", lines([300])).status_code == 507
+        store.stop()
+        store.options += ["--keep-days", "0.000001"]
+        store.start()
+        assert packs(store.data) == []
 
 
 def test_zstd_prints_the_archive(tmp_path):

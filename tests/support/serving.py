@@ -27,7 +27,7 @@ class StoreThread(StoreProcess):
         self.bans_file.touch()
         self.robots_file.touch()
         self._stack = contextlib.ExitStack()
-        self._settings = {"limits": Limits(**(limits or {})), **settings}
+        self._settings = {"limits": Limits(**{"reserve": 2**20, **(limits or {})}), **settings}
 
     def start(self):
         settings = ServeSettings(

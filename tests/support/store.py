@@ -54,7 +54,8 @@ class StoreProcess:
         command = argv(
             *("perfstore", "serve", "--data", self.data, "--listen", f"127.0.0.1:{self.port}"),
             *("--cert", self.credential.cert, "--key", self.credential.key),
-            *("--ca-dir", self.authority.ca_dir, "--readers", self.readers_file, *self.options),
+            *("--ca-dir", self.authority.ca_dir, "--readers", self.readers_file),
+            *("--reserve", "1M", *self.options),  # No test depends on this machine's free space.
         )
         with self.log_file.open("wb") as log:
             self.process = subprocess.Popen(

@@ -11,6 +11,7 @@ import pytest
 
 from perflog.internal.compression import zstd
 from perfstore.archive import Archive
+from perfstore.maintenance import reindex
 from tests.support.commands import wait_for
 from tests.support.serving import (
     StoreThread,
@@ -182,6 +183,24 @@ def test_a_machine_behind_an_alias_is_one_host(store, authority):
     assert [(row["host"], row["records"]) for row in store.query("hosts")] == [
         ("ce1.example.org", 2)
     ]
+
+
+def test_machines_behind_one_alias_never_meet_each_others_files(store, authority):
+    def put(name, body, filename="arex", **headers):
+        return store.put(machines[name], filename, body, host=name, **headers)
+
+    machines = {name: authority.host("arc.example.org", name) for name in ("ce1.org", "ce2.org")}
+    assert put("ce1.org", line("-"), offset=0).status_code == 201
+    conflict = put("ce2.org", b"", offset=1).json()
+    assert (conflict["end"], conflict["last"]) == (0, None)
+    assert put("ce2.org", line("-"), offset=0).status_code == 201
+    assert [put(name, line("-"), "whole").status_code for name in machines] == [201, 201]
+    store.stop()
+    reindex(store.data, None)
+    store.start()
+    # A machine that no longer gives its name still goes on with its own file.
+    assert store.put(machines["ce1.org"], "arex", line("-"), offset=0).json()["duplicate"]
+    assert sorted(row["host"] for row in store.query("records")) == sorted([*machines] * 2)
 
 
 def test_a_host_cannot_name_itself_outside_its_certificate(store, host):

@@ -1,10 +1,9 @@
-"""Finding the archive's segments, and reading them back."""
+"""Reading segments back from the packs, where the catalogue says that they are."""
 
 from __future__ import annotations
 
 import errno
 import logging
-import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
@@ -15,34 +14,18 @@ from typing import BinaryIO
 from perfstore.archive.catalogue import Catalogue, Place
 from perfstore.archive.directory import DataDirectory
 from perfstore.archive.packs import Damaged, Entry, Pack
-from perfstore.archive.segment import Origin, Segment, time_of
-from perfstore.archive.upload import Expired, FileEnd, file_key
+from perfstore.archive.segment import Segment
+from perfstore.archive.upload import Expired
 
 _log = logging.getLogger(__name__)
 
 
-class Contents:
-    """The reading half of `Archive`. It changes nothing, and takes no lock on the directory."""
+class SegmentReader:
+    """It changes nothing and takes no lock, so retention may remove a pack while it reads."""
 
     def __init__(self, directory: DataDirectory, catalogue: Catalogue) -> None:
         self._directory = directory
         self._catalogue = catalogue
-
-    def newest(self) -> int:
-        """The last sequence number that any process has given, or 0."""
-        return self._catalogue.newest()
-
-    def horizon(self) -> int:
-        """The last sequence number that retention has removed, or 0."""
-        return self._catalogue.newest(expired=True)
-
-    def after(self, sequence: int, limit: int = 1000, since: datetime | None = None) -> list[int]:
-        """The next sequence numbers. With `since`, of the segments with a record that late."""
-        return [place.sequence for place in self._catalogue.after(sequence, limit, since)]
-
-    def counts(self, after: int, limit: int) -> dict[int, int]:
-        """How many records each of the next segments has, by sequence number. Reads no pack."""
-        return {place.sequence: place.records for place in self._catalogue.after(after, limit)}
 
     def with_rejected(
         self, host: str | None, since: datetime | None, until: datetime | None
@@ -52,9 +35,6 @@ class Contents:
         while places := self._catalogue.with_rejected(sequence, host, since, until):
             yield from self._readable(places)
             sequence = places[-1].sequence
-
-    def has(self, sequence: int) -> bool:
-        return self._catalogue.place(sequence) is not None
 
     def segment(self, sequence: int) -> Segment | None:
         place = self._catalogue.place(sequence)
@@ -92,30 +72,6 @@ class Contents:
                         found = error
                     yield place.sequence, found
 
-    def host_and_last(self, sequence: int) -> tuple[str | None, datetime | None]:
-        """The host that a segment came from, and the time of its latest record. Reads no pack."""
-        if place := self._catalogue.place(sequence):
-            return place.host, None if place.last is None else time_of(place.last)
-        return None, None
-
-    def tally(self, through: int) -> int:
-        """The number of segments up to a sequence number. Quick if that is near the last."""
-        return self._catalogue.tally(through)
-
-    def file_end(self, origin: Origin) -> FileEnd | None:
-        return self._catalogue.file_end(file_key(origin))
-
-    def last_of(self, origin: Origin, digest: str | None = None) -> int:
-        """The last sequence number of a file, or of the whole file with this digest; or 0."""
-        place = self._catalogue.holding(file_key(origin, digest), sys.maxsize)
-        return place.sequence if place else 0
-
-    def holding(self, origin: Origin, offset: int) -> Segment | None:
-        """The segment that holds byte `offset` of a file, unless retention has removed it."""
-        place = self._catalogue.holding(file_key(origin), offset)
-        segment = place and self.segment(place.sequence)
-        return segment if segment and offset < segment.end else None
-
     def _readable(self, places: Iterable[Place]) -> Iterator[Segment]:
         for place in places:
             try:
@@ -137,7 +93,7 @@ class Contents:
         try:
             yield
         except Damaged:
-            if place.sequence <= self.horizon():
+            if place.sequence <= self._catalogue.newest(expired=True):
                 raise Expired(f"retention has removed segment {place.sequence}") from None
             raise
         except OSError as error:
