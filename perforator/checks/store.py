@@ -15,6 +15,7 @@ from perflog.internal.errors import PerflogError
 from perflog.internal.net.certificates import read_ca_directory
 from perflog.internal.net.credentials import SYSTEM_CA_DIR, current_certificate, load_key, trusting
 from perflog.internal.records.units import readable
+from perflog.internal.words import plural
 from perforator.checks.result import Check, failure
 from perforator.health import Health
 from perforator.spool import Spool
@@ -62,7 +63,7 @@ def check_ca_directory(config: Config) -> Iterator[Check]:
             f"{path} holds no CA under a name like 1f0e8352.0; "
             "install the IGTF CAs, or run `openssl rehash` on it"
         )
-    yield Check("ok", "CA directory", f"{path}, {count} CA{'s' * (count > 1)}")
+    yield Check("ok", "CA directory", f"{path}, {plural(count, 'CA')}")
 
 
 def check_store(config: Config) -> Iterator[Check]:

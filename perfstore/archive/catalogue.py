@@ -115,7 +115,7 @@ class Catalogue:
                 self._run("INSERT INTO archive VALUES (?, ?)", identity, _VERSION)
         if self._run("SELECT identity, version FROM archive") != [(identity, _VERSION)]:
             raise PerflogError(f"{self._path} is not this archive's; run `perfstore reindex`")
-        # Release ab12fc9's catalogue lacks this table.
+        # Release 0.1.0's catalogue lacks this table.
         self._run("CREATE TABLE IF NOT EXISTS gaps (pack INTEGER PRIMARY KEY)")
 
     @staticmethod

@@ -47,7 +47,7 @@ class Damaged(PerflogError):
 @dataclass(frozen=True)
 class Entry:
     upload: Upload
-    #: Each segment's compressed size. Empty where release ab12fc9's retention left only headers.
+    #: Each segment's compressed size. Empty where release 0.1.0's retention left only headers.
     lengths: tuple[int, ...]
     #: Where in the pack its header begins, and where its segments do.
     position: int

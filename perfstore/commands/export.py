@@ -51,20 +51,20 @@ def command(
         raise UsageError("Parquet is not for a terminal; give a FILE, or --format csv or json")
     if file.endswith("/") or not file:
         raise UsageError(f"{file!r} is not a file's name")
-    sizes: list[int] = []
+    size = 0
+
+    def wrote(more: int) -> None:
+        nonlocal size
+        size += more
+        advance(more)
+
     with source.reader() as reader:
         with progress("exporting", "bytes") as advance:
-            reader.export(
-                sys.stdout.buffer if file == "-" else file,
-                where,
-                since=since,
-                until=until,
-                format=format,
-                progress=lambda size: (sizes.append(size), advance(size)),
-            )
+            output = sys.stdout.buffer if file == "-" else file
+            reader.export(output, where, since=since, until=until, format=format, progress=wrote)
             sys.stdout.flush()
         # A Parquet file has a size even with no record in it.
-        size, records = sum(sizes), reader.records(where, since=since, until=until)
+        records = reader.records(where, since=since, until=until)
         if not size or (format == "parquet" and size < _SMALL_PARQUET and not next(records, None)):
             tell_of_no_match(where)
     if file != "-":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple
@@ -37,9 +37,9 @@ class Series:
     failed: Floats | None = None
 
     def only(self, kept: Mask) -> Series:
-        at, count, p50, p95 = (each[kept] for each in (self.at, self.count, self.p50, self.p95))
+        steps = self.at[kept], self.count[kept], self.p50[kept], self.p95[kept]
         failed = None if self.failed is None else self.failed[kept]
-        return replace(self, at=at, count=count, p50=p50, p95=p95, failed=failed)
+        return Series(self.system, self.metric, self.unit, self.params, *steps, failed)
 
 
 class Upgrade(NamedTuple):

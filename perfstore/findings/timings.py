@@ -9,14 +9,14 @@ from functools import cached_property
 
 import numpy as np
 
-from perflog.internal.records.metrics import meaning_of
+from perflog.internal.records.metrics import ERROR_PARAMETERS, meaning_of
 from perfstore.findings.arrays import Floats, Ints, median, quantile
 from perfstore.findings.history import History, Series
 
 #: A timing needs records in this many steps to be judged.
 MIN_STEPS = 12
 #: These parameters say how a call ended, and not what it was.
-_OUTCOMES = ("exit", "status")
+_OUTCOMES = (*ERROR_PARAMETERS, "status")
 #: These parameters name the work itself, so a finding gives them even if they have one value.
 _NAMING = ("command", "probe", "stage", "phase")
 _MIN_STEPS_OF_PART = 6

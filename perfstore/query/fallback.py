@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from perflog.internal.errors import UsageError
 from perflog.internal.query.algebra import FAILED, NOTHING, given
 from perflog.internal.query.filter import And, Comparison, Filter, Or, resolve_name
 from perflog.internal.query.summary import Row
 from perfstore.index import Selection
 from perfstore.rollups import versions
+from perfstore.rollups.answer import MAX_ROWS, TOO_LARGE
 from perfstore.rollups.cells import SLOT_SECONDS
 from perfstore.rollups.question import END, Curve, Question, in_order, time_of
 
 #: `Store.summary`.
-Summary = Callable[[Selection, Sequence[str], timedelta | None], Iterable[Row]]
+Summary = Callable[[Selection, Sequence[str], timedelta | None], Generator[Row, None, None]]
 
 
 def rows(
@@ -85,7 +89,11 @@ def timelines(summary: Summary, hosts: Collection[str] | None) -> dict[str, vers
 def _with_failures(
     summary: Summary, selection: Selection, by: Sequence[str], step: timedelta | None
 ) -> list[Row]:
-    if not (found := list(summary(selection, by, step))):
+    with closing(summary(selection, by, step)) as all_rows:
+        found = list(islice(all_rows, MAX_ROWS + 1))
+    if len(found) > MAX_ROWS:
+        raise UsageError(TOO_LARGE)
+    if not found:
         return []
     where = And((selection.where, FAILED)) if selection.where else FAILED
     failures = summary(replace(selection, where=where), by, step)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from perflog.internal.errors import UsageError
 from perflog.internal.query.algebra import FAILED, is_
 from perflog.internal.query.filter import matcher
 from perflog.internal.records.line import format_record
@@ -69,3 +70,10 @@ def test_a_transfer_that_raised_moved_no_file_and_its_errors_make_one_series(tmp
         (moved,) = store.rollup(Selection(is_("metric", "filestransferred")), ())
         assert moved["sum"] == 1
         assert not store.condition().crowded
+
+
+def test_an_answer_from_raw_records_has_the_roll_ups_limit_of_rows(store, monkeypatch):
+    monkeypatch.setattr("perfstore.query.fallback.MAX_ROWS", 10)
+    assert len(store.rollup(Selection(), ["jobid"])) == 1
+    with pytest.raises(UsageError, match="too large"):
+        store.rollup(Selection(), ["jobid", "host"])

@@ -30,6 +30,7 @@ def some_records(chance):
         value = chance.choice([0, 1, 1, chance.lognormvariate(0, 3), chance.uniform(1, 1.1)])
         host, dtr = chance.choice(["ce1", "ce2"]), str(chance.randrange(12))
         call = {"command": chance.choice(["squeue", "a;b=c"]), "exit": chance.choice("001")}
+        call |= {("error", "exitstatus", "other")[int(dtr) % 3]: "0x"[int(dtr) % 2]}
         data = {"host": host, "system": "data", "dtr": dtr}
         yield chance.choice(
             [

@@ -26,7 +26,6 @@ _ALIASES = {
     "throughput": "dtrthroughput",
 }
 _JOB_COUNTS = ("running", "done", "unknown", "failed")
-_FACTS = ("opsys", "arcversion", "filesystem", "cpuinfo")
 _OPTIONAL = ("deliveryhost", "period", *_JOB_COUNTS)
 _NAMED = re.compile(r"[a-z][a-z0-9_]*=")
 
@@ -42,7 +41,7 @@ def read(text: str) -> Content:
         raise LineError(f"{name[:40]!r} is not in the catalogue, so it needs key=value parameters")
     keys = metric.parameters + (_JOB_COUNTS if metric.name == "jobhandlingtiming" else ())
     arguments = fields[6:]
-    if metric.name in _FACTS and not _ends_in_value(arguments, keys):
+    if metric.role == "fact" and not _ends_in_value(arguments, keys):
         value = 1.0
     else:
         arguments, number = _split_value(arguments, keys)
