@@ -38,7 +38,7 @@ def command(
     require_store(opensearch=bool(opensearch))
     from perflog.internal.net.certificates import host_name
     from perfstore.archive import Unreadable
-    from perfstore.importing import import_file
+    from perfstore.ingest.files import import_file
     from perfstore.store import Store
 
     name = host_name(host)

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from perfstore.archive import Unreadable, body
-from perfstore.importing import import_file
 from perfstore.index import Selection
+from perfstore.ingest.files import import_file
 from perfstore.store import Store
 from tests.support.uploads import lines, values
 

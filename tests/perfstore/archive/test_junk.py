@@ -6,7 +6,7 @@ import random
 import pytest
 
 from perfstore.archive import Body, TooMuchJunk, body
-from perfstore.importing import import_file
+from perfstore.ingest.files import import_file
 from tests.support.uploads import lines, values
 
 JUNK = [b"x\n", b"\n", b"\xff\0\n", b"# comment\n", b"2026-01-01T00:00:00Z, no shape of ours\n"]
