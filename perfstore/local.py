@@ -1,194 +1,188 @@
-"""A throwaway store with a copy of this host's own files, published or not.
+"""The local store: a cache of this host's own files, published or not, that keeps its work.
 
-The files are only read, and none of their locks is taken, so publishing goes on undisturbed.
+It is an ordinary store, which several processes may have open. The files are only read, and none
+of the publisher's locks is taken. A cache directory has one store for each way of reading them:
+
+    FORMAT-KEY-RANDOM/             KEY stands for the perflog directory, the host name and the zone
+    FORMAT-KEY-RANDOM/files.json   the files that need no second look
+
+With RANDOM, a process whose store was deleted cannot write into the one that replaced it.
 """
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
-import io
+import json
 import os
 import re
 import shutil
-import tempfile
+import stat
 import time
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
-from typing import BinaryIO
+from typing import cast
 
-from perflog.internal.compression import CORRUPT
 from perflog.internal.config.load import Config
-from perflog.internal.errors import PerflogError, describe
+from perflog.internal.errors import PerflogError, TryLaterError, describe
 from perflog.internal.files import bundles
-from perflog.internal.files.names import is_live, local_files
-from perflog.internal.reading.stream import content_of, modification_time
-from perflog.internal.records.line import MAX_LINE
+from perflog.internal.files.names import local_files
 from perflog.internal.times import host_zone_name
 from perfstore import cancelling
-from perfstore.archive import Origin
-from perfstore.ingest import Progress
+from perfstore.archive import Damaged, Unreadable
+from perfstore.index import IndexDamagedError
+from perfstore.index.shared import SharedIndex, turn
+from perfstore.ingest import Progress, Retention
+from perfstore.ingest.files import IDLE_SECONDS, import_file
 from perfstore.store import MIN_MEMORY, Store
 
-_PREFIX = "perfstore-local-"
-#: Small files of one system are joined into segments of this size, which decode far faster.
-_SEGMENT = 8 * 2**20
-_HEAD = 4096
-#: A rotated file that has been idle for this long has no writer left to finish its last line.
-_IDLE_SECONDS = 3600
+FORMAT = 1
+KEEP_ROLLUP_DAYS = 400
+
+_SEEN = "files.json"
+#: A spool file that can no longer change. A bundle may still gain members.
+_SEALED = re.compile(rf"(?!{re.escape(bundles.PREFIX)}).*\.perflog\.zst")
+#: A store with another format or key is deleted once no one has used it for this long.
+_UNUSED_SECONDS = 14 * 86400
+#: ARC may need the same disk.
+_MIN_FREE_BYTES = 200 << 20
+
+
+class DeletedError(PerflogError):
+    """The store was deleted while it was open."""
 
 
 @contextmanager
 def local_copy(config: Config, on_error: Callable[[str], object]) -> Iterator[LocalCopy]:
-    """An empty copy, which `refresh` fills. `on_error` is told once of each unreadable file."""
-    # /tmp is often memory, and a fortnight of a busy host takes a few hundred megabytes.
-    parent = os.environ.get("TMPDIR") or ("/var/tmp" if os.access("/var/tmp", os.W_OK) else None)
-    with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent) as name, _locked(Path(name)):
-        _remove_abandoned(Path(name).parent)
-        with Store(Path(name, "data"), memory=MIN_MEMORY) as store:
-            yield LocalCopy(store, config, on_error)
+    """The store as the last run left it. `on_error` is told once of each unreadable file."""
+    host, zone = config.hostname.lower(), config.timezone or host_zone_name()
+    key = hashlib.sha256(ascii((config.directory.resolve(), host, zone)).encode()).hexdigest()
+    with turn(cache := _cache_directory(config)):
+        store = _open(cache, f"{FORMAT}-{key[:12]}-")
+    with store:
+        store.decisions = config.directory
+        try:
+            yield LocalCopy(store, config, zone, on_error)
+        except IndexDamagedError as error:
+            store.index.clear()
+            raise TryLaterError("the index was damaged; the next run builds it again") from error
 
 
-@contextmanager
-def _locked(directory: Path) -> Iterator[None]:
-    descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield
-    finally:
-        os.close(descriptor)
-
-
-def _remove_abandoned(parent: Path) -> None:
-    """Remove the copies of runs that were killed, as by a monitoring system's time limit."""
-    for directory in parent.glob(f"{_PREFIX}*"):
+def _cache_directory(config: Config) -> Path:
+    """The first that we can keep private. Only the perflog directory's owner gets the first."""
+    user = os.geteuid()
+    for cache in (
+        config.directory / "cache",
+        Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "arc-perflog"),
+        Path(os.environ.get("TMPDIR") or "/var/tmp", f"arc-perflog-{user}"),
+    ):
         with suppress(OSError):
-            # A run makes `data` only once it holds the lock.
-            if directory.lstat().st_uid == os.geteuid() and (directory / "data").exists():
-                with _locked(directory):
-                    shutil.rmtree(directory)
+            parent = cache.parent.stat()
+            # Whoever else could rename it could make us write, as root, wherever they like.
+            is_guarded = parent.st_mode & stat.S_ISVTX or not parent.st_mode & 0o022
+            if parent.st_uid in (0, user) and is_guarded:
+                cache.mkdir(0o700, exist_ok=True)
+                status = cache.lstat()
+                if stat.S_ISDIR(status.st_mode) and status.st_uid == user:
+                    cache.chmod(0o700)
+                    return cache.absolute()
+    raise PerflogError(f"cannot keep a private cache in {cache}; set TMPDIR to another directory")
 
 
-@dataclass
-class _Taken:
-    """How much of one file's content is in the store, and a digest of how that starts."""
-
-    size: int = 0
-    head: bytes = b""
+def _open(cache: Path, prefix: str) -> Store:
+    """Open the store whose name starts so. One that is damaged or partly deleted is replaced."""
+    for other in cache.glob("[0-9]*-*-*"):
+        is_unused = time.time() - other.stat().st_mtime > _UNUSED_SECONDS
+        if is_unused and not other.name.startswith(prefix):
+            shutil.rmtree(other, ignore_errors=True)
+    fresh = cache / f"{prefix}{os.urandom(4).hex()}"
+    for seen in cache.glob(f"{prefix}*/{_SEEN}"):
+        try:
+            store = Store(seen.parent, create=False, memory=MIN_MEMORY, is_shared=True)
+            if not store.archive.is_partial:
+                seen.parent.touch()
+                return store
+            store.close()
+        except TryLaterError:
+            raise
+        except PerflogError:
+            pass
+        seen.unlink()
+    store = Store(fresh, memory=MIN_MEMORY, is_shared=True)
+    for old in set(cache.glob(f"{prefix}*")) - {fresh}:
+        with suppress(OSError):  # They say what the administrator has been told already.
+            (old / "incidents").rename(fresh / "incidents")
+        shutil.rmtree(old, ignore_errors=True)
+    (fresh / _SEEN).touch()
+    return store
 
 
 class LocalCopy:
-    """Takes each line once, though its file grows, is renamed, compressed or put in a bundle."""
-
-    def __init__(self, store: Store, config: Config, on_error: Callable[[str], object]) -> None:
-        self.store = store
-        self.host = config.hostname.lower()
-        self._directory = config.directory
-        self._zone = config.timezone or host_zone_name()
-        self._on_error = on_error
+    def __init__(
+        self, store: Store, config: Config, zone: str, on_error: Callable[[str], object]
+    ) -> None:
+        self.store, self.host = store, config.hostname.lower()
         #: What has been reported as unreadable.
         self.errors: set[str] = set()
-        self._unchanged: set[tuple[int, ...]] = set()
-        self._by_first_line: dict[bytes, list[_Taken]] = defaultdict(list)
-        # For each system: lines that wait for a segment, their file's time, and the bytes stored.
-        self._waiting: dict[str, bytearray] = defaultdict(bytearray)
-        self._modified: dict[str, datetime | None] = {}
-        self._offsets: Counter[str] = Counter()
+        self._config, self._zone, self._on_error = config, zone, on_error
 
     def is_empty(self) -> bool:
         return not any(host["records"] for host in self.store.hosts())
 
     def refresh(self, progress: Progress | None = None) -> None:
-        """Store what the files have gained."""
-        seen: set[tuple[int, ...]] = set()
-        for path, file in local_files(self._directory, lambda error: self._report(describe(error))):
+        """Take in what the files have gained, and drop what is too old or too much."""
+        store, config = self.store, self._config
+        if not (store.data / _SEEN).exists():
+            raise DeletedError(f"{store.data} was deleted; run this again, to build it anew")
+        with turn(store.data.parent), cast(SharedIndex, store.index).held():
+            horizon = store.archive.horizon()
+            retention = Retention(
+                store.archive, store.writer, config.keep_days, KEEP_ROLLUP_DAYS, config.max_size
+            )
+            # A directory that has come to rest keeps its records, just as it keeps its files.
+            if self._take_files(progress) or self.errors:
+                retention.expire_records()
+            store.catch_up()
+            if store.archive.horizon() != horizon:
+                retention.expire_rollups()
+
+    def _take_files(self, progress: Progress | None) -> bool:
+        """Returns whether any file has changed.
+
+        The list of files only saves work: one that it lacks is compared with the archive. It has
+        the names of sealed files, which are not even opened, and each other's inode, size and time.
+        """
+        directory, path, known = self._config.directory, self.store.data / _SEEN, set()
+        spool, seen = directory / "spool", set()
+        with suppress(OSError, ValueError):
+            known = set(json.loads(path.read_bytes()))
+            seen = known.intersection(os.listdir(spool))
+        for source, file in local_files(directory, self._report, known):
             cancelling.check()
-            status = os.fstat(file.fileno())
-            is_done = not is_live(path.name) or path.parent != self._directory
-            is_done = is_done and time.time() - status.st_mtime > _IDLE_SECONDS
-            stamp = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, is_done)
-            seen.add(stamp)
-            if stamp in self._unchanged:
-                continue
-            modified = modification_time(file.fileno())
-            for system, lines in self._gained(path, file, is_done):
-                self._waiting[system] += lines
-                self._modified[system] = modified
-                if len(self._waiting[system]) >= _SEGMENT:
-                    self._store(system, progress)
-        self._unchanged = seen
-        for system in list(self._waiting):
-            self._store(system, progress)
+            status, stamp = os.fstat(file.fileno()), source.name
+            if source.parent != spool or not _SEALED.fullmatch(stamp):
+                is_idle = time.time() - status.st_mtime > IDLE_SECONDS
+                stamp = f"{status.st_ino}/{status.st_size}/{status.st_mtime_ns}/{is_idle:d}"
+            try:
+                if stamp not in known:
+                    if shutil.disk_usage(path).free < _MIN_FREE_BYTES:
+                        self._report(f"{path.parent}: the disk is too full to take in more records")
+                        break
+                    import_file(
+                        self.store.uploads, file, source.name, self.host, self._zone, progress
+                    )
+                seen.add(stamp)
+            except (Unreadable, Damaged, OSError) as error:
+                self._report(f"{source}: {getattr(error, 'strerror', None) or error}")
+        if seen != known:
+            with suppress(OSError):
+                path.write_text(json.dumps(list(seen)))
+        return seen != known
 
-    def _gained(self, path: Path, file: BinaryIO, is_done: bool) -> Iterator[tuple[str, bytes]]:
-        try:
-            is_bundle = path.name.startswith(bundles.PREFIX)
-            members = bundles.read_members(file) if is_bundle else []
-            file.seek(0)
-            content = content_of(file)
-            parts = ((each.name, io.BytesIO(content.read(each.size))) for each in members)
-            for name, part in parts if is_bundle else [(path.name, content)]:
-                system = re.split("[^a-z]", name)[0]
-                yield from ((system, lines) for lines in self._new_lines(part, is_done))
-        except (OSError, ValueError, *CORRUPT) as error:
-            self._report(f"{path}: {getattr(error, 'strerror', None) or error}")
-
-    def _new_lines(self, content: io.BufferedIOBase, is_done: bool) -> Iterator[bytes]:
-        block = content.read(_HEAD)
-        head, taken = block, self._taken_of(block)
-        skip, unended = taken.size, b""
-        while block:
-            block, skip = block[skip:], max(0, skip - len(block))
-            unended += block
-            end = unended.rfind(b"\n") + 1
-            block = content.read1(2**20)
-            if (is_done and not block) or len(unended) - end > MAX_LINE:
-                end = len(unended)
-            if end:
-                lines, unended = unended[:end], unended[end:]
-                taken.size += end
-                taken.head = _digest(head[: taken.size])
-                yield lines if lines.endswith(b"\n") else lines + b"\n"
-
-    def _taken_of(self, head: bytes) -> _Taken:
-        """A file is known by its first bytes, since its name and its inode change."""
-        alike = self._by_first_line[_digest(head.partition(b"\n")[0])]
-        for taken in alike:
-            if not taken.size or taken.head == _digest(head[: taken.size]):
-                return taken
-        alike.append(_Taken())
-        return alike[-1]
-
-    def _store(self, system: str, progress: Progress | None) -> None:
-        lines, names = self._waiting.pop(system), (self.host,)
-        origin = Origin(
-            self.host,
-            names,
-            "this host",
-            "",
-            f"{system}.perflog",
-            self._zone,
-            self._modified[system],
-        )
-        try:
-            receipt = self.store.accept(origin, io.BytesIO(lines), self._offsets[system])
-        except PerflogError as error:
-            cancelling.check()
-            self._report(f"some of the {system} files cannot be read: {error}")
-            return
-        self._offsets[system] = receipt.end
-        if progress:
-            progress(receipt.records)
-
-    def _report(self, message: str) -> None:
+    def _report(self, error: str | OSError) -> None:
+        message = error if isinstance(error, str) else describe(error)
+        if isinstance(error, PermissionError):
+            message += "; run this as the directory's owner"
         if message not in self.errors:
             self.errors.add(message)
             self._on_error(message)
-
-
-def _digest(content: bytes) -> bytes:
-    return hashlib.sha256(content).digest()

@@ -51,8 +51,12 @@ class Store:
         create: bool = True,
         clock: Clock = system_clock,
         memory: int | None = None,
+        is_shared: bool = False,
     ) -> None:
-        """`memory` is the budget of the whole process, in bytes."""
+        """`memory` is the budget of the whole process, in bytes.
+
+        With `is_shared` or `opensearch`, other processes may open the store too.
+        """
         memory = DEFAULT_MEMORY if memory is None else memory
         if memory < MIN_MEMORY:
             raise UsageError(
@@ -60,21 +64,26 @@ class Store:
             )
         # The index gets half of what is above the minimum. The rest is for answers and uploads.
         for_index = _MIN_INDEX_MEMORY + (memory - MIN_MEMORY) // 2
-        self.data = data
+        self.data, is_shared = data, is_shared or bool(opensearch)
         #: The directory for what users have decided, which nothing can build again.
         self.decisions = data / "archive"
         with ExitStack() as stack:
             self.archive = archive = Archive(data, create=create, clock=clock)
             stack.callback(archive.close)
-            archive.claim_index(shared=bool(opensearch))
+            archive.claim_index(shared=is_shared)
             self.index = open_index(
-                data, opensearch, archive.identity, replace_damaged=True, memory=for_index
+                data,
+                opensearch,
+                archive.identity,
+                replace_damaged=True,
+                memory=for_index,
+                is_shared=is_shared,
             )
             stack.callback(self.index.close)
             self.writer = Writer(archive, self.index, data)
             stack.callback(self.writer.close)
-            # With OpenSearch, a recent directory may belong to another process.
-            _remove_scratch(data, older_than=86400 if opensearch else 0)
+            # In a shared store, a recent directory may belong to another process.
+            _remove_scratch(data, older_than=86400 if is_shared else 0)
             self._resources = stack.pop_all()
         # A large upload needs up to 200 MB while it is decoded. Small ones do not wait for a turn.
         self.uploads = Uploads(archive, self.writer, data, 2 if memory >= DEFAULT_MEMORY else 1)

@@ -23,7 +23,7 @@ _NICENESS = 10
 def filled_copy(
     config: Config, on_error: Callable[[str], object] | None = None
 ) -> Iterator[LocalCopy]:
-    """A copy of the files as they are now. By default an unreadable one spoils the exit status."""
+    """The local store, brought up to date. By default an unreadable file spoils the exit status."""
     require_store()
     from perfstore.client import IncompleteWarning
     from perfstore.local import local_copy
@@ -37,7 +37,6 @@ def filled_copy(
     with local_copy(config, on_error or incomplete) as copy:
         with progress("reading") as advance:
             copy.refresh(advance)
-            copy.store.catch_up()
         yield copy
 
 
@@ -56,5 +55,5 @@ def history(config: Config, copy: LocalCopy) -> str:
     return (
         f"These are this host's own files in {config.directory}, which are kept for "
         f"{config.keep_days:g} days, within {readable(config.max_size, 'B')}. To keep more, raise "
-        f"perflog_keep_days and perflog_max_size in arc.conf.{unread}"
+        f"perflog_keep_days and perflog_max_size in arc.conf. Trends are kept for longer.{unread}"
     )

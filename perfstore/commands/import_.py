@@ -50,7 +50,7 @@ def command(
             try:
                 opened = nullcontext(sys.stdin.buffer) if file == "-" else open(file, "rb")  # noqa: SIM115
                 with opened as source, progress(f"importing {printable(file)}") as advance:
-                    imported = import_file(store, source, name, zone, advance)
+                    imported = import_file(store.uploads, source, file, name, zone, advance)
             except Unreadable as error:
                 warn(f"{file}: {error}")
                 failures += 1

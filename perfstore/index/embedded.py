@@ -39,7 +39,7 @@ FORMAT = 1
 
 MEMORY = 300 << 20
 
-_FILE = "records.duckdb"
+FILE = "records.duckdb"
 #: What DuckDB needs for each value while it works out exact percentiles.
 _BYTES_PER_VALUE = 28
 _SERIES_COLUMNS = ", ".join(Series._fields)
@@ -92,7 +92,7 @@ class DuckDBIndex:
 
     def generation(self) -> str:
         # DuckDB would go on using a deleted file.
-        if self._database and not (self._directory / _FILE).exists():
+        if self._database and not (self._directory / FILE).exists():
             self.clear()
         with self._cursor():
             return self._generation
@@ -232,7 +232,7 @@ class DuckDBIndex:
             raise IndexUnavailableError("the index is closed")
         self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         spill = self._directory / "spill"
-        database = connect(self._directory / _FILE, spill, self._memory)
+        database = connect(self._directory / FILE, spill, self._memory)
         try:
             # This process now holds the file's lock, so any spill is that of one that was killed.
             shutil.rmtree(spill, ignore_errors=True)

@@ -1,4 +1,10 @@
-"""Importing local files. Each line is stored once, however often its file is imported."""
+"""Taking in local files, for `perfstore import` and the local store. Each line is stored once.
+
+A file's name and inode change when it is rotated, compressed or bundled, and copytruncate gives
+both to other content. So a file is known by its content. The archive names it after its first line,
+and a file with that first line is a longer or shorter copy if the two agree where the shorter ends.
+Only the archive says how much has been taken, so there is nothing that a kill could leave stale.
+"""
 
 from __future__ import annotations
 
@@ -9,22 +15,30 @@ import shutil
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from itertools import count
-from typing import BinaryIO
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO, BinaryIO
 
-from perflog.internal.compression import CORRUPT, unpacked
+from perflog.internal.compression import CORRUPT
+from perflog.internal.files import bundles
+from perflog.internal.files.names import plain_name
+from perflog.internal.reading.stream import content_of, modification_time
 from perflog.internal.records.line import MAX_LINE
 from perflog.internal.records.record import Record
 from perfstore.archive import Archive, Origin, Receipt, TooMuchJunk, Unreadable
-from perfstore.archive.body import cut
 from perfstore.archive.upload import FileEnd
 from perfstore.decoding import stored_records
-from perfstore.ingest import Progress, reading_of
-from perfstore.store import Store
+from perfstore.ingest.reconciling import Progress, reading_of
+from perfstore.ingest.uploads import Uploads
 
 #: A file that has been idle for this long has no writer left to finish its last line.
-_IDLE = timedelta(hours=1)
+IDLE_SECONDS = 3600
+
+_PIECE_BYTES = 8 << 20
+#: Two copies are compared over at least this much, so that a large file is not read again.
+_COMPARED_BYTES = 64 << 10
 
 
 @dataclass
@@ -35,23 +49,29 @@ class Imported:
 
 
 def import_file(
-    store: Store, source: BinaryIO, host: str, timezone: str, progress: Progress | None = None
+    uploads: Uploads,
+    source: BinaryIO,
+    name: str,
+    host: str,
+    timezone: str,
+    progress: Progress | None = None,
 ) -> Imported:
-    """Store what the archive does not yet have of `source`, which is plain or compressed."""
-    modified = _modified(source)
+    """Store what the archive lacks of `source`, which is plain or compressed, or a bundle."""
     imported = Imported()
-    # The file is copied first, so that damage shows early and no writer can change it meanwhile.
-    with store.uploads.scratch() as plain:
-        try:
-            shutil.copyfileobj(unpacked(source), plain, 2**20)
-        except CORRUPT as error:
-            raise Unreadable(f"it is cut off or damaged: {error}") from error
-        if modified and store.archive.clock() - modified < _IDLE:
-            imported.left_last_line = _drop_unfinished_line(plain, _origin(host, timezone, None))
-        origin, offset = _find_stored_file(store.archive, plain, _origin(host, timezone, modified))
-        plain.seek(offset)
-        for piece in cut(plain):
-            for receipt in _accept(store, origin, piece, offset):
+    for filename, modified, plain in _contents(source, os.path.basename(name), uploads.data):
+        origin = Origin(host, (host,), "perfstore import", "", filename, timezone, modified)
+        first_line, end = _first_line(plain), plain.seek(0, os.SEEK_END)
+        if modified and (uploads.archive.clock() - modified).total_seconds() < IDLE_SECONDS:
+            unfinished = _unfinished_bytes(plain, end, origin)
+            imported.left_last_line, end = bool(unfinished), end - unfinished
+        origin, offset = _find_stored_file(uploads.archive, plain, end, origin)
+        while offset < end:
+            piece = _read(plain, offset, min(end, offset + _PIECE_BYTES))
+            if offset + len(piece) < end:
+                piece = piece[: piece.rfind(b"\n") + 1] or piece
+            if not piece or not _first_line(plain).startswith(first_line):
+                break  # copytruncate has just emptied it, and the rest is in the copy.
+            for receipt in _accept(uploads, origin, piece, offset):
                 offset = receipt.end
                 imported.records += receipt.records
                 imported.rejected += receipt.rejected
@@ -60,60 +80,74 @@ def import_file(
     return imported
 
 
-def _accept(store: Store, origin: Origin, piece: bytes, offset: int) -> Iterator[Receipt]:
+def _contents(
+    source: BinaryIO, name: str, scratch: Path
+) -> Iterator[tuple[str, datetime | None, IO[bytes]]]:
+    """The name, the time and the seekable plain bytes of a file, or of each member of a bundle."""
+    is_file = stat.S_ISREG(os.fstat(source.fileno()).st_mode)
+    modified = modification_time(source.fileno()) if is_file else None
+    try:
+        if name.startswith(bundles.PREFIX) and name.endswith(".zst"):
+            members = bundles.read_members(source)
+            source.seek(0)
+            content = content_of(source)
+            for member in members:
+                time = datetime.fromtimestamp(member.modified, UTC)
+                yield member.name, time, io.BytesIO(content.read(member.size))
+        elif isinstance(content := content_of(source), io.BufferedReader) and is_file:
+            yield name, modified, source
+        else:  # It is unpacked first, so that nothing of a damaged file is stored.
+            with SpooledTemporaryFile(_PIECE_BYTES, dir=scratch) as plain:
+                shutil.copyfileobj(content, plain, 2**20)
+                yield plain_name(name), modified, plain
+    except (ValueError, *CORRUPT) as error:
+        raise Unreadable(f"it is cut off or damaged: {error}") from error
+
+
+def _accept(uploads: Uploads, origin: Origin, piece: bytes, offset: int) -> Iterator[Receipt]:
     """Store `piece`, in halves if it has more junk than one upload may."""
     try:
-        yield store.accept(origin, io.BytesIO(piece), offset)
+        yield uploads.accept(origin, io.BytesIO(piece), offset)
     except TooMuchJunk:
         middle = piece.rfind(b"\n", 0, len(piece) // 2) + 1 or piece.index(b"\n") + 1
-        yield from _accept(store, origin, piece[:middle], offset)
-        yield from _accept(store, origin, piece[middle:], offset + middle)
+        yield from _accept(uploads, origin, piece[:middle], offset)
+        yield from _accept(uploads, origin, piece[middle:], offset + middle)
 
 
-def _origin(host: str, timezone: str, modified: datetime | None) -> Origin:
-    return Origin(host, (host,), "perfstore import", "", "", timezone, modified)
-
-
-def _modified(source: BinaryIO) -> datetime | None:
-    status = os.fstat(source.fileno())
-    return datetime.fromtimestamp(status.st_mtime, UTC) if stat.S_ISREG(status.st_mode) else None
-
-
-def _drop_unfinished_line(plain: BinaryIO, origin: Origin) -> bool:
-    size = plain.seek(0, os.SEEK_END)
-    tail = _read(plain, max(0, size - MAX_LINE), size).rpartition(b"\n")[2]
+def _unfinished_bytes(plain: IO[bytes], end: int, origin: Origin) -> int:
+    """The size of the last line, if its writer may still add to it."""
+    tail = _read(plain, max(0, end - MAX_LINE), end).rpartition(b"\n")[2]
     items = list(stored_records(io.BytesIO(tail), reading_of(origin, None)))
     is_whole = items and all(isinstance(item, Record) for item in items)
-    if not tail or is_whole or len(tail) >= MAX_LINE:
-        return False
-    plain.truncate(size - len(tail))
-    return True
+    return 0 if is_whole or len(tail) >= MAX_LINE else len(tail)
 
 
-def _find_stored_file(archive: Archive, plain: BinaryIO, origin: Origin) -> tuple[Origin, int]:
-    """Find the stored file that `plain` is a longer or shorter copy of, and where that ends.
-
-    A stored file is named after its first line, which stays the same when the file grows or is
-    renamed or compressed. If none matches, the result is a new name and offset 0.
-    """
-    first_line = _read(plain, 0, MAX_LINE).partition(b"\n")[0]
-    stem = hashlib.sha256(first_line).hexdigest()[:32]
+def _find_stored_file(
+    archive: Archive, plain: IO[bytes], end: int, origin: Origin
+) -> tuple[Origin, int]:
+    """The stored file that `plain` is a copy of and where that ends; or a new name and 0."""
+    # A spool file that its host has published is stored under its own name.
+    if (last := archive.file_end(origin)) and _agrees(archive, origin, last, plain, end):
+        return origin, last.end
+    stem = hashlib.sha256(_first_line(plain)).hexdigest()[:32]
     for number in count():
         origin = replace(origin, filename=f"import-{stem}-{number}")
         last = archive.file_end(origin)
-        if last is None or _has_same_start(archive, origin, last, plain):
+        if last is None or _agrees(archive, origin, last, plain, end):
             break
     return origin, last.end if last else 0
 
 
-def _has_same_start(archive: Archive, origin: Origin, last: FileEnd, plain: BinaryIO) -> bool:
-    offset = 0
-    while offset < min(last.end, plain.seek(0, os.SEEK_END)):
+def _agrees(archive: Archive, origin: Origin, last: FileEnd, plain: IO[bytes], end: int) -> bool:
+    shorter = min(last.end, end)
+    offset = max(0, shorter - _COMPARED_BYTES)
+    while offset < shorter:
         segment = archive.holding(origin, offset)
-        if segment is None:  # Retention has taken it.
-            return hashlib.sha256(_read(plain, last.offset, last.end)).hexdigest() == last.sha256
-        ours = _read(plain, segment.offset, segment.end)
-        if len(ours) < segment.end - segment.offset:
+        if segment is None:  # Retention has left only the digest of the last upload.
+            ours = _read(plain, last.offset, last.end)
+            return end < last.end or hashlib.sha256(ours).hexdigest() == last.sha256
+        ours = _read(plain, segment.offset, min(end, segment.end))
+        if end < segment.end:
             return archive.read(segment).startswith(ours)
         if hashlib.sha256(ours).hexdigest() != segment.sha256:
             return False
@@ -121,6 +155,11 @@ def _has_same_start(archive: Archive, origin: Origin, last: FileEnd, plain: Bina
     return True
 
 
-def _read(plain: BinaryIO, start: int, end: int) -> bytes:
+def _first_line(plain: IO[bytes]) -> bytes:
+    plain.seek(0)
+    return plain.readline(MAX_LINE).removesuffix(b"\n")
+
+
+def _read(plain: IO[bytes], start: int, end: int) -> bytes:
     plain.seek(start)
     return plain.read(end - start)

@@ -29,7 +29,7 @@ class Uploads:
     """Any thread may call any method. `large` is how many large uploads are decoded at once."""
 
     def __init__(self, archive: Archive, writer: Writer, data: Path, large: int) -> None:
-        self.archive, self._writer, self._data = archive, writer, data
+        self.archive, self._writer, self.data = archive, writer, data
         self._large_uploads = threading.Semaphore(large)
         self._listeners: list[Callable[[], None]] = []
 
@@ -40,7 +40,7 @@ class Uploads:
 
     def scratch(self) -> BinaryIO:
         """A file with no name, on the data's disk: /tmp is often memory."""
-        return tempfile.TemporaryFile(dir=self._data)
+        return tempfile.TemporaryFile(dir=self.data)
 
     def accept(
         self,
@@ -79,7 +79,7 @@ class Uploads:
             for piece in body.pieces():
                 # Memory has room for one batch, so an upload of several is decoded again later.
                 latest.close()
-                decoded = decode(io.BytesIO(piece), reading_of(origin, state), self._data)
+                decoded = decode(io.BytesIO(piece), reading_of(origin, state), self.data)
                 batch = latest.enter_context(decoded)
                 segment = Segment(
                     **vars(origin),

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from perflog.internal.errors import PerflogError
 from perfstore.cancelling import Cancellation, CancelledError
 from perfstore.http.settings import LocalSettings
-from perfstore.local import LocalCopy
+from perfstore.local import DeletedError, LocalCopy
 from perfstore.server.app import create_app
 from perfstore.server.ports import on_loopback, running, started, stop_event
 from perfstore.server.token import with_token
@@ -35,7 +35,7 @@ def run(copy: LocalCopy, port: int, notice: str, announce: Callable[[str], objec
         async with (
             started(app) as handler,
             on_loopback(handler, port) as url,
-            running(_keep_refreshing(copy)),
+            running(_keep_refreshing(copy, stop)),
         ):
             announce(with_token(app, url))
             await stop.wait()
@@ -43,24 +43,29 @@ def run(copy: LocalCopy, port: int, notice: str, announce: Callable[[str], objec
     asyncio.run(main())
 
 
-async def _keep_refreshing(copy: LocalCopy) -> None:
+async def _keep_refreshing(copy: LocalCopy, stop: asyncio.Event) -> None:
     cancellation = Cancellation()
 
     def refresh() -> float:
-        began = time.thread_time()
+        began = time.process_time()
         try:
             with cancellation.applied():
                 copy.refresh()
         except CancelledError:
             pass
+        except DeletedError:
+            raise
         except (PerflogError, OSError) as error:
             log.warning("the pages lack the newest records: %s", error)
-        return time.thread_time() - began
+        return time.process_time() - began
 
     try:
         cost = 0.0
         while True:
             await asyncio.sleep(min(max(_MIN_PAUSE_SECONDS, cost * _PAUSE), _MAX_PAUSE_SECONDS))
             cost = await asyncio.to_thread(refresh)
+    except DeletedError as error:
+        log.error("%s", error)
+        stop.set()
     finally:
         cancellation.cancel()

@@ -65,13 +65,16 @@ def record_names(listing: Set[str], known: Set[str] = frozenset()) -> list[str]:
 
 
 def local_files(
-    directory: Path, on_error: Callable[[OSError], object]
+    directory: Path, on_error: Callable[[OSError], object], known: Set[str] = frozenset()
 ) -> Iterator[tuple[Path, BinaryIO]]:
-    """Open each file in turn, once, even if it is rotated meanwhile. The last is closed for you."""
+    """Open each file in turn, once, even if it is rotated meanwhile. The last is closed for you.
+
+    Files whose names are `known` are passed over.
+    """
     seen = set()
     # Files only move from the directory to the spool, so this order cannot miss one.
     for folder in (directory, *(directory / name for name in SPOOL_FOLDERS)):
-        for path, file in _opened(folder, on_error):
+        for path, file in _opened(folder, on_error, known):
             status = os.fstat(file.fileno())
             # The first bytes tell a file that moved from a new one that was given its inode.
             identity = (status.st_dev, status.st_ino, os.pread(file.fileno(), _IDENTITY_SIZE, 0))
@@ -80,13 +83,15 @@ def local_files(
                 yield path, file
 
 
-def _opened(folder: Path, on_error: Callable[[OSError], object]) -> Iterator[tuple[Path, BinaryIO]]:
+def _opened(
+    folder: Path, on_error: Callable[[OSError], object], known: Set[str]
+) -> Iterator[tuple[Path, BinaryIO]]:
     tried: set[str] = set()
     moved = True
     while moved:
         moved = False
         try:
-            names = record_names(set(os.listdir(folder)))
+            names = record_names(set(os.listdir(folder)), known)
         except FileNotFoundError:
             return
         except OSError as error:

@@ -10,23 +10,24 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perfstore.archive import Unreadable, body
+from perfstore.archive import Unreadable
 from perfstore.index import Selection
+from perfstore.ingest import files
 from perfstore.ingest.files import import_file
 from perfstore.store import Store
-from tests.support.uploads import lines, values
+from tests.support.uploads import lines, put, values
 
 
-def load(store, content, host="ce1.example.org", age=0):
-    path = store.data / "input"
+def load(store, content, host="ce1.example.org", age=0, name="input"):
+    path = store.data / name
     path.write_bytes(content)
     os.utime(path, (store.archive.clock().timestamp() - age,) * 2)
     with path.open("rb") as file:
-        return import_file(store, file, host, "UTC")
+        return import_file(store.uploads, file, name, host, "UTC")
 
 
 def test_a_file_grown_shrunk_or_compressed_adds_only_its_new_lines(opened, monkeypatch):
-    monkeypatch.setattr(body, "MAX_SEGMENT", 500)
+    monkeypatch.setattr(files, "_PIECE_BYTES", 500)
     versions = [lines(range(n)) for n in (12, 12, 30, 7)] + [gzip.compress(lines(range(31)))]
     assert [load(opened, content).records for content in versions] == [12, 0, 18, 0, 1]
     assert values(opened) == list(range(31))
@@ -43,6 +44,12 @@ def test_files_that_only_begin_alike_are_each_imported_once(opened):
         for numbers in ([1, 2, 3], [1, 4], [1, 2, 5]):
             load(opened, lines(numbers))
     assert values(opened) == [1, 1, 1, 2, 2, 3, 4, 5]
+
+
+def test_a_spool_file_that_its_host_has_published_adds_only_what_it_has_gained(opened):
+    put(opened, lines([1, 2]), filename="data-1.perflog")
+    assert load(opened, gzip.compress(lines([1, 2, 3])), name="data-1.perflog.gz").records == 1
+    assert values(opened) == [1, 2, 3]
 
 
 def test_a_line_being_written_waits_for_the_next_import(opened):

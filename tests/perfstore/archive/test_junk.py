@@ -28,6 +28,8 @@ def test_an_import_stores_the_records_in_a_flood(opened, tmp_path, monkeypatch):
     monkeypatch.setattr(body, "MAX_JUNK_LINES", 5000)
     (tmp_path / "file").write_bytes(lines([1]) + b"junk\n" * 20_000 + lines([2]))
     with (tmp_path / "file").open("rb") as file:
-        assert import_file(opened, file, "ce1.example.org", "UTC").rejected == 20_000
+        assert (
+            import_file(opened.uploads, file, "junk", "ce1.example.org", "UTC").rejected == 20_000
+        )
     assert values(opened) == [1, 2]
     assert len(opened.archive.after(0)) > 2

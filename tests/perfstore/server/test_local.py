@@ -1,5 +1,6 @@
 """`perfstore local`: the token, new records, and what is left when it ends."""
 
+import json
 import os
 import re
 import signal
@@ -71,8 +72,15 @@ def test_new_records_show(site, server, browser):
     wait_for(lambda: browser.get(url).json()["count"] == 2)
 
 
-def test_a_closed_terminal_ends_it_and_nothing_is_left(site, server):
+def test_commands_work_while_it_is_open(site, server):
+    command = argv(
+        "perfstore", "records", "--local", "--format=json", "--config", site / "arc.conf"
+    )
+    assert json.loads(subprocess.check_output(command).splitlines()[0])["value"] == 1
+
+
+def test_a_closed_terminal_ends_it_and_only_the_cache_is_left(site, server):
     server.send_signal(signal.SIGHUP)
     assert server.wait(60) == 0
     assert os.listdir(site / "tmp") == []
-    assert sorted(path.name for path in (site / "perf").rglob("*")) == ["data.perflog", "spool"]
+    assert sorted(os.listdir(site / "perf")) == ["cache", "data.perflog", "spool"]
