@@ -1,7 +1,6 @@
 """The local store on a busy compute element: its first run, its later ones, and a long history.
 
-`LOCAL_RATE` is how busy the host is, as a multiple of an ordinary one. The default makes 5.5M
-records in 14 days.
+`LOCAL_RATE` scales the host down. The default, 1, makes 5.5M records in 14 days.
 """
 
 from __future__ import annotations
@@ -15,14 +14,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.fleet.files import DAY, Period, host_name
-from benchmarks.harness import ROOT, Result, delivered
+from benchmarks.harness import ROOT, Result, budgeted, delivered
 from perflog.internal.compression import zstd
 from perforator.spool import new_name
 from tests.support.commands import write_arcconf
 
-#: A host of the simulated fleet, whose files are rotated every 15 minutes.
-HOST, DAYS, PERIOD = 1, 14, 900
-RATE = float(os.environ.get("LOCAL_RATE", 2.75))
+#: A busy host of the simulated fleet, whose files are rotated every 15 minutes.
+HOST, DAYS, PERIOD = 0, 14, 900
+RATE = float(os.environ.get("LOCAL_RATE", 1))
 
 
 def run(scratch: Path) -> Iterator[Result]:
@@ -30,7 +29,7 @@ def run(scratch: Path) -> Iterator[Result]:
     start = int(time.time()) - 7 * PERIOD
     busy.write(start - DAYS * DAY, start, PERIOD)
     first, memory = busy.cost("findings", "--local")
-    yield Result(f"The first run, {busy.records / 1e6:.1f}M records", "a limit", memory, 300, "MB")
+    yield budgeted(f"The first run, {busy.records / 1e6:.1f}M records, memory", memory, 300, "MB")
 
     def later(name: str) -> float:
         nonlocal start
@@ -45,7 +44,7 @@ def run(scratch: Path) -> Iterator[Result]:
     busy.write(start, start := start + PERIOD, PERIOD)
     cost, memory = busy.cost("refresh")
     yield Result("`perfstore refresh`, CPU", "0.5 % of a core", cost, PERIOD / 200, "s", 1)
-    yield Result("The same, peak memory", "a limit", memory, 300, "MB", 1)
+    yield budgeted("The same, peak memory", memory, 300, "MB")
 
     busy.write(start - 10 * DAYS * DAY, start - (DAYS + 1) * DAY, DAY // 4)
     busy.cost("refresh")

@@ -37,8 +37,10 @@ from perfstore.ingest.files import IDLE_SECONDS, import_file
 from perfstore.store import MIN_MEMORY, Store
 
 FORMAT = 1
-KEEP_ROLLUP_DAYS = 400
 
+_ROLLUP_DAYS = 400
+#: The archive and the index together take about this many times the size of the archive.
+_GROWTH = 3
 _SEEN = "files.json"
 #: A spool file that can no longer change. A bundle may still gain members.
 _SEALED = re.compile(rf"(?!{re.escape(bundles.PREFIX)}).*\.perflog\.zst")
@@ -136,9 +138,8 @@ class LocalCopy:
             raise DeletedError(f"{store.data} was deleted; run this again, to build it anew")
         with turn(store.data.parent), cast(SharedIndex, store.index).held():
             horizon = store.archive.horizon()
-            retention = Retention(
-                store.archive, store.writer, config.keep_days, KEEP_ROLLUP_DAYS, config.max_size
-            )
+            most = config.max_size // _GROWTH
+            retention = Retention(store.archive, store.writer, config.keep_days, _ROLLUP_DAYS, most)
             # A directory that has come to rest keeps its records, just as it keeps its files.
             if self._take_files(progress) or self.errors:
                 retention.expire_records()
