@@ -6,6 +6,7 @@ import grp
 import os
 import pwd
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,9 +14,11 @@ from perflog.internal.config.fields import DEFAULT_DIRECTORY
 from perflog.internal.config.load import Config
 from perflog.internal.errors import describe
 from systemdata.controldir import heartbeat_age
-from systemdata.probes import arcversion, jobusers
+from systemdata.probes import jobusers
 from systemdata.running_arex import STALL_SECONDS, RunningArex, find_arex, staging_writes
-from systemdata.sampler import Sampler
+
+#: A-REX's start script reads the first of these that exists.
+START_FILES = ("etc/sysconfig/arc-arex", "etc/default/arc-arex")
 
 _SCRIPTS = ("batch system scanner", "job submission")
 #: The functions below list their silences in this order.
@@ -85,14 +88,24 @@ def _shared_silence(config: Config, arex: RunningArex) -> Silence | None:
     if not arex.settings.blocks.get("common/perflog"):
         if not config.enabled:
             return Silence("reporting is switched off", "set enable_perflog_reporting = yes")
-        remedy = "run `perforator enable`, which adds arc-arex.sh to its start, and restart A-REX"
-        return Silence("A-REX was started without this writer", remedy, needs_restart=True)
+        if _is_hook_in_start_script():
+            cause = "A-REX was started before reporting was on"
+            return Silence(cause, "restart A-REX when it suits you", needs_restart=True)
+        remedy = "run `perforator enable`, which adds that, and restart A-REX"
+        return Silence("A-REX's start script does not read arc-arex.sh", remedy, needs_restart=True)
     if not (arex.location / "share/arc").is_dir():
         return Silence(f"{arex.location} is gone, so A-REX can submit no job", "restart A-REX")
     if arex.is_suspended:
         return Silence("A-REX's process is suspended", "send it SIGCONT, or restart A-REX")
     directory = arex.settings.value("perflogdir", "common/perflog")
     return _other_directory(config, directory) or _not_writable(config.directory, arex.uid)
+
+
+def _is_hook_in_start_script() -> bool:
+    for path in START_FILES:
+        with suppress(FileNotFoundError):
+            return bool(re.search(rb"(?m)^[^#\n]*/arc-arex\.sh", Path("/", path).read_bytes()))
+    return False
 
 
 def _stalls(config: Config, arex: RunningArex) -> tuple[Silence | None, Silence | None]:
@@ -130,7 +143,7 @@ def _closed_channel(config: Config, arex: RunningArex) -> Silence | None:
 
 
 def _in_arc5(config: Config) -> list[Silence | None]:
-    service, staging, scripts = _switches_in_arc5(config, _version(config))
+    service, staging, scripts = _switches_in_arc5(config)
     provider = Silence("the information provider is timed only in ARC 6 and 7")
     return [service, staging, scripts, scripts or _shut_out_users(config), provider]
 
@@ -149,16 +162,7 @@ def _shut_out_users(config: Config) -> Silence | None:
     )
 
 
-def _version(config: Config) -> tuple[int, ...]:
-    """The installed ARC's version, such as `(6, 17, 0)`, or `()` if it is not known."""
-    (outcome,) = Sampler(config, [arcversion.PROBE]).sample()
-    text = "".join(value.params["version"] for value in outcome.values)
-    return tuple(map(int, re.findall(r"\d+", text)[:3]))
-
-
-def _switches_in_arc5(
-    config: Config, version: tuple[int, ...]
-) -> tuple[Silence | None, Silence | None, Silence | None]:
+def _switches_in_arc5(config: Config) -> tuple[Silence | None, Silence | None, Silence | None]:
     switch = config.arc.value("enable_perflog_reporting", "common")
     directory = config.arc.value("perflogdir", "common")
     off = Silence(
@@ -167,8 +171,6 @@ def _switches_in_arc5(
     )
     service = _other_directory(config, directory) if switch in ("yes", "expert-debug-on") else off
     staging = service if switch == "yes" else off
-    if version and version < (5, 2, 2):
-        return service, staging, staging
     if switch == "expert-debug-on":
         return service, staging, service
     unsafe = "it needs expert-debug-on, with which ARC 5 lets every user write to the directory"

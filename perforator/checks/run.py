@@ -11,7 +11,7 @@ from perforator.checks.configuration import check_configuration, check_zone
 from perforator.checks.directory import check_directory
 from perforator.checks.result import Check, failure
 from perforator.checks.store import check_ca_directory, check_certificate, check_key, check_store
-from systemdata.arc_writers import arc_writers
+from systemdata.arc_writers import Silence, arc_writers
 
 
 def run_checks(config: Config) -> Iterator[Check]:
@@ -47,10 +47,13 @@ def _attempt(
 
 
 def _arc(config: Config) -> Iterator[Check]:
+    """Each part that writes, and each cause of silence once, with the parts that it silences."""
+    silent: dict[Silence, list[str]] = {}
     for name, silence in arc_writers(config):
         if silence is None:
             yield Check("ok", "ARC", f"{name} is writing")
-        elif silence.remedy is None:
-            yield Check("note", "ARC", f"{name} is silent: {silence.cause}")
         else:
-            yield Check("warning", "ARC", f"{name} is silent: {silence.cause}; {silence.remedy}")
+            silent.setdefault(silence, []).append(name)
+    for (cause, remedy, _), names in silent.items():
+        text = f"no timings from {', '.join(names)}: {cause}"
+        yield Check("warning", "ARC", f"{text}; {remedy}") if remedy else Check("note", "ARC", text)

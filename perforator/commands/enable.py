@@ -57,13 +57,10 @@ def command(
         config = read_config(config.path, local=False)
         if plan.changes:
             _run_as(owner, installation.command("systemdata", config))
-        advice = report.restart_advice(config)
         status, found = _run_as(owner, installation.command("perforator", config, "check"))
         tell("Checked the result:")
         for line in found.splitlines():
-            # Until its restart every part of ARC is silent, and the advice below says so once.
-            if advice != report.RESTART or line.split()[1:2] != ["ARC"]:
-                click.echo(f"  {line}")
+            click.echo(f"  {line}")
     for paragraph in leaving:
         tell(paragraph)
     for file in other_schedules(config):
@@ -72,7 +69,7 @@ def command(
         tell(f"Nothing is sampled or published yet, because {scheduler} is not running. Start it.")
     if dry_run:
         return
-    if advice:
+    if advice := report.restart_advice(config):
         tell(advice)
     if status:
         tell("Reporting is on, but a check has failed. Fix that, and run `perforator check`.")

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from perforator.enabling.installation import shipped
 from perforator.enabling.plan import Plan, appended, without
+from systemdata.arc_writers import START_FILES
 
-#: A-REX's start script reads the first of these that exists.
-_FILES = ("etc/sysconfig/arc-arex", "etc/default/arc-arex")
 _MARK = "# Added by perforator enable. With arc-perflog gone, this line does nothing.\n"
 #: Our own line, or one that was written by hand.
 _LINE = re.compile(
@@ -22,7 +21,7 @@ _LINE = re.compile(
 
 def add_hook(plan: Plan, root: Path) -> None:
     """Add the line, or point the one that is there at this installation."""
-    sysconfig, default = (root / name for name in _FILES)
+    sysconfig, default = (root / name for name in START_FILES)
     is_el = sysconfig.exists() or (sysconfig.parent.is_dir() and not default.exists())
     path = sysconfig if is_el else default
     script = shlex.quote(str(shipped("arc-arex.sh")))
@@ -34,7 +33,7 @@ def add_hook(plan: Plan, root: Path) -> None:
 
 
 def remove_hook(plan: Plan, root: Path) -> None:
-    for path in (root / name for name in _FILES):
+    for path in (root / name for name in START_FILES):
         while (text := plan.read(path)) and (found := _LINE.search(text)):
             if found[1]:
                 plan.write(path, without(text, *found.span()))

@@ -23,7 +23,6 @@ from systemdata.running_arex import find_arex
 
 _NAMED = 8
 _WHEN_IT_SUITS = "When it suits you, run: systemctl restart arc-arex"
-RESTART = f"A-REX needs a restart before all of ARC is timed. {_WHEN_IT_SUITS}"
 
 
 def what_leaves(config: Config) -> Iterator[str]:
@@ -72,7 +71,7 @@ def restart_advice(config: Config) -> str | None:
     if "arex" not in config.arc.blocks:
         return "ARC 5 reads the switch when A-REX starts. If it was off then, restart A-REX."
     if any(silence and silence.needs_restart for silence in silences):
-        return RESTART
+        return f"A-REX needs a restart before all of ARC is timed. {_WHEN_IT_SUITS}"
     if silences[0]:
         return f"{silences[0].cause}. A-REX reads the new settings when it next starts."
     if _has_older_hooks(config):

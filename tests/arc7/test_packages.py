@@ -54,7 +54,7 @@ def test_install_enable_ask_and_purge(sandbox):
     said = typed(sandbox, "perforator", "enable")
     print(said)
     assert said.startswith("Nothing to change.") and "A-REX needs no restart." in said
-    assert "silent" not in said and settings(sandbox) == enabled
+    assert "no timings" not in said and settings(sandbox) == enabled
 
     jobid = run_job(ce)
     wait_for_accounting(ce, jobid)

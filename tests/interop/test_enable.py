@@ -60,3 +60,7 @@ def test_the_mirror_is_removed_only_once_arex_has_restarted_without_it(sandbox):
     ce.start()
     ce.run("perforator", "disable")
     assert not sandbox.path(MIRROR).parent.exists()
+
+    ce.run("perforator", "enable")  # Until the next restart, that is all that is lacking.
+    said = ce.run("perforator", "check").stdout
+    assert said.count("restart A-REX") == 1 and "perforator enable" not in said

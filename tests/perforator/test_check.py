@@ -125,9 +125,9 @@ def test_a_clock_that_differs_is_found(site, front, skew, verdict, way, status):
 def test_each_silent_subsystem_of_arc_is_named(site, tmp_path):
     site.configure(f"[lrms]\nlrms = fork\n[arex]\npidfile = {tmp_path}/none.pid\n")
     found = check(site, 0)
-    assert "warning ARC A-REX is silent: A-REX is not running" in found
-    assert "note ARC job submission is silent: ARC's fork back end has no timers" in found
-    assert found.count(" is silent: ") == 5
+    assert "warning ARC no timings from A-REX, data staging, information system: A-REX is" in found
+    assert "note ARC no timings from batch system scanner, job submission: ARC's fork" in found
+    assert found.count("A-REX is not running") == 1
 
 
 def test_a_way_that_lets_questions_through_but_no_upload_fails(site, front):

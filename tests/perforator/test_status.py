@@ -94,6 +94,7 @@ def test_no_url_is_a_warning(site):
 
 
 def test_a_bad_configuration_is_critical_and_an_unreadable_spool_unknown(site):
+    site.spool.rmdir()
     site.spool.write_text("")
     assert site.status(3)["state"] == "unknown"
     site.configure(perflog_keep_days="long")

@@ -20,12 +20,6 @@ PROVIDER = {"information system"}
 ALL = SERVICE | SCRIPTS | PROVIDER
 
 
-@pytest.fixture
-def install(tmp_path, monkeypatch):
-    monkeypatch.setenv("ARC_LOCATION", str(tmp_path))
-    return lambda version: script(tmp_path / "sbin/arched", f"echo arched version {version}")
-
-
 class StandIn:
     """Stands in for a running A-REX: a process of that name, its files and its hooks."""
 
@@ -92,11 +86,16 @@ def test_a_stopped_arex_and_a_stale_pid_file(arex):
     assert "not running" in arex.silent()["A-REX"].cause
 
 
-def test_an_arex_started_without_the_hook(arex):
+def test_an_arex_started_without_the_hook(arex, tmp_path, monkeypatch):
+    defaults = tmp_path / "arc-arex"
+    monkeypatch.setattr("systemdata.arc_writers.START_FILES", [tmp_path / "missing", defaults])
+    defaults.write_text("# . /usr/share/arc-perflog/etc/arc-arex.sh\n")
     arex.start(release=None)
     silences = arex.silent()
     assert silences.keys() == ALL
-    assert all("arc-arex.sh" in one.remedy and one.needs_restart for one in silences.values())
+    assert all("enable" in one.remedy and one.needs_restart for one in silences.values())
+    defaults.write_text(defaults.read_text().lstrip("# "))
+    assert {one.remedy for one in arex.silent().values()} == {"restart A-REX when it suits you"}
     assert "switched off" in arex.silent(enable_perflog_reporting="no")["A-REX"].cause
 
 
@@ -175,21 +174,14 @@ def arc5(tmp_path, switch):
     return silent(configure(tmp_path, arc, perflog_group="root")).keys() - PROVIDER
 
 
-def test_a_supplementary_group_does_not_let_arc5s_scripts_write(tmp_path, install, monkeypatch):
-    install("5.2.1")
+def test_a_supplementary_group_does_not_let_arc5s_scripts_write(tmp_path, monkeypatch):
     monkeypatch.setattr(grp, "getgrnam", lambda name: grp.struct_group((name, "", 4711, ["root"])))
-    assert arc5(tmp_path, "yes") == {"job submission"}
+    assert arc5(tmp_path, "expert-debug-on") == {"data staging", "job submission"}
 
 
 @pytest.mark.parametrize(
-    ("version", "switch", "expected"),
-    [
-        ("5.2.1", "yes", set()),
-        ("5.2.2", "yes", SCRIPTS),
-        ("5.4.4", "expert-debug-on", {"data staging"}),
-        ("5.4.4", "no", SERVICE | SCRIPTS),
-    ],
+    ("switch", "expected"),
+    [("yes", SCRIPTS), ("expert-debug-on", {"data staging"}), ("no", SERVICE | SCRIPTS)],
 )
-def test_arc5_obeys_common(tmp_path, install, version, switch, expected):
-    install(version)
+def test_arc5_obeys_common(tmp_path, switch, expected):
     assert arc5(tmp_path, switch) == expected
