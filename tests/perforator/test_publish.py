@@ -25,6 +25,7 @@ for number in range(int(sys.argv[2])):
 
 
 def test_a_run_publishes_everything_and_prints_nothing(site):
+    site.spool.rmdir()
     site.write(3)
     site.write(2, "data.perflog")
     result = site.perforator()
