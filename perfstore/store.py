@@ -30,8 +30,8 @@ from perfstore.query import derived, fallback
 from perfstore.query.condition import Condition
 from perfstore.query.derived.sources import FromIndex, FromRollups, Transfers
 from perfstore.rollups import Curve, RollupsUnavailableError, Version, jobs
-from perfstore.rollups.answer import Answer
-from perfstore.rollups.question import Question, derived_in, time_of
+from perfstore.rollups.answer import Aggregates
+from perfstore.rollups.question import Aggregation, derived_in, time_of
 from perfstore.rollups.versions import Timeline
 
 _log = logging.getLogger(__name__)
@@ -150,7 +150,7 @@ class Store:
         Percentiles are within 2 %, the period is widened to whole five minutes, and `version` is
         the host's at the time. What the roll-ups do not keep is answered from raw records.
         """
-        question = Question(selection, by, step)
+        question = Aggregation(selection, by, step)
         answer = self._answer(question)
         return answer.rows() if answer else self._from_records(question)
 
@@ -158,7 +158,7 @@ class Store:
         self, selection: Selection, by: Sequence[str], step: timedelta | None
     ) -> list[Curve]:
         """The answer of `rollup`, as arrays."""
-        question = Question(selection, by, step)
+        question = Aggregation(selection, by, step)
         answer = self._answer(question)
         return answer.curves() if answer else fallback.curves(self._from_records(question), by)
 
@@ -167,7 +167,7 @@ class Store:
         if horizon := self.archive.horizon():
             with self.writer.current():
                 if rollups := self.writer.current_rollups():
-                    return rollups.finest_step(Question(selection, by, step), horizon) or step
+                    return rollups.finest_step(Aggregation(selection, by, step), horizon) or step
         return step
 
     def versions(self, hosts: Collection[str] | None = None) -> dict[str, list[Version]]:
@@ -229,7 +229,7 @@ class Store:
                 if not isinstance(item, Record):
                     yield {**where, "line": item.line, "cause": item.cause, "text": item.text}
 
-    def _answer(self, question: Question) -> Answer | None:
+    def _answer(self, question: Aggregation) -> Aggregates | None:
         if question.unkept_names or question.has_fine_step:
             return None
         with self.writer.current():
@@ -240,7 +240,7 @@ class Store:
                 self.writer.roller.note_failure(error)
                 return None
 
-    def _from_records(self, question: Question) -> list[Row]:
+    def _from_records(self, question: Aggregation) -> list[Row]:
         timelines = self._timelines(question.selection.hosts) if question.names_version else {}
         return fallback.rows(self.summary, question, timelines)
 

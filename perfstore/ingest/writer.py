@@ -37,7 +37,7 @@ from perfstore.ingest import reconciling
 from perfstore.ingest.reconciling import Progress
 from perfstore.ingest.rolling import Roller
 from perfstore.rollups import Rollups, RollupsDamagedError, RollupsUnavailableError
-from perfstore.rollups.question import Question
+from perfstore.rollups.question import Aggregation
 
 _log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
@@ -152,7 +152,7 @@ class Writer:
             self._run(partial(self.roller.discard, error))
             raise TryLaterError("the roll-ups were damaged, and are being built again") from error
 
-    def current_rollups(self, question: Question | None = None) -> Rollups | None:
+    def current_rollups(self, question: Aggregation | None = None) -> Rollups | None:
         """Inside `current`: the roll-ups once they have reached the watermark, if that is soon.
 
         Derived metrics are worked out for a whole day at once, which would cost too much after
@@ -240,7 +240,7 @@ class Writer:
         if not self._run(roller.assess, deadline) and if_near:
             return False
         if had_failed := bool(roller.failure):  # A failure is over once all kinds of step work.
-            self.take(self.rollups.deriving(Question(Selection(), (), None)), deadline)
+            self.take(self.rollups.deriving(Aggregation(Selection(), (), None)), deadline)
         while (records := self._run(lambda: roller.step(last), deadline)) is not None:
             self.take(self.rollups.tidying(in_backlog=True), deadline)
             if progress:

@@ -20,14 +20,14 @@ from perfstore.index import Selection
 from perfstore.rollups import versions
 from perfstore.rollups.answer import MAX_ROWS, TOO_LARGE
 from perfstore.rollups.cells import SLOT_SECONDS
-from perfstore.rollups.question import END, Curve, Question, in_order, time_of
+from perfstore.rollups.question import END, Aggregation, Curve, in_order, time_of
 
 #: `Store.summary`.
 Summary = Callable[[Selection, Sequence[str], timedelta | None], Generator[Row, None, None]]
 
 
 def rows(
-    summary: Summary, question: Question, timelines: Mapping[str, versions.Timeline]
+    summary: Summary, question: Aggregation, timelines: Mapping[str, versions.Timeline]
 ) -> list[Row]:
     """`timelines` has every host, if the question names the version."""
     selection, by, step = question.selection, question.by, question.step
@@ -102,7 +102,7 @@ def _with_failures(
 
 
 def _spans(
-    question: Question, timelines: Mapping[str, versions.Timeline]
+    question: Aggregation, timelines: Mapping[str, versions.Timeline]
 ) -> dict[str | None, list[Filter]]:
     """For each version, a filter for each stretch of time in which a host ran it."""
     spans: dict[str | None, list[Filter]] = defaultdict(list)

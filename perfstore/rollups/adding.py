@@ -8,7 +8,7 @@ import numpy as np
 
 from perfstore.index.extract import Extract, Group
 from perfstore.rollups import jobs, transfers, versions
-from perfstore.rollups.cells import DAY, EMPTY, SLOT_MICROS, Cells, numbered, ranges
+from perfstore.rollups.cells import DAY_SLOTS, EMPTY, SLOT_MICROS, Cells, numbered, ranges
 from perfstore.rollups.kinds import Kind
 from perfstore.rollups.tables import ALL_HOSTS, Session
 from perfstore.rollups.transfers import Events
@@ -39,7 +39,7 @@ def add(session: Session, extract: Extract, skipped: set[tuple[str, int]]) -> No
         event += group.records * group.is_transfer
     revision = session.next_revision()
     cells = Cells.joined([addition.write(extract, revision) for addition in additions.values()])
-    _add_for_all_hosts(session, cells.where(np.isin(cells.slot // DAY, list(days))), days)
+    _add_for_all_hosts(session, cells.where(np.isin(cells.slot // DAY_SLOTS, list(days))), days)
     jobs.add(session.database, extract.jobs)
 
 

@@ -19,7 +19,7 @@ from perfstore.rollups.cells import (
     Ints,
     starts,
 )
-from perfstore.rollups.question import Curve, Question, in_order
+from perfstore.rollups.question import Aggregation, Curve, in_order
 
 #: A label for each name in `by`, and then the unit.
 Labels = tuple[str | None, ...]
@@ -64,8 +64,8 @@ class Figures(NamedTuple):
         return cls._make(np.concatenate(column)[order] for column in zip(*parts, strict=True))
 
 
-class Answer(NamedTuple):
-    question: Question
+class Aggregates(NamedTuple):
+    question: Aggregation
     #: Those of each group.
     labels: list[Labels]
     figures: Figures

@@ -21,7 +21,7 @@ Mask = NDArray[np.bool_]
 #: Time is counted in slots of five minutes since 1970. The three resolutions are in slots.
 SLOT_SECONDS = 300
 SLOT_MICROS = SLOT_SECONDS * 10**6
-FINE, HOUR, DAY = 1, 12, 288
+FINE, HOUR_SLOTS, DAY_SLOTS = 1, 12, 288
 #: Enough for the year 9999.
 SLOT_BITS = 30
 

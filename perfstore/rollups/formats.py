@@ -12,7 +12,7 @@ import sqlite3
 import numpy as np
 
 from perflog.internal.errors import PerflogError
-from perfstore.rollups.cells import DAY
+from perfstore.rollups.cells import DAY_SLOTS
 from perfstore.rollups.damage import RollupsDamagedError, with_checksum
 
 # A day or an hour is counted from 1970, in UTC. A slot is five minutes. A segment is given by its
@@ -78,11 +78,11 @@ def _add_checksums_and_dates(database: sqlite3.Connection) -> None:
         "REPLACE INTO kinds VALUES (?, ?, ?)", (with_checksum(*row) for row in kinds)
     )
     for number, name, revision, oldest, newest, thinned, crowded, versions, own in hosts:
-        written = np.full(len(own) // 4, newest // DAY, "<i4").tobytes()
+        written = np.full(len(own) // 4, newest // DAY_SLOTS, "<i4").tobytes()
         row = with_checksum(number, name, revision, oldest, newest, thinned, versions, own, written)
         database.execute("INSERT INTO hosts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         update = "UPDATE days SET crowded = ? WHERE host = ? AND day = ?"
-        database.execute(update, [crowded, number, newest // DAY])
+        database.execute(update, [crowded, number, newest // DAY_SLOTS])
 
 
 #: The step that takes each format to the next. Release 0.2.0 wrote format 2.

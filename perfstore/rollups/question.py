@@ -48,7 +48,7 @@ class Curve(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Question:
+class Aggregation:
     selection: Selection
     by: Sequence[str]
     step: timedelta | None

@@ -14,12 +14,12 @@ from perflog.internal.errors import UsageError
 from perflog.internal.query.algebra import FAILED, NOTHING, given
 from perflog.internal.query.filter import Filter, comparisons, matcher
 from perfstore.rollups import versions
-from perfstore.rollups.answer import MAX_POINTS, TOO_LARGE, Answer, Figures, Labels
+from perfstore.rollups.answer import MAX_POINTS, TOO_LARGE, Aggregates, Figures, Labels
 from perfstore.rollups.blocks import Block, Opened
 from perfstore.rollups.cells import (
-    DAY,
+    DAY_SLOTS,
     FINE,
-    HOUR,
+    HOUR_SLOTS,
     SLOT_SECONDS,
     Cells,
     Ints,
@@ -27,7 +27,7 @@ from perfstore.rollups.cells import (
     numbered,
 )
 from perfstore.rollups.kinds import LOCAL
-from perfstore.rollups.question import END, Question, derived_in, label_getter
+from perfstore.rollups.question import END, Aggregation, derived_in, label_getter
 from perfstore.rollups.tables import ALL_HOSTS, SPANS, Host, Session
 
 # Blocks are decoded in rounds of this many compressed bytes, so that the work stays in the cache.
@@ -62,7 +62,7 @@ class _Scope(NamedTuple):
     verdicts: Ints
 
 
-def answer(session: Session, question: Question, check: Callable[[], None]) -> Answer:
+def answer(session: Session, question: Aggregation, check: Callable[[], None]) -> Aggregates:
     """`check` is called now and then, and may raise to stop the work."""
     reader = _Reader(session, question)
     finished: list[Figures] = []
@@ -81,7 +81,7 @@ def answer(session: Session, question: Question, check: Callable[[], None]) -> A
             if points > MAX_POINTS or len(parts[0].buckets) > _MAX_BUCKETS:
                 raise UsageError(TOO_LARGE)
     finished.append(Figures.of(Cells.joined(parts).merged()))
-    return Answer(question, list(reader.groups), Figures.joined(finished))
+    return Aggregates(question, list(reader.groups), Figures.joined(finished))
 
 
 def _rounds(pieces: Iterator[_Piece]) -> Iterator[list[_Piece]]:
@@ -98,14 +98,16 @@ def _rounds(pieces: Iterator[_Piece]) -> Iterator[list[_Piece]]:
 
 
 class _Reader:
-    def __init__(self, session: Session, question: Question) -> None:
+    def __init__(self, session: Session, question: Aggregation) -> None:
         self._session = session
         self._question = question
         self._step = min(
             END, question.step // timedelta(seconds=SLOT_SECONDS) if question.step else END
         )
         self._resolutions = [
-            each for each in (DAY, HOUR, FINE) if not question.step or self._step % each == 0
+            each
+            for each in (DAY_SLOTS, HOUR_SLOTS, FINE)
+            if not question.step or self._step % each == 0
         ]
         self._derived = derived_in(question.where)
         self._getters = [label_getter(name) for name in (*question.by, "unit")]
@@ -128,7 +130,7 @@ class _Reader:
         for host in self._hosts:
             of_host = given(question.where, host=host.name) if filters_host else question.where
             changes = [
-                (slot // HOUR * HOUR if slot < host.thinned else slot, name)
+                (slot // HOUR_SLOTS * HOUR_SLOTS if slot < host.thinned else slot, name)
                 for slot, name in (host.versions if by_version else ())
             ]
             for version, low, high in versions.spans(changes, *slots):
@@ -231,11 +233,11 @@ class _Reader:
         if low <= host.oldest:
             low = 0
         elif low == first and low < host.thinned:
-            low = low // HOUR * HOUR
+            low = low // HOUR_SLOTS * HOUR_SLOTS
         if high > host.newest:
-            high = END // DAY * DAY
+            high = END // DAY_SLOTS * DAY_SLOTS
         elif high == end and high < host.thinned:
-            high = -(-high // HOUR) * HOUR
+            high = -(-high // HOUR_SLOTS) * HOUR_SLOTS
         return low, high
 
 

@@ -12,13 +12,13 @@ from datetime import timedelta
 import numpy as np
 
 from perfstore.rollups.blocks import Opened, decode_cells
-from perfstore.rollups.cells import DAY, FINE, HOUR, SLOT_SECONDS
-from perfstore.rollups.question import Question
+from perfstore.rollups.cells import DAY_SLOTS, FINE, HOUR_SLOTS, SLOT_SECONDS
+from perfstore.rollups.question import Aggregation
 from perfstore.rollups.series import MAX_SERIES
 from perfstore.rollups.tables import ALL_HOSTS, SPANS, Host, Session
 from perfstore.rollups.writing import HostWriter
 
-_HOURS_IN_DAY = DAY // HOUR
+_HOURS_IN_DAY = DAY_SLOTS // HOUR_SLOTS
 _SLOT, _HOUR = timedelta(seconds=SLOT_SECONDS), timedelta(hours=1)
 
 
@@ -31,11 +31,11 @@ def thin(session: Session, host: Host, horizon: int, before: int) -> None:
     values = [host.number, before, horizon]
     if days := session.database.execute(f"SELECT day FROM days WHERE {due}", values).fetchall():
         session.database.execute(f"UPDATE days SET is_thinned = 1 WHERE {due}", values)
-        host.thinned = max(host.thinned, (max(days)[0] + 1) * DAY)
+        host.thinned = max(host.thinned, (max(days)[0] + 1) * DAY_SLOTS)
         _delete(session, host, [day for (day,) in days], [FINE])
 
 
-def finest_step(session: Session, question: Question, horizon: int) -> timedelta | None:
+def finest_step(session: Session, question: Aggregation, horizon: int) -> timedelta | None:
     """The question's step, rounded up to what is left of the period that it asks about.
 
     That is hours if any of its days is thinned. Steps under five minutes come from the records, so
@@ -48,7 +48,7 @@ def finest_step(session: Session, question: Question, horizon: int) -> timedelta
     found = session.database.execute(
         """SELECT name, max(is_thinned) FROM hosts JOIN days ON host = number
            WHERE name != ? AND day BETWEEN ? AND ? AND first_segment <= ? GROUP BY name""",
-        [ALL_HOSTS, low // DAY, (high - 1) // DAY, horizon],
+        [ALL_HOSTS, low // DAY_SLOTS, (high - 1) // DAY_SLOTS, horizon],
     )
     units = [_HOUR if thinned else _SLOT for name, thinned in found if question.may_select(name)]
     unit = max(units, default=step)
@@ -95,7 +95,7 @@ def reset(session: Session, horizon: int) -> None:
 def _remove(session: Session, host: Host, days: Collection[int]) -> None:
     if not days:
         return
-    _delete(session, host, days, [FINE, HOUR, DAY])
+    _delete(session, host, days, [FINE, HOUR_SLOTS, DAY_SLOTS])
     hours = [(host.number, day * _HOURS_IN_DAY, (day + 1) * _HOURS_IN_DAY) for day in days]
     database = session.database
     database.executemany("DELETE FROM sightings WHERE host = ? AND hour >= ? AND hour < ?", hours)
@@ -112,13 +112,15 @@ def _delete(session: Session, host: Host, days: Collection[int], resolutions: li
     writer.merge_fresh()
     for resolution in resolutions:
         span = SPANS[resolution]
-        firsts = ", ".join(map(str, {day * DAY // span * span for day in days}))
+        firsts = ", ".join(map(str, {day * DAY_SLOTS // span * span for day in days}))
         rows = f"blocks WHERE resolution = ? AND host = ? AND start IN ({firsts})"
-        if span == DAY:
+        if span == DAY_SLOTS:
             database.execute(f"DELETE FROM {rows}", [resolution, host.number])
         else:
             cells = decode_cells(session.take("cells, buckets", rows, resolution, host.number))
-            writer.write_blocks(resolution, cells.where(~np.isin(cells.slot // DAY, list(days))))
+            writer.write_blocks(
+                resolution, cells.where(~np.isin(cells.slot // DAY_SLOTS, list(days)))
+            )
     database.executemany(
         "DELETE FROM transfers WHERE host = ? AND hour >= ? AND hour < ?",
         [(host.number, day * _HOURS_IN_DAY, (day + 1) * _HOURS_IN_DAY) for day in days],
@@ -130,7 +132,7 @@ def _delete(session: Session, host: Host, days: Collection[int], resolutions: li
 def _forget_unused_kinds(session: Session, host: Host) -> None:
     """Make room under the limit of series, by dropping those that no day has any more."""
     query = "SELECT cells, buckets FROM blocks WHERE resolution = ? AND host = ?"
-    blocks = session.database.execute(query, [DAY, host.number]).fetchall()
+    blocks = session.database.execute(query, [DAY_SLOTS, host.number]).fetchall()
     is_used = np.isin(host.kinds, Opened(blocks).series)
     host.kinds, host.written = host.kinds[is_used], host.written[is_used]
     session.save(host)

@@ -14,10 +14,10 @@ from perfstore import cancelling
 from perfstore.decoding.rows import to_micros
 from perfstore.index.extract import Extract
 from perfstore.rollups import adding, blocks, jobs, reading, retention, transfers, writing
-from perfstore.rollups.answer import Answer
-from perfstore.rollups.cells import DAY
+from perfstore.rollups.answer import Aggregates
+from perfstore.rollups.cells import DAY_SLOTS
 from perfstore.rollups.damage import RollupsDamagedError
-from perfstore.rollups.question import Question
+from perfstore.rollups.question import Aggregation
 from perfstore.rollups.series import Crowding, crowding
 from perfstore.rollups.tables import ALL_HOSTS, Host, Session, Tables
 from perfstore.rollups.transfers import DAY_MICROS, HOUR_MICROS, Derived
@@ -99,7 +99,7 @@ class Rollups:
         with self._writer(name) as writer:
             writer.merge_fresh()
             # The newest day will change again. It waits until someone asks, as very old ones do.
-            newest = writer.host.newest // DAY
+            newest = writer.host.newest // DAY_SLOTS
             writer.derive(newest - _DAYS_IN_STEP, newest)
 
     def last_expired(self) -> int:
@@ -165,7 +165,7 @@ class Rollups:
         with self._tables.reading() as session:
             return crowding(session)
 
-    def finest_step(self, question: Question, horizon: int) -> timedelta | None:
+    def finest_step(self, question: Aggregation, horizon: int) -> timedelta | None:
         """The question's step, made longer if retention has left no finer figures of its period."""
         with self._tables.reading() as session:
             return retention.finest_step(session, question, horizon)
@@ -175,7 +175,7 @@ class Rollups:
         with self._tables.reading() as session:
             return jobs.segments(session.database, job_keys)
 
-    def answer(self, question: Question) -> Answer:
+    def answer(self, question: Aggregation) -> Aggregates:
         """Derived metrics are as of the last `deriving`."""
         with self._tables.reading() as session:
             return reading.answer(session, question, self._check)
@@ -204,13 +204,13 @@ class Rollups:
             for derived in transfers.derive(events, session.kinds.kinds, since, until, metrics):
                 yield host.name, derived
 
-    def deriving(self, question: Question) -> list[Step]:
+    def deriving(self, question: Aggregation) -> list[Step]:
         """The steps that bring derived metrics up to date, for the hosts and days asked about."""
         with self._tables.reading() as session:
             rows = session.database.execute(
                 f"""SELECT name, min(day), max(day) + 1 FROM underived JOIN hosts ON host = number
                     WHERE day BETWEEN ? AND ? GROUP BY name, day / {_DAYS_IN_STEP}""",
-                [slot // DAY for slot in question.slots],
+                [slot // DAY_SLOTS for slot in question.slots],
             ).fetchall()
         return [partial(self._derive, *row) for row in rows if question.may_select(row[0])]
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from perflog.internal.records.metrics import find_metric
 from perfstore.index.extract import TRANSFER_METRICS
-from perfstore.rollups.cells import DAY
+from perfstore.rollups.cells import DAY_SLOTS
 from perfstore.rollups.kinds import Kind
 from perfstore.rollups.question import time_of
 from perfstore.rollups.tables import Host, Session
@@ -56,7 +56,7 @@ def crowding(session: Session) -> dict[str, Crowding]:
         [IDLE_DAYS * 86_400_000],
     )
     return {
-        name: Crowding(records, time_of((day + 1) * DAY), bool(is_recent))
+        name: Crowding(records, time_of((day + 1) * DAY_SLOTS), bool(is_recent))
         for name, records, day, is_recent in rows
     }
 

@@ -21,14 +21,14 @@ from perflog.internal.compression import zstd
 from perflog.internal.errors import TryLaterError, describe
 from perflog.internal.files.durable import sync_directory
 from perfstore.rollups import formats
-from perfstore.rollups.cells import DAY, FINE, HOUR, SLOT_BITS, Ints
+from perfstore.rollups.cells import DAY_SLOTS, FINE, HOUR_SLOTS, SLOT_BITS, Ints
 from perfstore.rollups.damage import RollupsDamagedError, checked, with_checksum
 from perfstore.rollups.kinds import Kinds
 
 #: The name of a host that stands for all hosts together.
 ALL_HOSTS = ""
 #: How many slots a block of each resolution spans.
-SPANS = {FINE: DAY, HOUR: DAY, DAY: 16 * DAY}
+SPANS = {FINE: DAY_SLOTS, HOUR_SLOTS: DAY_SLOTS, DAY_SLOTS: 16 * DAY_SLOTS}
 
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _LOCK_SECONDS = 30.0

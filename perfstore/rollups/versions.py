@@ -8,7 +8,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from perfstore.rollups.cells import HOUR, SLOT_BITS
+from perfstore.rollups.cells import HOUR_SLOTS, SLOT_BITS
 
 #: The slot in which each version took over, and its name.
 Timeline = Sequence[tuple[int, str]]
@@ -32,7 +32,7 @@ def timeline(sightings: Iterable[tuple[int, str]]) -> list[tuple[int, str]]:
     """
     changes: list[tuple[int, str]] = []
     earlier: dict[str, int] = {}
-    for _, of_hour in groupby(sightings, lambda sighting: sighting[0] // HOUR):
+    for _, of_hour in groupby(sightings, lambda sighting: sighting[0] // HOUR_SLOTS):
         seen: dict[str, int] = {}
         for slot, name in of_hour:
             seen.setdefault(name, slot)

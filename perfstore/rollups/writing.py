@@ -14,10 +14,10 @@ import numpy as np
 from perfstore.rollups import transfers, versions
 from perfstore.rollups.blocks import decode_cells, encode_cells
 from perfstore.rollups.cells import (
-    DAY,
+    DAY_SLOTS,
     EMPTY,
     FINE,
-    HOUR,
+    HOUR_SLOTS,
     SLOT_BITS,
     Cells,
     Ints,
@@ -91,11 +91,11 @@ class HostWriter:
     def add_sightings(self, version: str, slots: Ints) -> bool:
         """Note when a version was seen. Returns whether that is news."""
         slots = np.unique(slots)
-        firsts = slots[starts(slots // HOUR)].tolist()
+        firsts = slots[starts(slots // HOUR_SLOTS)].tolist()
         changed = self._database.executemany(
             """INSERT INTO sightings VALUES (?, ?, ?, ?) ON CONFLICT (host, hour, version)
                DO UPDATE SET slot = excluded.slot WHERE excluded.slot < slot""",
-            [(self.host.number, slot // HOUR, version, slot) for slot in firsts],
+            [(self.host.number, slot // HOUR_SLOTS, version, slot) for slot in firsts],
         )
         return changed.rowcount > 0
 
@@ -113,7 +113,7 @@ class HostWriter:
         """
         rows = "underived WHERE host = ? AND day >= ? AND day < ?"
         marked = self._session.take("day", rows, self.host.number, since, before)
-        last = (self.host.newest + 1) // DAY
+        last = (self.host.newest + 1) // DAY_SLOTS
         # A call to numpy costs more than a quiet day's events do, so such days share their calls.
         batch: dict[int, list[bytes]] = {}
         size = 0
@@ -157,7 +157,9 @@ class HostWriter:
                 new = new.coarsened(resolution)
             touched = np.unique(families[new.series] << SLOT_BITS | new.slot // span * span)
             keys = {divmod(key, 1 << SLOT_BITS) for key in touched.tolist()}
-            keys |= {(family, day * DAY // span * span) for family in replaced for day in days}
+            keys |= {
+                (family, day * DAY_SLOTS // span * span) for family in replaced for day in days
+            }
             found = [
                 block
                 for key in sorted(keys)
@@ -167,7 +169,7 @@ class HostWriter:
             ]
             old = decode_cells(found)
             if replaced:
-                old = old.where(~np.isin(old.slot // DAY, days))
+                old = old.where(~np.isin(old.slot // DAY_SLOTS, days))
             self.write_blocks(resolution, Cells.joined([old, new]))
 
     def write_blocks(self, resolution: int, cells: Cells) -> None:

@@ -26,7 +26,7 @@ from perfstore.index import Decoded, Index, Selection
 from perfstore.index.inserting import Run
 from perfstore.index.temporary import temporary_index
 from perfstore.query.derived.sources import Day, Transfers
-from perfstore.rollups.question import Question
+from perfstore.rollups.question import Aggregation
 from perfstore.rollups.transfers import Derived, hashed
 
 #: Up to this many of the slowest records are picked in Python.
@@ -69,7 +69,7 @@ def summary(
 ) -> Generator[Row, None, None]:
     """`Index.summary`, with the derived metrics that the filter names."""
     with temporary_index(scratch) as temporary:
-        if Question(selection, by, step).unkept_names <= _OF_THROUGHPUT:
+        if Aggregation(selection, by, step).unkept_names <= _OF_THROUGHPUT:
             with closing(index.records(selection)) as written:
                 _fill(temporary, written, scratch)
             for runs in _runs(transfers, selection):

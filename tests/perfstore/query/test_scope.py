@@ -22,7 +22,8 @@ def test_a_period_that_has_kept_only_its_hours_is_charted_in_hours(tmp_path):
         store.catch_up()
         assert step_and_points(store) == (timedelta(minutes=15), 1)
     with closing(Rollups(tmp_path / "rollups", store.archive.identity)) as rollups:
-        rollups.expire(2**62, datetime.now(UTC), None)
+        for step in rollups.expiring(2**62, datetime.now(UTC), None):
+            step()
     with Store(tmp_path) as store:
         assert step_and_points(store) == (timedelta(hours=1), 1)
 

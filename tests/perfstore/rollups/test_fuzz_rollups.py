@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from perfstore.index.statistics import SCALE
 from perfstore.rollups.blocks import decode_cells, encode_cells
-from perfstore.rollups.cells import HOUR, SLOT_MICROS, Cells
+from perfstore.rollups.cells import HOUR_SLOTS, SLOT_MICROS, Cells
 from perfstore.rollups.transfers import Events
 from perfstore.store import Store
 from tests.perfstore.rollups.random_stores import check_random_store
@@ -51,9 +51,11 @@ def test_cells_come_back_from_their_blocks(found, cut):
 
 @given(points, points)
 def test_merging_cells_is_the_same_as_merging_their_records(early, late):
-    merged = Cells.joined([cells_of(late), cells_of(early).coarsened(HOUR)]).coarsened(HOUR)
+    merged = Cells.joined([cells_of(late), cells_of(early).coarsened(HOUR_SLOTS)]).coarsened(
+        HOUR_SLOTS
+    )
     size = max(abs(each[2]) for each in early + late)
-    assert_equal(merged, cells_of(early + late).coarsened(HOUR), size)
+    assert_equal(merged, cells_of(early + late).coarsened(HOUR_SLOTS), size)
 
 
 @given(st.lists(st.floats(1e-200, 1e200), min_size=1), st.sampled_from([1, -1]))

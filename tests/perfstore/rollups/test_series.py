@@ -6,7 +6,7 @@ import pytest
 
 from perfstore.index import Selection
 from perfstore.rollups import series, transfers
-from perfstore.rollups.question import Question
+from perfstore.rollups.question import Aggregation
 from perfstore.rollups.series import IDLE_DAYS
 from perfstore.store import Store
 from tests.perfstore.index.records import START, at, record, upload, where
@@ -73,7 +73,7 @@ def test_transfers_on_many_dates_are_derived_in_few_calls_and_only_when_asked(st
     upload(store, sizes + ends)
     assert store.rollup(where("metric = bytestransferred", until=at(DAY)), [])[0]["sum"] == 8
     selection = where("metric = bytestransferred")
-    assert len(store.writer.rollups.deriving(Question(selection, (), None))) in (3, 4)
+    assert len(store.writer.rollups.deriving(Aggregation(selection, (), None))) in (3, 4)
     rows = store.rollup(selection, [], timedelta(days=1))
     assert [row["sum"] for row in rows] == [8 + n for n in range(days)]
     assert len(calls) <= 6
