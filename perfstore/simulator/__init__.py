@@ -12,10 +12,13 @@ from operator import attrgetter
 
 from perflog.internal.records.record import Record
 from perfstore.simulator.element import Element
+from perfstore.simulator.job_scenarios import JOB_SCENARIOS
+from perfstore.simulator.jobs import JobLog, drawn_log
 from perfstore.simulator.scenarios import SCENARIOS, Truth
-from perfstore.simulator.streams import Stream, streams
+from perfstore.simulator.stream import Stream
+from perfstore.simulator.streams import streams
 
-__all__ = ["SCENARIOS", "Simulation", "Truth", "simulate"]
+__all__ = ["JOB_SCENARIOS", "SCENARIOS", "Simulation", "Truth", "simulate"]
 
 
 @dataclass(frozen=True)
@@ -45,13 +48,17 @@ def simulate(
     size: float | None = None,
     hours_ago: float | None = None,
     version: str = "6.21.0",
+    log: JobLog | None = None,
 ) -> Simulation:
     """`days` of one of the `SCENARIOS`, up to `end`, which is by default now.
 
     The seed chooses the host's rhythm, noise and rates. It also chooses how many times slower the
-    fault makes it and when it begins, unless `size` and `hours_ago` say so.
+    fault makes it and when it begins, unless `size` and `hours_ago` say so. With a `log`, the
+    host has those jobs.
     """
     end = end or datetime.now(UTC)
     element = Element([seed, *scenario.encode()], end, days, size, hours_ago, version)
-    truth = SCENARIOS[scenario](element)
+    if log or scenario in JOB_SCENARIOS:
+        element.run(log or drawn_log(seed, end.timestamp(), days))
+    truth = (SCENARIOS | JOB_SCENARIOS)[scenario](element)
     return Simulation(host, end, truth, list(streams(element)))

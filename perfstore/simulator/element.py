@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from perfstore.simulator.jobs import Floats, JobLog, Jobs
 
 HOUR, DAY = 60, 1440
 
@@ -50,6 +49,16 @@ class Element:
         self.rate: dict[str, Floats] = defaultdict(self._ones)
         #: The share of a tag's calls that fail, beyond the few that always do.
         self.failing: dict[str, Floats] = defaultdict(lambda: 0 * self._ones())
+        #: Without jobs, the timings that come with each one follow `work`.
+        self.jobs: Jobs | None = None
+
+    def run(self, log: JobLog) -> None:
+        """Give the host these jobs. How much work it has then follows from them."""
+        self.jobs = jobs = Jobs.of(log, self.chance)
+        times = self.start + 60.0 * self.minutes
+        began, ended = (np.sort(each) for each in (jobs.accepted, jobs.end_of("stageout")))
+        alive = np.searchsorted(began, times) - np.searchsorted(ended, times)
+        self.work = np.sqrt(0.5 + 0.5 * alive / max(alive.mean(), 1))
 
     def _ones(self) -> Floats:
         return np.ones(len(self.minutes))

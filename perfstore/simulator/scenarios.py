@@ -26,6 +26,7 @@ class Truth:
     cause: tuple[str, ...] = ()
     #: The parameter that holds the fault.
     params: dict[str, str] = field(default_factory=dict)
+    diagnosis: str | None = None
 
 
 SCENARIOS: dict[str, Callable[[Element], Truth]] = {}

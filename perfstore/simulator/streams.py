@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from perflog.internal.records.line import format_rest
-from perflog.internal.records.record import Record
 from perfstore.simulator.element import DAY, Element, Floats
+from perfstore.simulator.job_streams import job_streams
+from perfstore.simulator.stream import Stream
 
 #: Each batch command, with its usual seconds.
 COMMANDS = {"squeue": 0.08, "sbatch": 0.15, "scontrol": 0.03, "sacct": 0.9}
@@ -25,23 +24,26 @@ class _Timing(NamedTuple):
     #: Scenarios find it by these.
     tags: tuple[str, ...]
     params: dict[str, str] = {}  # noqa: RUF012
-    #: Whether it runs for each job, and not by the clock.
-    per_job: bool = False
+    #: If it runs for each job and not by the clock, the stage at whose end it does.
+    stage: str = ""
 
 
 _SLURM = {"lrms": "slurm"}
 _TIMINGS = (
-    _Timing("arex", "ACCEPTED-PREPARING", 0.004, ("arex", "disk"), per_job=True),
-    _Timing("arex", "SUBMIT-INLRMS", 0.002, ("arex",), per_job=True),
+    _Timing("arex", "ACCEPTED-PREPARING", 0.004, ("arex", "disk"), stage="accepted"),
+    _Timing("arex", "SUBMIT-INLRMS", 0.002, ("arex",), stage="submit"),
     _Timing("arex", "SCAN-JOBS", 0.03, ("arex", "disk", "scan")),
     _Timing("infosys", "controldirreadtiming", 0.8, ("infosys", "disk", "scan"), {"scope": "all"}),
     _Timing("infosys", "infosysphase", 1.5, ("infosys",), {"phase": "GLUE2xml"}),
     _Timing("backends", "controldirscantiming", 0.12, ("scanner", "disk", "scan"), _SLURM),
-    _Timing("backends", "jobsubmissiontiming", 0.4, ("batch",), _SLURM, per_job=True),
+    _Timing("backends", "jobsubmissiontiming", 0.4, ("batch",), _SLURM, stage="submit"),
     *(
         _Timing(
             *("backends", "lrmscalltiming", seconds, ("batch", command)),
-            *({**_SLURM, "command": command}, command in ("sbatch", "sacct")),
+            *(
+                {**_SLURM, "command": command},
+                {"sbatch": "submit", "sacct": "notice"}.get(command, ""),
+            ),
         )
         for command, seconds in COMMANDS.items()
     ),
@@ -88,47 +90,12 @@ def metrics_with(tag: str) -> tuple[str, ...]:
     return tuple(sorted(metrics))
 
 
-@dataclass(frozen=True)
-class Stream:
-    """The records of one series."""
-
-    system: str
-    metric: str
-    params: dict[str, str]
-    unit: str
-    #: Unix seconds, rising.
-    times: Floats
-    values: Floats
-    #: A parameter that differs from record to record, such as `dtr`, with each one's number.
-    ids: dict[str, np.ndarray] = field(default_factory=dict)
-    version: str | None = None
-
-    def only(self, kept: np.ndarray, **params: str) -> Stream:
-        ids = {name: numbers[kept] for name, numbers in self.ids.items()}
-        changes = {"times": self.times[kept], "values": self.values[kept], "ids": ids}
-        return replace(self, params={**self.params, **params}, **changes)
-
-    def records(self, host: str) -> Iterator[Record]:
-        names = host, self.version, self.system, None, None, self.metric
-        for place, (time, value) in enumerate(zip(self.times, self.values.tolist(), strict=True)):
-            ids = {name: f"{numbers[place]:012x}" for name, numbers in self.ids.items()}
-            at = datetime.fromtimestamp(time, UTC)
-            yield Record(at, *names, {**ids, **self.params}, value, self.unit)
-
-    def lines(self, host: str) -> str:
-        """What `format_record` gives, from one pattern, which is many times quicker."""
-        names = host, self.version, self.system, None, None, self.metric
-        params = {**dict.fromkeys(self.ids, "{:012x}"), **self.params}
-        middle = format_rest(names, params, 0, self.unit).rpartition(", ")[0]
-        pattern = f"{{}}Z{middle}, {'{:.9f}' if self.unit == 's' else '{}'} {self.unit}\n"
-        times = np.datetime_as_string(np.round(self.times * 1e6).astype("datetime64[us]"))
-        columns = (column.tolist() for column in (times, *self.ids.values(), self.values))
-        return "".join(map(pattern.format, *columns))
-
-
 def streams(element: Element) -> Iterator[Stream]:
     writer = _Writer(element)
     every = [*writer.samples(), *writer.timings(), *writer.transfers()]
+    if element.jobs:
+        every = [each for each in every if each.metric not in ("arcjobs", "batchjobs")]
+        every += job_streams(element.jobs, writer.sample_times)
     starts = [element.start + 60 * minute for minute in element.versions]
     for stream in every:
         ran = np.searchsorted(starts, stream.times, side="right") - 1
@@ -150,11 +117,11 @@ class _Writer:
         self._unseen = element.wander(between(0.02, 0.08), between(0.3, 8))
         self._sampled = element.minutes[self._chance.integers(5) :: 5]
         self._sampled = self._sampled[element.up[self._sampled]]
+        self.sample_times = element.start + 60 * self._sampled + 1.0
         self._jobs = int(self._chance.integers(2**40))
 
     def samples(self) -> Iterator[Stream]:
-        element, at = self._element, self._sampled
-        times = element.start + 60 * at + 1
+        element, at, times = self._element, self._sampled, self.sample_times
         # Two decoys: a sample that jumps on the last day, and one that always grows.
         jump = len(element.minutes) - int(self._chance.integers(60, DAY))
         decoy = element.pick("decoy", "other decoy", "net")
@@ -178,12 +145,12 @@ class _Writer:
 
     def timings(self) -> Iterator[Stream]:
         for timing in _TIMINGS:
-            at, times = self._moments(timing.tags, timing.per_job)
+            at, times = self._moments(timing.tags, timing.stage)
             usual = timing.seconds * self._element.between(0.4, 2.5)
             took = usual * self._slowness(at, ("timing", *timing.tags))
             if timing.system == "backends":
                 took = np.round(took, 3)  # ARC's scripts give milliseconds.
-            ids = {"jobid": self._ids(len(at))} if timing.per_job else {}
+            ids = {"jobid": self._ids(len(at))} if timing.stage else {}
             stream = Stream(timing.system, timing.metric, timing.params, "s", times, took, ids)
             if command := timing.params.get("command"):
                 failed = self._failed(at, command)
@@ -195,7 +162,7 @@ class _Writer:
         element = self._element
         usual, scatter = element.between(5e7, 1e9), element.between(0.5, 1.5)
         for host in DELIVERY_HOSTS:
-            at, times = self._moments((host,), per_job=True)
+            at, times = self._moments((host,), "stagein")
             sizes = usual * element.scale["filesize"][at]
             sizes = np.round(sizes * self._chance.lognormal(0, scatter, len(at)))
             took = element.between(0.05, 0.5) + sizes / element.between(2e7, 1e8)
@@ -207,13 +174,20 @@ class _Writer:
             ones = np.ones(len(at))
             yield replace(done, metric="transferfailed", unit="count", values=ones).only(failed)
 
-    def _moments(self, tags: tuple[str, ...], per_job: bool) -> tuple[np.ndarray, Floats]:
+    def _moments(self, tags: tuple[str, ...], stage: str) -> tuple[np.ndarray, Floats]:
         """The minute and the time of each of a series' records."""
         element = self._element
         rate = element.up * self._rate * element.between(0.5, 2) / 5
         for tag in tags:
             rate = rate * element.rate[tag]
-        if per_job:
+        if stage and element.jobs:
+            times = np.sort(element.jobs.end_of(stage)[element.jobs.node != ""])
+            times = times[(times >= element.start) & (times < element.start + 60 * len(rate))]
+            at = ((times - element.start) // 60).astype(int)
+            share = 1 / len(DELIVERY_HOSTS) if stage == "stagein" else 1
+            kept = (rate[at] > 0) & (self._chance.random(len(at)) < share)
+            return at[kept], times[kept]
+        if stage:
             counts = self._chance.poisson(rate * element.work)
         else:
             counts = np.diff(np.floor(np.cumsum(rate)), prepend=0).astype(int)
