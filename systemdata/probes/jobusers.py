@@ -43,6 +43,8 @@ _WITH_OPTIONS = {
     *("qsub -r -S -m", "qsub -S", "qconf -sc", "qconf -spl"),
     *("bparams -a", "bkill -s", "llclass -l"),
 }
+#: How many exit statuses are told apart, since each takes a series too. Any further is `other`.
+_MAX_STATUSES = 16
 #: The job's id in a line of A-REX's own about a change of state.
 _LOGGED_JOB = re.compile(rb"\t[A-Z]+-[A-Z]+\t(\w+)\t")
 #: How long a line can have waited in the pipe for the scanner's next pass.
@@ -88,9 +90,21 @@ def _drain(channel: Path, context: Context) -> list[Value]:
     since = min((path.lstat().st_mtime for path in paths), default=0) - _IN_PIPE_SECONDS
     is_job = _job_test(context.config, since)
     values = [value for path in paths for value in _read(path, context.config.lrms, is_job)]
+    statuses = context.state.setdefault("statuses", [])
+    values = [_with_known_status(value, statuses) for value in values]
     context.time_left()
     context.state["recorded"] = names
     return values
+
+
+def _with_known_status(value: Value, statuses: list[str]) -> Value:
+    status = value.params.get("exit")
+    if status is None or status in statuses:
+        return value
+    if len(statuses) < _MAX_STATUSES:
+        statuses.append(status)
+        return value
+    return value._replace(params={**value.params, "exit": "other"})
 
 
 def _job_test(config: Config, since: float) -> Callable[[str], bool]:

@@ -145,3 +145,13 @@ def test_the_commands_that_are_believed_are_those_that_are_timed(tmp_path, lrms)
         script(hooks.real_bin / COMMANDS[lrms][0], "")
         assert hooks.install() == ""
         assert sorted(os.listdir(hooks.timed_bin)) == sorted(COMMANDS[lrms])
+
+
+def test_made_up_exit_statuses_make_few_series_and_stay_failures(hooks):
+    call = LINE.replace(b"jobcreationtiming", b"lrmscalltiming")
+    for statuses in (range(1, 100), range(100, 256)):
+        params = (b"command=sbatch;jobid=a;exit=%d" % status for status in statuses)
+        write(hooks, b"".join(call.replace(b"jobid=11e341249869", each) for each in params))
+        records = hooks.drain()
+    assert len(records) == 255
+    assert {record.params["exit"] for record in records} == {*map(str, range(1, 17)), "other"}
