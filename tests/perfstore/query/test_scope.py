@@ -1,31 +1,8 @@
-from contextlib import closing
-from datetime import UTC, datetime, timedelta
-
 import pytest
 
 from perflog.internal.query.filter import matcher, parse_filter
-from perfstore.query.scope import Scope, of_whole_timings
-from perfstore.rollups.rollups import Rollups
-from perfstore.store import Store
-from tests.perfstore.index.records import record, upload
-
-
-def test_a_period_that_has_kept_only_its_hours_is_charted_in_hours(tmp_path):
-    time = datetime(2025, 3, 2, 9, 30, tzinfo=UTC)
-
-    def step_and_points(store):
-        day = Scope(store, time - timedelta(hours=12), time + timedelta(hours=12))
-        return day.step(100), sum(len(each.time) for each in day.curves(step=day.step(100)))
-
-    with Store(tmp_path) as store:
-        upload(store, [record(0, 2)._replace(time=time)])
-        store.catch_up()
-        assert step_and_points(store) == (timedelta(minutes=15), 1)
-    with closing(Rollups(tmp_path / "rollups", store.archive.identity)) as rollups:
-        for step in rollups.expiring(2**62, datetime.now(UTC), None):
-            step()
-    with Store(tmp_path) as store:
-        assert step_and_points(store) == (timedelta(hours=1), 1)
+from perfstore.query.scope import of_whole_timings
+from tests.perfstore.index.records import record
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from perfstore.decoding import Batch
 from perfstore.index import Selection, ShortOfMemoryError
 from perfstore.ingest import reconciling, rolling, writer
 from perfstore.maintenance import reindex
+from perfstore.query.scope import Scope
 from perfstore.questions.records import summary
 from perfstore.questions.view import View
 from perfstore.rollups import MAX_SERIES, Rollups, answer, jobs, reading, rollups, writing
@@ -94,7 +95,8 @@ def test_a_kill_in_mid_transaction_loses_and_doubles_nothing(data, moment):
     code = f"""if True:
         import os, pathlib
         from perfstore.rollups import jobs, rollups, writing
-        from perfstore.store import Store
+        from perfstore.query.scope import Scope
+from perfstore.store import Store
         from tests.perfstore.index.records import *
         {moment} = lambda *_: os.kill(os.getpid(), 9)
         rollups.MAX_FRESH_CELLS = 0
@@ -387,3 +389,10 @@ def test_short_steps_over_thinned_days_become_hours_and_say_so(data, aged, minut
         assert [said in note for note in old.notes] == [True] * bool(said)
         assert store.finest_step(Selection(since=START + timedelta(2)), (), step) == step
         assert store.finest_step(where("host = ce2"), (), step) == step
+
+
+def test_a_period_that_has_kept_only_its_hours_is_charted_in_hours(data, aged):
+    with Store(data, clock=aged[0]) as store:
+        old, recent = (Scope(store, START + timedelta(n), START + timedelta(n + 1)) for n in (0, 2))
+        assert (old.step(100), recent.step(100)) == (timedelta(hours=1), timedelta(minutes=15))
+        assert old.curves(step=old.step(100))
