@@ -135,6 +135,34 @@ class Client:
         """Each job that has this ARC id, URL or batch id, with its stages. The latest is first."""
         return list(self._rows("/v1/job", {"id": id, "host": host}))
 
+    def jobs(
+        self,
+        where: str | None = None,
+        *,
+        host: str | None = None,
+        since: When = None,
+        until: When = None,
+        unfinished: bool = False,
+        by: str | Sequence[str] = (),
+        sort: str | Sequence[str] = (),
+        limit: int | None = None,
+    ) -> list[dict[str, Any]]:
+        """A row for each job that was alive in the period, by default the last day; or with `by`,
+        a row of counts for each group. `sort` names fields, with a `-` for the largest first.
+
+        A list stops at `limit`, by default 1,000 jobs, and a `StoreWarning` then says so. With
+        `unfinished`, one says how fresh and how complete the answer is.
+        """
+        lists = {"by": by, "sort": sort}
+        params = {
+            **_selection(where, since, until),
+            **{name: x if isinstance(x, str) else ",".join(x) or None for name, x in lists.items()},
+            "host": host,
+            "unfinished": unfinished or None,
+            "limit": limit,
+        }
+        return list(self._rows("/v1/jobs", params))
+
     def hosts(self) -> list[dict[str, Any]]:
         """A row for each host that has published."""
         return list(self._rows("/v1/hosts", {}))

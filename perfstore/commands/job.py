@@ -33,7 +33,7 @@ _MIN_BAR, _MAX_BAR = 16, 60
 @timezone_option
 @format_option
 def command(source: Source, id: str, host: str | None, timezone: str | None, format: str) -> None:
-    """Show where a job's time went, stage by stage, beside what is usual for its queue.
+    """Show how a job ended or what it waits for, and where its time went, stage by stage.
 
     ID is ARC's id for the job, the job's URL, or the batch system's id. The exit status is 1 if no
     job has it.
@@ -49,6 +49,8 @@ def command(source: Source, id: str, host: str | None, timezone: str | None, for
     if not jobs:
         wanted = id[:200] + (f" on the host {host[:255]}" if host else "")
         raise PerflogError(f"no job that you may see has the id {wanted}. {sentences.NOT_FOUND}")
+    if format == "table" and "log" not in jobs[0]:
+        raise PerflogError("the store is older than this command: upgrade it, or use --format json")
     if format != "table":
         print_lines(row_lines(jobs, format))
     else:
@@ -69,7 +71,8 @@ def _lines(jobs: list[Row], zone: tzinfo) -> Iterator[str]:
 
 def _heading(job: Row) -> str:
     facts = {"queue": job["queue"], f"{job['lrms'] or 'batch'} id": job["batch_id"]}
-    known = [f"{name} {text}" for name, text in {**facts, "user id": job["uid"]}.items() if text]
+    facts |= {"node": job["node"], "VO": job["vo"], "user id": job["uid"]}
+    known = [f"{name} {text}" for name, text in facts.items() if text]
     return ", ".join([f"Job {job['id']} on {job['host']}", *known])
 
 
@@ -86,6 +89,8 @@ def _job(job: Row, zone: tzinfo) -> Iterator[str]:
     if counters := (job["progress"] or {}).get("counters"):
         yield from ("", "Last counters:")
         yield from (f"  {key} = {value:.15g}" for key, value in counters.items())
+    if job["log"]:
+        yield from ("", f"ARC's own log, on {job['host']}: {job['log']}")
 
 
 def _bar(bar: Bar, width: int) -> str:

@@ -10,7 +10,8 @@ from typing import Any
 from perflog.internal.query.algebra import is_
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import parse_time
-from perfstore.dashboard import evidence, workload
+from perflog.internal.words import plural
+from perfstore.dashboard import evidence, jobs, workload
 from perfstore.dashboard.answers import Answer, of_host
 from perfstore.dashboard.charts import STEPS, Chart, chart, mark, percentiles
 from perfstore.dashboard.empty import closest, why_nothing
@@ -36,12 +37,17 @@ def page(question: Question) -> dict[str, Any]:
     upgrades = [mark(each.since, each.name) for each in history[1:][-_MAX_UPGRADES:]]
     work = period.where(WORK, question.where)
     timings = nlargest(_MAX_TIMINGS + 1, work.rollup("system", "metric"), key=itemgetter("sum"))
-    jobs = workload.jobs(period.where(question.where))
-    stages = period.where(is_("metric", "jobstage"))
+    stages, its_jobs = workload.stages(period.where(question.where)), jobs.of_a_host(question, name)
+    matching = its_jobs["totals"]["count"] if its_jobs else 0
     last = known[name]["last_record"] and parse_time(known[name]["last_record"])
     answer = of_host(verdict, question.zone)
-    if question.where and not period.where(TIMINGS, question.where).rollup():
-        reasons = why_nothing(question, period.where(TIMINGS), "timing")
+    if question.where and not (
+        timings if matching else period.where(TIMINGS, question.where).rollup()
+    ):
+        only_jobs = [
+            f"The filter matches {plural(matching, 'job')}, and none of ARC's own timings."
+        ]
+        reasons = only_jobs if matching else why_nothing(question, period.where(TIMINGS), "timing")
         silence = answer.sentences[:1] if verdict.state == "silent" else []
         answer = Answer("bad" if silence else "plain", [*silence, *reasons])
     return {
@@ -56,8 +62,9 @@ def page(question: Question) -> dict[str, Any]:
             for incident in verdict.incidents[:_MAX_INCIDENTS]
         ],
         "is_sampled": bool(verdict.findings and period.where(is_("system", "sysinfo")).rollup()),
-        "jobs": jobs,
-        "has_stages": bool(jobs or (question.where and stages.rollup())),
+        "jobs": its_jobs if matching else None,
+        "stages": stages,
+        "has_stages": bool(stages or (question.where and workload.stages(period))),
         "timing_charts": _charts(question, name, work, timings[:_MAX_CHARTS], upgrades),
         "timings": timings[:_MAX_TIMINGS],
         "more_timings": len(timings) > _MAX_TIMINGS,

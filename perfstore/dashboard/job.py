@@ -1,16 +1,19 @@
-"""The job page: where did the time go?"""
+"""The job page: how did it end, and where did the time go?"""
 
 from __future__ import annotations
 
 from datetime import timedelta
 from typing import Any
 
+from perflog.internal.errors import UsageError
 from perflog.internal.query.filter import matcher
 from perflog.internal.query.slips import why_empty
-from perflog.internal.records.record import Record
+from perflog.internal.query.summary import Row
+from perflog.internal.records.record import Record, format_time, parse_time
 from perflog.internal.records.units import as_number
 from perfstore.dashboard.answers import sentence
 from perfstore.dashboard.charts import Chart, chart, line, mark
+from perfstore.dashboard.jobs import term
 from perfstore.dashboard.question import Question
 from perfstore.jobs import progress
 from perfstore.jobs.answer import rows
@@ -26,7 +29,10 @@ _MAX_POINTS = 200
 
 def page(question: Question) -> dict[str, Any]:
     text = question.required("id", "a job's id")
-    where, since, until = question.where, question.time("since"), question.time("until")
+    try:
+        where, mistake = question.where, None
+    except UsageError as error:  # One that came along from another page must not hide the job.
+        where, mistake = None, sentence(str(error))
     found = search(
         question.store, text, question.text("host") or None, question.text("uid") or None
     )
@@ -34,14 +40,15 @@ def page(question: Question) -> dict[str, Any]:
     if len(answers) != 1:
         return {"id": text, "job": None, "choices": answers, "is_cut": found.is_cut}
     (job,), (answer,) = found.jobs, answers
-    # The period and the filter choose among the rows. All the rest is of the job's whole life.
-    records = list(filter(matcher(where, since, until), job.records))
+    records = list(filter(matcher(where), job.records))
     skip = min(int(as_number(question.text("skip")) or 0), len(records) - 1)
     counters, skip = progress.counters(job), max(0, skip)
     return {
         "id": job.id,
         "job": answer,
         "is_cut": found.is_cut,
+        "mistake": mistake,
+        "on_its_node": answer["node"] and _on_its_node(question, answer),
         "bars": list(bars(answer)),
         "counters": {key: history[-1] for key, history in list(counters.items())[:_MAX_COUNTERS]},
         "charts": _charts(question, job, counters),
@@ -56,6 +63,14 @@ def page(question: Question) -> dict[str, Any]:
             sentence, why_empty(question.text("where")) if where and not records else ()
         ),
     }
+
+
+def _on_its_node(question: Question, job: Row) -> str:
+    """A link to the other jobs of its node, in the day round its end."""
+    end, half = parse_time(job["end"]), timedelta(hours=12)
+    since, until = format_time(end - half), format_time(min(end + half, max(end, question.now)))
+    where = term("node", job["node"])
+    return question.link("/jobs", host=job["host"], where=where, since=since, until=until)
 
 
 def _charts(question: Question, job: Job, counters: dict[str, list[Record]]) -> list[Chart]:

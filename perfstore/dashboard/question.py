@@ -19,7 +19,7 @@ from perfstore.questions.view import View
 #: What every link hands on to the next page.
 CARRIED = ("since", "until", "where", "tz")
 #: What says which host, metric or job a page is about.
-SUBJECT = ("name", "id", "host", "uid", "system", "unit", "by", "metric")
+SUBJECT = ("name", "id", "host", "uid", "system", "unit", "by", "metric", "sort")
 #: Names in links are cut to this length, since a host can send one far longer than any URL.
 _MAX_NAME = 500
 
@@ -106,7 +106,11 @@ class Question:
 
     def link(self, path: str, **params: str | None) -> str:
         """A link to another page, for the same period and filter unless `params` says otherwise."""
-        given = {name: text and text[:_MAX_NAME] for name, text in params.items()}
+        # A filter that is cut would select something else.
+        given = {
+            name: text if name == "where" else text and text[:_MAX_NAME]
+            for name, text in params.items()
+        }
         wanted = {**given, **{name: self.text(name) for name in CARRIED if name not in given}}
         query = urlencode({name: text for name, text in wanted.items() if text}, safe=":/")
         return f"{path}?{query}" if query else path

@@ -10,6 +10,7 @@ from jinja2.runtime import Context
 
 from perflog.internal.cli.program import printable
 from perflog.internal.query.summary import Row
+from perflog.internal.records.endings import REASONS
 from perflog.internal.records.record import parse_time
 from perflog.internal.records.units import readable
 from perflog.internal.times import calendar_day
@@ -105,8 +106,14 @@ _ENVIRONMENT.filters.update(
     described=_described,
     lead=sentences.describe_lead,
     job_summary=_job_summary,
+    doing=job_sentences.doing,
 )
 _ENVIRONMENT.tests["unusual"] = job_sentences.is_unusual
 _ENVIRONMENT.globals.update(
-    CARRIED=CARRIED, SUBJECT=SUBJECT, STAGES=job_sentences.STAGES, NOT_FOUND=job_sentences.NOT_FOUND
+    CARRIED=CARRIED,
+    SUBJECT=SUBJECT,
+    REASONS=REASONS,
+    STAGES=job_sentences.STAGES,
+    STATES=job_sentences.STATES,
+    NOT_FOUND=job_sentences.NOT_FOUND,
 )

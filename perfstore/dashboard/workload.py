@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from datetime import timedelta
 from heapq import nlargest
-from typing import Any
 
 import numpy as np
 
 from perflog.internal.query.algebra import is_
 from perflog.internal.query.filter import Not
+from perflog.internal.query.summary import Row
 from perfstore.dashboard.charts import STEPS, Chart, Line, chart, line, means, rates
 from perfstore.jobs.answer import whole_seconds
 from perfstore.jobs.sentences import STAGES
@@ -18,29 +18,19 @@ from perfstore.query.scope import Scope
 from perfstore.rollups import Curve
 
 _MAX_LINES = 8
-_SLOWEST = 10
 #: Transfers are totalled for each minute, so no rate can have shorter steps.
 _MINUTE = timedelta(minutes=1)
 
 Named = dict[str, Curve]
 
 
-def jobs(host: Scope) -> dict[str, Any] | None:
-    """Where the jobs that ended in the period spent their time, or `None` if no stage is known."""
-    timed = host.where(is_("unit", "s"))
-    found = {row["stage"]: row for row in timed.where(is_("metric", "jobstage")).rollup("stage")}
-    stages = [found[name] for name in STAGES if name in found]
-    if not stages:
-        return None
-    whole = sum(max(0, row["sum"]) for row in stages) or 1
-    ends = timed.where(is_("metric", "jobturnaround"))
-    return {
-        "stages": [
-            {**row, **whole_seconds(row), "share": max(0, row["sum"]) / whole} for row in stages
-        ],
-        "ended": next(iter(ends.rollup()), None),
-        "slowest": ends.slowest(_SLOWEST),
-    }
+def stages(host: Scope) -> list[Row]:
+    """Where the jobs spent their time, by the stages that ended in the period."""
+    timed = host.where(is_("unit", "s"), is_("metric", "jobstage"))
+    found = {row["stage"]: row for row in timed.rollup("stage")}
+    rows = [found[name] for name in STAGES if name in found]
+    whole = sum(max(0, row["sum"]) for row in rows) or 1
+    return [{**row, **whole_seconds(row), "share": max(0, row["sum"]) / whole} for row in rows]
 
 
 def charts(host: Scope, shown: Scope) -> list[Chart]:

@@ -25,7 +25,7 @@ def texts(values: Iterable[str]) -> Texts:
 
 @dataclass(frozen=True)
 class Columns:
-    """Records in order of time. A parameter is only taken apart when it is first asked for."""
+    """A record in each position. A parameter is only taken apart when it is first asked for."""
 
     #: In microseconds since 1970.
     time: NDArray[np.int64]
@@ -41,14 +41,16 @@ class Columns:
             (to_micros(time), value, host or "", metric, pack(params)[:MAX_PARAMS_CHARACTERS])
             for time, host, *_, metric, params, value, _ in records
         ]
-        times, values, *rest = zip(*rows, strict=True) if rows else [()] * 5
-        return cls(np.array(times, np.int64), np.array(values, np.float64), *map(texts, rest))
+        times, values, hosts, metrics, packed = zip(*rows, strict=True) if rows else [()] * 5
+        numbers = np.array(times, np.int64), np.array(values, np.float64)
+        return cls(*numbers, texts(hosts), texts(metrics), texts(packed))
 
     @classmethod
     def joined(cls, parts: Sequence[Columns]) -> Columns:
-        """The records of all the parts. Those of one time keep the order of the parts."""
-        whole = cls(*map(np.concatenate, zip(*(part._arrays for part in parts), strict=True)))
-        return whole.take(np.argsort(whole.time, kind="stable"))
+        """The records of one part after those of another."""
+        columns = zip(*(part._arrays for part in parts), strict=True)
+        time, value, host, metric, packed = map(np.concatenate, columns)
+        return cls(time, value, host, metric, packed)
 
     @property
     def _arrays(self) -> tuple[NDArray[Any], ...]:

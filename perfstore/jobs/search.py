@@ -25,6 +25,7 @@ MAX_RECORDS = 20_000
 MAX_JOBS = 50
 #: A monitored job's last sample may be taken this long after ARC has finished with it.
 _LAST_SAMPLE = timedelta(minutes=15)
+_WITH_BOTH_IDS = ("jobturnaround", "jobsubmitted", "unfinishedjob")
 
 
 @dataclass
@@ -45,7 +46,8 @@ class Job:
 
     @property
     def batch_id(self) -> str | None:
-        return self.turnaround.params.get("localid") if self.turnaround else None
+        ids = (record.params.get("localid") for record in reversed(self.named(*_WITH_BOTH_IDS)))
+        return next(filter(None, ids), None)
 
 
 @dataclass
@@ -64,17 +66,20 @@ def search(store: Queryable, text: str, host: str | None = None, uid: str | None
     if cluster := cluster_of(wanted.ids[-1]):
         terms.append(_spellings_of(cluster, wanted.ids[-1]))
     records, is_cut = _latest(store, Selection(Or(tuple(terms)), hosts=hosts))
-    # A job's turnaround has both of its ids, and so leads to the records under the other one.
+    # A record with both of a job's ids leads to the records under the other one.
     # One more than the limit is followed, which shows whether the limit leaves any out.
-    ends = [record for record in records if record.metric == "jobturnaround"][-MAX_JOBS - 1 :]
-    if others := {each for end in ends for each in _ids_in(end)} - set(wanted.ids):
+    links: dict[tuple[str | None, str | None], set[str]] = {}
+    for record in reversed(records):
+        key = record.host, record.params.get("jobid")
+        if record.metric in _WITH_BOTH_IDS and (key in links or len(links) <= MAX_JOBS):
+            links.setdefault(key, set()).update(_ids_in(record))
+    if others := set().union(*links.values()) - set(wanted.ids):
         where = Or((is_("jobid", *wanted.ids, *others), *terms[1:]))
         records, is_cut = _latest(store, Selection(where, hosts=hosts))
-    linked = {(end.host, end.params.get("jobid")) for end in ends}
     jobs = [
         job
         for job in _jobs(records)
-        if job.id in wanted.ids or (job.host, job.id) in linked
+        if job.id in wanted.ids or (job.host, job.id) in links
         if uid in (None, job.uid or "-")
     ]
     jobs = [job for job in jobs if job.host == wanted.host] or jobs
@@ -89,12 +94,12 @@ def _spellings_of(cluster: str, given: str) -> Filter:
     return Comparison("localid", True, "~", f"{cluster}.*")
 
 
-def _ids_in(turnaround: Record) -> Iterator[str]:
+def _ids_in(link: Record) -> Iterator[str]:
     """Each id under which a job's records may be."""
-    local = turnaround.params.get("localid", "")
+    local = link.params.get("localid", "")
     cluster = cluster_of(local)
     spellings = (cluster, f"{cluster}.0") if cluster and cluster != local else ()
-    return filter(None, (turnaround.params.get("jobid"), local, *spellings))
+    return filter(None, (link.params.get("jobid"), local, *spellings))
 
 
 def _latest(store: Queryable, selection: Selection) -> tuple[list[Record], bool]:
@@ -138,8 +143,11 @@ def _joined(jobs: list[Job]) -> list[Job]:
 
 
 def _ran_as(job: Job, monitored: Job) -> bool:
-    end = job.turnaround
-    if end is None or monitored.id not in _ids_in(end):
+    links = [link for link in job.named(*_WITH_BOTH_IDS) if monitored.id in _ids_in(link)]
+    if not links:
         return False
-    before_the_end = (end.time - monitored.records[0].time).total_seconds()
-    return -_LAST_SAMPLE.total_seconds() <= before_the_end <= end.value
+    end, began = job.turnaround, monitored.records[0].time
+    if end is None or end.time < links[-1].time - _LAST_SAMPLE:  # It is in the batch system now.
+        waited = links[0].value if links[0].metric == "unfinishedjob" else 0
+        return (links[0].time - began).total_seconds() <= waited + _LAST_SAMPLE.total_seconds()
+    return -_LAST_SAMPLE.total_seconds() <= (end.time - began).total_seconds() <= end.value

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from perflog.internal.query.summary import Row
+from perflog.internal.records.metrics import has_failed
 from perflog.internal.records.record import parse_time
+from perflog.internal.words import plural
 from perfstore.jobs import sentences
 
 
@@ -31,12 +33,17 @@ def bars(job: Row) -> Iterator[Bar]:
         offset = min(max((parse_time(span["start"]) - start).total_seconds() / whole, 0), 1)
         return Bar(name, span["seconds"], offset, min(span["seconds"] / whole, 1 - offset))
 
+    last_of = {stage["stage"]: stage for stage in job["stages"]}
     for stage in job["stages"]:
         yield placed(stage["stage"], stage)._replace(stage=stage, is_longest=stage is longest)
         for moved in stage["transfers"]:
             yield Bar(sentences.transfer(moved), has_failed=moved["kind"] == "failed")
+        for used in job["storage"]:
+            name = "stageout" if used["direction"] == "upload" else "stagein"
+            if stage is last_of.get(name, job["stages"][-1]):
+                yield Bar(sentences.storage(used), has_failed=bool(used["failures"]))
         for call in stage["calls"]:
-            failed = "exit" in call["params"]
+            failed = has_failed(call["metric"], call["params"])
             yield placed(sentences.call_name(call), call)._replace(has_failed=failed)
         if more := stage["more_calls"]:
-            yield Bar(f"and {more:,} more call{'s' * (more != 1)}")
+            yield Bar(f"and {plural(more, 'more call')}")

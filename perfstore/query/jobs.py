@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from perflog.internal.query.filter import And, Comparison, Or
+from perflog.internal.query.algebra import is_
+from perflog.internal.query.filter import And
+from perfstore.decoding.rows import from_micros
 from perfstore.index import Selection
 from perfstore.index.columns import Columns
+from perfstore.query.scope import Queryable
 
 #: One read keeps at most this many records, the latest ones. They take about 100 MB.
 MAX_RECORDS = 250_000
 STORAGE_METRICS = ("storagetime", "storagebytes", "storagefiles", "storagefailures")
-
-
-class Columnar(Protocol):
-    """A store, or a view of one."""
-
-    def columns(self, selection: Selection, limit: int) -> Columns: ...
 
 
 class Ended(NamedTuple):
@@ -39,15 +36,26 @@ class StorageUse(NamedTuple):
     is_cut: bool
 
 
-def read(store: Columnar, selection: Selection, *metrics: str) -> tuple[Columns, bool]:
+def read(store: Queryable, selection: Selection, *metrics: str) -> tuple[Columns, bool]:
     """The selected records of some metrics, and whether `MAX_RECORDS` left out earlier ones."""
-    named = Or(tuple(Comparison("metric", False, "=", metric) for metric in metrics))
+    named = is_("metric", *metrics)
     where = And((named, selection.where)) if selection.where else named
     found = store.columns(replace(selection, where=where), MAX_RECORDS)
     return found, len(found) == MAX_RECORDS
 
 
-def ended_jobs(store: Columnar, selection: Selection) -> Ended:
+def read_all(store: Queryable, selection: Selection, *metrics: str) -> Iterator[Columns]:
+    """As `read`, in as many parts as it takes. Records at the edge of a part come twice."""
+    while True:
+        part, is_cut = read(store, selection, *metrics)
+        yield part
+        if not is_cut:
+            return
+        edge = int(part.time[0])
+        selection = replace(selection, until=from_micros(edge + int(edge < part.time[-1])))
+
+
+def ended_jobs(store: Queryable, selection: Selection) -> Ended:
     """The jobs that ended in the selection. A resumed job counts once, with its latest end."""
     ends, is_cut = read(store, selection, "jobturnaround")
     ends = ends.take(ends.param("jobid") != "")
@@ -55,12 +63,13 @@ def ended_jobs(store: Columnar, selection: Selection) -> Ended:
 
 
 def storage_use(
-    store: Columnar, selection: Selection, metrics: Sequence[str] = STORAGE_METRICS
+    store: Queryable, selection: Selection, metrics: Sequence[str] = STORAGE_METRICS
 ) -> StorageUse:
     """The transfers of the jobs that ended in the selection. Fewer `metrics` cost less."""
     # Each metric is read by itself, so that the limit counts rows and not their four records.
     parts = {metric: read(store, selection, metric) for metric in metrics}
     found = Columns.joined([part for part, _ in parts.values()])
+    found = found.take(np.argsort(found.time, kind="stable"))
     # The records of one row have the same parameters, so these need not be taken apart.
     row_of, first = numbered(zip(found.host, found.time.tolist(), found.packed, strict=True))
     amounts = {metric: np.zeros(len(first)) for metric in metrics}

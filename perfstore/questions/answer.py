@@ -23,6 +23,8 @@ class Answer(NamedTuple):
     notes: Sequence[str] = ()
     #: Turns the rows into lines or bytes, in the format that it is given.
     encode: Callable[[Iterable[Any], str], Iterator[str] | Iterator[bytes]] = row_lines
+    #: Likely slips in the query, from a question whose filter is not one of records.
+    hints: Sequence[str] | None = None
 
     def chunks(self, format: str) -> Chunks:
         with closing(self.rows) if isinstance(self.rows, Generator) else nullcontext():

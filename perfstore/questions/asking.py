@@ -23,6 +23,7 @@ from perfstore.client._warnings import (
     WARNINGS_HEADER,
     sentences_header,
 )
+from perfstore.jobs.fields import parse_limit
 from perfstore.questions import findings, job, records
 from perfstore.questions.answer import Answer, Chunks
 from perfstore.questions.view import View
@@ -35,6 +36,7 @@ QUESTIONS: dict[tuple[str, str], Callable[..., Answer]] = {
     ("GET", "/v1/hosts"): records.hosts,
     ("GET", "/v1/rejected"): records.rejected,
     ("GET", "/v1/job"): job.job,
+    ("GET", "/v1/jobs"): job.jobs,
     ("GET", "/v1/findings"): findings.findings,
     ("GET", "/v1/explain"): findings.explain,
 }
@@ -47,6 +49,8 @@ _PARSERS: dict[str, Callable[[str], object]] = {
     "by": parse_by,
     "step": parse_step,
     "host": lambda text: text.strip().removesuffix(".")[:255] or text,
+    "limit": parse_limit,
+    "unfinished": lambda text: _one_of(text.lower(), ("true", "false", "1", "0")) in ("true", "1"),
     "percentiles": lambda text: _one_of(text, ("exact", "approximate")),
 }
 
@@ -95,9 +99,10 @@ class Asked:
         first = next(chunks, b"")
         host = self._values.get("host")
         condition = view.condition([host.lower()] if host else None, answer.since)
+        hints = self._hints(is_empty=not first) if answer.hints is None else answer.hints
         headers = {
             "Content-Type": _CONTENT_TYPES[self._format],
-            **sentences_header(HINTS_HEADER, self._hints(is_empty=not first)),
+            **sentences_header(HINTS_HEADER, hints),
             **sentences_header(WARNINGS_HEADER, [*condition.notes(), *answer.notes]),
             **answer.headers,
         }

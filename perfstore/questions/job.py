@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from datetime import datetime
+
+from perflog.internal.query.filter import Filter
+from perflog.internal.query.slips import nearest
+from perfstore.jobs import fields
 from perfstore.jobs.answer import rows
+from perfstore.jobs.listing import Listing, answer
 from perfstore.jobs.search import search
+from perfstore.query.scope import Scope
 from perfstore.questions.answer import Answer
 from perfstore.questions.view import View
 
@@ -13,3 +21,26 @@ _CUT = "the id has more jobs or records than one search keeps, so the earliest a
 def job(view: View, id: str = "", host: str | None = None) -> Answer:
     found = search(view, id.strip(), host)
     return Answer(rows(view, found.jobs), notes=[_CUT] if found.is_cut else [])
+
+
+def jobs(
+    view: View,
+    host: str | None = None,
+    where: Filter | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    unfinished: bool = False,
+    by: Sequence[str] = (),
+    sort: str = "",
+    limit: int | None = None,
+) -> Answer:
+    by = fields.parse_by(",".join(by))
+    orders, since = fields.parse_sort(sort, by), Scope.of(view, since, until).since
+    listing = Listing.of(view, since, until, host, where)
+    found, notes = answer(listing, unfinished=unfinished, by=by, sort=orders, limit=limit)
+    known = [row["host"] for row in view.hosts()] if host and not found else None
+    if host and known is not None and host.lower() not in known:
+        near = nearest(host, known)
+        guess = f"; the nearest name is {near}" if near else ""
+        notes = [f"no host that you may see is called {host}{guess}"]
+    return Answer(found, since, notes=notes, hints=listing.slips())

@@ -16,6 +16,7 @@ PAGES = {
     "/host": {"name": CALM},
     "/metric": {"name": "SCAN-JOBS"},
     "/job": {"id": UNNOTICED_JOB},
+    "/jobs": {"host": CALM},
     "/live": {},
 }
 
@@ -24,8 +25,9 @@ PAGES = {
 def test_the_period_and_the_filter_are_stated_and_every_link_keeps_them(scene, path):
     asked = {"since": "6h", "where": "system = arex", "tz": "Asia/Tokyo"}
     html = page(scene, path, **PAGES[path], **asked)
-    assert "where system = arex" in text(part(html, "period"))
-    assert "Asia/Tokyo" in text(part(html, "period"))
+    if path != "/job":  # A job has its own period.
+        assert "where system = arex" in text(part(html, "period"))
+        assert "Asia/Tokyo" in text(part(html, "period"))
     moving = re.compile(r"\d+[hd]|Earlier|Later|Zoom|Show|Copy|Skip|1 job")
     kept = [params for name, (_, params) in links(html).items() if not moving.match(name)]
     assert len(kept) >= 3 and all(params.items() >= asked.items() for params in kept)
@@ -124,6 +126,8 @@ def test_a_site_sees_its_own_host_and_no_hint_of_another(scene):
         ("/metric", {"name": "SCAN-JOBS"}),
         ("/job", {"id": UNNOTICED_JOB}),
         ("/job", {"id": "4711"}),
+        ("/jobs", {"where": "host = clam.example"}),
+        ("/jobs", {"host": "clam.example"}),
     ):
         html = page(scene, path, caller=site, **params)
         assert CALM not in html and "whose last record" not in html and "Live" not in links(html)
@@ -148,8 +152,9 @@ def test_an_empty_store_says_what_to_do(store):
         ("/", {"tz": "Mars/Olympus"}, "is not a time zone"),
         ("/host", {}, "needs a host"),
         ("/metric", {"name": "SCAN-JOBS", "by": "unit"}, "name one parameter"),
-        ("/job", {"id": "1", "until": "whenever"}, "until:"),
-        ("/job", {"id": "4702", "until": "9999-12-31T23:00Z", "tz": "Asia/Tokyo"}, "2999"),
+        ("/jobs", {"until": "9999-12-31T23:00Z", "tz": "Asia/Tokyo"}, "2999"),
+        ("/jobs", {"sort": "sconds"}, "did you mean seconds?"),
+        ("/jobs", {"where": "seconds > long"}, "seconds: 'long' is not a number"),
         ("/live", {"since": "0001-01-02"}, "1970"),
         ("/job", {"id": "x" * 3000}, "at most 2000 characters"),
         ("/live", {"where": "("}, "position"),
@@ -160,7 +165,7 @@ def test_a_mistake_gets_a_page_with_its_cause(scene, path, params, cause):
     assert cause in answer(page(scene, path, status=400, **params))
 
 
-@pytest.mark.parametrize("path", ["/", "/host", "/metric"])
+@pytest.mark.parametrize("path", ["/", "/host", "/metric", "/jobs"])
 @pytest.mark.parametrize(
     "period",
     [
@@ -227,6 +232,7 @@ def test_one_hosts_odd_records_break_and_bloat_no_page(store):
         ("/metric", {"name": "huge"}),
         ("/metric", {"name": "negative"}),
         ("/job", {"id": "1"}),
+        ("/jobs", {}),
     ):
         html = page(store, path, **params)
         assert len(html) < 150_000, path

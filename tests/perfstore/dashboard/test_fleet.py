@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from tests.perfstore.dashboard.pages import answer, links, page, rows
 from tests.support.scene import (
     CALM,
@@ -86,3 +88,16 @@ def test_a_host_that_only_has_records_under_a_second_name_is_on_the_pages(store)
     assert [row["host"] for row in store.query("hosts")] == ["arc.example.org"]
     assert machine in [row.split()[0] for row in rows(page(store, "/"), "hosts")]
     assert "1 record" in page(store, "/host", name=machine)
+
+
+@pytest.mark.parametrize("recovered", [1, 40])
+def test_a_job_that_moves_again_is_not_stalled_and_one_that_was_sampled_earlier_is(
+    store, recovered
+):
+    def sample(ago, jobid, seconds):
+        return ago, "jobmon", "jobstall", {"jobid": jobid, "uid": "5"}, seconds, "s"
+
+    moved = [sample(ago, f"m{n}", s) for n in range(recovered) for ago, s in ((20, 950), (15, 9))]
+    others = sample(20, "early", 990), sample(15, "late", 9), sample(10, "late", 1000)
+    publish(store, "node.example", *moved, *others, sample(10, "last", 950), sample(5, "last", 1))
+    assert [row.split()[0] for row in rows(page(store, "/"), "stalled")] == ["late", "early"]

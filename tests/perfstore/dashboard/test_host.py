@@ -59,9 +59,10 @@ def test_jobs_time_is_shown_by_stage_with_the_slowest_jobs(scene):
     assert list(stages) == ["accepted", "stagein", "submit", "queue", "run", "notice", "stageout"]
     assert max(stages, key=stages.get) == "run" and 97 <= sum(stages.values()) <= 103
     ends = scene.query("records", where=f"host = {CALM} and metric = jobturnaround", since="24h")
-    slowest = sorted(ends, key=lambda end: -end["value"])[:10]
-    listed = [row.split()[0] for row in rows(html, "slowest-jobs")]
-    assert sorted(listed) == sorted(end["params"]["jobid"] for end in slowest)
+    slowest = sorted(ends, key=lambda end: -end["value"])[:15]
+    assert [" ".join(row.split()[-2:]) for row in rows(html, "jobs")] == [
+        readable(end["value"], "s") for end in slowest
+    ]
     assert "Could not tell: no job's stage" in text(part(page(scene, "/host", name=OLD), "stages"))
 
 

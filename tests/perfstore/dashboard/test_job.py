@@ -19,7 +19,8 @@ def test_the_waterfall_has_each_stage_with_its_calls_and_what_is_usual(scene):
         "It took 1.26 h, and spent 41 min (54 %) of that waiting for ARC to notice its end. "
         "It spent unusually long waiting for ARC to notice its end: 41 min, where 4"
     )
-    assert answer(html).endswith("sacct -j -o -P (exit 1) took 39 min of that.")
+    assert "sacct -j -o -P (exit 1) took 39 min of that." in answer(html)
+    assert answer(html).endswith(f"arcctl job log {UNNOTICED_JOB}")
     lines = rows(html, "waterfall")[1:]
     assert [line.split()[0] for line in lines] == [
         *("accepted", "stagein", "3", "5", "submit", "jobcreationtiming", "sbatch", "queue", "run"),
@@ -32,8 +33,8 @@ def test_the_waterfall_has_each_stage_with_its_calls_and_what_is_usual(scene):
 
 def test_without_recorded_stages_they_come_from_the_state_changes(scene):
     html = page(scene, "/job", id=SHORT_JOB)
-    assert (
-        answer(html) == "It took 33 s, and spent 29 s (88 %) of that in the batch system (INLRMS)."
+    assert answer(html).startswith(
+        "It took 33 s, and spent 29 s (88 %) of that in the batch system"
     )
     assert "Could not tell what is usual" in html
 
@@ -61,9 +62,14 @@ def test_a_stalled_job_shows_for_how_long_and_its_last_counters(scene):
     assert charts(html)["solver.residual"]["lines"][0]["y"][-1] == 0.00937
 
 
-@pytest.mark.parametrize("params", [{"where": "sytem = arex"}, {"since": "1s"}])
-def test_the_filter_and_the_period_narrow_only_the_rows(scene, params):
-    html = page(scene, "/job", id=STALLED_JOB, host=CALM, **params)
+def test_a_period_or_a_bad_filter_from_another_page_hides_nothing(scene):
+    html = page(scene, "/job", id=UNNOTICED_JOB, since="1s", where="value >")
+    assert "bad filter at position" in text(part(html, "records"))
+    assert rows(html, "records") == rows(page(scene, "/job", id=UNNOTICED_JOB), "records")
+
+
+def test_the_filter_narrows_only_the_rows(scene):
+    html = page(scene, "/job", id=STALLED_JOB, host=CALM, where="sytem = arex")
     assert "None of the job's records matches" in text(part(html, "records"))
     assert "mesh.cells 2000000 int" in rows(html, "config") and charts(html)
 
@@ -106,7 +112,10 @@ def test_the_client_and_the_command_give_the_same_answer(scene):
 
     assert json.loads(command(UNNOTICED_JOB, "--format", "json").stdout) == job
     drawn = command(UNNOTICED_JOB, env={"COLUMNS": "103", "PYTHONIOENCODING": "ascii"}).stdout
-    assert answer(page(scene, "/job", id="4702")) in " ".join(drawn.split())
+    assert answer(page(scene, "/job", id="4702")).partition(" ARC's own")[0] in " ".join(
+        drawn.split()
+    )
+    assert drawn.endswith(f"on {CALM}: arcctl job log {UNNOTICED_JOB}\n")
     assert re.search(r"^run +\| {5}={12} {23}\| +23 min  usually", drawn, re.M)
     assert re.search(r"^notice +\| {17}#{22} \| +41 min  usually", drawn, re.M)
     assert command(STALLED_JOB).stdout.startswith("2 jobs have this id. Choose one with --host")

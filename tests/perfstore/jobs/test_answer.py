@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from perflog.internal.records.record import Record
+from perfstore.jobs.sentences import summary
 from tests.support.scene import put
 from tests.support.serving import store  # noqa: F401
 
@@ -93,3 +94,29 @@ def test_an_answer_that_the_limit_of_jobs_cuts_says_so(write, store):  # noqa: F
     write(A, ended(10, "latest", "7"))
     assert "the earliest are left out" in hints()
     assert [job["id"] for job in write.jobs("7")][::49] == ["latest", "job1"]
+
+
+def test_an_unfinished_job_is_found_by_its_batch_id_and_says_what_it_waits_for_now(write):
+    def sample(ago, *named):
+        waiting = {"lrms": "slurm", "reason": "PartitionDown"}
+        write(
+            A,
+            (ago, "oldestjob", {"state": "INLRMS"}, 1000 - ago),
+            (ago, "batchwaiting", waiting, 26),
+        )
+        write(A, (ago, "arcjobs", {"state": "INLRMS"}, 26), *named)
+
+    job = {"jobid": "j", "localid": "77"}
+    pending = {**job, "state": "INLRMS", "batchstate": "pending", "waiting": "PartitionDown"}
+    write(A, (1000, "jobsubmitted", {**job, "queue": "grid"}, 1))
+    sample(400, (400, "unfinishedjob", pending, 600))
+    (row,) = write.jobs("77")
+    assert (row["id"], row["state"], row["queue"], row["seconds"]) == ("j", "pending", "grid", 600)
+    assert "pending in the batch system, for the reason PartitionDown" in summary(row, UTC)[0]
+    assert row["log"] == "arcctl job log j" and "unfinishedjob" not in str(row["stages"])
+    sample(100)  # It is no longer among the oldest, so it may have started.
+    (row,) = write.jobs("77")
+    assert (row["state"], row["waiting"]) == ("running", None)
+    assert "PartitionDown (26)" in summary(row, UTC)[1]
+    write(A, (10, "oldestjob", {"state": "INLRMS"}, 0), (10, "arcjobs", {"state": "INLRMS"}, 0))
+    assert write.jobs("77")[0]["state"] == "unknown"

@@ -1,5 +1,6 @@
 """Jobs that go wrong, with records in the shapes that ARC 6 and 7 give them."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -27,14 +28,16 @@ def record(second, system, metric, value=0, unit="s", subsystem=None, **params):
     return Record(time, "ce", None, system, subsystem, None, metric, params, value, unit)
 
 
-def failed_after(**stages):
+def failed_after(end=None, **stages):
     ends = [sum(list(stages.values())[: number + 1]) for number in range(len(stages))]
     return [
         *(
-            record(end, "arex", "jobstage", stages[n], stage=n)
-            for n, end in zip(stages, ends, strict=True)
+            record(second, "arex", "jobstage", stages[n], stage=n)
+            for n, second in zip(stages, ends, strict=True)
         ),
-        record(ends[-1], "arex", "jobturnaround", ends[-1], finishstate="failed"),
+        record(
+            ends[-1], "arex", "jobturnaround", ends[-1], **{"finishstate": "failed", **(end or {})}
+        ),
     ]
 
 
@@ -53,7 +56,8 @@ def test_a_job_that_could_not_be_submitted_names_the_call_and_hides_no_failure()
     stages = failed_after(accepted=0, stagein=0, submit=22, stageout=0)
     row = row_of(*stages, *submissions(range(1, 21, 2), 0.015, exit="7"))
     assert sentences.summary(row, UTC) == [
-        "It failed after 22 s, and spent 22 s (100 %) of that being submitted.",
+        "It failed, and its host did not record why.",
+        "It took 22 s, and spent 22 s (100 %) of that being submitted.",
         "It never reached the batch system.",
         "10 calls failed while it was being submitted: sbatch (exit 7).",
         "It spent unusually long being submitted: 22 s, where 2 s is usual.",
@@ -71,9 +75,10 @@ def test_a_job_that_lacks_an_input_says_so_and_has_no_longest_stage():
     missing = record(0, "data", "transferfailed", 1, "count")
     row = row_of(*failed_after(accepted=0, stagein=0, stageout=0), missing)
     assert sentences.summary(row, UTC) == [
-        "It failed after less than a second.",
+        "It failed, and its host did not record why.",
+        "It took less than a second.",
         "It never reached the batch system.",
-        "1 file failed while it was fetching input.",
+        "1 file failed while it was waiting for its input.",
     ]
     assert not any(bar.is_longest for bar in bars(row))
 
@@ -81,7 +86,7 @@ def test_a_job_that_lacks_an_input_says_so_and_has_no_longest_stage():
 def test_a_file_that_fails_after_the_job_ran_is_an_output():
     missing = record(9, "data", "transferfailed", 2, "count")
     row = row_of(*failed_after(accepted=0, stagein=0, submit=2, batch=7, stageout=0), missing)
-    assert sentences.summary(row, UTC)[1:] == ["2 files failed while it was storing output."]
+    assert sentences.summary(row, UTC)[2:] == ["2 files failed while it was storing output."]
 
 
 @pytest.mark.parametrize(
@@ -91,10 +96,69 @@ def test_a_file_that_fails_after_the_job_ran_is_an_output():
         record(5, "backends", "lrmscalltiming", subsystem="cancel-slurm-job", command="scancel"),
     ],
 )
-def test_a_cancelled_job_is_not_said_to_have_failed(sign):
-    row = row_of(*failed_after(submit=2, batch=8, stageout=0), sign)
-    assert row["state"] == "cancelled"
-    assert sentences.summary(row, UTC)[0].startswith("It was cancelled. It took 10 s,")
+@pytest.mark.parametrize("outcome", ["failed", "cancelled"])
+def test_only_the_recorded_end_says_whether_a_job_was_cancelled(sign, outcome):
+    """ARC 7 takes every job that fails in the batch system through CANCELING."""
+    row = row_of(*failed_after({"finishstate": outcome}, submit=2, batch=8, stageout=0), sign)
+    assert row["state"] == outcome
+    assert outcome in sentences.summary(row, UTC)[0]
+
+
+@pytest.mark.parametrize(
+    ("end", "said"),
+    [
+        (
+            {"reason": "exit", "exitcode": "127", "node": "wn1"},
+            "It failed because its program ended with an error: exit code 127, on the node wn1.",
+        ),
+        (
+            {"reason": "walltime", "exitcode": "271", "node": "wn1"},
+            "It failed because it ran past its time limit. It ran on the node wn1, and had exit "
+            "code 271.",
+        ),
+        (
+            {"reason": "submit", "cause": "runtime-environment"},
+            "It failed because it asked for a runtime environment that is missing or not enabled.",
+        ),
+        ({"reason": "sunspots"}, "It failed because of sunspots."),
+    ],
+)
+def test_a_failure_is_told_first_with_its_reason_exit_code_and_node(end, said):
+    row = row_of(*failed_after(end, submit=2, batch=8))
+    assert " ".join(sentences.summary(row, UTC)).startswith(f"{said} It took 10 s")
+
+
+def test_a_failed_upload_names_its_storage_host_before_the_longest_stage():
+    used = {"storage": "se2", "direction": "upload"}
+    row = row_of(
+        *failed_after({"reason": "stageout"}, submit=2, notice=60, stageout=1),
+        record(63, "data", "storagefailures", 2, "count", **used),
+        record(63, "data", "storagetime", 1, **used),
+    )
+    assert sentences.summary(row, UTC)[:2] == [
+        "It failed because an output file could not be stored.",
+        "2 transfers to se2 failed.",
+    ]
+    assert [bar.name for bar in bars(row)][-2:] == ["stageout", "to se2: 2 failed"]
+
+
+def test_a_job_that_waited_for_its_client_is_not_said_to_have_fetched_input():
+    row = row_of(*failed_after({"reason": "client-upload"}, accepted=0, stagein=600, stageout=0))
+    assert sentences.summary(row, UTC)[1].endswith("waiting for its client to upload input.")
+
+
+def test_a_resumed_job_is_unfinished_until_its_next_end_and_then_has_that_one():
+    first = failed_after({"reason": "stageout"}, submit=2, batch=8, stageout=1)
+    again = record(500, "arex", "FINISHED-FINISHING")
+    row = row_of(*first, again)
+    assert (row["reason"], row["stages"][-1]["ended"]) == (None, False) and row["state"] != "failed"
+    end = record(510, "arex", "jobturnaround", 510, finishstate="completed")
+    row = row_of(*first, again, record(510, "arex", "jobstage", 10, stage="stageout"), end)
+    assert (row["state"], row["seconds"], len(row["stages"])) == ("completed", 510, 4)
+    assert re.fullmatch(
+        r"It was resumed, having failed at 2 Mar.* because an output file could not be stored\.",
+        sentences.summary(row, UTC)[-1],
+    )
 
 
 def test_an_older_hosts_state_changes_show_that_a_job_was_never_submitted():

@@ -29,6 +29,7 @@ COMMANDS = {
     f"explain {PERIOD} --host {HOST}": "the kind failing, about the batch command sbatch",
     f"explain {PERIOD} --host ce1": f"the nearest name is {HOST}",
     f"explain {PERIOD} --metric SCAN-JOBS": "ARC 7",
+    f"jobs {PERIOD} --where seconds>50s --format csv": "abcdef,4711",
     "job 4711": "Job abcdef",
     "job 4712": "no job that you may see",
 }

@@ -1,0 +1,202 @@
+"""The jobs page: how did jobs fare, and which are stuck?"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from perflog.internal.query.algebra import is_
+from perflog.internal.query.filter import Or, comparisons
+from perflog.internal.query.slips import period_slips
+from perflog.internal.query.summary import Row
+from perflog.internal.records.endings import FINISH_STATES
+from perflog.internal.records.units import as_number
+from perflog.internal.words import plural
+from perfstore.dashboard.answers import sentence
+from perfstore.dashboard.charts import STEPS, Chart, chart, line
+from perfstore.dashboard.empty import closest
+from perfstore.dashboard.question import Question
+from perfstore.jobs import fields, standouts
+from perfstore.jobs.fields import Order
+from perfstore.jobs.listing import Listing
+from perfstore.jobs.samples import UNFINISHED
+from perfstore.jobs.table import Jobs
+from perfstore.query.scope import Scope
+
+#: The fields of a job in a page's list. Its storage hosts would take another read.
+LISTED = tuple(name for name in fields.FIELDS if name not in fields.LISTS)
+
+_JOBS_ON_A_PAGE = 50
+_JOBS_OF_A_HOST = 15
+_MAX_ROWS = 10
+#: A page shows only the end of a period that is both longer and fuller than these.
+_LONG_PERIOD, _MANY_JOBS = timedelta(days=10), 20_000
+#: The colour of each line, as dashboard.css numbers them.
+_TONES = {"arrived": 0, "completed": 3, "failed": 2, "cancelled": 1, "finished": 4}
+
+
+def page(question: Question) -> dict[str, Any]:
+    host = question.text("host").lower().removesuffix(".") or None
+    known = [row["host"] for row in question.store.hosts()]
+    sort = fields.parse_sort(question.text("sort"))
+    listing, period = listed(question, host)
+    jobs, unfinished = listing.jobs, listing.unfinished
+    skip = max(0, min(int(as_number(question.text("skip")) or 0), len(jobs) - 1))
+    nodes, storage = standouts.nodes(jobs, _MAX_ROWS), standouts.storage_hosts(jobs, _MAX_ROWS)
+    hosts = jobs.counts(("host",))
+    return {
+        "host": host,
+        "is_unknown": bool(host and host not in known and not listing.found.jobs),
+        "meant": closest(host, known) if host and host not in known else None,
+        "totals": totals(jobs),
+        "all_jobs": len(listing.found.jobs),
+        "remarks": [sentence(each) for each in (*_slips(question, listing), *listing.gaps())],
+        "cut_at": period.since if period.since > question.period.since else None,
+        "narrowed": partial(narrowed, question, host, period),
+        "charts": list(_charts(jobs, period)),
+        "outcomes": jobs.take(~jobs.is_unfinished).counts(("state", "reason", "exitcode")),
+        "nodes": nodes,
+        "storage": storage,
+        "hosts": hosts[:_MAX_ROWS] if len(hosts) > 1 else [],
+        "all_hosts": len(hosts),
+        "states": list(_states(unfinished)),
+        "waiting": _waiting(listing),
+        "oldest": first(unfinished, [Order("instate", True)], _MAX_ROWS),
+        "coverage": list(map(sentence, listing.coverage())),
+        "rows": first(jobs, sort, _JOBS_ON_A_PAGE, skip),
+        "sort": sort[0] if sort else None,
+        "skip": skip,
+        "page_size": _JOBS_ON_A_PAGE,
+    }
+
+
+def listed(question: Question, host: str | None) -> tuple[Listing, Scope]:
+    """The jobs that a page's filter selects, and the period that they are from."""
+    period = question.period
+    if period.until - period.since > _LONG_PERIOD:
+        ends = period.rounded().where(
+            is_("metric", "jobturnaround"), is_("host", host) if host else None
+        )
+        if sum(row["count"] for row in ends.rollup()) > _MANY_JOBS:
+            end = min(period.until, question.now)
+            period = replace(period, since=max(period.since, end - _LONG_PERIOD))
+    until = None if question.ends_now and period.since < question.now else period.until
+    listing = Listing.of(question.store, period.since, until, host, question.where, question.zone)
+    return listing, period
+
+
+def of_a_host(question: Question, host: str) -> dict[str, Any] | None:
+    """The host page's list, or `None` if the filter is about something other than jobs."""
+    where = question.where and fields.of_jobs(question.where, question.zone)
+    if where and any(each.name not in fields.FIELDS for each in comparisons(where)):
+        return None
+    listing, period = listed(question, host)
+    return {
+        "totals": totals(listing.jobs),
+        "rows": first(listing.jobs, [Order("seconds", True)], _JOBS_OF_A_HOST),
+        "narrowed": partial(narrowed, question, host, period),
+        "cut_at": period.since if period.since > question.period.since else listing.found.cut,
+    }
+
+
+def totals(jobs: Jobs) -> Row:
+    """The `COUNTS` of all the jobs, and how many ended in some `other` way that is not known."""
+    (row,) = jobs.counts(()) or [dict.fromkeys(fields.COUNTS, 0)]
+    return row | {"other": 2 * row["count"] - sum(row.values())}
+
+
+def first(jobs: Jobs, orders: Sequence[Order], most: int, skip: int = 0) -> list[Row]:
+    chosen = np.arange(skip, min(len(jobs), skip + most))
+    return list(jobs.sorted(orders).take(chosen).rows(LISTED))
+
+
+def narrowed(
+    question: Question, host: str | None, period: Scope, *terms: str, **values: str | None
+) -> str:
+    """A link to those of the page's jobs that also meet `terms` and have these `values`."""
+    host = values.pop("on", host)
+    own = [
+        f"({question.text('where')})" if isinstance(question.where, Or) else question.text("where")
+    ]
+    own += [*terms, *(term(name, value) for name, value in values.items())]
+    where = " and ".join(filter(None, own))
+    # A count from the end of a long period must not lead to the jobs of all of it.
+    is_cut = period.since > question.period.since
+    since = {"since": f"{period.since:%Y-%m-%dT%H:%M:%S}Z"} if is_cut else {}
+    return question.link("/jobs", host=host, where=where, **since) + "#list"
+
+
+def term(name: str, value: str | None) -> str:
+    """A comparison as a person would type it."""
+    if value is None:
+        return f"not {name} ~ *"
+    is_plain = re.fullmatch(r"(?!(and|or|not)$)[A-Za-z][\w.-]*|[0-9]{1,9}", value, re.I)
+    return (
+        f"{name} = {value}"
+        if is_plain
+        else f'{name} = "' + re.sub(r'[\\"]', r"\\\g<0>", value) + '"'
+    )
+
+
+def _slips(question: Question, listing: Listing) -> list[str]:
+    return period_slips(question.period.since, question.period.until) or listing.slips()
+
+
+def _states(unfinished: Jobs) -> Iterator[Row]:
+    for state in UNFINISHED:
+        ages = unfinished.numbers["instate"][unfinished.text("state") == state]
+        if len(ages):
+            yield {"state": state, "count": len(ages), "oldest": float(ages.max())}
+
+
+def _waiting(listing: Listing) -> list[tuple[str, str, int]]:
+    """The commonest reasons for which batch jobs wait, each with its host and its jobs."""
+    reasons = [
+        (host, reason, jobs)
+        for host, sample in listing.found.samples.items()
+        for reason, jobs in sample.waiting.items()
+    ]
+    return sorted(reasons, key=lambda each: -each[2])[:_MAX_ROWS]
+
+
+def _charts(jobs: Jobs, period: Scope) -> Iterator[Chart]:
+    """Jobs in and out, and how long they took, in steps that grow as the jobs get fewer."""
+    step = int(period.step(min(STEPS, max(24, len(jobs) // 10))).total_seconds())
+    since, until = period.since.timestamp(), period.until.timestamp()
+    times = np.arange(since // step * step, until, step)
+
+    def steps(name: str) -> tuple[Any, Any]:
+        """Which jobs have this time within the period, and in which step each of those has it."""
+        seconds = jobs.numbers[name] / 1e6
+        within = (seconds >= since) & (seconds < until)
+        return within, ((seconds[within] - times[0]) // step).astype(int)
+
+    has_ended, ended = steps("end")
+    states = jobs.text("state")[has_ended]
+    flows = {"arrived": steps("start")[1]}
+    flows |= {state: ended[states == state] for state in (*FINISH_STATES, "finished")}
+    lines = [
+        line(name, times, np.bincount(own, minlength=len(times)), tone=_TONES[name])
+        for name, own in flows.items()
+        if len(own)
+    ]
+    if lines:
+        each = plural(step // 60, "minute") if step % 3600 else plural(step // 3600, "hour")
+        each = each if step >= 60 else plural(step, "second")
+        yield chart("Jobs in and out", period, "count", lines, note=f"for each {each}")
+    if len(ended):
+        took = jobs.numbers["seconds"][has_ended]
+        took, sizes = took[np.lexsort((took, ended))], np.bincount(ended)
+        used = np.flatnonzero(sizes)
+        below = (np.cumsum(sizes) - sizes)[used]
+        lines = [
+            line(name, times[used], took[below + ((sizes[used] - 1) * share).round().astype(int)])
+            for name, share in (("p50", 0.5), ("p95", 0.95))
+        ]
+        yield chart("How long jobs took", period, "s", lines, note="by when they ended", wide=True)

@@ -1,0 +1,171 @@
+"""Finding every job that was alive at some time in a period.
+
+A job that has ended has a `jobturnaround`, which says all that a list needs. One that has not is
+known only by its signs. There are many of those, so the work is to read few:
+
+1. Each host's latest sample says how far back the signs of its unfinished jobs can lie.
+2. The ends are read from then on. After the period, only those of jobs that began in time are.
+3. Each job's arrival and submission are read from then on too. Its other changes are read only as
+   far back as the host has jobs in those states, which is minutes on a sound host.
+4. A job with a sign, and no end after it, is unfinished.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from perflog.internal.query.algebra import is_
+from perflog.internal.query.filter import And, Comparison, Filter, Or
+from perflog.internal.records.record import parse_time
+from perflog.internal.records.units import Quantity
+from perfstore.decoding.rows import from_micros, pack, to_micros
+from perfstore.index import Selection
+from perfstore.index.columns import Columns, texts
+from perfstore.jobs.samples import MAX_LOOKBACK, MAX_SECONDS, UNFINISHED, Sample, latest_samples
+from perfstore.jobs.signs import Signs, Standing, standing
+from perfstore.jobs.table import Jobs
+from perfstore.query.jobs import job_keys, last_of_each, read
+from perfstore.query.scope import Queryable
+
+_BRIEF_STATES = tuple(state for state in UNFINISHED if state != "INLRMS")
+
+
+@dataclass(frozen=True)
+class Alive:
+    jobs: Jobs
+    #: How far each host's records reach, for the hosts that have some in the period or later.
+    reached: dict[str, datetime]
+    samples: dict[str, Sample]
+    #: If there were more jobs than one read keeps, the time before which they are left out.
+    cut: datetime | None
+
+
+def alive(
+    store: Queryable, hosts: Collection[str] | None, since: datetime, until: datetime | None
+) -> Alive:
+    """The jobs of these hosts, each as it stands now. An `until` of `None` is now."""
+    now = datetime.now(UTC)
+    reached = {
+        row["host"]: min(last, now)
+        for row in store.hosts()
+        if row["last_record"] and (hosts is None or row["host"] in hosts)
+        if (last := parse_time(row["last_record"])) >= since
+    }
+    samples = latest_samples(store, reached)
+    start = min([since, *(sample.reach(UNFINISHED) for sample in samples.values())])
+    period = Selection(None, start, until, hosts)
+
+    ends, is_cut = read(store, _with_later_ends(store, period), "jobturnaround")
+    cut = from_micros(int(ends.time[0])) if is_cut else None
+    ends = ends.take((ends.param("jobid") != "") & (np.abs(ends.value) <= MAX_SECONDS))
+    keys = job_keys(ends)
+
+    signs = Signs(store, dict(zip(keys, ends.time.tolist(), strict=True)))
+    # A sign whose end may have been left out would make its job seem unfinished.
+    _read_signs(signs, replace(period, since=cut or start), reached, samples, set(ends.host))
+    micros = {host: to_micros(time) for host, time in reached.items()}
+    standings = {
+        key: standing(own, micros.get(host, 0), samples.get(host))
+        for key, own in signs.of_job.items()
+        for host in [key.partition(" ")[0]]
+    }
+
+    jobs = _table(store, ends, keys, standings)
+    is_in = jobs.is_unfinished | (jobs.records.time >= to_micros(since))
+    if until:
+        is_in &= jobs.numbers["start"] < to_micros(until)
+    return Alive(jobs.take(is_in), reached, samples, cut if cut and cut > since else None)
+
+
+def _with_later_ends(store: Queryable, period: Selection) -> Selection:
+    """The period, and after it the ends of the jobs that are long enough to have begun in it.
+
+    The roll-ups' maxima show the last day that has such an end, so a period far back costs no more.
+    """
+    until, day = period.until, timedelta(days=1)
+    if until is None:
+        return period
+    later = Selection(is_("metric", "jobturnaround"), until, None, period.hosts)
+    days = [
+        time
+        for curve in store.curves(later, (), day)
+        for time in curve.time[curve.time - curve.max < until.timestamp()].tolist()
+        if time - until.timestamp() < MAX_SECONDS
+    ]
+    last = max(until, from_micros(max(days, default=0) * 10**6) + day)
+    # A filter cannot subtract, so each band of time gets the least value that can reach back.
+    bands: list[Filter] = [Comparison("time", False, "<", until + timedelta(minutes=15))]
+    least = timedelta(minutes=15)
+    while until + least < last:
+        long_enough = Comparison("value", False, ">=", Quantity(least.total_seconds(), None))
+        bands.append(And((Comparison("time", False, "<", until + 2 * least), long_enough)))
+        least *= 2
+    return replace(period, where=Or(tuple(bands)), until=last)
+
+
+def _read_signs(
+    signs: Signs,
+    period: Selection,
+    reached: Collection[str],
+    samples: Mapping[str, Sample],
+    with_ends: set[str],
+) -> None:
+    assert period.since
+    # Without a sample that names jobs, or without ends, only the changes tell where a job stands.
+    sampled = {
+        host: sample
+        for host, sample in samples.items()
+        if sample.named is not None and host in with_ends
+    }
+    everyone = with_ends.union(reached)
+    signs.read_landmarks(period)
+    reaches = [sample.reach(_BRIEF_STATES) for sample in sampled.values()]
+    recent = min([*reaches, *signs.earliest_unsubmitted(sampled)], default=period.since)
+    signs.read_changes(replace(period, since=max(recent, period.since), hosts=sampled.keys()))
+    signs.read_changes(replace(period, hosts=everyone - sampled.keys()))
+    if named := [each.named for each in samples.values() if each.named is not None]:
+        signs.add(Columns.joined(named))
+    signs.look_up_the_oldest(period)
+    if period.until and signs.of_job:
+        hosts = {key.partition(" ")[0] for key in signs.of_job}
+        later = Selection(None, period.until, period.until + MAX_LOOKBACK, hosts)
+        signs.read_landmarks(later, only_known=True)
+        signs.read_changes(later, only_known=True)
+
+
+def _table(
+    store: Queryable, ends: Columns, keys: list[str], standings: dict[str, Standing]
+) -> Jobs:
+    """Each job once: as its signs say, or else by its latest end."""
+    starts = ends.time - np.maximum(ends.value, 0) * 1e6
+    latest = last_of_each(keys)
+    has_signs = np.array([keys[position] in standings for position in latest.tolist()], bool)
+    for position in latest[has_signs].tolist():
+        key, start = keys[position], float(starts[position])
+        resumed = standings.pop(key)
+        # One that has ended again keeps its last recorded end until the next is recorded.
+        if not np.isnan(resumed.instate):
+            kept = pack({name: ends.param(name)[position] for name in ("lrms", "queue", "vo")})
+            seconds = resumed.seconds + (resumed.start - start) / 1e6
+            standings[key] = resumed._replace(
+                packed=kept + resumed.packed, start=start, seconds=seconds
+            )
+    latest = latest[[keys[position] not in standings for position in latest.tolist()]]
+    ended = ends.take(latest)
+
+    packed, entered, *more = zip(*standings.values(), strict=True) if standings else [()] * 6
+    own = (starts[latest], ended.time, ended.value, np.full(len(ended), np.nan))
+    numbers = {
+        name: np.concatenate((column, np.array(rest, np.float64)))
+        for name, column, rest in zip(Standing._fields[2:], own, more, strict=True)
+    }
+    first_ends = dict(zip(reversed(keys), ends.time[::-1].tolist(), strict=True))
+    in_order = [*(keys[position] for position in latest.tolist()), *standings]
+    numbers["first_end"] = np.array([first_ends.get(key, np.nan) for key in in_order], np.float64)
+    hosts = texts(key.partition(" ")[0] for key in standings)
+    others = Columns(np.array(entered, np.int64), np.zeros(len(hosts)), hosts, hosts, texts(packed))
+    return Jobs(store, Columns.joined([ended, others]), numbers)

@@ -1,0 +1,141 @@
+"""The answer of `perfstore jobs`: the jobs that a question selects, and what it should be told."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+
+import numpy as np
+
+from perflog.internal.query.algebra import NOTHING, given
+from perflog.internal.query.filter import Filter
+from perflog.internal.query.summary import Row
+from perflog.internal.records.units import readable
+from perflog.internal.times import moment
+from perflog.internal.words import plural
+from perfstore.jobs import fields, slips
+from perfstore.jobs.alive import Alive, alive
+from perfstore.jobs.fields import Order
+from perfstore.jobs.table import Jobs
+from perfstore.query.jobs import MAX_RECORDS
+from perfstore.query.scope import Queryable
+
+#: With more hosts than this, one sentence speaks for all of them.
+_MAX_NAMED_HOSTS = 3
+
+
+@dataclass(frozen=True)
+class Listing:
+    #: The jobs that the filter selects, and all those that it chose from.
+    jobs: Jobs
+    found: Alive
+    where: Filter | None
+    until: datetime | None
+    zone: tzinfo
+
+    @classmethod
+    def of(
+        cls,
+        store: Queryable,
+        since: datetime,
+        until: datetime | None,
+        host: str | None = None,
+        where: Filter | None = None,
+        zone: tzinfo = UTC,
+    ) -> Listing:
+        """An `until` of `None` is now. `zone` is that of the filter's times, and of the notes'."""
+        where = where and fields.of_jobs(where, zone)
+        hosts = [host.lower().removesuffix(".")] if host else None
+        if where and hosts is None:
+            known = [row["host"] for row in store.hosts()]
+            allowed = [name for name in known if given(where, host=name) != NOTHING]
+            hosts = allowed if len(allowed) < len(known) else None
+        found = alive(store, hosts, since, until)
+        return cls(found.jobs.where(where), found, where, until, zone)
+
+    @property
+    def unfinished(self) -> Jobs:
+        return self.jobs.take(self.jobs.is_unfinished)
+
+    def slips(self) -> list[str]:
+        """What the filter may have been meant to say."""
+        if self.where is None:
+            return []
+        hosts = {row["host"] for row in self.jobs.store.hosts()}
+        return slips.in_filter(self.where, self.found.jobs, hosts, is_empty=not self.jobs)
+
+    def gaps(self) -> list[str]:
+        """What the answer lacks."""
+        if not self.found.cut:
+            return []
+        return [
+            f"the period has more than {MAX_RECORDS:,} jobs, so those that ended before "
+            f"{moment(self.found.cut, self.zone)} are left out: choose a host or a shorter period"
+        ]
+
+    def coverage(self, *, only_lacking: bool = False) -> Iterator[str]:
+        """How fresh and how complete the unfinished jobs are, before any filter."""
+        jobs, samples = self.found.jobs, self.found.samples
+        known = dict.fromkeys(samples, 0)
+        for host in jobs.text("host")[jobs.is_unfinished].tolist():
+            known[host] = known.get(host, 0) + 1
+        groups = [[host] for host in sorted(samples)]
+        for hosts in groups if len(groups) <= _MAX_NAMED_HOSTS else [list(samples)]:
+            counts = {host: sum(samples[host].counts.values()) for host in hosts}
+            lacking = sum(max(0, counts[host] - known[host]) for host in hosts)
+            oldest = min(hosts, key=lambda host: samples[host].time)
+            time = samples[oldest].time
+            # Jobs that arrived after the period are counted by the sample, and rightly not listed.
+            is_past = self.until is not None and self.until < time
+            if only_lacking and (is_past or not lacking):
+                continue
+            age = readable(max(0, round((datetime.now(UTC) - time).total_seconds())), "s")
+            when = f"{moment(time, self.zone)}, {age} ago"
+            counted = plural(sum(counts.values()), "unfinished job")
+            if len(hosts) == 1:
+                said = f"{oldest} had {counted} when it was last sampled, at {when}"
+            else:
+                said = f"{len(hosts):,} hosts had {counted} when last sampled, {oldest} at {when}"
+            if is_past:
+                yield f"{said}; only those that had arrived by the period's end are listed"
+            else:
+                listed = sum(known[host] for host in hosts)
+                yield f"{said}; {listed:,} {'is' if listed == 1 else 'are'} known by id"
+        if only_lacking:
+            return
+        if unsampled := sorted(self.found.reached.keys() - samples.keys()):
+            yield (
+                f"no recent sample has the jobs of {_some(unsampled)}, so only those that "
+                "changed their state in the period are known"
+            )
+        if not self.found.reached:
+            yield "no record is as recent as the period, so no unfinished job can be known"
+
+
+def answer(
+    listing: Listing,
+    *,
+    unfinished: bool = False,
+    by: Sequence[str] = (),
+    sort: Sequence[Order] = (),
+    limit: int | None = None,
+) -> tuple[list[Row], list[str]]:
+    """The rows, and the sentences that say what they lack. Counts have no limit by default."""
+    jobs = listing.unfinished if unfinished else listing.jobs
+    if by:
+        groups = jobs.counts(by, sort)
+        rows, whole = groups[:limit], plural(len(groups), "group")
+        is_cut = len(rows) < len(groups)
+    else:
+        orders = sort or ([Order("instate", True)] if unfinished else [])
+        first = np.arange(min(len(jobs), limit or fields.DEFAULT_LIMIT))
+        rows = list(jobs.sorted(orders).take(first).rows(fields.FIELDS))
+        whole, is_cut = plural(len(jobs), "job"), len(rows) < len(jobs)
+    cut = [f"only the first {len(rows):,} of {whole} are listed: raise the limit"] * is_cut
+    return rows, [*cut, *listing.gaps(), *listing.coverage(only_lacking=not unfinished)]
+
+
+def _some(hosts: Sequence[str]) -> str:
+    more = len(hosts) - _MAX_NAMED_HOSTS
+    return ", ".join(hosts[:_MAX_NAMED_HOSTS]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,0 +1,244 @@
+"""Many jobs as arrays, to be filtered, sorted and counted. A field costs only if it is used."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from itertools import count, product
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perflog.internal.query.filter import And, Comparison, Filter, Not, Or, matcher
+from perflog.internal.query.summary import Row
+from perflog.internal.records.record import Record
+from perflog.internal.records.units import Quantity, as_number
+from perflog.internal.times import EPOCH
+from perfstore.decoding.rows import from_micros, to_micros
+from perfstore.index import Selection
+from perfstore.index.columns import Columns, Texts, texts
+from perfstore.jobs.fields import COUNTS, DURATIONS, LISTS, TEXTS, TIMES, Order
+from perfstore.query.jobs import job_keys, numbered, read_all
+from perfstore.query.scope import Queryable
+
+Mask = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "=": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+#: For one job. No real job comes near it.
+_MAX_STORAGE_HOSTS = 100
+_BLANK = Record(EPOCH, None, None, "", None, None, "", {}, 0, "")
+_ABOVE_ZERO = Comparison("value", False, ">", Quantity(0, None))
+
+
+class Transfers(NamedTuple):
+    #: The position of each record's job.
+    job: NDArray[np.intp]
+    storage: Texts
+    value: Floats
+
+
+@dataclass(frozen=True)
+class Jobs:
+    store: Queryable
+    #: A record for each job, with its fields as parameters. The time is when it entered its state.
+    records: Columns
+    #: Its `TIMES` in microseconds, its `DURATIONS`, and its `first_end`, which differs from its
+    #: `end` if it was resumed. What a job does not have is NaN.
+    numbers: dict[str, Floats]
+    _lists: dict[str, Texts] = field(default_factory=dict, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def take(self, chosen: NDArray[Any]) -> Jobs:
+        numbers = {name: column[chosen] for name, column in self.numbers.items()}
+        lists = {name: column[chosen] for name, column in self._lists.items()}
+        return Jobs(self.store, self.records.take(chosen), numbers, lists)
+
+    @property
+    def is_unfinished(self) -> Mask:
+        return ~np.isnan(self.numbers["instate"])
+
+    def text(self, name: str) -> Texts:
+        """A text field, which is empty for a job that lacks it."""
+        if name == "host":
+            return self.records.host
+        return self._states if name == "state" else self.records.param(name)
+
+    def storage(self, name: str) -> Texts:
+        """One of the `LISTS`, as a tuple for each job."""
+        if name not in self._lists:
+            moved = (
+                self.transfers
+                if name == "storage"
+                else self._read_transfers("storagefailures", _ABOVE_ZERO)
+            )
+            lists: list[tuple[str, ...]] = [()] * len(self)
+            for job, host in zip(moved.job.tolist(), moved.storage.tolist(), strict=True):
+                if host and host not in lists[job] and len(lists[job]) < _MAX_STORAGE_HOSTS:
+                    lists[job] += (host,)
+            self._lists[name] = np.fromiter(lists, object)
+        return self._lists[name]
+
+    @cached_property
+    def transfers(self) -> Transfers:
+        """The seconds that each job's transfers took, for each storage host and direction."""
+        return self._read_transfers("storagetime")
+
+    def values(self, name: str) -> set[str]:
+        """Every value that a text field or a list has."""
+        if name in LISTS:
+            return {host for hosts in set(self.storage(name)) for host in hosts}
+        return set(self.text(name)) - {""}
+
+    def where(self, where: Filter | None) -> Jobs:
+        """The jobs that a filter from `of_jobs` selects."""
+        return self if where is None else self.take(self._matches(where))
+
+    def sorted(self, orders: Sequence[Order]) -> Jobs:
+        """The latest to change its state comes first among equals. What is missing comes last."""
+        keys = [-self.records.time.astype(np.float64)]
+        for name, is_descending in reversed(orders):
+            key = self.numbers[name] if name in self.numbers else _ranks(self.text(name))
+            keys.append(-key if is_descending else key)
+        return self.take(np.lexsort(keys))
+
+    def rows(self, names: Sequence[str]) -> Iterator[Row]:
+        columns = [self._shown(name) for name in names]
+        return (dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
+
+    def counts(self, by: Sequence[str], orders: Sequence[Order] = ()) -> list[Row]:
+        """A row for each group, with the most failures first unless `orders` says otherwise.
+
+        A job counts under each of its storage hosts. Since one bad host fails a job that also used
+        good ones, a count by `storage` also says in how many jobs a transfer failed at that host.
+        """
+        jobs, columns = self._spread(by)
+        group, first = numbered(zip(*columns.values(), strict=True) if by else [0] * len(jobs))
+        outcomes = self.text("finishstate")[jobs]
+        counted = {name: outcomes == name for name in COUNTS[1:-1]}
+        counted = {"count": np.ones(len(jobs)), **counted, "unfinished": self.is_unfinished[jobs]}
+        if "storage" in by:
+            failed = self.storage("failedstorage")[jobs]
+            counted["failedthere"] = np.fromiter(
+                map(operator.contains, failed, columns["storage"]), bool
+            )
+        table: dict[str, NDArray[Any]] = {name: each[first] for name, each in columns.items()}
+        for name, weights in counted.items():
+            table[name] = np.bincount(group, weights, len(first)).astype(np.int64)
+        usual = [Order(name, True) for name in ("failedthere", "failed", "count") if name in table]
+        keys = [
+            (-1 if is_descending else 1) * (_ranks(table[name]) if name in by else table[name])
+            for name, is_descending in (*orders, *usual, *(Order(name, False) for name in by))
+        ]
+        order = np.lexsort(keys[::-1])
+        cells = zip(*(column[order].tolist() for column in table.values()), strict=True)
+        return [
+            {name: None if cell == "" else cell for name, cell in zip(table, row, strict=True)}
+            for row in cells
+        ]
+
+    @cached_property
+    def _states(self) -> Texts:
+        states, outcomes = self.records.param("state"), self.records.param("finishstate")
+        return np.where(outcomes != "", outcomes, np.where(states != "", states, "finished"))
+
+    def _spread(self, by: Sequence[str]) -> tuple[NDArray[np.intp], dict[str, Texts]]:
+        """Each job's position, once for each of its groups, and the fields of those groups."""
+        jobs = np.arange(len(self))
+        spread: dict[str, Texts] = {}
+        if lists := [name for name in by if name in LISTS]:
+            owned = zip(*map(self.storage, lists), strict=True)
+            groups = [list(product(*(hosts or ("",) for hosts in own))) for own in owned]
+            jobs = np.repeat(jobs, [len(own) for own in groups])
+            for place, name in enumerate(lists):
+                spread[name] = texts(hosts[place] for own in groups for hosts in own)
+        return jobs, {
+            name: spread[name] if name in spread else self.text(name)[jobs] for name in by
+        }
+
+    def _matches(self, where: Filter) -> Mask:
+        if isinstance(where, Not):
+            return ~self._matches(where.term)
+        if isinstance(where, (And, Or)):
+            is_and = isinstance(where, And)
+            found = np.full(len(self), is_and)
+            for mask in map(self._matches, where.terms):
+                found = found & mask if is_and else found | mask
+            return found
+        if where.name in (*TIMES, *DURATIONS):
+            return _compared(self.numbers[where.name], where)
+        if where.name not in (*TEXTS, *LISTS):
+            return np.zeros(len(self), bool)
+        # Of a list, != asks that no item is equal. Every other test asks for one item that passes.
+        is_negated = where.name in LISTS and where.operator == "!="
+        test = matcher(Comparison("x", True, "=" if is_negated else where.operator, where.operand))
+        passing = {x for x in self.values(where.name) if test(_BLANK._replace(params={"x": x}))}
+        if where.name in TEXTS:
+            return np.fromiter(map(passing.__contains__, self.text(where.name)), bool)
+        lists = self.storage(where.name)
+        return np.array(
+            [bool(own) and passing.isdisjoint(own) == is_negated for own in lists], bool
+        )
+
+    def _read_transfers(self, metric: str, where: Filter | None = None) -> Transfers:
+        """Storage records are stamped at a job's end, so only the span of the ends is read."""
+        ends, parts = (
+            self.numbers["first_end"],
+            [Transfers(np.zeros(0, int), texts(()), np.zeros(0))],
+        )
+        if not np.isnan(ends).all():
+            first, last = int(np.nanmin(ends)), int(self.records.time.max())
+            hosts = set(self.records.host)
+            selection = Selection(where, from_micros(first), from_micros(last + 1), hosts)
+            position = dict(zip(job_keys(self.records), count(), strict=False)).get
+            for part in read_all(self.store, selection, metric):
+                jobs = np.array([position(key, -1) for key in job_keys(part)], int)
+                own = part.take(jobs >= 0)
+                parts.append(Transfers(jobs[jobs >= 0], own.param("storage"), own.value))
+        return Transfers(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _shown(self, name: str) -> list[Any]:
+        if name in LISTS:
+            return list(map(sorted, self.storage(name)))
+        if name in TEXTS:
+            return [text or None for text in self.text(name).tolist()]
+        numbers = self.numbers[name]
+        shown: NDArray[Any] = numbers
+        if name in TIMES:
+            times = np.nan_to_num(numbers).astype(np.int64).astype("datetime64[us]")
+            shown = np.datetime_as_string(times, timezone="UTC")
+        return np.where(np.isnan(numbers), None, shown.astype(object)).tolist()  # type: ignore
+
+
+def _compared(numbers: Floats, where: Comparison) -> Mask:
+    operand = where.operand
+    if isinstance(operand, datetime):
+        operand = Quantity(to_micros(operand), None)
+    if not isinstance(operand, Quantity) or operand.unit not in (None, "s"):
+        return np.zeros(len(numbers), bool)
+    found: Mask = _OPERATORS[where.operator](numbers, operand.value) & ~np.isnan(numbers)
+    return found
+
+
+def _ranks(column: Texts) -> Floats:
+    """Each text's place in order, with numbers first and by their size. An empty one has NaN."""
+
+    def key(text: str) -> tuple[bool, float, str]:
+        number = as_number(text)
+        return number is None, number or 0, text
+
+    ranks = {text: float(rank) for rank, text in enumerate(sorted(set(column) - {""}, key=key))}
+    return np.array([ranks.get(text, np.nan) for text in column.tolist()], np.float64)
