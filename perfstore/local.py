@@ -46,6 +46,8 @@ _SEEN = "files.json"
 _SEALED = re.compile(rf"(?!{re.escape(bundles.PREFIX)}).*\.perflog\.zst")
 #: A store with another format or key is deleted once no one has used it for this long.
 _UNUSED_SECONDS = 14 * 86400
+#: A first run catches up this often, since the memory that a step takes grows with its records.
+_STEP_RECORDS = 100_000
 #: ARC may need the same disk.
 _MIN_FREE_BYTES = 200 << 20
 
@@ -136,16 +138,20 @@ class LocalCopy:
         store, config = self.store, self._config
         if not (store.data / _SEEN).exists():
             raise DeletedError(f"{store.data} was deleted; run this again, to build it anew")
-        with turn(store.data.parent), cast(SharedIndex, store.index).held():
+        with turn(store.data.parent):
             horizon = store.archive.horizon()
             most = config.max_size // _GROWTH
             retention = Retention(store.archive, store.writer, config.keep_days, _ROLLUP_DAYS, most)
             # A directory that has come to rest keeps its records, just as it keeps its files.
             if self._take_files(progress) or self.errors:
                 retention.expire_records()
-            store.catch_up()
+            self._catch_up()
             if store.archive.horizon() != horizon:
                 retention.expire_rollups()
+
+    def _catch_up(self) -> None:
+        with cast(SharedIndex, self.store.index).held():
+            self.store.catch_up()
 
     def _take_files(self, progress: Progress | None) -> bool:
         """Returns whether any file has changed.
@@ -158,6 +164,16 @@ class LocalCopy:
         with suppress(OSError, ValueError):
             known = set(json.loads(path.read_bytes()))
             seen = known.intersection(os.listdir(spool))
+        waiting = 0
+
+        def advance(records: int) -> None:
+            nonlocal waiting
+            if progress:
+                progress(records)
+            if (waiting := waiting + records) >= _STEP_RECORDS:
+                waiting = 0
+                self._catch_up()
+
         for source, file in local_files(directory, self._report, known):
             cancelling.check()
             status, stamp = os.fstat(file.fileno()), source.name
@@ -170,7 +186,7 @@ class LocalCopy:
                         self._report(f"{path.parent}: the disk is too full to take in more records")
                         break
                     import_file(
-                        self.store.uploads, file, source.name, self.host, self._zone, progress
+                        self.store.uploads, file, source.name, self.host, self._zone, advance
                     )
                 seen.add(stamp)
             except (Unreadable, Damaged, OSError) as error:
