@@ -1,6 +1,6 @@
 """Reading A-REX's accounting database, without writing to it or locking it.
 
-The database also holds DNs, VOs, job names, URLs and client addresses. No query returns them.
+The database also holds DNs, job names, URLs and client addresses. None of them leaves this module.
 """
 
 from __future__ import annotations
@@ -14,29 +14,50 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from systemdata.details import node_of, storage_of, word_of
 from systemdata.probe import Context, NoDataError, ProbeError
 from systemdata.unlocked import UnlockedReader
 
-# ARC 7's name comes first, because an upgrade leaves ARC 6's file beside it.
+# ARC 7's and ARC 6's. An upgrade or a downgrade leaves the other one lying.
 _FILE_NAMES = ("accounting_v2.db", "accounting.db")
 _SCHEMA_VERSIONS = ("1", "2")
 _TRANSFER_KINDS = {10: "download", 11: "cache", 20: "upload"}
+# A query has to fit between two of A-REX's writes. This many rows take about a millisecond.
+_ROWS_AT_A_TIME = 5000
 
-_IN_PROGRESS = "StatusID = (SELECT ID FROM Status WHERE Name = 'in-progress')"
+# A plus keeps SQLite from choosing the index of that column.
+_IN_PROGRESS = f"""
+    SELECT group_concat(RecordID) FROM (
+        SELECT RecordID FROM AAR
+        WHERE StatusID = (SELECT ID FROM Status WHERE Name = 'in-progress') AND RecordID > :after
+        ORDER BY RecordID LIMIT {_ROWS_AT_A_TIME})
+"""
 _JOB = """
-    SELECT JobID, LocalJobID,
-        (SELECT InfoValue FROM JobExtraInfo WHERE RecordID = :id AND +InfoKey = 'lrms'),
-        (SELECT Name FROM Queues WHERE ID = QueueID),
-        (SELECT Name FROM Status WHERE ID = StatusID),
-        SubmitTime, EndTime
+    SELECT *,
+        (SELECT Name FROM Queues WHERE ID = QueueID) AS queue,
+        (SELECT Name FROM Status WHERE ID = StatusID) AS status,
+        (SELECT InfoValue FROM JobExtraInfo WHERE RecordID = :id AND +InfoKey = 'lrms') AS lrms,
+        (SELECT InfoValue FROM JobExtraInfo WHERE RecordID = :id AND +InfoKey = 'nodenames'
+            ORDER BY rowid DESC) AS nodes
     FROM AAR WHERE RecordID = :id
 """
 # When a resumed job ends, A-REX stores its earlier events and transfers a second time.
-_EVENTS = "SELECT DISTINCT EventKey, EventTime FROM JobEvents WHERE RecordID = :id"
-_TRANSFERS = """
-    SELECT TransferType, count(*), total(FileSize)
-    FROM (SELECT DISTINCT * FROM DataTransfers WHERE RecordID = :id) GROUP BY TransferType
+_EVENTS = """
+    SELECT EventKey, EventTime, min(rowid) AS number FROM JobEvents WHERE RecordID = :id
+    GROUP BY +EventKey, EventTime
 """
+_TRANSFERS = "SELECT DISTINCT * FROM DataTransfers WHERE RecordID = :id"
+
+
+class Transfer(NamedTuple):
+    """One file that was staged. A transfer that failed has no row."""
+
+    #: `download`, `cache` or `upload`.
+    kind: str
+    storage: str
+    size: int
+    seconds: int
+    ended: int
 
 
 class Job(NamedTuple):
@@ -47,13 +68,23 @@ class Job(NamedTuple):
     lrms: str
     queue: str
     status: str
+    node: str
+    vo: str
+    exitcode: int | None
     #: Unix times, unless the row is damaged.
     accepted: int
     ended: int
-    #: Each state or batch system event, with its unmarked local time.
-    events: list[tuple[str, str]]
-    #: The files and the bytes of each kind of transfer.
-    transfers: dict[str, tuple[int, float]]
+    #: Each state or batch system event, with its unmarked local time, and its number.
+    events: dict[tuple[str, str], int]
+    transfers: list[Transfer]
+
+    @property
+    def was_submitted(self) -> bool:
+        return any(key == "INLRMS" for key, _ in self.events)
+
+    @property
+    def ran(self) -> bool:
+        return bool(self.node) or any(key == "LRMSSTART" for key, _ in self.events)
 
 
 class Database:
@@ -72,36 +103,64 @@ class Database:
     def jobid(self, row: int) -> str:
         return str(self._value("SELECT JobID FROM AAR WHERE RecordID = :row", row=row) or "")
 
+    def newest_event(self) -> int:
+        """Events are numbered too, in the order in which A-REX stores them."""
+        return int(self._value("SELECT max(rowid) FROM JobEvents") or 0)
+
     def rows_in_progress(self) -> list[int]:
-        return self._rows(_IN_PROGRESS)
+        rows: list[int] = []
+        while more := self._numbers(_IN_PROGRESS, after=max(rows, default=0)):
+            rows += more
+        return rows
 
-    def rows_after(self, row: int, ended_after: float) -> list[int]:
-        # The plus keeps SQLite from choosing the index of end times.
-        return self._rows("RecordID > :row AND +EndTime > :end", row=row, end=ended_after)
+    def rows_ended(self, after: int, last: int, since: float) -> list[int]:
+        """Of the rows in that range, those whose end is later than the Unix time `since`."""
+        return self._scan("AAR", after, last, "+EndTime > :since", since=since)
 
-    def rows_ended_after(self, unix_time: float) -> list[int]:
-        return self._rows("EndTime > :end", end=unix_time)
+    def first_row_ended(self, since: float) -> int | None:
+        row = self._value("SELECT min(+RecordID) FROM AAR WHERE EndTime > :since", since=since)
+        return None if row is None else int(row)
 
-    def job(self, row: int) -> Job | None:
+    def rows_finished(self, after: int, last: int) -> list[int]:
+        """The rows that have a FINISHED among the events in that range."""
+        return self._scan("JobEvents", after, last, "+EventKey = 'FINISHED'")
+
+    def job(self, row: int, with_vo: bool) -> Job | None:
         """The job in `row`, or `None` if that was deleted."""
-        found, events, transfers = (
-            [tuple(columns.values()) for columns in rows]
-            for rows in self._reader.query((_JOB, _EVENTS, _TRANSFERS), {"id": row})
-        )
+        found, events, transfers = self._reader.query((_JOB, _EVENTS, _TRANSFERS), {"id": row})
         if not found:
             return None
-        # A-REX percent-encodes quotes and control characters.
-        jobid, localid, lrms, queue, status = (unquote(str(text or "")) for text in found[0][:5])
-        accepted, ended = found[0][5:]
+        job, vo = found[0], None
+        if with_vo:
+            vo = self._value("SELECT Name FROM WLCGVOs WHERE ID = :id", id=job["VOID"])
         return Job(
-            *(jobid, localid, lrms, queue, status, accepted, ended),
-            [(str(key), str(time)) for key, time in events],
-            {_TRANSFER_KINDS[k]: (n, size) for k, n, size in transfers if k in _TRANSFER_KINDS},
+            jobid=_text(job["JobID"]),
+            localid=word_of(_text(job["LocalJobID"])),
+            lrms=word_of(_text(job["lrms"])),
+            queue=_text(job["queue"]),
+            status=_text(job["status"]),
+            node=node_of(_text(job["nodes"])),
+            vo=word_of(_text(vo)),
+            exitcode=_number(job.get("ExitCode")),
+            accepted=job["SubmitTime"],
+            ended=job["EndTime"],
+            events={(str(e["EventKey"]), str(e["EventTime"])): e["number"] for e in events},
+            transfers=[_transfer(t) for t in transfers if t["TransferType"] in _TRANSFER_KINDS],
         )
 
-    def _rows(self, condition: str, **arguments: object) -> list[int]:
+    def _scan(self, table: str, after: int, last: int, where: str, **given: object) -> list[int]:
+        query = f"""
+            SELECT group_concat(RecordID) FROM {table}
+            WHERE rowid > :after AND rowid <= :last AND {where}
+        """
+        rows = []
+        for start in range(after, last, _ROWS_AT_A_TIME):
+            end = min(start + _ROWS_AT_A_TIME, last)
+            rows += self._numbers(query, after=start, last=end, **given)
+        return rows
+
+    def _numbers(self, query: str, **arguments: object) -> list[int]:
         # One text crosses into Python several times faster than a row for each job.
-        query = f"SELECT group_concat(RecordID) FROM AAR WHERE {condition}"
         return list(json.loads(f"[{self._value(query, **arguments) or ''}]"))
 
     def _value(self, query: str, **arguments: object) -> Any:
@@ -123,12 +182,35 @@ def open_database(context: Context, controldir: Path) -> Iterator[Database]:
 
 
 def _find(controldir: Path) -> Path:
+    """The database that was written last."""
+    written: dict[Path, float] = {}
     for name in _FILE_NAMES:
         path = controldir.absolute() / "accounting" / name
         with suppress(FileNotFoundError):
-            if not stat.S_ISREG(path.stat().st_mode):
+            if not stat.S_ISREG((status := path.stat()).st_mode):
                 raise ProbeError(f"{path} is not a regular file")
-            return path
-    raise NoDataError(
-        "there is no accounting database; ARC 6.4 and later make one at the first job"
+            written[path] = status.st_mtime
+            written[path] = max(status.st_mtime, Path(f"{path.resolve()}-wal").stat().st_mtime)
+    if not written:
+        raise NoDataError(
+            "there is no accounting database; ARC 6.4 and later make one at the first job"
+        )
+    return max(written, key=written.__getitem__)
+
+
+def _transfer(row: dict[str, Any]) -> Transfer:
+    size, start, end = (
+        _number(row.get(column)) or 0 for column in ("FileSize", "TransferStart", "TransferEnd")
     )
+    kind, seconds = _TRANSFER_KINDS[row["TransferType"]], max(0, end - start) if start else 0
+    return Transfer(kind, storage_of(_text(row["URL"])), size, seconds, end)
+
+
+def _text(value: object) -> str:
+    """A-REX percent-encodes quotes and control characters."""
+    return unquote(str(value or ""))
+
+
+def _number(value: object) -> int | None:
+    """Anything else is damage, or a number that A-REX never filled in."""
+    return value if isinstance(value, int) and 0 <= value < 2**50 else None

@@ -6,7 +6,7 @@ import os
 import re
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -17,20 +17,14 @@ from systemdata.probe import Context, NoDataError
 
 # UNDEFINED is ARC's own word for a job whose status file holds none of the other states.
 UNDEFINED, *STATES = JOB_STATES
+UNFINISHED_STATES = [state for state in STATES if state not in ("FINISHED", "DELETED")]
 
 # These are scanned in the order in which jobs move, so a job that moves meanwhile is still seen.
 _STATUS_DIRECTORIES = ("restarting", "accepting", "processing", "finished")
 _ENTRIES_BETWEEN_CHECKS = 10_000
 _KNOWN = {state: state for state in STATES}  # One string for each state, not one for each job.
-
-# A-REX logs a failed delivery itself. These are its messages for the steps before and after one.
-_UNTIMED_FAILURE = re.compile(
-    rb"^Failed in data staging: (?:Failed checking source replica|Metadata of replica"
-    rb"|Could not (?:resolve|pre-register|post-register)|Failed to (?:pre-clean|prepare)"
-    rb"|Stage request for|Failed to link/copy cache file)",
-    re.M,
-)
-_MAX_FAILURE_TEXT = 2**20
+_STATUS_NAME = re.compile(r"(?:job\.)?([0-9A-Za-z]{1,128})\.status")
+_MAX_JOB_FILE_BYTES = 2**20
 
 
 def count_files(context: Context) -> int:
@@ -59,8 +53,25 @@ def _count_files(context: Context, directory: bytes) -> int:
 
 def count_jobs(context: Context) -> Counter[str]:
     """Count each job once, by its state. A job that waits to leave a state counts in that state."""
+    return Counter(_states(context, _STATUS_DIRECTORIES).values())
+
+
+def unfinished_jobs(context: Context) -> dict[str, tuple[str, int]]:
+    """Each job's state, and the Unix time at which A-REX wrote that."""
+    times: dict[str, int] = {}
+    return {
+        name[1]: (state, times[file])
+        for file, state in _states(context, _STATUS_DIRECTORIES[:-1], times).items()
+        if state in UNFINISHED_STATES and (name := _STATUS_NAME.fullmatch(file))
+    }
+
+
+def _states(
+    context: Context, names: Sequence[str], times: dict[str, int] | None = None
+) -> dict[str, str]:
+    """The state in each status file of the directories `names`. Its time goes into `times`."""
     root = _controldir(context)
-    directories = [path for name in _STATUS_DIRECTORIES if _exists(path := f"{root}/{name}")]
+    directories = [path for name in names if _exists(path := f"{root}/{name}")]
     if not directories:
         raise NoDataError(f"{root} has no status directories: A-REX has not run there")
     states: dict[str, str] = {}
@@ -70,9 +81,9 @@ def count_jobs(context: Context) -> Counter[str]:
         for entry in _status_files(directory):
             if states.get(entry.name, UNDEFINED) == UNDEFINED:
                 context.time_left()
-                if state := _read_state(entry.path):
+                if state := _read_state(entry, times):
                     states[entry.name] = state
-    return Counter(states.values())
+    return states
 
 
 def heartbeat_age(controldir: Path) -> float | None:
@@ -84,15 +95,24 @@ def heartbeat_age(controldir: Path) -> float | None:
     return time.time() - touched
 
 
-def count_untimed_failures(controldir: Path, jobid: str) -> int:
-    """How many of a job's files failed outside delivery. It is 0 once the job has been cleaned."""
+def read_job_file(controldir: Path, jobid: str, kind: str) -> str:
+    """The text of a job's file, such as `failed`. It is empty once the job has been cleaned."""
     if not jobid.isalnum():
-        return 0
-    in_arc7 = Path("jobs", jobid[:3], jobid[3:6], jobid[6:9], jobid[9:], "failed")
-    for name in (in_arc7, Path(f"job.{jobid}.failed")):
+        return ""
+    in_arc7 = "/".join(("jobs", jobid[:3], jobid[3:6], jobid[6:9], jobid[9:], kind))
+    for name in (in_arc7, f"job.{jobid}.{kind}"):
         with suppress(OSError), open(open_regular(controldir / name), "rb") as file:
-            return len(_UNTIMED_FAILURE.findall(file.read(_MAX_FAILURE_TEXT)))
-    return 0
+            size = os.fstat(file.fileno()).st_size
+            return file.read(min(size, _MAX_JOB_FILE_BYTES)).decode("latin-1")
+    return ""
+
+
+def read_end_of(path: Path, size: int) -> str:
+    """The last `size` bytes of one of A-REX's logs, or nothing if it cannot be read."""
+    with suppress(OSError), open(open_regular(path), "rb") as file:
+        file.seek(max(0, os.fstat(file.fileno()).st_size - size))
+        return file.read(size).decode("latin-1")
+    return ""
 
 
 def _controldir(context: Context) -> str:
@@ -121,13 +141,16 @@ def _status_files(directory: str) -> Iterator[os.DirEntry[str]]:
                 yield entry
 
 
-def _read_state(path: str) -> str | None:
+def _read_state(entry: os.DirEntry[str], times: dict[str, int] | None) -> str | None:
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        descriptor = os.open(entry.path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     except FileNotFoundError:
         return None
     try:
         text = os.read(descriptor, 64).decode("latin-1")
+        if times is not None:
+            # The job's user can set any time.
+            times[entry.name] = int(min(max(0, os.fstat(descriptor).st_mtime), time.time()))
     finally:
         os.close(descriptor)
     # The file is the job user's, so its content must not become a parameter unchecked.

@@ -8,6 +8,7 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from systemdata.probe import Context, DeadlineError, ProbeError
 
@@ -29,14 +30,32 @@ def _kill(group: int) -> None:
         os.killpg(group, signal.SIGKILL)
 
 
-def output_of(
-    context: Context,
-    command: Sequence[str],
-    environ: Mapping[str, str] = os.environ,
-    *,
-    nothing: str | None = None,
-) -> str:
-    """What `command` prints. `nothing` is its message for an empty list, whatever its status."""
+class Said(NamedTuple):
+    """What a program printed, and how it ended."""
+
+    name: str
+    status: int
+    output: str
+    errors: str
+
+    def failure(self) -> ProbeError:
+        # Below its first line, the output may be a listing that names users and their jobs.
+        message = self.errors or self.output.lstrip().partition("\n")[0]
+        text = " ".join(message[:_MAX_MESSAGE].split()) or "no message"
+        return ProbeError(f"{self.name} ended with status {self.status}: {text}")
+
+
+def output_of(context: Context, command: Sequence[str]) -> str:
+    """What `command` prints, if it succeeds."""
+    said = said_by(context, command)
+    if said.status != 0:
+        raise said.failure()
+    return said.output
+
+
+def said_by(
+    context: Context, command: Sequence[str], environ: Mapping[str, str] = os.environ
+) -> Said:
     name, seconds = os.path.basename(command[0]), context.time_left()
     with subprocess.Popen(
         command,
@@ -56,15 +75,7 @@ def output_of(
             if process.returncode is None:
                 _kill(process.pid)
             _running.discard(process.pid)
-    # A banner may stand above the message.
-    if nothing and any(text.rstrip().endswith(nothing) for text in (output, errors)):
-        return ""
-    if process.returncode != 0:
-        # Below its first line, the output may be a listing that names users and their jobs.
-        message = errors or output.lstrip().partition("\n")[0]
-        said = " ".join(message[:_MAX_MESSAGE].split()) or "no message"
-        raise ProbeError(f"{name} ended with status {process.returncode}: {said}")
-    return output
+    return Said(name, process.returncode, output, errors)
 
 
 def _read_both(context: Context, name: str, process: subprocess.Popen[bytes]) -> list[str]:

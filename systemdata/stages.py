@@ -51,6 +51,14 @@ def stages_of(
     return [part for stage in stages for part in _divided(stage, timed)]
 
 
+def ends_of(
+    events: Iterable[tuple[str, str]], accepted: int, ended: int, zone: tzinfo | None = None
+) -> list[int]:
+    """The Unix times at which the job ended. There are several if it was resumed."""
+    timed = _in_unix_time(_in_order(events), accepted, ended, zone)
+    return [time for key, time in timed if key == "FINISHED"]
+
+
 def _divided(stage: Stage, timed: list[tuple[str, int]]) -> list[Stage]:
     """Divide the time in the batch system in three, if that system's own times fit within it."""
     first, last = stage.start - _SLACK_SECONDS, stage.end + _SLACK_SECONDS

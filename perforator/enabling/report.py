@@ -22,6 +22,7 @@ from systemdata.arc_writers import arc_writers
 from systemdata.running_arex import find_arex
 
 _NAMED = 8
+_DETAILS = {"node": "worker nodes", "storage": "storage hosts", "vo": "VOs"}
 _WHEN_IT_SUITS = "When it suits you, run: systemctl restart arc-arex"
 
 
@@ -39,11 +40,12 @@ def what_leaves(config: Config) -> Iterator[str]:
             f"{config.keep_days:g} days (perflog_keep_days), and then deleted."
         )
         return
+    names = ["queues", *(name for key, name in _DETAILS.items() if key in config.job_details)]
     yield (
         f"What leaves this host: every {schedules.PUBLISH_MINUTES} minutes, the records in "
-        f"{config.directory} go to {config.url}. They hold timings, job ids, the names of queues, "
-        "VOs, nodes and storage hosts, and this host's load, paths and versions. They hold no "
-        "user's DN, job name, file name or URL."
+        f"{config.directory} go to {config.url}. They hold timings, job ids, how each job ended, "
+        f"the names of {', '.join(names)} (perflog_job_details), and this host's load, paths and "
+        "versions. They hold no user's DN, job name, file name or URL."
     )
     if config.jobmon_mode != "off":
         yield "Job monitoring is on, so what jobs report of themselves goes too, with their uids."

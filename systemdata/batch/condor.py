@@ -3,20 +3,45 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
+from collections.abc import Iterator
 
-from systemdata.listing import count_rows, locate, name_states
+from systemdata.listing import BatchJob, list_rows, locate
 from systemdata.probe import Context
-from systemdata.programs import output_of
 
 LRMS = ("condor",)
-_STATES = {"PENDING": "1", "RUNNING": "2", "HELD": "5", "COMPLETING": "6", "SUSPENDED": "7"}
+_STATES = {"1": "PENDING", "2": "RUNNING", "5": "HELD", "6": "COMPLETING", "7": "SUSPENDED"}
+_ENDED = ("3", "4")
+
+_ROW = r"(?P<state>[0-9])(?: (?P<id>[0-9]+) (?P<hold>\w+))?"
+# The manual's names for the usual values of HoldReasonCode. HoldReason itself is free text.
+_HOLDS = {
+    "1": "UserRequest",
+    "3": "JobPolicy",
+    "6": "FailedToCreateProcess",
+    "7": "UnableToOpenOutput",
+    "8": "UnableToOpenInput",
+    "12": "TransferOutputError",
+    "13": "TransferInputError",
+    "14": "IwdError",
+    "15": "SubmittedOnHold",
+    "16": "SpoolingInput",
+    "21": "StartdHeldJob",
+    "26": "SystemPolicy",
+    "34": "JobOutOfResources",
+}
 
 
-def count_jobs(context: Context) -> Counter[str]:
-    command = [locate(context, "condor_q", "condor_bin_path"), "-format", r"%d\n", "JobStatus"]
+def list_jobs(context: Context) -> Iterator[BatchJob]:
+    condor_q = locate(context, "condor_q", "condor_bin_path")
+    command = [condor_q, "-af", "JobStatus", "ClusterId", "HoldReasonCode"]
     environ = {**os.environ, "_condor_CONDOR_Q_ONLY_MY_JOBS": "false"}
     if configuration := context.config.lrms_option("condor_config"):
         environ["CONDOR_CONFIG"] = configuration
-    output = output_of(context, command, environ, nothing="All queues are empty")
-    return name_states(count_rows(output, r"([0-9])", "-- Schedd: "), _STATES, ended="3 4")
+    for row in list_rows(
+        context, command, _ROW, other="-- Schedd: ", nothing="All queues are empty", environ=environ
+    ):
+        code, cluster, hold = row.groups("")
+        if code not in _ENDED:
+            state = _STATES.get(code, code)
+            reason = {"PENDING": "Idle", "HELD": _HOLDS.get(hold, "Held")}.get(state, "")
+            yield BatchJob(cluster, state, reason)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections.abc import Iterator
 
-from systemdata import controldir
+from systemdata.controldir import unfinished_jobs
+from systemdata.listing import BatchJob
 from systemdata.probe import Context
 
 LRMS = ("fork",)
 
 
-def count_jobs(context: Context) -> Counter[str]:
-    return Counter(RUNNING=controldir.count_jobs(context)["INLRMS"])
+def list_jobs(context: Context) -> Iterator[BatchJob]:
+    for state, _ in unfinished_jobs(context).values():
+        if state == "INLRMS":
+            yield BatchJob("", "RUNNING")

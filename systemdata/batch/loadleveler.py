@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections.abc import Iterator
 
-from systemdata.listing import count_rows, locate, name_states
+from systemdata.listing import BatchJob, list_rows, locate, name_states
 from systemdata.probe import Context
-from systemdata.programs import output_of
 
 LRMS = ("ll",)
 _STATES = {
@@ -16,10 +15,12 @@ _STATES = {
     "SUSPENDED": "E EP MP",
     "COMPLETING": "CP RP",
 }
+# State and id. ARC knows the id without its last part, the step.
+_ROW = r"(?P<state>[A-Z]{1,2})!(?P<id>\S+?)(?:\.[0-9]+)?"
 _NOTHING = "llq: There is currently no job status to report."
 
 
-def count_jobs(context: Context) -> Counter[str]:
+def list_jobs(context: Context) -> Iterator[BatchJob]:
     command = [locate(context, "llq", "ll_bin_path"), "-r", "%st", "%id"]
-    codes = count_rows(output_of(context, command, nothing=_NOTHING), r"([A-Z]{1,2})!\S+")
-    return name_states(codes, _STATES, ended="C CA NR RM TX X")
+    rows = list_rows(context, command, _ROW, nothing=_NOTHING)
+    return name_states(rows, _STATES, ended="C CA NR RM TX X")

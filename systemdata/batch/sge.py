@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
 
-from systemdata.listing import count_rows, locate
+from systemdata.listing import BatchJob, list_rows, locate
 from systemdata.probe import Context
-from systemdata.programs import output_of
 
 LRMS = ("sge",)
 
 # Id, priority, name, user, state, date. Grid Engine allows no space in a name.
-_ROW = r" *\d+ +\S+ +\S+ +\S+ +([A-Za-z]+) +\d.*"
+_ROW = r" *(?P<id>\d+) +\S+ +\S+ +\S+ +(?P<state>[A-Za-z]+) +\d.*"
 _OTHER = r"-----"
 _HEADER = r"job-ID +prior "
 
@@ -27,7 +27,7 @@ _LETTERS = (
 )
 
 
-def count_jobs(context: Context) -> Counter[str]:
+def list_jobs(context: Context) -> Iterator[BatchJob]:
     environ = dict(os.environ)
     for option in ("sge_root", "sge_cell", "sge_qmaster_port", "sge_execd_port"):
         if value := context.config.lrms_option(option):
@@ -36,8 +36,10 @@ def count_jobs(context: Context) -> Counter[str]:
         environ.setdefault("SGE_ROOT", "/gridware/sge")  # The default of ARC 6 and 7.
     # `-g d` gives each task of an array a line.
     command = [locate(context, "qstat", "sge_bin_path"), "-u", "*", "-g", "d"]
-    output = output_of(context, command, environ)
-    states: Counter[str] = Counter()
-    for code, jobs in count_rows(output, _ROW, _OTHER, _HEADER).items():
-        states[next((name for letters, name in _LETTERS if set(letters) & set(code)), code)] += jobs
-    return states
+    for row in list_rows(context, command, _ROW, other=_OTHER, header=_HEADER, environ=environ):
+        yield BatchJob(row["id"], _name_of(row["state"]))
+
+
+@lru_cache(maxsize=256)
+def _name_of(code: str) -> str:
+    return next((name for letters, name in _LETTERS if set(letters) & set(code)), code)

@@ -12,13 +12,17 @@ PRIVATE = "private"
 # The tables and columns of ARC's that the probe reads. The interop tests read the real ones.
 _SCHEMA = """
 CREATE TABLE AAR (RecordID INTEGER PRIMARY KEY AUTOINCREMENT, JobID TEXT UNIQUE, LocalJobID TEXT,
-    QueueID INTEGER, StatusID INTEGER, SubmitTime INTEGER, EndTime INTEGER);
+    QueueID INTEGER, StatusID INTEGER, SubmitTime INTEGER, EndTime INTEGER,
+    ExitCode INTEGER DEFAULT 1, VOID INTEGER DEFAULT 1);
+CREATE TABLE WLCGVOs (ID INTEGER PRIMARY KEY, Name TEXT);
 CREATE TABLE Queues (ID INTEGER PRIMARY KEY, Name TEXT);
 CREATE TABLE Status (ID INTEGER PRIMARY KEY, Name TEXT);
 CREATE TABLE JobEvents (RecordID INTEGER, EventKey TEXT, EventTime TEXT);
 CREATE TABLE JobExtraInfo (RecordID INTEGER, InfoKey TEXT, InfoValue TEXT);
-CREATE TABLE DataTransfers (RecordID INTEGER, URL TEXT, FileSize INTEGER, TransferType INTEGER);
+CREATE TABLE DataTransfers (RecordID INTEGER, URL TEXT, FileSize INTEGER, TransferType INTEGER,
+    TransferStart INTEGER, TransferEnd INTEGER);
 CREATE TABLE DBConfig (KeyName TEXT, KeyValue TEXT);
+INSERT INTO WLCGVOs VALUES (1, 'atlas');
 INSERT INTO Queues VALUES (1, 'grid%27s');
 INSERT INTO Status VALUES (1, 'in-progress'), (2, 'failed'), (3, 'completed');
 """
@@ -58,24 +62,33 @@ class AccountingDatabase:
             connection.executemany(statement, rows or [()])
 
     def accept(self, jobid):
-        self.execute("INSERT INTO AAR VALUES (NULL, ?, '', 1, 1, 1, -1)", [jobid])
+        self.execute("INSERT INTO AAR VALUES (NULL, ?, '', 1, 1, 1, -1, 1, 1)", [jobid])
 
-    def end(self, jobid, ago=60, status=3):
+    def end(self, jobid, ago=60, status=3, exitcode=None):
         """Complete the row of a job that took 197 s, and return when that job was accepted."""
         ended = int(time.time() - ago)
         self.execute(
             "UPDATE AAR SET LocalJobID = '4711', StatusID = ?, SubmitTime = ?, EndTime = ?"
-            " WHERE JobID = ?",
-            [status, ended - 197, ended, jobid],
+            ", ExitCode = ? WHERE JobID = ?",
+            [status, ended - 197, ended, int(status != 3) if exitcode is None else exitcode, jobid],
         )
         return ended - 197
 
-    def describe(self, jobid, accepted, transfers=()):
-        """Add what follows the row. A transfer is a name, a size and ARC's number for its kind."""
+    def describe(self, jobid, accepted, transfers=(), events=USUAL, nodes="wn1:wn1:wn2"):
+        """Add what follows the row.
+
+        A transfer is a storage host, a size, ARC's number for its kind, and when it began. It takes
+        2 s.
+        """
+        extra = {"jobname": PRIVATE, "lrms": "SLURM", "clienthost": PRIVATE, "nodenames": nodes}
+        staged = [
+            (f"https://{host}:443/{PRIVATE}", size, kind, accepted + at, accepted + at + 2)
+            for host, size, kind, at in transfers
+        ]
         for table, rows in (
-            ("JobExtraInfo", [("jobname", PRIVATE), ("lrms", "SLURM"), ("clienthost", PRIVATE)]),
-            ("DataTransfers", [(f"https://{PRIVATE}/{name}", *rest) for name, *rest in transfers]),
-            ("JobEvents", events_of(USUAL, accepted)),
+            ("JobExtraInfo", [item for item in extra.items() if item[1]]),
+            ("DataTransfers", staged),
+            ("JobEvents", events_of(events, accepted)),
         ):
             if rows:
                 marks = ", ?" * len(rows[0])
@@ -84,8 +97,8 @@ class AccountingDatabase:
                     *([*row, jobid] for row in rows),
                 )
 
-    def run(self, jobid, ago=60, status=3, transfers=()):
+    def run(self, jobid, ago=60, status=3, exitcode=None, **description):
         self.accept(jobid)
-        accepted = self.end(jobid, ago, status)
-        self.describe(jobid, accepted, transfers)
+        accepted = self.end(jobid, ago, status, exitcode)
+        self.describe(jobid, accepted, **description)
         return accepted

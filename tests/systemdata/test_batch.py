@@ -140,6 +140,52 @@ def test_a_failure_names_no_user_and_no_job(tmp_path, lrms, output, status):
     assert not [word for word in ("gridjob", "atlas01", "alice") if word in result.reason]
 
 
+@pytest.mark.parametrize("lrms", PROGRAMS)
+@pytest.mark.parametrize(
+    "error",
+    [
+        "slurm_load_jobs error: Socket timed out on send/recv operation",
+        "Warning: cannot connect to server pbs (errno=111)",
+        "something that no one has seen before",
+    ],
+)
+def test_an_error_with_exit_status_0_is_no_measured_zero(tmp_path, lrms, error):
+    result = measure(with_program(tmp_path, lrms, f"echo '{error}' >&2"), batchjobs.PROBE)
+    assert (result.status, result.values) == ("failed", ())
+    assert error in result.reason
+
+
+@pytest.mark.parametrize(
+    ("lrms", "output"),
+    [("slurm", "CLUSTER: a\nRUNNING\n"), ("condor", "All queues are empty\n"), ("pbs", TORQUE)],
+)
+def test_a_listing_that_lacks_one_servers_answer_is_no_count(tmp_path, lrms, output):
+    body = f"echo Connection refused >&2; cat <<'END'\n{output}END"
+    assert measure(with_program(tmp_path, lrms, body), batchjobs.PROBE).status == "failed"
+
+
+@pytest.mark.parametrize(
+    ("lrms", "output", "expected"),
+    [
+        (
+            "slurm",
+            "RUNNING|1|None\nPENDING|2|PartitionDown\nPENDING|3_1|QOSMaxJobsPerUserLimit\n"
+            "PENDING|4|ReqNodeNotAvail, UnavailableNodes:wn[1-3]\nPENDING|5|Ask Alice\n"
+            "PENDING|6|Nodes required for job are DOWN, DRAINED or reserved\nPENDING|7|Alice\n",
+            "PartitionDown QOSMaxJobsPerUserLimit ReqNodeNotAvail ReqNodeNotAvail other other",
+        ),
+        (
+            "condor",
+            "1 1 undefined\n2 2 undefined\n5 3 13\n5 4 999\n",
+            "Idle TransferInputError Held",
+        ),
+    ],
+)
+def test_why_jobs_wait_is_counted_in_fixed_words(tmp_path, lrms, output, expected):
+    result = measure(with_program(tmp_path, lrms, f"cat <<'END'\n{output}END"), batchjobs.PROBE)
+    assert values(result, "batchwaiting", "reason") == Counter(expected.split())
+
+
 def test_endless_output_is_refused(tmp_path):
     result = measure(with_program(tmp_path, "slurm", "yes RUNNING"), batchjobs.PROBE)
     assert result.reason == "squeue printed more than 64 MiB"
@@ -153,6 +199,7 @@ def test_endless_output_is_refused(tmp_path):
         ("lsf", "echo No unfinished job found >&2; exit 255"),
         ("lsf", "echo Welcome; echo Hello >&2; echo No unfinished job found >&2"),
         ("slurm", "echo CLUSTER: alpha"),
+        ("slurm", "echo Loading slurm >&2; echo squeue: error: Ignoring obsolete option >&2"),
         ("pbspro", "echo Downtime; echo Job id Name User; echo ------ ----"),
         ("ll", "echo llq: There is currently no job status to report."),
     ],

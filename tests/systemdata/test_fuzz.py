@@ -11,15 +11,16 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from perflog.internal.config.load import Config
-from systemdata import counters
+from systemdata import counters, listing
 from systemdata.batch import condor, loadleveler, lsf, pbs, sge, slurm
 from systemdata.probe import Context, NoDataError, ProbeError
 from systemdata.probes import cpu, cpuinfo, memory, pressure, transfers
+from systemdata.programs import Said
 from tests.systemdata.test_batch import LSF, PBS_PRO, SGE, TORQUE
 
 LISTINGS = {
-    slurm: "CLUSTER: a\nRUNNING\nPENDING\n",
-    condor: "1\n2\n5\n",
+    slurm: "CLUSTER: a\nRUNNING|1|None\nPENDING|2_3|ReqNodeNotAvail, UnavailableNodes:wn1\n",
+    condor: "1 7 undefined\n2 8 undefined\n5 9 13\n",
     pbs: TORQUE + PBS_PRO,
     sge: SGE,
     lsf: LSF,
@@ -58,10 +59,12 @@ def context(config):
 @example(loadleveler, [(0, 10, b" " * 5000)])
 def test_a_batch_listing(system, edits):
     output = edited(LISTINGS[system], edits).decode(errors="replace")
-    with mock.patch.object(system, "output_of", return_value=output), suppress(ProbeError):
-        states = system.count_jobs(context(Config()))
-        assert sum(states.values()) <= output.count("\n") + 1
-        assert all(state.isidentifier() or state.isdigit() for state in states)
+    said = Said("command", 0, output, "")
+    with mock.patch.object(listing, "said_by", return_value=said), suppress(ProbeError):
+        jobs = list(system.list_jobs(context(Config())))
+        assert len(jobs) <= output.count("\n") + 1
+        assert all(job.state.isidentifier() or job.state.isdigit() for job in jobs)
+        assert all(job.reason.isalpha() or not job.reason for job in jobs)
 
 
 @pytest.fixture(scope="module")

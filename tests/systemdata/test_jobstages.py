@@ -22,11 +22,13 @@ DAY = 86400
 class Element:
     """A compute element with an accounting database."""
 
-    def __init__(self, tmp_path, arc):
+    def __init__(self, tmp_path, arc, **options):
         self.control = tmp_path / "control ?#é"
         self.database = AccountingDatabase(self.control, arc)
         (tmp_path / "link?#").symlink_to(self.control)
-        self.config = configure(tmp_path, f"[arex]\ncontroldir = {tmp_path}/link?#")
+        self.joblog = tmp_path / "arex-jobs.log"
+        arex = f"[arex]\ncontroldir = {tmp_path}/link?#\njoblog = {self.joblog}"
+        self.config = configure(tmp_path, arex, **options)
         self._seen = 0
 
     def sample(self):
@@ -57,12 +59,13 @@ def any_ce(tmp_path, request):
 
 
 def test_a_jobs_records(any_ce):
-    transfers = [("a", 10, 10), ("b", 20, 10), ("b", 20, 10), ("c", 5, 11), ("d", 0, 20)]
+    transfers = [("a", 10, 10, 0), *[("a", 20, 10, 1)] * 2, ("c", 5, 11, 0), ("d", 0, 20, 190)]
     accepted = any_ce.database.run("job1", transfers=transfers)
     assert any_ce.newly_recorded() == ["job1"]
     *stages, turnaround = any_ce.records("arex")
     job = {"jobid": "job1", "lrms": "slurm", "queue": "grid's"}
-    assert turnaround.params == {**job, "localid": "4711", "finishstate": "completed"}
+    ending = {"finishstate": "completed", "node": "wn1", "exitcode": "0"}
+    assert turnaround.params == {**job, "localid": "4711", **ending}
     assert (turnaround.value, turnaround.time.timestamp()) == (197, accepted + 197)
     assert stages[0].params == {**job, "stage": "accepted"}
     assert [(r.params["stage"], r.value, r.time.timestamp() - accepted) for r in stages] == [
@@ -70,14 +73,18 @@ def test_a_jobs_records(any_ce):
         *(("run", 26, 88), ("notice", 109, 197), ("stageout", 0, 197)),
     ]
     staged = any_ce.records("data")
-    assert [(r.params["kind"], r.value) for r in staged] == [
+    assert [(r.params["kind"], r.value) for r in staged[:6]] == [
         *(("download", 2), ("download", 30), ("cache", 1), ("cache", 5), ("upload", 1)),
         ("upload", 0),
+    ]
+    assert [(r.params["storage"], r.params["direction"], r.value) for r in staged[6:]] == [
+        *(("a", "download", amount) for amount in (4, 30, 2, 0)),
+        *(("d", "upload", amount) for amount in (2, 0, 1, 0)),
     ]
     for record in (*stages, turnaround, *staged):
         row = find_metric(record.metric)
         assert (record.system, record.unit) == (row.system, row.unit)
-        assert set(record.params) <= set(row.parameters)
+        assert set(record.params) <= {*row.parameters, *row.named}
     files = [path for path in any_ce.config.directory.rglob("*") if path.is_file()]
     assert not [path for path in files if PRIVATE in path.read_text()]
 
@@ -103,14 +110,47 @@ def test_a_job_waits_for_its_last_events_but_not_for_ever(ce):
     ce.database.end("lost", ago=7200)
     assert ce.newly_recorded() == ["lost"]
     ce.database.describe("now", accepted)
+    ce.database.describe("lost", accepted - 7140)
     assert ce.newly_recorded() == ["now"]
 
 
-def test_a_resumed_job_is_not_recorded_again(ce):
-    ce.database.run("job", ago=900, status=2)
-    assert ce.newly_recorded() == ["job"]
-    ce.database.describe("job", ce.database.end("job"))
-    assert ce.newly_recorded() == []
+@pytest.mark.parametrize("is_seen_between", [True, False])
+def test_a_resumed_job_ends_again_and_nothing_else_of_it_repeats(any_ce, is_seen_between):
+    database, download = any_ce.database, ("se", 10, 10, 0)
+    accepted = database.run("job", ago=900, status=2, transfers=[download])
+    if is_seen_between:
+        assert any_ce.newly_recorded() == ["job"]
+    database.execute("UPDATE AAR SET StatusID = 3, EndTime = ?", [accepted + 500])
+    again = "FINISHING 400, FINISHED 500, LRMSSTART 62, LRMSEND 88"
+    database.describe("job", accepted, [download, ("se", 7, 20, 450)], again)
+    assert any_ce.newly_recorded() == ["job"]
+    assert any_ce.newly_recorded() == []
+    records = any_ce.records("arex")
+    assert (records[-1].params["finishstate"], records[-1].value) == ("completed", 500)
+    assert sum(r.value for r in records if r.metric == "jobstage") == 500
+    assert [r.value for r in any_ce.records("data") if r.metric == "storagebytes"] == [10, 7]
+
+
+def test_the_database_that_arc_7_left_behind_does_not_hide_arc_6s(tmp_path):
+    ce = Element(tmp_path, 7)
+    ce.database.run("seven", ago=900)
+    assert ce.newly_recorded() == ["seven"]
+    os.utime(ce.database.path, (1, 1))
+    AccountingDatabase(ce.control, 6).run("six")
+    assert ce.newly_recorded() == ["six"]
+
+
+def test_long_lists_of_rows_are_read_in_parts(ce, monkeypatch):
+    monkeypatch.setattr(accounting, "_ROWS_AT_A_TIME", 2)
+    monkeypatch.setattr(accounting, "_IN_PROGRESS", accounting._IN_PROGRESS.replace("5000", "2"))
+    slow, quick = ([f"{kind}{number}" for number in range(5)] for kind in ("slow", "quick"))
+    for waiting, ended in zip(slow, quick):
+        ce.database.accept(waiting)
+        ce.database.run(ended)
+    assert ce.newly_recorded() == quick
+    for jobid in slow:
+        ce.database.describe(jobid, ce.database.end(jobid))
+    assert ce.newly_recorded() == slow
 
 
 @pytest.mark.parametrize("jump", [-400 * DAY, -3600, 3600, 400 * DAY])
@@ -141,6 +181,7 @@ def test_an_upgrade_to_arc7_and_its_migration_repeat_nothing(tmp_path):
     ce = Element(tmp_path, 6)
     ce.database.run("six", ago=900)
     assert ce.newly_recorded() == ["six"]
+    os.utime(ce.database.path, (1, 1))
     newer = AccountingDatabase(ce.control, 7)
     newer.run("seven")
     assert ce.newly_recorded() == ["seven"]
@@ -166,7 +207,7 @@ def test_a_restored_or_cleaned_database_goes_on_where_it_was(ce):
 def test_a_backlog_is_recorded_in_parts_within_one_run(ce):
     ce.database.execute(
         "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1100)"
-        " INSERT INTO AAR SELECT i, i, '', 1, 3, :end - 9, :end FROM n",
+        " INSERT INTO AAR SELECT i, i, '', 1, 3, :end - 9, :end, 0, 1 FROM n",
         {"end": int(time.time()) - 7200},
     )
     assert ce.newly_recorded() == [str(number) for number in range(1, 1101)]
@@ -176,9 +217,9 @@ def test_a_backlog_is_recorded_in_parts_within_one_run(ce):
 def test_a_database_too_slow_for_a_whole_part_is_still_worked_through(ce, monkeypatch):
     clock, read_job = SimpleNamespace(now=0), accounting.Database.job
 
-    def slowly(database, row):
+    def slowly(database, row, with_vo):
         clock.now += 6
-        return read_job(database, row)
+        return read_job(database, row, with_vo)
 
     jobs = [f"job{number}" for number in range(5)]
     for jobid in jobs:
@@ -206,13 +247,13 @@ def test_a_row_without_valid_times_is_reported_and_holds_nothing_up(ce):
 def test_a_missing_input_file_is_a_failed_transfer(ce, file):
     (ce.control / file).parent.mkdir(parents=True, exist_ok=True)
     (ce.control / file).write_text(
-        f"Failed in data staging: Failed checking source replica https://{PRIVATE}/a: Not Found\n"
+        f"Failed in data staging: Failed checking source replica https://se/{PRIVATE}: Not Found\n"
         "Failed in data staging: Failed to start delivery process\n"
     )
     ce.database.run("2af71391a9e3", status=2)
     ce.database.run("cleaned", status=2)
     ce.sample()
-    assert [(r.metric, r.params, r.value) for r in ce.records("data")] == [
+    assert [(r.metric, r.params, r.value) for r in ce.records("data")[:1]] == [
         ("transferfailed", {"jobid": "2af71391a9e3"}, 1)
     ]
 

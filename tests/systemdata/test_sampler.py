@@ -57,7 +57,8 @@ def test_a_new_probe_and_a_new_batch_system_are_one_file_each(tmp_path, monkeypa
     sources = {
         probes: "from systemdata.probe import *\n"
         "PROBE = Probe('added', ('one',), lambda context: [Value('one', 1, 'count', {})])",
-        batch: "LRMS = ('flux',)\ndef count_jobs(context): return {'RUNNING': 7}",
+        batch: "LRMS = ('flux',)\nfrom systemdata.listing import BatchJob\n"
+        "def list_jobs(context): return [BatchJob('1', 'RUNNING')] * 7",
     }
     for package, source in sources.items():
         (tmp_path / package.__name__).mkdir()

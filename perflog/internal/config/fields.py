@@ -160,6 +160,13 @@ def _zone_name(text: str) -> str:
     return text
 
 
+def _job_details(text: str) -> frozenset[str]:
+    words = frozenset(text.lower().replace(",", " ").split())
+    if words != {"none"} and not (words and words <= {"node", "storage", "vo"}):
+        raise UsageError("must be some of node, storage and vo, or none")
+    return words - {"none"}
+
+
 def _url(text: str) -> str:
     host = r"(?:[^\s/?#@:\[\]]+|\[[^\s/?#@\]]+\])"
     match = re.fullmatch(rf"https://{host}(?::([0-9]{{0,5}}))?(?:/[^\s?#]*)?", text)
@@ -185,6 +192,7 @@ OPTIONS: dict[str, tuple[str, Parser]] = {
     "perflog_keep_days": ("keep_days", _days),
     "perflog_max_size": ("max_size", parse_size),
     "perflog_timezone": ("timezone", _zone_name),
+    "perflog_job_details": ("job_details", _job_details),
     "perflog_jobmon_mode": ("jobmon_mode", _jobmon_mode),
     "perflog_jobmon_dir": ("jobmon_dirs", _path),
 }

@@ -34,6 +34,8 @@ class Config:
     max_size: int = 2 * 2**30
     #: An IANA name; `None` is the host's zone.
     timezone: str | None = None
+    #: Which of `node`, `storage` and `vo` a job's records may name.
+    job_details: frozenset[str] = frozenset({"node", "storage"})
     jobmon_mode: str = "off"
     jobmon_dirs: tuple[Path, ...] = (Path("/dev/shm/jobmon"),)
 

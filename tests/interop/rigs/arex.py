@@ -74,7 +74,7 @@ class Arex:
     """
 
     def __init__(self, sandbox, lrms="fork", arex="", extra="", user="nobody:nogroup"):
-        self.sandbox, self.lrms = sandbox, lrms
+        self.sandbox, self.lrms, self._urls = sandbox, lrms, {}
         self.is_arc7 = " 7." in sandbox.run("arched", "--version").stdout
         settings = {"lrms": lrms, "options": _LRMS_OPTIONS.get(lrms, ""), "user": user}
         sandbox.write("/etc/arc.conf", _ARC_CONF.format(arex=arex, extra=extra, **settings))
@@ -121,10 +121,10 @@ class Arex:
         )
         self.sandbox.wait_until("ss -ltn | grep -q :8443", "A-REX's web service")
 
-    def submit(self, *jobs):
+    def submit(self, *jobs, xrsl=""):
         """Return the jobs' ids. A job is a shell command, followed by the URLs of its input files.
 
-        A job's standard output is kept, for `output`.
+        A job's standard output is kept, for `output`. `xrsl` is added to each description.
         """
         interface = "arcrest" if self.is_arc7 else "emies"
         target = ["-C", f"https://{HOST}:8443/arex", "-T", interface, "-Q", "NONE", "-t", "120"]
@@ -135,11 +135,18 @@ class Arex:
                 "/run/home/job.xrsl",
                 f'&(executable="/bin/sh")(arguments="-c" "{command}")(stdout="out")'
                 '(jobName="private-name")(queue="main")(wallTime="30")(memory="500")'
+                + xrsl
                 + (f"(inputFiles={inputs})" if urls else ""),
             )
             said = self.sandbox.run("arcsub", *target, "job.xrsl", cwd="/run/home", env=_CLIENT)
-            jobids.append(re.search(r"jobid: \S*/(\w+)", said.stdout)[1])
+            url, jobid = re.search(r"jobid: (\S*/(\w+))", said.stdout).groups()
+            self._urls[jobid] = url
+            jobids.append(jobid)
         return jobids
+
+    def as_user(self, program, jobid):
+        """Run one of ARC's client programs on a job, such as `arcclean` or `arcresume`."""
+        self.sandbox.run(program, self._urls[jobid], cwd="/run/home", env=_CLIENT)
 
     def cancel(self, jobid):
         self.sandbox.run("/usr/lib/arc/gm-jobs", "-c", "/run/arched-arex.cfg", "-k", jobid)

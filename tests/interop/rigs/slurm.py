@@ -1,4 +1,4 @@
-"""Slurm with one node of four CPUs, and the partition `main`."""
+"""Slurm with the partition `main`, on this host alone or on several nodes that it plays."""
 
 from tests.interop.rigs.sandbox import HOST
 
@@ -10,7 +10,8 @@ SlurmctldHost={NODE}(127.0.0.2)
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser=root
 StateSaveLocation=/var/spool/slurmctld
-SlurmdSpoolDir=/var/spool/slurmd
+SlurmdSpoolDir=/var/spool/slurmd/%n
+SlurmdPidFile=/run/slurmd-%n.pid
 MailProg=/bin/true
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
@@ -21,14 +22,17 @@ SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0
 MessageTimeout=60
 ReturnToService=2
-NodeName={NODE} NodeAddr=127.0.0.2 CPUs=4 RealMemory=4000
-PartitionName=main Nodes={NODE} Default=YES MaxTime=60 State=UP
 """
 
 
-def start_slurm(sandbox, extra=""):
+def start_slurm(sandbox, extra="", nodes=(NODE,), cpus=4):
     """Return once `sbatch` can run a job. `extra` is added to slurm.conf, as for an `Epilog`."""
-    sandbox.write("/etc/slurm/slurm.conf", f"{_CONFIGURATION}{extra}\n")
+    lines = [
+        f"NodeName={node} NodeAddr=127.0.0.2 Port={6818 + n} CPUs={cpus} RealMemory=4000"
+        for n, node in enumerate(nodes)
+    ]
+    lines.append(f"PartitionName=main Nodes={','.join(nodes)} Default=YES MaxTime=60 State=UP")
+    sandbox.write("/etc/slurm/slurm.conf", "\n".join([_CONFIGURATION, *lines, extra, ""]))
     if " 22." not in sandbox.run("sinfo", "--version").stdout:  # Later ones look for systemd.
         sandbox.write("/etc/slurm/cgroup.conf", "CgroupPlugin=disabled\n")
     sandbox.shell("""
@@ -39,5 +43,11 @@ def start_slurm(sandbox, extra=""):
     sandbox.start("munged", "munged", "--foreground", *files)
     sandbox.wait_until("munge -n </dev/null", "munged")
     sandbox.start("slurmctld", "slurmctld", "-D")
-    sandbox.start("slurmd", "slurmd", "-D")
-    sandbox.wait_until("sinfo -h -o %t | grep -qx idle", "an idle Slurm node")
+    for node in nodes:
+        name = node + HOST.removeprefix(NODE)
+        if node != NODE:
+            sandbox.shell(f"echo 127.0.0.2 {name} {node} >> /etc/hosts")
+        daemon = f"mkdir /var/spool/slurmd/{node}; hostname {name}; exec slurmd -D -N {node}"
+        sandbox.start(f"slurmd-{node}", "unshare", "--uts", "sh", "-ec", daemon)
+    idle = f"test $(sinfo -N -h -o %t | grep -cx idle) = {len(nodes)}"
+    sandbox.wait_until(idle, "idle Slurm nodes")

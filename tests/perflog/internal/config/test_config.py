@@ -160,6 +160,8 @@ def test_the_switch(load, value, on):
         "perflog_max_size = lots",
         "perflog_timezone = Mars/Olympus",
         "perflog_timezone = ../../etc/passwd",
+        "perflog_job_details = node dn",
+        "perflog_job_details = none vo",
         "perflog_jobmon_mode = on",
         "perflogdir = perfdata",
         "perflogdir = /srv/perfdata  # moved",
