@@ -49,8 +49,6 @@ def command(source: Source, id: str, host: str | None, timezone: str | None, for
     if not jobs:
         wanted = id[:200] + (f" on the host {host[:255]}" if host else "")
         raise PerflogError(f"no job that you may see has the id {wanted}. {sentences.NOT_FOUND}")
-    if format == "table" and "log" not in jobs[0]:
-        raise PerflogError("the store is older than this command: upgrade it, or use --format json")
     if format != "table":
         print_lines(row_lines(jobs, format))
     else:

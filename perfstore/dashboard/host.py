@@ -38,7 +38,7 @@ def page(question: Question) -> dict[str, Any]:
     work = period.where(WORK, question.where)
     timings = nlargest(_MAX_TIMINGS + 1, work.rollup("system", "metric"), key=itemgetter("sum"))
     stages, its_jobs = workload.stages(period.where(question.where)), jobs.of_a_host(question, name)
-    matching = its_jobs["totals"]["count"] if its_jobs else 0
+    matching = its_jobs["count"] if its_jobs else 0
     last = known[name]["last_record"] and parse_time(known[name]["last_record"])
     answer = of_host(verdict, question.zone)
     if question.where and not (
@@ -62,7 +62,7 @@ def page(question: Question) -> dict[str, Any]:
             for incident in verdict.incidents[:_MAX_INCIDENTS]
         ],
         "is_sampled": bool(verdict.findings and period.where(is_("system", "sysinfo")).rollup()),
-        "jobs": its_jobs if matching else None,
+        "jobs": its_jobs,
         "stages": stages,
         "has_stages": bool(stages or (question.where and workload.stages(period))),
         "timing_charts": _charts(question, name, work, timings[:_MAX_CHARTS], upgrades),

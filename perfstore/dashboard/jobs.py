@@ -23,6 +23,7 @@ from perfstore.dashboard.charts import STEPS, Chart, chart, line
 from perfstore.dashboard.empty import closest
 from perfstore.dashboard.question import Question
 from perfstore.jobs import fields, standouts
+from perfstore.jobs.alive import longest
 from perfstore.jobs.fields import Order
 from perfstore.jobs.listing import Listing
 from perfstore.jobs.samples import UNFINISHED
@@ -34,6 +35,8 @@ LISTED = tuple(name for name in fields.FIELDS if name not in fields.LISTS)
 
 _JOBS_ON_A_PAGE = 50
 _JOBS_OF_A_HOST = 15
+#: With more jobs than this and no filter, a host's page has the longest, and counts no outcomes.
+_MAX_COUNTED_ON_A_HOST = 2000
 _MAX_ROWS = 10
 #: A page shows only the end of a period that is both longer and fuller than these.
 _LONG_PERIOD, _MANY_JOBS = timedelta(days=10), 20_000
@@ -60,7 +63,9 @@ def page(question: Question) -> dict[str, Any]:
         "cut_at": period.since if period.since > question.period.since else None,
         "narrowed": partial(narrowed, question, host, period),
         "charts": list(_charts(jobs, period)),
-        "outcomes": jobs.take(~jobs.is_unfinished).counts(("state", "reason", "exitcode")),
+        "outcomes": [
+            row for row in jobs.counts(("state", "reason", "exitcode")) if not row["unfinished"]
+        ],
         "nodes": nodes,
         "storage": storage,
         "hosts": hosts[:_MAX_ROWS] if len(hosts) > 1 else [],
@@ -79,30 +84,39 @@ def page(question: Question) -> dict[str, Any]:
 def listed(question: Question, host: str | None) -> tuple[Listing, Scope]:
     """The jobs that a page's filter selects, and the period that they are from."""
     period = question.period
-    if period.until - period.since > _LONG_PERIOD:
-        ends = period.rounded().where(
-            is_("metric", "jobturnaround"), is_("host", host) if host else None
-        )
-        if sum(row["count"] for row in ends.rollup()) > _MANY_JOBS:
-            end = min(period.until, question.now)
-            period = replace(period, since=max(period.since, end - _LONG_PERIOD))
+    if period.until - period.since > _LONG_PERIOD and _ended(period, host) > _MANY_JOBS:
+        end = min(period.until, question.now)
+        period = replace(period, since=max(period.since, end - _LONG_PERIOD))
     until = None if question.ends_now and period.since < question.now else period.until
     listing = Listing.of(question.store, period.since, until, host, question.where, question.zone)
     return listing, period
 
 
 def of_a_host(question: Question, host: str) -> dict[str, Any] | None:
-    """The host page's list, or `None` if the filter is about something other than jobs."""
+    """The host page's list, or `None` if it is empty or the filter is not about jobs."""
     where = question.where and fields.of_jobs(question.where, question.zone)
     if where and any(each.name not in fields.FIELDS for each in comparisons(where)):
         return None
+    order = [Order("seconds", True)]
+    if not where and (ended := _ended(question.period, host)) > _MAX_COUNTED_ON_A_HOST:
+        jobs = longest(question.period, host, _JOBS_OF_A_HOST)
+        return {"rows": first(jobs, order, _JOBS_OF_A_HOST), "totals": None, "count": ended}
     listing, period = listed(question, host)
+    if not listing.jobs:
+        return None
     return {
+        "rows": first(listing.jobs, order, _JOBS_OF_A_HOST),
         "totals": totals(listing.jobs),
-        "rows": first(listing.jobs, [Order("seconds", True)], _JOBS_OF_A_HOST),
+        "count": len(listing.jobs),
         "narrowed": partial(narrowed, question, host, period),
         "cut_at": period.since if period.since > question.period.since else listing.found.cut,
     }
+
+
+def _ended(period: Scope, host: str | None) -> int:
+    """About how many jobs ended, from the roll-ups."""
+    own = period.rounded().where(is_("host", host) if host else None)
+    return sum(row["count"] for row in own.where(is_("metric", "jobturnaround")).rollup())
 
 
 def totals(jobs: Jobs) -> Row:
@@ -112,8 +126,7 @@ def totals(jobs: Jobs) -> Row:
 
 
 def first(jobs: Jobs, orders: Sequence[Order], most: int, skip: int = 0) -> list[Row]:
-    chosen = np.arange(skip, min(len(jobs), skip + most))
-    return list(jobs.sorted(orders).take(chosen).rows(LISTED))
+    return list(jobs.sorted(orders, slice(skip, skip + most)).rows(LISTED))
 
 
 def narrowed(

@@ -16,6 +16,10 @@ from perfstore.decoding.rows import pack, to_micros
 #: Packed parameters are cut to this, which bounds the memory. A job's are a fifth as long.
 MAX_PARAMS_CHARACTERS = 1000
 
+#: As a parameter's key, this gives a text that names each record's job: its host, a space, and
+#: its `jobid`, which is only unique within a host.
+JOB = "host jobid"
+
 Texts = NDArray[np.object_]
 
 
@@ -50,7 +54,10 @@ class Columns:
         """The records of one part after those of another."""
         columns = zip(*(part._arrays for part in parts), strict=True)
         time, value, host, metric, packed = map(np.concatenate, columns)
-        return cls(time, value, host, metric, packed)
+        whole = cls(time, value, host, metric, packed)
+        for key in parts[0]._params:
+            whole._params[key] = np.concatenate([part.param(key) for part in parts])
+        return whole
 
     @property
     def _arrays(self) -> tuple[NDArray[Any], ...]:
@@ -61,7 +68,9 @@ class Columns:
 
     def param(self, key: str) -> Texts:
         """Each record's value of a parameter, or the empty text."""
-        if key not in self._params:
+        if key == JOB and key not in self._params:
+            self._params[key] = self.host + " " + self.param("jobid")
+        elif key not in self._params:
             start = f";{escape_key(key)}="
             found = [
                 packed.rpartition(start)[2].partition(";")[0] if start in packed else ""

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
 
 from perflog.internal.errors import PerflogError, describe
 from perflog.internal.query.summary import Row
@@ -138,9 +139,21 @@ class DuckDBIndex:
                 yield Record(from_micros(time), *names, unpack(params), value, unit)
 
     def columns(self, selection: Selection, limit: int) -> Columns:
+        # Sorting texts, and making one for each record's host and metric, would double the cost.
         with self._reading() as cursor:
-            found: dict[str, Any] = cursor.execute(*sql.columns(selection, limit)).fetchnumpy()
-        return Columns(**{name: column[::-1] for name, column in found.items()})
+            found: Any = cursor.execute(*sql.columns(selection, limit, latest=False)).fetchnumpy()
+            if len(found["time"]) == limit:
+                found = cursor.execute(*sql.columns(selection, limit, latest=True)).fetchnumpy()
+            names: Any = cursor.execute(f"""
+                SELECT series, coalesce(host, '') AS host, metric FROM series
+                WHERE {sql.among("series", np.unique(found["series"]).tolist())} ORDER BY series
+                """).fetchnumpy()
+        order = np.lexsort((found["place"], found["segment"], found["time"]))
+        # Retention may have removed a series, with its records, between the two queries.
+        order = order[np.isin(found["series"], names["series"])[order]]
+        series = np.searchsorted(names["series"], found["series"][order])
+        time, value, packed = (found[name][order] for name in ("time", "value", "params"))
+        return Columns(time, value, names["host"][series], names["metric"][series], packed)
 
     def summary(
         self, selection: Selection, by: Sequence[str], step: timedelta | None

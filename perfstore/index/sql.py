@@ -39,14 +39,14 @@ def records(selection: Selection, slowest: bool, limit: int | None) -> Statement
     return Statement(text, sql.parameters)
 
 
-def columns(selection: Selection, limit: int) -> Statement:
-    """The latest of the selected records, the last one first, with the fields of `Columns`."""
-    sql = _Builder()
+def columns(selection: Selection, limit: int, *, latest: bool) -> Statement:
+    """Up to `limit` of the selected records in no order: any of them, or else the `latest`."""
+    sql, most = _Builder(), MAX_PARAMS_CHARACTERS
     text = f"""
-        SELECT time, value, coalesce(host, '') AS host, metric,
-            left(params, {MAX_PARAMS_CHARACTERS}) AS packed
+        SELECT time, segment, place, series, value,
+            CASE WHEN strlen(params) > {most} THEN left(params, {most}) ELSE params END AS params
         FROM {_SOURCE} WHERE {sql.selected(selection)}
-        ORDER BY time DESC, segment DESC, place DESC LIMIT {sql.bind(limit)}"""
+        {"ORDER BY time DESC, segment DESC, place DESC" * latest} LIMIT {sql.bind(limit)}"""
     return Statement(text, sql.parameters)
 
 

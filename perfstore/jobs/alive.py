@@ -15,6 +15,8 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from itertools import repeat
+from operator import attrgetter
 
 import numpy as np
 
@@ -29,7 +31,7 @@ from perfstore.jobs.samples import MAX_LOOKBACK, MAX_SECONDS, UNFINISHED, Sample
 from perfstore.jobs.signs import Signs, Standing, standing
 from perfstore.jobs.table import Jobs
 from perfstore.query.jobs import job_keys, last_of_each, read
-from perfstore.query.scope import Queryable
+from perfstore.query.scope import Queryable, Scope
 
 _BRIEF_STATES = tuple(state for state in UNFINISHED if state != "INLRMS")
 
@@ -48,37 +50,71 @@ def alive(
     store: Queryable, hosts: Collection[str] | None, since: datetime, until: datetime | None
 ) -> Alive:
     """The jobs of these hosts, each as it stands now. An `until` of `None` is now."""
-    now = datetime.now(UTC)
-    reached = {
-        row["host"]: min(last, now)
-        for row in store.hosts()
-        if row["last_record"] and (hosts is None or row["host"] in hosts)
-        if (last := parse_time(row["last_record"])) >= since
-    }
+    reached = _reached(store, hosts, since)
     samples = latest_samples(store, reached)
     start = min([since, *(sample.reach(UNFINISHED) for sample in samples.values())])
     period = Selection(None, start, until, hosts)
 
     ends, is_cut = read(store, _with_later_ends(store, period), "jobturnaround")
     cut = from_micros(int(ends.time[0])) if is_cut else None
-    ends = ends.take((ends.param("jobid") != "") & (np.abs(ends.value) <= MAX_SECONDS))
+    ends = _valid(ends)
     keys = job_keys(ends)
 
     signs = Signs(store, dict(zip(keys, ends.time.tolist(), strict=True)))
     # A sign whose end may have been left out would make its job seem unfinished.
     _read_signs(signs, replace(period, since=cut or start), reached, samples, set(ends.host))
-    micros = {host: to_micros(time) for host, time in reached.items()}
-    standings = {
-        key: standing(own, micros.get(host, 0), samples.get(host))
-        for key, own in signs.of_job.items()
-        for host in [key.partition(" ")[0]]
-    }
 
-    jobs = _table(store, ends, keys, standings)
+    jobs = _table(store, ends, keys, _standings(signs, reached, samples))
     is_in = jobs.is_unfinished | (jobs.records.time >= to_micros(since))
     if until:
         is_in &= jobs.numbers["start"] < to_micros(until)
     return Alive(jobs.take(is_in), reached, samples, cut if cut and cut > since else None)
+
+
+def longest(period: Scope, host: str, most: int) -> Jobs:
+    """A host's longest jobs, at a cost that does not grow with their number.
+
+    They are the longest that ended in the period, and the oldest that its latest sample names.
+    """
+    store, until = period.store, to_micros(period.until)
+    own = period.where(is_("host", host), is_("metric", "jobturnaround"), is_("unit", "s"))
+    ends = _valid(Columns.of(sorted(own.slowest(most), key=attrgetter("time"))))
+    keys = job_keys(ends)
+    signs = Signs(store, dict(zip(keys, ends.time.tolist(), strict=True)))
+    reached = _reached(store, [host], period.since)
+    samples = latest_samples(store, reached)
+    signs.add_named(samples.values())
+    if reached:
+        signs.look_up_the_oldest(Selection(None, reached[host], None, [host]))
+    jobs = _table(store, ends, keys, _standings(signs, reached, samples))
+    return jobs.take(jobs.numbers["start"] < until)
+
+
+def _reached(
+    store: Queryable, hosts: Collection[str] | None, since: datetime
+) -> dict[str, datetime]:
+    now = datetime.now(UTC)
+    return {
+        row["host"]: min(last, now)
+        for row in store.hosts()
+        if row["last_record"] and (hosts is None or row["host"] in hosts)
+        if (last := parse_time(row["last_record"])) >= since
+    }
+
+
+def _valid(ends: Columns) -> Columns:
+    return ends.take((ends.param("jobid") != "") & (np.abs(ends.value) <= MAX_SECONDS))
+
+
+def _standings(
+    signs: Signs, reached: Mapping[str, datetime], samples: Mapping[str, Sample]
+) -> dict[str, Standing]:
+    micros = {host: to_micros(time) for host, time in reached.items()}
+    return {
+        key: standing(own, micros.get(host, 0), samples.get(host))
+        for key, own in signs.of_job.items()
+        for host in [key.partition(" ")[0]]
+    }
 
 
 def _with_later_ends(store: Queryable, period: Selection) -> Selection:
@@ -127,8 +163,7 @@ def _read_signs(
     recent = min([*reaches, *signs.earliest_unsubmitted(sampled)], default=period.since)
     signs.read_changes(replace(period, since=max(recent, period.since), hosts=sampled.keys()))
     signs.read_changes(replace(period, hosts=everyone - sampled.keys()))
-    if named := [each.named for each in samples.values() if each.named is not None]:
-        signs.add(Columns.joined(named))
+    signs.add_named(samples.values())
     signs.look_up_the_oldest(period)
     if period.until and signs.of_job:
         hosts = {key.partition(" ")[0] for key in signs.of_job}
@@ -143,8 +178,8 @@ def _table(
     """Each job once: as its signs say, or else by its latest end."""
     starts = ends.time - np.maximum(ends.value, 0) * 1e6
     latest = last_of_each(keys)
-    has_signs = np.array([keys[position] in standings for position in latest.tolist()], bool)
-    for position in latest[has_signs].tolist():
+    has_signs = np.fromiter(map(standings.__contains__, keys), bool)
+    for position in latest[has_signs[latest]].tolist():
         key, start = keys[position], float(starts[position])
         resumed = standings.pop(key)
         # One that has ended again keeps its last recorded end until the next is recorded.
@@ -154,7 +189,7 @@ def _table(
             standings[key] = resumed._replace(
                 packed=kept + resumed.packed, start=start, seconds=seconds
             )
-    latest = latest[[keys[position] not in standings for position in latest.tolist()]]
+    latest = latest[~np.fromiter(map(standings.__contains__, keys), bool)[latest]]
     ended = ends.take(latest)
 
     packed, entered, *more = zip(*standings.values(), strict=True) if standings else [()] * 6
@@ -164,8 +199,8 @@ def _table(
         for name, column, rest in zip(Standing._fields[2:], own, more, strict=True)
     }
     first_ends = dict(zip(reversed(keys), ends.time[::-1].tolist(), strict=True))
-    in_order = [*(keys[position] for position in latest.tolist()), *standings]
-    numbers["first_end"] = np.array([first_ends.get(key, np.nan) for key in in_order], np.float64)
+    in_order = [*job_keys(ended), *standings]
+    numbers["first_end"] = np.fromiter(map(first_ends.get, in_order, repeat(np.nan)), np.float64)
     hosts = texts(key.partition(" ")[0] for key in standings)
     others = Columns(np.array(entered, np.int64), np.zeros(len(hosts)), hosts, hosts, texts(packed))
     return Jobs(store, Columns.joined([ended, others]), numbers)

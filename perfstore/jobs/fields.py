@@ -52,8 +52,10 @@ class Order(NamedTuple):
 
 def parse_by(text: str) -> tuple[str, ...]:
     """Read `node,reason`."""
-    names = (_known(name, (*TEXTS, *LISTS), "count jobs") for name in _names(text))
-    return tuple(dict.fromkeys(names))
+    names = dict.fromkeys(_known(name, (*TEXTS, *LISTS), "count jobs") for name in _names(text))
+    if names.keys() >= set(LISTS):
+        raise UsageError("count jobs by storage or by failedstorage, not by both")
+    return tuple(names)
 
 
 def parse_sort(text: str, by: Collection[str] = ()) -> tuple[Order, ...]:

@@ -6,8 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 
-import numpy as np
-
 from perflog.internal.query.algebra import NOTHING, given
 from perflog.internal.query.filter import Filter
 from perflog.internal.query.summary import Row
@@ -129,8 +127,7 @@ def answer(
         is_cut = len(rows) < len(groups)
     else:
         orders = sort or ([Order("instate", True)] if unfinished else [])
-        first = np.arange(min(len(jobs), limit or fields.DEFAULT_LIMIT))
-        rows = list(jobs.sorted(orders).take(first).rows(fields.FIELDS))
+        rows = list(jobs.sorted(orders, slice(limit or fields.DEFAULT_LIMIT)).rows(fields.FIELDS))
         whole, is_cut = plural(len(jobs), "job"), len(rows) < len(jobs)
     cut = [f"only the first {len(rows):,} of {whole} are listed: raise the limit"] * is_cut
     return rows, [*cut, *listing.gaps(), *listing.coverage(only_lacking=not unfinished)]

@@ -6,16 +6,17 @@ The signs are A-REX's state changes, a job's `jobsubmitted`, and the samples tha
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
-from itertools import takewhile
+from itertools import repeat, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
 from perflog.internal.query.algebra import is_
-from perfstore.decoding.rows import from_micros, pack
+from perflog.internal.records.line import escape
+from perfstore.decoding.rows import from_micros
 from perfstore.index import Selection
 from perfstore.index.columns import Columns
 from perfstore.jobs.samples import MAX_LOOKBACK, MAX_SECONDS, UNFINISHED, Sample
@@ -71,12 +72,16 @@ class Signs:
 
     def read_landmarks(self, span: Selection, *, only_known: bool = False) -> None:
         """Each job's arrival and submission."""
-        self.add(read(self._store, span, *_LANDMARKS)[0], only_known=only_known)
+        self._add(read(self._store, span, *_LANDMARKS)[0], only_known=only_known)
 
     def read_changes(self, span: Selection, *, only_known: bool = False) -> None:
         """The other changes, which are three times as many."""
         if span.hosts:
-            self.add(read(self._store, span, *_CHANGES)[0], only_known=only_known)
+            self._add(read(self._store, span, *_CHANGES)[0], only_known=only_known)
+
+    def add_named(self, samples: Iterable[Sample]) -> None:
+        if named := [sample.named for sample in samples if sample.named is not None]:
+            self._add(Columns.joined(named))
 
     def look_up_the_oldest(self, read_so_far: Selection) -> None:
         """Read the landmarks of the jobs that a sample names, and that arrived earlier."""
@@ -100,12 +105,12 @@ class Signs:
         ]
         return [from_micros(min(arrivals))] if arrivals else []
 
-    def add(self, records: Columns, *, only_known: bool = False) -> None:
+    def _add(self, records: Columns, *, only_known: bool = False) -> None:
         is_sampled = records.metric == "unfinishedjob"
         ages = np.where(is_sampled, np.clip(records.value, 0, MAX_SECONDS), 0)
         entered = records.time - (ages * 10**6).astype(np.int64)
         keys, last_end = job_keys(records), self._last_ends.get
-        ended = np.array([last_end(key, -(2**62)) for key in keys], np.int64)
+        ended = np.fromiter(map(last_end, keys, repeat(-(2**62))), np.int64)
         is_new = entered - ended > RESUMED // timedelta(microseconds=1)
         chosen = np.flatnonzero(is_new & (records.param("jobid") != ""))
         new = records.take(chosen)
@@ -135,5 +140,5 @@ def standing(signs: list[Sign], reached: int, sample: Sample | None) -> Standing
         packed += ";state=unknown;waiting=;batchstate="
         return Standing(packed, seen, start, np.nan, (seen - start) / 1e6, np.nan)
     now = max(reached, seen)
-    packed += pack({"state": state})
+    packed += f";state={escape(state)}"
     return Standing(packed, entered, start, np.nan, (now - start) / 1e6, (now - entered) / 1e6)

@@ -30,13 +30,13 @@ def storage_hosts(jobs: Jobs, most: int) -> list[Row]:
     Those that stand out come first, then those with failures, and then the slowest.
     """
     rows = [row for row in jobs.counts(("storage",)) if row["storage"]]
-    moved = jobs.transfers
-    group, first = numbered(moved.storage)
+    moved = jobs.transfers("storage")
+    group, first = numbered(moved.storage.tolist())
     ordered, sizes = moved.value[np.lexsort((moved.value, group))], np.bincount(group)
     middles = ordered[np.cumsum(sizes) - (sizes + 1) // 2].tolist()
     medians = dict(zip(moved.storage[first], middles, strict=True))
     for row in rows:
-        row["seconds"] = medians[row["storage"]]
+        row["seconds"] = medians.get(row["storage"], 0)
     rows.sort(key=lambda row: (-row["failedthere"], -row["seconds"]))
     return _judged(rows, "failedthere")[:most]
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from itertools import count, product
+from itertools import count, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,13 +15,14 @@ from numpy.typing import NDArray
 
 from perflog.internal.query.filter import And, Comparison, Filter, Not, Or, matcher
 from perflog.internal.query.summary import Row
+from perflog.internal.records.endings import FINISH_STATES
 from perflog.internal.records.record import Record
 from perflog.internal.records.units import Quantity, as_number
 from perflog.internal.times import EPOCH
 from perfstore.decoding.rows import from_micros, to_micros
 from perfstore.index import Selection
 from perfstore.index.columns import Columns, Texts, texts
-from perfstore.jobs.fields import COUNTS, DURATIONS, LISTS, TEXTS, TIMES, Order
+from perfstore.jobs.fields import DURATIONS, LISTS, TEXTS, TIMES, Order
 from perfstore.query.jobs import job_keys, numbered, read_all
 from perfstore.query.scope import Queryable
 
@@ -57,15 +58,14 @@ class Jobs:
     #: Its `TIMES` in microseconds, its `DURATIONS`, and its `first_end`, which differs from its
     #: `end` if it was resumed. What a job does not have is NaN.
     numbers: dict[str, Floats]
-    _lists: dict[str, Texts] = field(default_factory=dict, repr=False)
+    _transfers: dict[str, Transfers] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return len(self.records)
 
     def take(self, chosen: NDArray[Any]) -> Jobs:
         numbers = {name: column[chosen] for name, column in self.numbers.items()}
-        lists = {name: column[chosen] for name, column in self._lists.items()}
-        return Jobs(self.store, self.records.take(chosen), numbers, lists)
+        return Jobs(self.store, self.records.take(chosen), numbers)
 
     @property
     def is_unfinished(self) -> Mask:
@@ -77,43 +77,31 @@ class Jobs:
             return self.records.host
         return self._states if name == "state" else self.records.param(name)
 
-    def storage(self, name: str) -> Texts:
-        """One of the `LISTS`, as a tuple for each job."""
-        if name not in self._lists:
-            moved = (
-                self.transfers
-                if name == "storage"
-                else self._read_transfers("storagefailures", _ABOVE_ZERO)
-            )
-            lists: list[tuple[str, ...]] = [()] * len(self)
-            for job, host in zip(moved.job.tolist(), moved.storage.tolist(), strict=True):
-                if host and host not in lists[job] and len(lists[job]) < _MAX_STORAGE_HOSTS:
-                    lists[job] += (host,)
-            self._lists[name] = np.fromiter(lists, object)
-        return self._lists[name]
-
-    @cached_property
-    def transfers(self) -> Transfers:
-        """The seconds that each job's transfers took, for each storage host and direction."""
-        return self._read_transfers("storagetime")
+    def transfers(self, name: str) -> Transfers:
+        """For `storage`, the seconds of each job's transfers; for `failedstorage`, the failures."""
+        if name not in self._transfers:
+            asked = ("storagetime", None) if name == "storage" else ("storagefailures", _ABOVE_ZERO)
+            self._transfers[name] = self._read_transfers(*asked)
+        return self._transfers[name]
 
     def values(self, name: str) -> set[str]:
         """Every value that a text field or a list has."""
-        if name in LISTS:
-            return {host for hosts in set(self.storage(name)) for host in hosts}
-        return set(self.text(name)) - {""}
+        return set(self.transfers(name).storage if name in LISTS else self.text(name)) - {""}
 
     def where(self, where: Filter | None) -> Jobs:
         """The jobs that a filter from `of_jobs` selects."""
         return self if where is None else self.take(self._matches(where))
 
-    def sorted(self, orders: Sequence[Order]) -> Jobs:
-        """The latest to change its state comes first among equals. What is missing comes last."""
+    def sorted(self, orders: Sequence[Order], part: slice) -> Jobs:
+        """A part of the jobs in order.
+
+        The latest to change its state comes first among equals. What is missing comes last.
+        """
         keys = [-self.records.time.astype(np.float64)]
         for name, is_descending in reversed(orders):
             key = self.numbers[name] if name in self.numbers else _ranks(self.text(name))
             keys.append(-key if is_descending else key)
-        return self.take(np.lexsort(keys))
+        return self.take(np.lexsort(keys)[part])
 
     def rows(self, names: Sequence[str]) -> Iterator[Row]:
         columns = [self._shown(name) for name in names]
@@ -125,16 +113,16 @@ class Jobs:
         A job counts under each of its storage hosts. Since one bad host fails a job that also used
         good ones, a count by `storage` also says in how many jobs a transfer failed at that host.
         """
-        jobs, columns = self._spread(by)
-        group, first = numbered(zip(*columns.values(), strict=True) if by else [0] * len(jobs))
-        outcomes = self.text("finishstate")[jobs]
-        counted = {name: outcomes == name for name in COUNTS[1:-1]}
-        counted = {"count": np.ones(len(jobs)), **counted, "unfinished": self.is_unfinished[jobs]}
-        if "storage" in by:
-            failed = self.storage("failedstorage")[jobs]
-            counted["failedthere"] = np.fromiter(
-                map(operator.contains, failed, columns["storage"]), bool
-            )
+        jobs, columns, counted = np.arange(len(self)), {}, {}
+        for name in set(by).intersection(LISTS):
+            jobs, columns[name], has_failed_there = self._by_storage(name)
+            counted = {"failedthere": has_failed_there} if name == "storage" else {}
+        columns = {name: columns[name] if name in LISTS else self.text(name)[jobs] for name in by}
+        group, first = np.zeros(len(jobs), np.intp), np.arange(min(1, len(jobs)))
+        for column in columns.values():
+            pairs = group * len(jobs) + numbered(column.tolist())[0]
+            _, first, group = np.unique(pairs, return_index=True, return_inverse=True)
+        counted = {name: mask[jobs] for name, mask in self._counted.items()} | counted
         table: dict[str, NDArray[Any]] = {name: each[first] for name, each in columns.items()}
         for name, weights in counted.items():
             table[name] = np.bincount(group, weights, len(first)).astype(np.int64)
@@ -155,19 +143,21 @@ class Jobs:
         states, outcomes = self.records.param("state"), self.records.param("finishstate")
         return np.where(outcomes != "", outcomes, np.where(states != "", states, "finished"))
 
-    def _spread(self, by: Sequence[str]) -> tuple[NDArray[np.intp], dict[str, Texts]]:
-        """Each job's position, once for each of its groups, and the fields of those groups."""
-        jobs = np.arange(len(self))
-        spread: dict[str, Texts] = {}
-        if lists := [name for name in by if name in LISTS]:
-            owned = zip(*map(self.storage, lists), strict=True)
-            groups = [list(product(*(hosts or ("",) for hosts in own))) for own in owned]
-            jobs = np.repeat(jobs, [len(own) for own in groups])
-            for place, name in enumerate(lists):
-                spread[name] = texts(hosts[place] for own in groups for hosts in own)
-        return jobs, {
-            name: spread[name] if name in spread else self.text(name)[jobs] for name in by
-        }
+    @cached_property
+    def _counted(self) -> dict[str, Mask]:
+        """For each of the `COUNTS`, which jobs count."""
+        outcomes = {name: self.text("finishstate") == name for name in FINISH_STATES}
+        return {"count": np.ones(len(self), bool), **outcomes, "unfinished": self.is_unfinished}
+
+    def _by_storage(self, name: str) -> tuple[NDArray[np.intp], Texts, Mask]:
+        """Each job with each host in one of its `LISTS`, and whether a transfer failed there."""
+        moved, failed = self.transfers(name), self.transfers("failedstorage")
+        bare = np.flatnonzero(np.bincount(moved.job, minlength=len(self)) == 0)
+        jobs = np.concatenate((moved.job, bare, failed.job))
+        hosts = np.concatenate((moved.storage, np.full(len(bare), "", object), failed.storage))
+        pairs = numbered(hosts.tolist())[0] * len(self) + jobs
+        distinct, first = np.unique(pairs, return_index=True)
+        return jobs[first], hosts[first], np.isin(distinct, pairs[len(pairs) - len(failed.job) :])
 
     def _matches(self, where: Filter) -> Mask:
         if isinstance(where, Not):
@@ -188,31 +178,35 @@ class Jobs:
         passing = {x for x in self.values(where.name) if test(_BLANK._replace(params={"x": x}))}
         if where.name in TEXTS:
             return np.fromiter(map(passing.__contains__, self.text(where.name)), bool)
-        lists = self.storage(where.name)
-        return np.array(
-            [bool(own) and passing.isdisjoint(own) == is_negated for own in lists], bool
-        )
+        moved = self.transfers(where.name)
+        passes = np.fromiter(map(passing.__contains__, moved.storage), bool)
+        found = np.zeros(len(self), bool)
+        found[moved.job] = is_negated
+        found[moved.job[passes]] = not is_negated
+        return found
 
-    def _read_transfers(self, metric: str, where: Filter | None = None) -> Transfers:
+    def _read_transfers(self, metric: str, where: Filter | None) -> Transfers:
         """Storage records are stamped at a job's end, so only the span of the ends is read."""
-        ends, parts = (
-            self.numbers["first_end"],
-            [Transfers(np.zeros(0, int), texts(()), np.zeros(0))],
-        )
+        ends = self.numbers["first_end"]
+        parts = [Transfers(np.zeros(0, np.intp), texts(()), np.zeros(0))]
         if not np.isnan(ends).all():
             first, last = int(np.nanmin(ends)), int(self.records.time.max())
             hosts = set(self.records.host)
             selection = Selection(where, from_micros(first), from_micros(last + 1), hosts)
             position = dict(zip(job_keys(self.records), count(), strict=False)).get
             for part in read_all(self.store, selection, metric):
-                jobs = np.array([position(key, -1) for key in job_keys(part)], int)
+                jobs = np.fromiter(map(position, job_keys(part), repeat(-1)), np.intp)
                 own = part.take(jobs >= 0)
                 parts.append(Transfers(jobs[jobs >= 0], own.param("storage"), own.value))
         return Transfers(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _shown(self, name: str) -> list[Any]:
         if name in LISTS:
-            return list(map(sorted, self.storage(name)))
+            moved = self.transfers(name)
+            lists: list[set[str]] = [set() for _ in range(len(self))]
+            for job, host in zip(moved.job.tolist(), moved.storage.tolist(), strict=True):
+                lists[job].add(host)
+            return [sorted(hosts)[:_MAX_STORAGE_HOSTS] for hosts in lists]
         if name in TEXTS:
             return [text or None for text in self.text(name).tolist()]
         numbers = self.numbers[name]
@@ -237,7 +231,7 @@ def _ranks(column: Texts) -> Floats:
     """Each text's place in order, with numbers first and by their size. An empty one has NaN."""
 
     def key(text: str) -> tuple[bool, float, str]:
-        number = as_number(text)
+        number = None if text[0].isalpha() else as_number(text)
         return number is None, number or 0, text
 
     ranks = {text: float(rank) for rank, text in enumerate(sorted(set(column) - {""}, key=key))}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from perflog.internal.query.algebra import is_
 from perflog.internal.query.filter import And
 from perfstore.decoding.rows import from_micros
 from perfstore.index import Selection
-from perfstore.index.columns import Columns
+from perfstore.index.columns import JOB, Columns
 from perfstore.query.scope import Queryable
 
 #: One read keeps at most this many records, the latest ones. They take about 100 MB.
@@ -80,19 +81,19 @@ def storage_use(
 
 
 def job_keys(records: Columns) -> list[str]:
-    """A text for each record that names its job. Ids are only unique within a host."""
-    keys: list[str] = (records.host + " " + records.param("jobid")).tolist()
+    keys: list[str] = records.param(JOB).tolist()
     return keys
 
 
 def last_of_each(keys: Iterable[Hashable]) -> NDArray[np.intp]:
     """The position of the last of each key, in ascending order."""
-    last = {key: position for position, key in enumerate(keys)}
+    last = dict(zip(keys, count(), strict=False))
     return np.sort(np.fromiter(last.values(), np.intp, len(last)))
 
 
 def numbered(keys: Iterable[Hashable]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Number the distinct keys from 0: each key's number, and where each number first occurs."""
-    numbers: dict[Hashable, int] = {}
-    each = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)
-    return each, np.unique(each, return_index=True)[1]
+    # Each key gets the position at which it first occurs, and those are then counted off.
+    firsts = np.fromiter(map(dict[Hashable, int]().setdefault, keys, count()), np.intp)
+    is_first = firsts == np.arange(len(firsts))
+    return (np.cumsum(is_first) - 1)[firsts], np.flatnonzero(is_first)

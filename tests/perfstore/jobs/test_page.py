@@ -72,6 +72,15 @@ def test_the_host_page_lists_the_jobs_that_its_filter_selects(sites):
     assert rows(page(sites, "/host", name=SITE, **PERIOD), "jobs")[0].startswith("pending0 INLRMS")
 
 
+def test_a_host_with_many_jobs_gets_the_same_longest_ones_without_a_count(sites, monkeypatch):
+    counted = rows(page(sites, "/host", name=SITE, **PERIOD), "jobs")
+    monkeypatch.setattr(jobs, "_MAX_COUNTED_ON_A_HOST", 100)
+    html = page(sites, "/host", name=SITE, **PERIOD)
+    assert "About 120 ended" in html
+    # The sample names five of the eight pending jobs.
+    assert rows(html, "jobs")[:8] == counted[:5] + counted[8:11]
+
+
 def test_among_thousands_of_sound_nodes_none_stands_out_by_chance():
     chance = np.random.default_rng(1)
     for rate in (0.001, 0.02, 0.1, 0.3):

@@ -1,0 +1,91 @@
+"""Listing a large site's jobs, against that host's page, in the store's CPU time."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from benchmarks.fleet.files import DAY, host_name
+from benchmarks.fleet.jobs import JOBS, NODES, STORAGE_HOSTS, hours, monitored, node_name
+from benchmarks.fleet.stores import MeasuredStore
+from benchmarks.harness import Result, delivered, interleave
+
+HOST = host_name(0)
+END = (int(time.time()) // DAY - 1) * DAY
+
+_WORK = {
+    "`jobs` for a day of 30,000 jobs, the first 1,000": ("/v1/jobs", {"host": HOST}),
+    "The same, counted by node": ("/v1/jobs", {"host": HOST, "by": "node"}),
+    "The jobs page of that day": ("/jobs", {"host": HOST}),
+}
+_ALL = {"`jobs` for that day, every row": ("/v1/jobs", {"host": HOST, "limit": "100000"})}
+_PAGE = "that host's page"
+
+
+def run(scratch: Path) -> Iterator[Result]:
+    with _serving(scratch, hosts=1, days=1) as store:
+        yield _series(store)
+        small = _costs(store, {**_WORK, **_ALL, _PAGE: ("/host", {"name": HOST})})
+    for work in {**_WORK, **_ALL}:
+        yield Result(work, _PAGE, small[work], small[_PAGE], "s", 1 / 3)
+    for name, hosts, days in (("days", 1, 10), ("hosts", 10, 1)):
+        with _serving(scratch, hosts, days) as store:
+            for work, cost in _costs(store, _WORK).items():
+                larger = f"{work}, with ten times the {name}"
+                yield Result(larger, "the first store", cost, small[work], "s", 1 / 1.5)
+    yield _fleet_page(scratch)
+
+
+@contextmanager
+def _serving(scratch: Path, hosts: int, days: int) -> Iterator[MeasuredStore]:
+    data = Path(os.environ.get("FLEET_CACHE", scratch), f"jobs-{hosts}-hosts-{days}d-to-{END}")
+    is_new = not data.exists()
+    with MeasuredStore(data, scratch, now=END) as store:
+        for files in hours(END, days) if is_new else ():
+            store.upload((host_name(number), files) for number in range(hosts))
+        store.settle(rounds=is_new)
+        yield store
+
+
+def _costs(store: MeasuredStore, work: dict[str, tuple[str, dict[str, str]]]) -> dict[str, float]:
+    _, (states, *_) = store.rows("/v1/jobs", host=HOST, by="host")
+    delivered("the list of jobs", states["count"] > 0.99 * JOBS, True)
+    delivered("the unfinished jobs", states["unfinished"] > JOBS / 20, True)
+
+    def cost(path: str, params: dict[str, str]) -> float:
+        return store.get(path, **params)[0]
+
+    return interleave({name: partial(cost, *request) for name, request in work.items()}, 3)
+
+
+def _series(store: MeasuredStore) -> Result:
+    """A host past the limit of series would get a warning with each answer."""
+    for field, count in (("node", NODES), ("storage", STORAGE_HOSTS)):
+        _, rows = store.rows("/v1/jobs", host=HOST, by=field)
+        delivered(f"the count by {field}", sum(bool(row[field]) for row in rows), count)
+    _, rows = store.rows("/v1/jobs", where=f"node = {node_name(NODES - 1)}")
+    delivered("the last node's jobs", len(rows) >= JOBS // NODES - 1, True)
+    reply = store.request("GET", "/v1/summary?percentiles=approximate", store.reader)
+    delivered("answers with a warning", int("Perflog-Warnings" in reply.headers), 0)
+    by = ",".join(("metric", "state", "stage", "finishstate", "direction", "command"))
+    _, series = store.rows("/v1/summary", by=by, percentiles="approximate")
+    work = "Series of a site with 5,000 nodes and 200 storage hosts"
+    return Result(work, "the limit", len(series), 2000, "series", 1)
+
+
+def _fleet_page(scratch: Path) -> Result:
+    with MeasuredStore(scratch / "monitored", scratch, now=END) as store:
+        for files in hours(END, 1):
+            store.upload((host_name(number), files[1:]) for number in range(10))
+        costs = []
+        for jobs in (0, 5000):
+            store.upload([(HOST, monitored(END, jobs))] * bool(jobs))
+            store.settle(rounds=1)
+            delivered("the fleet page", "50 jobs</a> have stalled" in store.get("/")[1], bool(jobs))
+            costs.append(min(store.get("/")[0] for _ in range(7)))
+    work = "The fleet page of 10 hosts, with 5,000 monitored jobs at one"
+    return Result(work, "none", costs[1], costs[0], "s", 1 / 1.5)
