@@ -13,8 +13,9 @@ from perfstore.decoding.rows import pack, unpack
 
 #: For each of the version, system, subsystem, subsubsystem and metric.
 MAX_NAME_CHARACTERS = 1000
-#: For all parameters together, as a line spells them.
-MAX_PARAMS_BYTES = 16 << 10
+#: For all parameters together, as a line spells them. With twice as much, a store that has the
+#: least memory could not sort such records.
+MAX_PARAMS_BYTES = 8 << 10
 
 _MARK = ";truncated=yes"
 #: The longest spelling of one character, which is that of U+2028.

@@ -45,7 +45,7 @@ _ID = r"([A-Za-z0-9.]{1,255}+)"
 _WHOLE, _POSITIVE = r"(\d{1,15}+)", r"([1-9]\d{0,14}+)"
 _NS = " (n[sS])"
 # A parameter that `pack` spells the same way: printable ASCII without %, comma or semicolon.
-# No line of up to 31 of them is past `MAX_PARAMS_BYTES`.
+# No line of up to 15 of them is past `MAX_PARAMS_BYTES`.
 _PAIR = r"[\w.-]{1,255}+=(?! )[ -$&-+\--:<-~]{0,255}+(?<! )"
 _NAMES = r"((?:[ -+\--~]{1,200}+, ){6})"
 _NUMBER = r"(-?\d{1,30}+(?:\.\d{1,30}+)?(?:e[+-]?\d\d?)?)"
@@ -53,7 +53,7 @@ _NUMBER = r"(-?\d{1,30}+(?:\.\d{1,30}+)?(?:e[+-]?\d\d?)?)"
 _QUEUE = _shape(rf"{_SECOND}(DTR_total)\t(){_WHOLE}\t0{_NS}")
 _AREX = _shape(rf"{_SECOND}([A-Z-]{{1,99}}+)\t(?:\*|{_ID})\t{_WHOLE}{_NS}", ";jobid=", 1e9)
 _OWN = _shape(
-    rf"([0-5]\d\.\d{{6}})Z, {_NAMES}(?:-|({_PAIR}(?:;{_PAIR}){{0,30}})), {_NUMBER} ([a-zB/]+)", ";"
+    rf"([0-5]\d\.\d{{6}})Z, {_NAMES}(?:-|({_PAIR}(?:;{_PAIR}){{0,14}})), {_NUMBER} ([a-zB/]+)", ";"
 )
 #: The shapes of data.perflog, by the four characters after the time.
 _DATA = {

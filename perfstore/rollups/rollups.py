@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -29,8 +30,9 @@ FINE_DAYS = 35
 MAX_FRESH_CELLS, _MAX_FRESH_ROWS = 4000, 48
 # While more is waiting, merging is put off: each merge writes whole blocks again.
 _BACKLOG_FACTOR = 16
-# One step derives at most this many days, so a host with wrong dates holds no one up for long.
-_DAYS_IN_STEP = 256
+_MAX_WAITING_CELLS = 1_000_000
+# One step merges or derives at most this much, so a host with wrong dates holds no one up for long.
+_BLOCKS_IN_STEP, _DAYS_IN_STEP = 10_000, 256
 
 #: One short transaction, which is left for the writer to run.
 Step = Callable[[], None]
@@ -83,21 +85,28 @@ class Rollups:
             ):
                 database.executemany(statement, [(sequence,) for sequence in sequences])
 
-    def tidying(self, *, in_backlog: bool = False) -> list[Step]:
-        """The steps that merge the fresh cells of the hosts that have many."""
+    def tidying(self, *, in_backlog: bool = False) -> Iterator[Step]:
+        """The steps that merge the fresh cells of the hosts that have many.
+
+        `in_backlog` means that a query may be waiting. A host then gets one step, and more only
+        while its fresh cells would slow down the readers. Take each step as it comes.
+        """
         factor = _BACKLOG_FACTOR if in_backlog else 1
+        names = self._untidy(MAX_FRESH_CELLS * factor, _MAX_FRESH_ROWS * factor)
+        while names:
+            yield from (partial(self._tidy, name) for name in names)
+            most = _MAX_WAITING_CELLS if in_backlog else MAX_FRESH_CELLS
+            names = self._untidy(most, sys.maxsize)
+
+    def _untidy(self, cells: int, rows: int) -> list[str]:
         with self._tables.reading() as session:
-            names = session.database.execute(
-                """SELECT name FROM hosts WHERE number IN (
-                       SELECT host FROM fresh GROUP BY host
-                       HAVING sum(length) > ? OR count(*) > ?)""",
-                [MAX_FRESH_CELLS * factor, _MAX_FRESH_ROWS * factor],
-            ).fetchall()
-        return [partial(self._tidy, name) for (name,) in names]
+            query = """SELECT name FROM hosts WHERE number IN (
+                SELECT host FROM fresh GROUP BY host HAVING sum(length) > ? OR count(*) > ?)"""
+            return [name for (name,) in session.database.execute(query, [cells, rows])]
 
     def _tidy(self, name: str) -> None:
         with self._writer(name) as writer:
-            writer.merge_fresh()
+            writer.merge_fresh(_BLOCKS_IN_STEP)
             # The newest day will change again. It waits until someone asks, as very old ones do.
             newest = writer.host.newest // DAY_SLOTS
             writer.derive(newest - _DAYS_IN_STEP, newest)

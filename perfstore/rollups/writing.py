@@ -102,9 +102,18 @@ class HostWriter:
     def update_versions(self) -> None:
         self.host.versions = read_versions(self._session, self.host)
 
-    def merge_fresh(self) -> None:
+    def merge_fresh(self, most: int = sys.maxsize) -> None:
+        """Merge the fresh cells into the blocks, but only those of so many five-minute blocks.
+
+        A block costs the same however few cells it gets. Records with wrong dates can touch one
+        each, and are then merged a part at a time. The rest stay fresh, so readers still see them.
+        """
         if fresh := self._session.take("cells, buckets", "fresh WHERE host = ?", self.host.number):
-            self._merge(decode_cells(fresh))
+            cells = decode_cells(fresh)
+            families = np.array(self._session.kinds.families, np.int64)
+            _, block = numbered(families[cells.series] << SLOT_BITS | cells.slot // DAY_SLOTS)
+            self._merge(cells.where(block < most))
+            self.add_cells(cells.where(block >= most).merged())
 
     def derive(self, since: int = 0, before: int = sys.maxsize) -> None:
         """Derive metrics again, for the days in this range whose transfers have changed.

@@ -44,6 +44,10 @@ def as_facts(kind: str, content: bytes, job: dict[str, str]) -> list[Fact]:
         return [blob._replace(params={**blob.params, "error": str(error)})]
 
 
+#: No job has a longer id. Each of a blob's thousand records would repeat it.
+_MAX_ID = 255
+
+
 def decode_blob(blob: Record) -> list[Record]:
     """What the TOML sampler would have written in the place of a `jobblob` record."""
     params = blob.params
@@ -54,6 +58,8 @@ def decode_blob(blob: Record) -> list[Record]:
         text = params.get("text")
         content = base64.b64decode(params["base64"]) if text is None else text.encode()
     except (KeyError, ValueError):
+        return [blob]
+    if max(map(len, job.values())) > _MAX_ID:
         return [blob]
     return [blob._replace(**fact._asdict()) for fact in as_facts(params["kind"], content, job)]
 

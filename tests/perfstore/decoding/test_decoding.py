@@ -177,13 +177,13 @@ def test_lines_around_the_limits_of_the_index_are_cut_alike():
     assert compare(b"".join(OWN % (b"a=" + b"x" * size) for size in sizes))
     names = [b"n" * size for size in range(MAX_NAME_CHARACTERS - 2, MAX_NAME_CHARACTERS + 4)]
     compare(b"".join((OWN % b"-").replace(b"scan", name) for name in names))
-    pairs = [b"%0255d=%s" % (number, b"x" * 255) for number in range(40)]
-    compare(b"".join(OWN % b";".join(pairs[:count]) for count in range(28, 40)))
+    pairs = [b"%0255d=%s" % (number, b"x" * 255) for number in range(20)]
+    compare(b"".join(OWN % b";".join(pairs[:count]) for count in range(12, 20)))
 
 
 @pytest.mark.parametrize("filler", ["x", ";", "\u2028", "\U0001f600"])
 def test_an_overlong_record_is_cut_and_marked_and_keeps_its_short_values(filler):
-    fits = record(metric="m" * MAX_NAME_CHARACTERS, jobid="17", note=filler * 1500)
+    fits = record(metric="m" * MAX_NAME_CHARACTERS, jobid="17", note=filler * 900)
     long = record(5, 2, metric=filler * 4000, stderr=filler * 20_000, jobid="17")
     lines = io.BytesIO(format_record(fits) + format_record(long))
     whole, cut = stored_records(lines, ORIGIN)
@@ -231,6 +231,14 @@ def test_only_the_ends_of_a_run_of_scripts_lines_are_left_to_the_reader():
 def test_python_reads_what_duckdb_has_no_room_for():
     with mock.patch.object(vectorised._Piece, "_select", side_effect=duckdb.OutOfMemoryException):
         assert compare(AREX * 10) == 0
+
+
+def test_a_job_file_with_an_overlong_id_is_not_multiplied_by_its_keys():
+    text = "".join(f"key{number} = 1\n" for number in range(100))
+    blob = {"metric": "jobblob", "system": "jobmon", "kind": "progress", "uid": "1", "text": text}
+    for jobid, records in (("j" * 255, 100), ("j" * 256, 1)):
+        line = io.BytesIO(format_record(record(jobid=jobid, **blob)))
+        assert len(list(stored_records(line, ORIGIN))) == records
 
 
 def test_a_fault_in_our_sql_is_not_hidden():

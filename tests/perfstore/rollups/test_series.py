@@ -5,11 +5,12 @@ from datetime import timedelta
 import pytest
 
 from perfstore.index import Selection
-from perfstore.rollups import series, transfers
+from perfstore.rollups import rollups, series, transfers
 from perfstore.rollups.question import Aggregation
 from perfstore.rollups.series import IDLE_DAYS
 from perfstore.store import Store
 from tests.perfstore.index.records import START, at, record, upload, where
+from tests.perfstore.rollups.oracle import assert_answers
 from tests.support.uploads import Clock
 
 DAY = 86_400
@@ -62,6 +63,20 @@ def test_what_differs_from_job_to_job_uses_up_no_series(store, name):
     assert len(store.rollup(Selection(), [name])) == 20
     store.catch_up()
     assert [len(host.kinds) for host in store.writer.rollups.hosts()] == [1]
+
+
+def test_records_on_many_dates_are_merged_in_short_steps_and_count_meanwhile(store, monkeypatch):
+    monkeypatch.setattr(rollups, "_BLOCKS_IN_STEP", 20)
+    monkeypatch.setattr(rollups, "MAX_FRESH_CELLS", 10)
+    stored = upload(store, [record(-n * DAY, n, f"m{k}") for n in range(40) for k in range(2)])
+    assert_answers(store, stored, Selection(), ["metric"])
+    steps = 0
+    for step in store.writer.rollups.tidying():
+        step()
+        steps += 1
+        for by in (["metric"], ["host"]):
+            assert_answers(store, stored, Selection(), by, timedelta(days=1))
+    assert steps == 2 * 4  # The host's own blocks, and those of all hosts together.
 
 
 def test_transfers_on_many_dates_are_derived_in_few_calls_and_only_when_asked(store, monkeypatch):
