@@ -11,7 +11,7 @@
 %global site_home /usr/lib/arc-perflog
 %global store_home /usr/lib/arc-perflog-store
 %global site_code %{site_modules}/perflog %{site_modules}/systemdata %{site_modules}/perforator
-%global site_units systemdata.timer perforator.timer perforator-agent.service
+%global site_units systemdata.timer perforator.timer perflog-refresh.timer perforator-agent.service
 
 Name:           arc-perflog
 Version:        %{our_version}

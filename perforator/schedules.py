@@ -1,4 +1,4 @@
-"""The text that has cron, systemd or A-REX run the sampler and the publisher."""
+"""The text that has cron, systemd or A-REX run the sampler, the publisher and the refresh."""
 
 from __future__ import annotations
 
@@ -12,11 +12,13 @@ from perforator.enabling.installation import shipped
 
 SAMPLE_MINUTES = 5
 PUBLISH_MINUTES = 15
+#: The units that keep the local store current. They are their own job, so as to delay no other.
+REFRESH = "perflog-refresh"
 
 Command = Sequence[str]
 
 
-def cron(sample: Command, publish: Command, user: str, minute: int) -> str:
+def cron(sample: Command, publish: Command, refresh: Command, user: str, minute: int) -> str:
     """A file for cron.d. Hosts that differ in `minute` call the store at different times."""
 
     def line(first: int, every: int, command: Command) -> str:
@@ -24,9 +26,10 @@ def cron(sample: Command, publish: Command, user: str, minute: int) -> str:
 
     return (
         "# /etc/cron.d/arc-perflog\n"
-        "# Both commands do nothing unless arc.conf has enable_perflog_reporting = yes.\n"
+        "# These commands do nothing unless arc.conf has enable_perflog_reporting = yes.\n"
         + line(0, SAMPLE_MINUTES, sample)
         + line(minute % PUBLISH_MINUTES, PUBLISH_MINUTES, publish)
+        + line((minute + SAMPLE_MINUTES) % PUBLISH_MINUTES, PUBLISH_MINUTES, refresh)
     )
 
 
@@ -47,11 +50,12 @@ def cron_command(command: Command, prefix: str = "") -> str:
     return f"test -x {quote(command[:1])} && {prefix}{quote(command)}"
 
 
-def systemd_units(sample: Command, publish: Command, user: str) -> dict[str, str]:
+def systemd_units(sample: Command, publish: Command, refresh: Command, user: str) -> dict[str, str]:
     """The text of each shipped unit, by its file name, made to run these commands as this user."""
     units, as_user = {}, "" if user == "root" else f"User={user}\n"
-    for name, command in (("systemdata", sample), ("perforator", publish)):
+    for name, command in (("systemdata", sample), ("perforator", publish), (REFRESH, refresh)):
         head, tail = re.split(r"ExecStart=.*\n", shipped(f"systemd/{name}.service").read_text())
+        head = head.replace("/opt/arc-perflog/bin/perfstore", command[0].replace("%", "%%"))
         units[f"{name}.service"] = f"{head}ExecStart={systemd_words(command)}\n{as_user}{tail}"
         units[f"{name}.timer"] = shipped(f"systemd/{name}.timer").read_text()
     return units

@@ -18,7 +18,7 @@ from perforator.enabling import installation
 def command(scheduler: str, config_path: Path | None) -> None:
     """Print the configuration that samples every 5 minutes and publishes every 15.
 
-    cron gives a file for /etc/cron.d. systemd gives four units, each under a comment with its
+    cron gives a file for /etc/cron.d. systemd gives six units, each under a comment with its
     path. helper gives the line for arc.conf with which A-REX runs `perforator agent`.
     Use one of the three. Nothing is installed: `perforator enable` does that.
 
@@ -27,12 +27,12 @@ def command(scheduler: str, config_path: Path | None) -> None:
       perforator setup cron > /etc/cron.d/arc-perflog
     """
     config = configuration(config_path, local=False)
-    sample, publish = (installation.command(name, config) for name in ("systemdata", "perforator"))
+    commands = installation.scheduled(config)
     user = installation.owner_of(config.directory).pw_name
     if scheduler == "cron":
-        text = schedules.cron(sample, publish, user, schedules.minute_of(config.hostname))
+        text = schedules.cron(*commands, user, schedules.minute_of(config.hostname))
     elif scheduler == "systemd":
-        units = schedules.systemd_units(sample, publish, user)
+        units = schedules.systemd_units(*commands, user)
         text = "\n".join(f"# /etc/systemd/system/{name}\n{unit}" for name, unit in units.items())
     else:
         named = os.path.abspath(config_path) if config_path else None

@@ -16,6 +16,9 @@ SYSTEM_ARCCONF = "/etc/arc.conf"
 
 def program(name: str) -> list[str]:
     """One of this installation's commands, whatever is on the PATH."""
+    if name == "perfstore":  # Its package may be installed later.
+        *start, last = program("perforator")
+        return [*start, last.removesuffix("perforator") + name]
     for directory in _script_directories():
         script = os.path.join(directory, name)
         if os.path.isfile(script) and os.access(script, os.X_OK):
@@ -30,6 +33,12 @@ def command(name: str, config: Config, *arguments: str) -> list[str]:
     if not all(word.isprintable() for word in words):
         raise UsageError("a path has a control character in it; rename it")
     return words
+
+
+def scheduled(config: Config) -> tuple[list[str], list[str], list[str]]:
+    """The commands that sample, publish, and refresh the local store."""
+    sample, publish = (command(name, config) for name in ("systemdata", "perforator"))
+    return sample, publish, command("perfstore", config, "refresh")
 
 
 def shipped(name: str) -> Path:

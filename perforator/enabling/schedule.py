@@ -13,7 +13,7 @@ from perflog.internal.config.load import Config
 from perflog.internal.errors import UsageError
 from perforator import schedules
 from perforator.enabling import systemd
-from perforator.enabling.installation import command, program
+from perforator.enabling.installation import program, scheduled
 from perforator.enabling.plan import Plan
 from perforator.enabling.switch import editable_files
 
@@ -23,6 +23,7 @@ _OTHER_CRON = ("var/spool/cron/*", "var/spool/cron/crontabs/*", "etc/cron.hourly
 _DEBIAN_CRON_NAMES = re.compile(r"[\w-]+", re.A)
 _CRONIE_NAMES = re.compile(r"(?![.#]|.*(?:~|\.rpm(?:save|orig|new))\Z).+")
 _NAMES = ("systemdata", "perforator")
+_REFRESH = "perfstore refresh"
 _WORD = r"""(?:'[^'\n]*'|"[^"\n]*"|[^\s'"])+"""
 #: The path of the program called NAME, or a Python that runs it.
 _PROGRAM = (
@@ -48,10 +49,15 @@ def add_schedule(plan: Plan, config: Config, path: Path, root: Path, user: str) 
     units = systemd.enabled_units(root)
     if not (has_helper or has_cron or units) and systemd.is_running(root):
         units = systemd.TIMERS
-    if units:
-        systemd.enable(plan, config, root, user, units)
-    if has_cron or not (has_helper or units):
-        _add_cron_jobs(plan, config, path, root, user)
+    by_cron = has_cron or not (has_helper or units)
+    # The agent does not refresh the local store, so even its host gets that one job.
+    if not by_cron and (units or systemd.is_running(root)):
+        systemd.enable(plan, config, root, user, [*units, systemd.REFRESH_TIMER])
+    else:
+        if units:
+            systemd.enable(plan, config, root, user, units)
+        _add_cron_jobs(plan, config, path, root, user, only_refresh=not by_cron)
+    if by_cron:
         return "cron"
     return "systemd" if units else "A-REX"
 
@@ -60,7 +66,7 @@ def remove_schedule(plan: Plan, path: Path, root: Path) -> None:
     for file in editable_files(path):
         if text := plan.read(file):
             plan.write(file, _HELPER.sub("", text))
-    for name in _NAMES:
+    for name in (*_NAMES, _REFRESH):
         for file, job in _cron_jobs(plan, root, path, name).items():
             plan.write(file, job.sub("", plan.read(file) or ""))
     if not re.search(r"^\s*[^#\s]", plan.read(root / _CRON_FILE) or "", re.M):
@@ -97,11 +103,12 @@ def _own_helper(old: re.Match[str]) -> str:
 
 
 def _cron_job(name: str, arcconf: str) -> re.Pattern[str]:
-    """A line that runs this program with no argument but a `--config` that matches `arcconf`."""
+    """A line that runs this command with no argument but a `--config` that matches `arcconf`."""
+    name, space, subcommand = name.partition(" ")
     return re.compile(
         r"^(?P<times>[ \t]*(?:@\w+|[\d*]\S*(?:[ \t]+\S+){4})[ \t]+)\S+[ \t]+"
         rf"(?:test -x {_WORD} && )?(?P<prefix>(?:{_WRAPPER}[ \t]+)*)"
-        rf"{_PROGRAM.replace('NAME', name)}(?: +--config[ =]{arcconf}(?!\S))?"
+        rf"{_PROGRAM.replace('NAME', name)}{space}{subcommand}(?: +--config[ =]{arcconf}(?!\S))?"
         r"(?P<rest>[ \t]*(?:(?:\d?[<>]|[|&;#]).*)?(?:\n|\Z))",
         re.M,
     )
@@ -125,12 +132,14 @@ def _cron_jobs(plan: Plan, root: Path, path: Path, name: str) -> dict[Path, re.P
     return found
 
 
-def _add_cron_jobs(plan: Plan, config: Config, path: Path, root: Path, user: str) -> None:
+def _add_cron_jobs(
+    plan: Plan, config: Config, path: Path, root: Path, user: str, *, only_refresh: bool
+) -> None:
     """Jobs that are there already keep their files, their times and their redirections."""
-    sample, publish = commands = [command(name, config) for name in _NAMES]
-    fresh = schedules.cron(sample, publish, user, schedules.minute_of(config.hostname))
-    *header, sample_line, publish_line = fresh.splitlines(keepends=True)
-    for name, words, line in zip(_NAMES, commands, (sample_line, publish_line)):
+    commands = scheduled(config)
+    fresh = schedules.cron(*commands, user, schedules.minute_of(config.hostname)).splitlines(True)
+    header, wanted = fresh[:-3], list(zip((*_NAMES, _REFRESH), commands, fresh[-3:]))
+    for name, words, line in wanted[-1:] if only_refresh else wanted:
         jobs = _cron_jobs(plan, root, path, name)
         for file in jobs or [root / _CRON_FILE]:
             _refuse_if_ignored(file, root)

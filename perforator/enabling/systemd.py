@@ -10,18 +10,21 @@ from pathlib import Path
 
 from perflog.internal.config.load import Config
 from perforator import schedules
-from perforator.enabling.installation import command
+from perforator.enabling.installation import command, scheduled
 from perforator.enabling.plan import Plan
 
 TIMERS = ["systemdata.timer", "perforator.timer"]
+REFRESH_TIMER = f"{schedules.REFRESH}.timer"
 
 _AGENT = "perforator-agent.service"
+_STARTED = (*TIMERS, REFRESH_TIMER, _AGENT)
 _LOCAL = "etc/systemd/system"
 _UNIT_DIRECTORIES = (_LOCAL, "usr/lib/systemd/system", "lib/systemd/system")
 #: The program that each service runs, and its arguments.
 _SERVICES = {
     "systemdata.service": ["systemdata"],
     "perforator.service": ["perforator"],
+    f"{schedules.REFRESH}.service": ["perfstore", "refresh"],
     _AGENT: ["perforator", "agent"],
 }
 _MARK = "# Written by perforator enable, and removed by perforator disable.\n"
@@ -41,8 +44,7 @@ def enabled_units(root: Path) -> list[str]:
 def enable(plan: Plan, config: Config, root: Path, user: str, units: list[str]) -> None:
     """Write the units that no package has brought, and adapt the others by a drop-in."""
     before = len(plan.changes)
-    sample, publish = (command(name, config) for name in ("systemdata", "perforator"))
-    own = schedules.systemd_units(sample, publish, user)
+    own = schedules.systemd_units(*scheduled(config), user)
     services = [unit.replace(".timer", ".service") for unit in units]
     for name in dict.fromkeys([*services, *units]):
         texts = (plan.read(root / directory / name) for directory in _UNIT_DIRECTORIES)
@@ -69,10 +71,10 @@ def enable(plan: Plan, config: Config, root: Path, user: str, units: list[str]) 
 def disable(plan: Plan, root: Path) -> None:
     """Stop the units, and remove the files that `enable` wrote. Any others stay, disabled."""
     found = _linked(root) | _active(root)
-    if units := [unit for unit in (*TIMERS, _AGENT) if unit in found]:
+    if units := [unit for unit in _STARTED if unit in found]:
         _systemctl(plan, root, ["disable", "--now", *units], ["enable", "--now", *units])
     before = len(plan.changes)
-    for name in (*_SERVICES, *TIMERS):
+    for name in (*_SERVICES, *TIMERS, REFRESH_TIMER):
         for path in (root / _LOCAL / name, _drop_in(root, name)):
             if path.is_file() and (plan.read(path) or "").startswith(_MARK):
                 plan.write(path, None)
@@ -87,7 +89,7 @@ def _linked(root: Path) -> set[str]:
 def _active(root: Path) -> set[str]:
     """Our units that are running, which a link neither proves nor rules out."""
     active = set()
-    for unit in (*TIMERS, _AGENT) if is_running(root) else ():
+    for unit in _STARTED if is_running(root) else ():
         with suppress(OSError):
             _run(["is-active", "--quiet", unit])
             active.add(unit)

@@ -26,7 +26,7 @@ def install(sandbox):
 def run_cron_jobs(sandbox):
     """Run each job of our cron file as cron would. Anything printed would be mailed."""
     jobs = re.findall(r"^\d\S* \* \* \* \* (\S+) (.*)", sandbox.path(CRON_FILE).read_text(), re.M)
-    assert len(jobs) == 2
+    assert len(jobs) in (2, 3)  # Release 0.2.0 does not refresh the local store.
     for user, command in jobs:
         as_user = ["setpriv", "--reuid", user, "env", "-i", "PATH=/usr/bin:/bin"]
         result = sandbox.run(*as_user, "sh", "-c", command, status=None, cwd="/")

@@ -94,7 +94,7 @@ def test_systemd_accepts_the_units(site, tmp_path):
         (tmp_path / name).write_text(unit)
     units = [tmp_path / name for name in parts[::2]]
     result = subprocess.run(["systemd-analyze", "--man=no", "verify", *units], capture_output=True)
-    assert (len(units), result.returncode, result.stderr) == (4, 0, b"")
+    assert (len(units), result.returncode, result.stderr) == (6, 0, b"")
 
 
 def test_tmpfiles_makes_a_directory_that_only_its_owner_can_write_to(tmp_path):

@@ -1,4 +1,4 @@
-"""A store is killed while it takes a fleet's uploads, rolls them up, and rebuilds itself.
+"""A store is killed while it takes uploads or files, rolls them up, expires and rebuilds itself.
 
 `SOAK_KILLS` sets the length and `SOAK_SEED` the order and timing of the kills.
 """
@@ -16,15 +16,18 @@ from datetime import timedelta
 import pytest
 
 from benchmarks.fleet.files import DAY, Period, host_name
+from perflog.internal.config.load import Config
 from perfstore import maintenance
 from perfstore.index import Selection
+from perfstore.ingest import Retention, reconciling
+from perfstore.local import local_copy
 from perfstore.store import Store
 from tests.perfstore.index.records import where
-from tests.support.uploads import START, origin
+from tests.support.uploads import START, Clock, lines, origin, packs, put, values
 
 KILLS = int(os.environ.get("SOAK_KILLS", 40))
 SEED = int(os.environ.get("SOAK_SEED", 1))
-HOSTS, ROUND = 3, 900
+HOSTS, ROUND, DAYS = 3, 900, 40
 BY = ("host", "system", "metric")
 STEPS = (timedelta(minutes=5), timedelta(hours=1), timedelta(days=1))
 
@@ -43,13 +46,13 @@ def period(visit):
 def upload(store, visit):
     """Each file goes in two segments, which part some transfers' lines. Returns their number."""
     host, logged = period(visit)
-    lines = 0
+    records = 0
     for name, content in logged.files():
         middle = content.index(b"\n", len(content) // 2) + 1
         for offset, segment in ((0, content[:middle]), (middle, content[middle:])):
             source = origin(f"{name}.{visit}", host)
-            lines += store.accept(source, io.BytesIO(segment), offset).records
-    return lines
+            records += store.accept(source, io.BytesIO(segment), offset).records
+    return records
 
 
 def serve(data, acknowledged, is_working):
@@ -127,3 +130,73 @@ def test_the_rollups_lose_and_double_nothing(tmp_path):
             job = period(visit)[1].job_ids[0]
             assert list(store.records(where(f'jobid = "{job}"'))) == of_job[job] != []
     assert list(maintenance.verify(data, None)) == []
+
+
+def kill_during(work, chance, *arguments):
+    is_working = processes.Semaphore(0)
+    process = processes.Process(target=work, args=(*arguments, is_working))
+    process.start()
+    try:
+        assert is_working.acquire(timeout=200)
+        time.sleep(chance.expovariate(1 / 0.15))
+    finally:
+        process.kill()
+        process.join()
+    assert process.exitcode == -signal.SIGKILL
+
+
+def reindex_in_small_steps(data, _, is_working):
+    reconciling.STEP_RECORDS = 1
+    reindex(data, None, is_working)
+
+
+def expire(data, keep_days, is_working=None):
+    with Store(data, clock=Clock(START + timedelta(DAYS))) as store:
+        if is_working:
+            is_working.release()
+        retention = Retention(store.archive, store.writer, keep_days, None)
+        retention.expire_records()
+        retention.expire_rollups()
+    if is_working:
+        signal.pause()
+
+
+@pytest.mark.timeout(300 + 10 * KILLS)
+def test_the_trend_survives_kills_in_reindex_and_retention(tmp_path):
+    data, chance, rounds = tmp_path / "data", random.Random(SEED), KILLS // 8 + 1
+    with Store(data, clock=(clock := Clock())) as store:
+        for day in range(DAYS):  # Each upload has a late record of the day before.
+            put(store, lines([day * DAY - 1, day * DAY]), filename=str(day))
+            clock.advance(days=1)
+        trend = store.rollup(Selection(), ("host",), STEPS[1])
+    for number in range(rounds):
+        for work in (reindex_in_small_steps, expire):
+            kill_during(work, chance, data, max(2, DAYS * (1 - (number + 1) / (rounds + 1))))
+    expire(data, 1.5)
+    with Store(data) as store:
+        assert (store.rollup(Selection(), ("host",), STEPS[1]), len(packs(data))) == (trend, 1)
+    assert list(maintenance.verify(data, None)) == []
+
+
+def refresh(directory, is_working):
+    is_working.release()
+    with local_copy(Config(directory=directory), print) as copy:
+        copy.refresh()
+    signal.pause()
+
+
+@pytest.mark.timeout(300 + 10 * KILLS)
+def test_the_local_store_loses_and_doubles_nothing(tmp_path):
+    chance, live, written = random.Random(SEED), tmp_path / "data.perflog", 0
+    (tmp_path / "spool").mkdir()
+    for _ in range(KILLS // 4 + 1):
+        for _ in range(30):
+            if live.exists() and chance.random() < 0.5:
+                live.rename(tmp_path / f"spool/data-{written}.perflog")
+            with live.open("ab") as file:
+                file.write(lines(range(written, written := written + 10)))
+        kill_during(refresh, chance, tmp_path)
+    with local_copy(Config(directory=tmp_path), pytest.fail) as copy:
+        copy.refresh()
+        assert values(copy.store) == list(range(written))
+        assert [row["count"] for row in copy.store.rollup(Selection(), ())] == [written]

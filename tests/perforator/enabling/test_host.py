@@ -22,7 +22,12 @@ from tests.support.site import DAY, age
 
 URL = "https://store.example.org:8443"
 ARC = "# Ours\n[common]\nhostname = ce1.example.org\n\n[lrms]\nlrms = fork\n\n[arex]\n"
-OLD = (["/opt/arc-perflog/bin/systemdata"], ["/opt/arc-perflog/bin/perforator"], "root")
+OLD = (
+    ["/opt/arc-perflog/bin/systemdata"],
+    ["/opt/arc-perflog/bin/perforator"],
+    ["/opt/arc-perflog/bin/perfstore", "refresh"],
+    "root",
+)
 CRON, DEFAULTS, UNITS = "etc/cron.d/arc-perflog", "etc/default/arc-arex", "etc/systemd/system"
 (PERFORATOR,) = program("perforator")
 GUARDED = f"test -x {PERFORATOR} && {PERFORATOR}"
@@ -230,7 +235,7 @@ def test_the_hook_line_is_harmless_once_the_package_is_gone(machine):
 
 def test_the_cron_jobs_print_nothing_once_the_package_is_gone(machine):
     machine.enable()
-    jobs = machine.read(CRON).replace(os.path.dirname(PERFORATOR), "/gone").splitlines()[-2:]
+    jobs = machine.read(CRON).replace(os.path.dirname(PERFORATOR), "/gone").splitlines()[-3:]
     for job in jobs:
         result = subprocess.run(job.split(" ", 6)[-1], shell=True, capture_output=True)
         assert result.stdout + result.stderr == b""
@@ -251,7 +256,7 @@ def test_a_site_set_up_by_hand_is_pointed_at_this_installation(machine):
     )
     jobs = machine.read(CRON)
     assert f"3-59/15 * * * * root {GUARDED} --config {machine.arcconf} 2>>/log\n" in jobs
-    assert "&& nice /" in jobs and "/opt/arc-perflog" not in jobs and jobs.count("* * *") == 3
+    assert "&& nice /" in jobs and "/opt/arc-perflog" not in jobs and jobs.count("* * *") == 4
     machine.disable()
     assert machine.read("etc/arc.conf") == ARC + block.replace("yes", "no")
     assert machine.read(DEFAULTS) == "PERFLOG_BATCH_SCRIPTS=no\nA=b\n"
@@ -263,9 +268,19 @@ def test_a_helper_line_is_the_schedule(machine, systemctl):
     machine.write("etc/arc.conf", ARC + other + schedules.helper(OLD[1]))
     machine.enable()
     assert f"helper = . {PERFORATOR} agent --config %F\n" in machine.read("etc/arc.conf")
-    assert CRON not in machine.files() and not systemctl.exists()
+    assert CRON not in machine.files()
+    assert systemctl.read_text() == "daemon-reload\nenable --now perflog-refresh.timer\n"
     machine.disable()
     assert load_config(machine.arcconf).arc.values("helper", "arex") == [other[9:-1]]
+
+
+def test_without_systemd_a_helper_gets_a_cron_job_for_the_local_store_alone(machine):
+    machine.write("etc/arc.conf", ARC + schedules.helper(OLD[1]))
+    machine.enable()
+    [job] = (line for line in machine.read(CRON).splitlines() if line[0] != "#")
+    assert job.endswith(f"/perfstore refresh --config {machine.arcconf}")
+    machine.disable()
+    assert CRON not in machine.files()
 
 
 def test_under_systemd_a_pip_install_gets_units_of_its_own(machine, systemctl):
@@ -275,7 +290,7 @@ def test_under_systemd_a_pip_install_gets_units_of_its_own(machine, systemctl):
     assert CRON not in machine.files()
     machine.disable()
     assert machine.files() == before
-    timers = "--now systemdata.timer perforator.timer"
+    timers = "--now systemdata.timer perforator.timer perflog-refresh.timer"
     calls = ["daemon-reload", f"enable {timers}", f"disable {timers}", "daemon-reload"]
     assert systemctl.read_text().splitlines() == calls
 
@@ -283,7 +298,8 @@ def test_under_systemd_a_pip_install_gets_units_of_its_own(machine, systemctl):
 @pytest.mark.parametrize("home", ["usr/lib/systemd/system", UNITS], ids=["packaged", "by hand"])
 def test_units_that_are_there_are_only_overridden_where_they_differ(machine, systemctl, home):
     publish = [PERFORATOR, "--config", str(machine.arcconf)]
-    for name, unit in schedules.systemd_units(OLD[0], publish, "root").items():
+    refresh = [*program("perfstore"), "refresh", *publish[1:]]
+    for name, unit in schedules.systemd_units(OLD[0], publish, refresh, "root").items():
         machine.write(f"{home}/{name}", unit)
     before = machine.files()
     machine.enable()
@@ -300,9 +316,12 @@ def test_an_enabled_agent_is_the_schedule(machine, systemctl):
     machine.write(f"run/systemd/system/{name}", "")
     machine.enable()
     assert "--sample-every 1m\n" in machine.read(f"{UNITS}/{name}.d/arc-perflog.conf")
-    assert systemctl.read_text() == f"daemon-reload\ntry-restart {name}\n"
+    assert (
+        systemctl.read_text()
+        == f"daemon-reload\nenable --now perflog-refresh.timer\ntry-restart {name}\n"
+    )
     machine.disable()
-    assert f"disable --now {name}" in systemctl.read_text()
+    assert f"disable --now perflog-refresh.timer {name}" in systemctl.read_text()
 
 
 @pytest.mark.parametrize("exists", [False, True])
@@ -313,7 +332,7 @@ def test_the_directory_goes_to_the_user_that_arex_runs_as(machine, exists):
     machine.enable()
     owners = {path.stat().st_uid for path in (machine.directory, *machine.directory.rglob("*"))}
     assert owners == {pwd.getpwnam("nobody").pw_uid}
-    assert machine.read(CRON).count(" nobody test -x /") == 2
+    assert machine.read(CRON).count(" nobody test -x /") == 3
 
 
 @pytest.mark.parametrize(
@@ -430,10 +449,10 @@ def test_an_agent_that_runs_without_being_enabled_is_the_schedule_and_is_stopped
 ):
     machine.write("run/systemd/system/perforator-agent.service", "")
     machine.plan().carry_out()
-    assert "timer" not in systemctl.read_text()
+    assert "perforator.timer" not in systemctl.read_text()
     (machine.root / UNITS / "timers.target.wants/perforator-agent.service").unlink()
     machine.disable()
-    assert "disable --now perforator-agent.service" in systemctl.read_text()
+    assert "disable --now perflog-refresh.timer perforator-agent.service" in systemctl.read_text()
 
 
 @pytest.mark.parametrize(
