@@ -81,6 +81,18 @@ def current() -> Cancellation:
     return _current.get() or Cancellation()
 
 
+@contextmanager
+def holding(lock: threading.Lock) -> Iterator[None]:
+    """Hold a lock. The wait for it ends if this thread's work is cancelled."""
+    check()
+    while not lock.acquire(timeout=_REPEAT_SECONDS):
+        check()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def check() -> None:
     """Raise `CancelledError` if this thread's work has been cancelled."""
     current().check()

@@ -185,6 +185,15 @@ class Store:
                 return rollups.revisions()
         return {host["host"]: host["records"] for host in self.archive.hosts() if host["records"]}
 
+    def days(self, host: str) -> dict[int, int] | None:
+        """For each day since 1970 with records of the host, the last segment that added some.
+
+        `None` says that the roll-ups are not whole.
+        """
+        with self.writer.current():
+            rollups = self.writer.current_rollups()
+            return rollups.days(host) if rollups else None
+
     def condition(
         self, hosts: Collection[str] | None = None, since: datetime | None = None
     ) -> Condition:

@@ -15,7 +15,7 @@ from typing import Any
 
 from perflog.internal.query.summary import Row
 from perfstore.archive import Origin
-from perfstore.findings.service import Findings
+from perfstore.incidents.service import Incidents
 from perfstore.index import Selection
 from perfstore.store import Store
 from tests.support.commands import PEERS
@@ -45,7 +45,7 @@ class Contestants:
             receipt = store.accept(Origin(host, (host,), "", "", "f"), io.BytesIO(lines), None)
             if receipt.rejected:
                 raise SystemExit(f"the store rejected {receipt.rejected} lines of {host}")
-            reports = (Findings(store).report(Selection(None, *each), host) for each in periods)
+            reports = (Incidents(store).report(Selection(None, *each), host) for each in periods)
             return {
                 OURS: [[each.as_row() for each in report.findings] for report in reports],
                 OTAVA: [self._otava(_medians(store, *period)) for period in periods],

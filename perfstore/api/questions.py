@@ -7,16 +7,16 @@ from collections.abc import AsyncIterator
 
 from aiohttp import HttpVersion11, web
 
-from perfstore.findings.service import Findings
 from perfstore.http import access, lanes
 from perfstore.http.errors import Refusal
-from perfstore.http.keys import FINDINGS, STORE
+from perfstore.http.keys import INCIDENTS, STORE
+from perfstore.incidents.service import Incidents
 from perfstore.questions.answer import Chunks
 from perfstore.questions.asking import QUESTIONS, Asked
 
 
 def add_routes(app: web.Application) -> None:
-    app[FINDINGS] = service = Findings(app[STORE])
+    app[INCIDENTS] = service = Incidents(app[STORE])
 
     async def judging(_: web.Application) -> AsyncIterator[None]:
         service.start()
@@ -34,6 +34,8 @@ async def _answer(request: web.Request) -> web.StreamResponse:
     If it fails midway, the gate breaks the connection.
     """
     view = access.view(request)
+    if request.method != "GET":
+        access.refuse_cross_site(request)
     asked = Asked(request.method, request.path, request.query.items())
     async with lanes.opened(request) as query:
 

@@ -140,8 +140,9 @@ class Archive:
             return "retention"
         return None if present or sequence == horizon else "restore"
 
-    def hosts(self) -> list[dict[str, Any]]:
-        return self._catalogue.hosts(self.clock())
+    def hosts(self, name: str | None = None) -> list[dict[str, Any]]:
+        """A row for each uploader, or for the one of this name."""
+        return self._catalogue.hosts(self.clock(), name)
 
     def admit(self, origin: Origin, body: Body, offset: int | None) -> Receipt | FileEnd | None:
         """Check that a body starts where its file ends, or repeats stored bytes exactly.

@@ -278,8 +278,9 @@ class Catalogue:
         """
         return self._places(where, sequence, host, number_of(since), number_of(until))
 
-    def hosts(self, now: datetime) -> list[dict[str, Any]]:
-        return [hosts.describe(row, now) for row in self._run("SELECT * FROM hosts ORDER BY host")]
+    def hosts(self, now: datetime, name: str | None = None) -> list[dict[str, Any]]:
+        rows = self._run("SELECT * FROM hosts WHERE host = coalesce(?, host) ORDER BY host", name)
+        return [hosts.describe(row, now) for row in rows]
 
     def _places(self, where: str, *values: object) -> list[Place]:
         return [Place(*row) for row in self._run(f"{_PLACES} WHERE {where}", *values)]

@@ -118,6 +118,29 @@ class Client:
         """
         return self._judged("/v1/findings", {**_selection(where, since, until), "host": host})
 
+    def mute(
+        self,
+        incident: str | None = None,
+        duration: timedelta | str | float | None = None,
+        *,
+        host: str | None = None,
+        note: str | None = None,
+    ) -> dict[str, Any]:
+        """Let an incident, or all on a `host`, alert no one for a `duration` such as "2h".
+
+        A number is seconds, and 0 ends the mute. Returns the decision.
+        """
+        if isinstance(duration, timedelta):
+            duration = duration.total_seconds()
+        params = {"incident": incident, "host": host, "duration": duration, "note": note}
+        (row,) = self._rows("/v1/mute", params, "PUT")
+        return row
+
+    def accept(self, incident: str, *, note: str | None = None) -> dict[str, Any]:
+        """End an incident: its level is the usual one, or its silent host is retired."""
+        (row,) = self._rows("/v1/accept", {"incident": incident, "note": note}, "PUT")
+        return row
+
     def explain(
         self,
         host: str | None = None,

@@ -6,22 +6,21 @@ import math
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime, timedelta, tzinfo
+from dataclasses import replace
+from datetime import datetime, tzinfo
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 from perflog.internal.cli.program import printable
 from perflog.internal.errors import PerflogError, UsageError, describe
-from perfstore.findings import Finding, incidents, paragraphs
+from perflog.internal.words import plural
+from perfstore.findings import Finding, Incident, incidents, paragraphs
 
 if TYPE_CHECKING:
     from perfstore.client._judged import Judged
 
 _STATES = ("OK", "WARNING", "CRITICAL", "UNKNOWN")
-_CRITICAL_RATIO = 10
-#: Among other hosts, one that has been silent for this long is taken to be retired.
-_RETIRED = timedelta(days=14)
 #: NRPE cuts a longer answer, and version 2 does so at a quarter of this.
 _MAX_OUTPUT = 4000
 _MAX_LINE = 500
@@ -77,51 +76,59 @@ def time_limit(seconds: float | None) -> Iterator[None]:
         signal.signal(signal.SIGALRM, earlier)
 
 
-def report(rows: Judged, warnings: Sequence[Warning], zone: tzinfo, end: datetime) -> NoReturn:
-    """Only findings that still last decide the state, so that the check recovers with the host."""
+def report(
+    rows: Judged, warnings: Sequence[Warning], zone: tzinfo, end: datetime | None
+) -> NoReturn:
+    """The state goes by the critical findings and warnings that last, and are not muted.
+
+    `end` is that of a past period, whose state goes by what lasted then.
+    """
     from perfstore.client import IncompleteWarning
 
-    lasting = [finding for finding in map(Finding.from_row, rows) if finding.lasting]
-    retired = _retired(lasting, rows.judged, end)
-    lasting = [finding for finding in lasting if finding.host not in retired]
-    judged, found = rows.judged - len(retired), incidents(lasting)
-    found.sort(key=lambda incident: not any(map(_is_critical, incident.findings)))
+    findings = [Finding.from_row(row) for row in rows]
+    lasting = [
+        each for each in findings if not each.ended or (end and each.onset < end < each.ended)
+    ]
+    alerting = [each for each in lasting if replace(each, ended=None).alerts]
+    ids = {finding.incident for finding in alerting} - {None}
+    found = incidents(each for each in lasting if each in alerting or each.incident in ids)
+    quiet = incidents(each for each in lasting if each not in alerting and each.incident not in ids)
     doubts = [str(warning) for warning in warnings if isinstance(warning, IncompleteWarning)]
     doubts = [*rows.doubts(), *doubts]
     details = [
         line
         for incident in found
-        for line in (paragraphs.headline(incident, zone), *paragraphs.details(incident, zone))
+        for line in (_headline(incident, zone), *paragraphs.details(incident, zone))
     ]
     if found:
-        state = "CRITICAL" if any(map(_is_critical, lasting)) else "WARNING"
+        state = "CRITICAL" if any(each.severity == "critical" for each in alerting) else "WARNING"
         summary = details.pop(0) + (f" ({len(found)} incidents)" if len(found) > 1 else "")
     elif doubts:
         state, summary = "UNKNOWN", doubts.pop(0)
+    elif quiet:
+        state = "OK"
+        summary = (
+            f"nothing needs attention on {plural(rows.judged, 'host')}; {len(quiet)} muted or minor"
+        )
     else:
-        state, summary = "OK", f"nothing is slow, stopped or failing on {hosts(judged)}"
-        summary += f", leaving out {len(retired):,} taken as retired" if retired else ""
-    if retired:
-        names = ", ".join(sorted(retired))
-        doubts.append(f"Silent for over {_RETIRED.days} days, and so taken as retired: {names}")
-    figures = {"incidents": len(found), "hosts_judged": judged, "hosts_unjudged": rows.unjudged}
+        state, summary = (
+            "OK",
+            f"nothing is slow, stopped or failing on {plural(rows.judged, 'host')}",
+        )
+    figures = {
+        "incidents": len(found),
+        "hosts_judged": rows.judged,
+        "hosts_unjudged": rows.unjudged,
+    }
     performance = " ".join(f"{name}={count};;;0" for name, count in figures.items())
-    notes = [str(warning) for warning in warnings if not isinstance(warning, IncompleteWarning)]
+    notes = [f"{paragraphs.standing(each, zone)}: {_headline(each, zone)}" for each in quiet]
+    notes += [str(warning) for warning in warnings if not isinstance(warning, IncompleteWarning)]
     _end(state, summary, performance, [*details, *doubts, *notes])
 
 
-def _retired(lasting: Sequence[Finding], judged: int, end: datetime) -> set[str]:
-    """The hosts that have long been silent. If no other is judged, they still decide the state."""
-    gone = {each.host for each in lasting if each.kind == "silent" and end - each.onset > _RETIRED}
-    return gone if len(gone) < judged else set()
-
-
-def hosts(count: int) -> str:
-    return f"{count:,} host{'s' * (count != 1)}"
-
-
-def _is_critical(finding: Finding) -> bool:
-    return finding.kind not in ("slower", "drift") or (finding.ratio or 0) >= _CRITICAL_RATIO
+def _headline(incident: Incident, zone: tzinfo) -> str:
+    id = incident.head.incident
+    return paragraphs.headline(incident, zone) + (f" [{id}]" if id else "")
 
 
 def _end(state: str, summary: str, performance: str = "", details: Sequence[str] = ()) -> NoReturn:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import pwd
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -38,6 +39,8 @@ opensearch_option = click.option(
     metavar="URL",
     help="The OpenSearch cluster that holds the index. Default: DuckDB, in the data directory.",
 )
+
+note_option = click.option("--note", metavar="TEXT", help="Why, for whoever looks next.")
 
 _CLIENT_OPTIONS = {
     "url": click.option(
@@ -111,11 +114,14 @@ class Source:
                 yield client
             return
         require_store(opensearch=bool(self.opensearch))
+        from perfstore.incidents.service import Incidents
         from perfstore.questions.direct import DirectClient
         from perfstore.questions.view import View
 
-        with self._store() as store, DirectClient(View(store)) as client:
-            yield client
+        with self._store() as store, Incidents(store) as incidents:
+            view = View(store, None, incidents, _local_user())
+            with DirectClient(view) as client:
+                yield client
 
     @contextmanager
     def _store(self) -> Iterator[Store]:
@@ -165,6 +171,15 @@ def _with_source(command: _Command, options: Mapping[str, Callable[..., Any]]) -
     for option in reversed(list(options.values())):
         decorated = option(decorated)
     return decorated
+
+
+def _local_user() -> str:
+    try:
+        name = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        name = str(os.getuid())
+    behind = os.environ.get("SUDO_USER")
+    return f"local user {name}" + (f" (sudo by {behind})" if behind else "")
 
 
 def _ask_passphrase() -> str:

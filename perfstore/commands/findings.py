@@ -13,6 +13,7 @@ from perflog.internal.cli.program import printable, warn
 from perflog.internal.errors import UsageError
 from perflog.internal.query.slips import why_empty
 from perflog.internal.times import find_zone
+from perflog.internal.words import plural
 from perfstore.client._judged import Judged
 from perfstore.commands import _nagios
 from perfstore.commands._options import Source, selection_options, source_options
@@ -50,9 +51,8 @@ def command(
     """Say what slowed, stopped or began to fail, since when, and what moved with it.
 
     The period is the last day by default. A host's own certificate gets that host's findings, and
-    --local needs no store at all. With --nagios, the exit status is 0 if nothing is wrong now, 1
-    for a slowdown, 2 for one of ten times or anything silent, stopped or failing, and 3 if it
-    could not tell.
+    --local needs no store at all. With --nagios, the exit status is 2 if a critical incident lasts
+    and is not muted, 1 for a warning, 0 if there is neither, and 3 if it could not tell.
 
     \b
     Example:
@@ -73,8 +73,7 @@ def command(
         usual = _NAGIOS_SECONDS if source.is_remote else _NAGIOS_SECONDS_FOR_FILES
         with collecting_warnings() as warnings, _nagios.time_limit(timeout or usual):
             rows = ask()
-        now = datetime.now(zone)
-        _nagios.report(rows, warnings, zone, min(until or now, now))
+        _nagios.report(rows, warnings, zone, until)
     with _nagios.time_limit(timeout):
         rows = ask()
     for guess in why_empty(where) if where and not rows.judged else ():
@@ -92,7 +91,7 @@ def _sentences(rows: Judged, zone: tzinfo) -> Iterator[str]:
     well = rows.judged - len({row["host"] for row in rows} - rows.reasons.keys())
     closing = [f"{doubt[0].upper()}{doubt[1:]}." for doubt in rows.doubts()]
     if well > 0:
-        where = _nagios.hosts(well).replace(" ", " other " if rows or closing else " ")
+        where = plural(well, "other host" if rows or closing else "host")
         closing.insert(0, f"Nothing slowed, stopped or began to fail on {where}.")
     if rows and closing:
         yield ""

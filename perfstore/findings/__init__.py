@@ -1,7 +1,7 @@
 """What slowed, since when and why. docs/findings.md explains the method.
 
 This file and the modules that put findings into words need neither numpy nor a store, so
-that a client can use them. The detector is asked through `service.Findings`.
+that a client can use them. `perfstore.incidents` runs the detector, and keeps what it finds.
 """
 
 from perfstore.findings.causes import Incident, incidents

@@ -14,8 +14,8 @@ from perfstore.findings.timings import MIN_STEPS, Timing
 
 #: A host's files arrive one by one and a quarter of an hour late, so a shorter pause is nothing.
 MIN_PAUSE = HOUR
-#: A pause that is over must have been this long to be worth a finding.
-_MIN_PAST_PAUSE = 6 * HOUR
+#: A timing that ran for no longer than this may have been a trial.
+_MAX_TRIAL = 3 * HOUR
 #: A stopped timing must have missed this many of the steps in which it usually has records.
 _MIN_MISSED = 10
 
@@ -37,11 +37,10 @@ def stops(timing: Timing, first: int) -> Iterator[Episode]:
         start, end = int(seen[number]) + 1, int(ends[number])
         lasted = (alive[end - 1] - alive[start] + 1) * history.step
         earlier = (alive[start] - alive[seen[0]]) * history.step
-        least = MIN_PAUSE if end == len(alive) else _MIN_PAST_PAUSE
-        if number < MIN_STEPS or alive[end - 1] < first or lasted < least:
+        if number < MIN_STEPS or alive[end - 1] < first or lasted < MIN_PAUSE:
             continue
-        if lasted > 3 * earlier:
-            continue  # It ran only for a while, as a trial does, or has been retired.
+        if earlier < _MAX_TRIAL:
+            continue
         if earlier < DAY and present[seen[0] : start].mean() < 0.9:
             continue  # It may be work that pauses every night.
         share = _usual_share(history, alive[seen[0] : start], present[seen[0] : start])
@@ -82,12 +81,3 @@ def patience(history: History) -> float:
     """How many seconds without a record make this host silent. One with many gaps gets longer."""
     pauses = np.sort(np.diff(history.alive)) * history.step
     return max(MIN_PAUSE, 1.5 * float(pauses[-3])) if len(pauses) >= 3 else MIN_PAUSE
-
-
-def past_silences(history: History, first: int) -> Iterator[tuple[int, int]]:
-    """The first step and the end of each silence that is over, and reached past step `first`."""
-    alive = history.alive
-    least = max(_MIN_PAST_PAUSE, 2 * patience(history))
-    for number in np.flatnonzero(np.diff(alive) * history.step > least):
-        if alive[number + 1] > first and number >= MIN_STEPS:
-            yield int(alive[number]) + 1, int(alive[number + 1])

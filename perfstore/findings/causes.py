@@ -86,7 +86,7 @@ def causes(findings: Iterable[Finding]) -> list[Incident]:
 
 def accounts_for(cause: Finding, other: Finding) -> bool:
     """Whether `other` is the same trouble as `cause`, or one of its symptoms."""
-    if not (_overlap(cause, other) and _same_culprit(cause, other)):
+    if not (cause.overlaps(other) and _same_culprit(cause, other)):
         return False
     # A drift's onset is too vague to go by, so drifts go by their diagnosis alone.
     drifts = [cause.kind, other.kind].count("drift")
@@ -100,10 +100,6 @@ def accounts_for(cause: Finding, other: Finding) -> bool:
     # With no diagnosis, all that speaks for one cause is that the same thing happened at once.
     is_alike = other.diagnosis is None and cause.kind == other.kind
     return is_alike and (drifts == 2 or abs(delay) <= _TOGETHER)
-
-
-def _overlap(one: Finding, other: Finding) -> bool:
-    return all(a.ended is None or b.onset < a.ended for a, b in ((one, other), (other, one)))
 
 
 def _same_culprit(one: Finding, other: Finding) -> bool:

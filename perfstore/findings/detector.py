@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 
-from perfstore.findings.absence import past_silences, patience, stops
+from perfstore.findings.absence import patience, stops
 from perfstore.findings.attribution import Scanned, attribute_failures, attribute_slowdowns
 from perfstore.findings.busyness import Busyness
+from perfstore.findings.coverage import Coverage
 from perfstore.findings.diagnosis import diagnose
 from perfstore.findings.doubts import matters
 from perfstore.findings.drift import Days
@@ -18,12 +20,12 @@ from perfstore.findings.episode import Episode
 from perfstore.findings.failing import attempts
 from perfstore.findings.fit import Fit
 from perfstore.findings.history import History
-from perfstore.findings.judgement import Judgement
 from perfstore.findings.model import Finding
 from perfstore.findings.onsets import as_findings
 from perfstore.findings.rhythm import is_weekend_in_doubt
 from perfstore.findings.slower import joins, slowdowns
 from perfstore.findings.timings import MIN_STEPS, Timing, timings
+from perfstore.findings.verdict import Verdict
 
 #: The timings with the most records are judged, up to this many.
 MAX_TIMINGS = 300
@@ -36,36 +38,47 @@ Judge = Callable[[History, int, Sequence[Finding]], Iterable[Finding]]
 JUDGES: tuple[Judge, ...] = ()
 
 
-def judge(history: History, first: int, lasting: Sequence[Finding] = ()) -> Judgement:
+class Judgement(NamedTuple):
+    """What one history shows by itself, with nothing remembered from before."""
+
+    findings: Sequence[Finding]
+    coverage: Coverage
+
+    def verdict(self, host: str, since: datetime, until: datetime) -> Verdict:
+        silences = diagnose(self.coverage.silences(host, until.timestamp()))
+        found = (each for each in (*self.findings, *silences) if (each.ended or until) > since)
+        return self.coverage.verdict(host, found, since, until)
+
+
+def judge(history: History, first: int) -> Judgement:
     """Find all that was in force at or after step `first`. The history must have a record."""
-    every = sorted(timings(history), key=lambda timing: -timing.counts.sum())
-    judged = list(filter(_has_enough, every[:MAX_TIMINGS]))
-    work = Busyness(history)
-    episodes = _slowdowns(judged, work, first)
-    episodes += (each for timing in judged for each in stops(timing, first))
+    findings = detect(history, first)
+    if history.selected is history.series:  # The other judges go by no filter.
+        findings += (finding for each in JUDGES for finding in each(history, first, ()))
+    every, coverage = timings(history), Coverage(patience=patience(history))
+    coverage.add(history, every, judged_of(every))
+    return Judgement(diagnose(findings), coverage)
+
+
+def detect(history: History, first: int, baseline: History | None = None) -> list[Finding]:
+    """The detector's own findings that reach past step `first`.
+
+    `baseline` is the history with known trouble left out. Its gaps are no stops.
+    """
+    work, judged = Busyness(history), judged_of(timings(history))
+    episodes = [each for timing in judged for each in stops(timing, first)]
+    if baseline and baseline is not history:
+        history, judged = baseline, judged_of(timings(baseline))
+    episodes = [*_slowdowns(judged, work, first), *episodes]
     for timing in attempts(history, judged):
         episodes += attribute_failures(timing, first)
-    findings = as_findings(history, work, episodes, first)
-    findings += (
-        Finding(history.host, "silent", history.time(start), history.time(end))
-        for start, end in past_silences(history, first)
-    )
-    findings += (finding for each in JUDGES for finding in each(history, first, lasting))
+    return as_findings(history, work, episodes, first)
 
-    def last_seen(some: Iterable[Timing]) -> dict[tuple[str, str], datetime]:
-        return {(each.system, each.metric): history.time(each.end) for each in some}
 
-    seen = last_seen(judged)
-    first_timed = min((timing.signal.at[0] for timing in judged), default=history.alive[0])
-    return Judgement(
-        diagnose(findings),
-        judged=seen,
-        unjudged={name: time for name, time in last_seen(every).items() if name not in seen},
-        first_record=history.time(first_timed),
-        last_record=history.time(history.alive[-1] + 1),
-        patience=patience(history),
-        upgrades=[(history.time(step), new) for step, _, new in history.upgrades],
-    )
+def judged_of(every: Iterable[Timing]) -> list[Timing]:
+    """The timings that are judged, those with the most records first."""
+    commonest = sorted(every, key=lambda timing: -timing.counts.sum())[:MAX_TIMINGS]
+    return list(filter(_has_enough, commonest))
 
 
 def _has_enough(timing: Timing) -> bool:

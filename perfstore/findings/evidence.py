@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import json
 import math
+import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import numpy as np
 from numpy.typing import NDArray
 
 from perfstore.findings.arrays import Floats, Ints, medians
-from perfstore.findings.history import History
+from perfstore.findings.history import DAY, History
+
+#: A lasting finding's chart keeps this much.
+_MAX_SECONDS = 31 * DAY
 
 Line = list[float | None]
 
@@ -49,6 +54,38 @@ class Evidence:
         for row, (at, values) in zip(rows, lines, strict=True):
             row[at] = np.clip(values, -1e38, 1e38)
         return cls(history.start + first * history.step, history.step, unit, rows[:, first:].copy())
+
+    def continued(self, later: Evidence) -> Evidence:
+        """These lines, up to where those of `later` begin, and then those."""
+        offset = (later.start - self.start) // self.step
+        is_alike = (later.step, later.unit, len(later.lines)) == (
+            self.step,
+            self.unit,
+            len(self.lines),
+        )
+        most = _MAX_SECONDS // self.step
+        if not is_alike or not 0 < offset < self.lines.shape[1] + most:
+            return later
+        earlier = np.full((len(self.lines), offset), np.nan, np.float32)
+        earlier[:, : self.lines.shape[1]] = self.lines[:, :offset]
+        lines = np.hstack((earlier, later.lines))
+        cut = max(0, lines.shape[1] - most)
+        return replace(self, start=self.start + cut * self.step, lines=lines[:, cut:])
+
+    def typical(self) -> list[float]:
+        """The medians of the usual level, and of the low and the high end of its range."""
+        known = (row[~np.isnan(row)] for row in self.lines[1:4])
+        return [float(np.median(row)) if len(row) else math.nan for row in known]
+
+    def packed(self) -> bytes:
+        head = json.dumps([self.start, self.step, self.unit, len(self.lines)]).encode()
+        return zlib.compress(head + b"\n" + self.lines.astype("<f4").tobytes(), 1)
+
+    @classmethod
+    def unpacked(cls, packed: bytes) -> Evidence:
+        head, _, lines = zlib.decompress(packed).partition(b"\n")
+        start, step, unit, rows = json.loads(head)
+        return cls(start, step, unit, np.frombuffer(lines, "<f4").reshape(rows, -1))
 
     def chart(self, since: datetime, until: datetime, points: int = 300) -> Chart:
         """At most `points` points of the period, each the median of the steps that it covers."""

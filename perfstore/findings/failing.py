@@ -82,6 +82,16 @@ def failures(timing: Timing, first: int) -> Iterator[Episode]:
             yield Episode.of("failing", timing, at, gains, start, end, score)
 
 
+def failure_odds(shares: Floats, calls: Floats, usual: float, raised: float) -> Floats:
+    """For each step, the log odds that a fault which made the share `raised` fail is still there.
+
+    A fault that has only eased has not ended, so half of that share will do.
+    """
+    usual = min(usual, 0.98)
+    eased = min(max(4 * usual, 2 * _MIN_SHARE, raised / 2), (1 + usual) / 2)
+    return _gains(shares, np.minimum(calls, _MAX_CALLS_IN_STEP), usual, eased)
+
+
 def _share(shares: Floats, calls: Floats) -> float:
     """The share that failed, kept off 0 and 1 by half a call each way."""
     calls = calls[: len(shares)]

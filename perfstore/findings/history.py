@@ -15,6 +15,10 @@ from perfstore.findings.arrays import Floats, Ints, Mask
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 7 * 86400
 
 
+def time_of(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
 def is_weekend(dates: Ints) -> Mask:
     """`dates` are days since 1970, which began on a Thursday."""
     return (dates + 3) % 7 >= 5
@@ -62,15 +66,32 @@ class History:
     #: Reads all the host's samples. They are needed only once something is found.
     samples: Callable[[], Sequence[Series]]
     upgrades: Sequence[Upgrade] = ()
+    #: Reads three weeks up to the same end, if this is only the last day.
+    longer: Callable[[], History | None] | None = None
 
     def named(self, metric: str) -> list[Series]:
         return [series for series in self.series if series.metric == metric]
 
+    def whole(self) -> History:
+        """All that shows what is usual. After a usual upload that costs ten times the last day."""
+        return (self.longer and self.longer()) or self
+
+    @property
+    def end(self) -> int:
+        """The end of the last step, in seconds."""
+        return self.seconds(self.size)
+
+    def seconds(self, step: float) -> int:
+        return self.start + int(step) * self.step
+
     def time(self, step: float) -> datetime:
-        return datetime.fromtimestamp(self.start + int(step) * self.step, UTC)
+        return time_of(self.seconds(step))
+
+    def step_of(self, seconds: float) -> int:
+        return int(seconds - self.start) // self.step
 
     def step_at(self, time: datetime) -> int:
-        return int(time.timestamp() - self.start) // self.step
+        return self.step_of(time.timestamp())
 
     def steps(self, seconds: float) -> int:
         """How many steps last about that long, and at least one."""

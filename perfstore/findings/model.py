@@ -84,6 +84,9 @@ class Finding:
     def alerts(self) -> bool:
         return self.lasting and self.severity != "notice" and not self.muted
 
+    def overlaps(self, other: Finding) -> bool:
+        return all(not a.ended or b.onset < a.ended for a, b in ((self, other), (other, self)))
+
     def as_row(self) -> Row:
         """The finding's JSON form."""
         return {
@@ -124,6 +127,10 @@ class Finding:
 
 def _known(kind: type, row: Row) -> Row:
     return {each.name: row[each.name] for each in fields(kind) if each.name in row}
+
+
+def is_worse(one: Severity, other: Severity) -> bool:
+    return SEVERITIES_WORST_FIRST.index(one) < SEVERITIES_WORST_FIRST.index(other)
 
 
 def worst_first(finding: Finding) -> tuple[bool, int, bool, float]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from datetime import datetime, timedelta
 from functools import cache
 from itertools import pairwise
 
@@ -14,8 +15,8 @@ from perflog.internal.query.algebra import is_
 from perflog.internal.query.filter import And, Filter, Not, Or
 from perflog.internal.records.metrics import names_of
 from perfstore.findings.busyness import BUSYNESS
-from perfstore.findings.history import HOUR, MINUTE, History, Series, Upgrade
-from perfstore.index import Selection
+from perfstore.findings.history import HOUR, MINUTE, History, Series, Upgrade, time_of
+from perfstore.index import Selection, ShortOfMemoryError
 from perfstore.rollups import HOLDING, Curve
 from perfstore.store import Store
 
@@ -25,24 +26,30 @@ _SHORT_STEPS = {10 * MINUTE: 5, HOUR: 15, 4 * HOUR: MINUTE}
 
 _JUDGED = Or((is_("unit", "s"), is_("metric", *names_of("failure"))))
 _ALWAYS_READ = Or((_JUDGED, is_("metric", "dtrthroughput", *BUSYNESS)))
+#: A clock's offset is stamped with the store's time, so it is read apart from the rest.
+ON_HOSTS_CLOCK = Not(is_("metric", "clockoffset"))
 _SAMPLES = And(
     (Not(is_("system", "jobmon")), Or((Not(is_("unit", "s")), is_("system", "sysinfo"))))
 )
 
 
-def is_new(store: Store, host: str, latest: datetime | None) -> bool:
-    """Whether all its records are so near its `latest` that it would be read in shorter steps."""
-    until = (latest or datetime.now(UTC)) - timedelta(seconds=max(_SHORT_STEPS))
-    return not store.rollup(Selection(_ALWAYS_READ, None, until, [host]), ())
-
-
 def read_history(
-    store: Store, host: str, since: datetime, until: datetime, where: Filter | None
+    store: Store,
+    host: str,
+    since: datetime,
+    until: datetime,
+    where: Filter | None,
+    *,
+    short_steps: bool = True,
 ) -> History | None:
-    """The whole steps up to `until`, or `None` if they hold no record."""
+    """The whole steps up to `until`, or `None` if they hold no record.
+
+    With `short_steps`, records that span only a few hours are read in shorter steps.
+    """
 
     def curves(wanted: Filter, step: int) -> list[Curve]:
-        selection = Selection(wanted, since, _time(until.timestamp() // step * step), [host])
+        wanted = And((wanted, ON_HOSTS_CLOCK))
+        selection = Selection(wanted, since, time_of(until.timestamp() // step * step), [host])
         return store.curves(selection, ("system", "metric", *HOLDING), timedelta(seconds=step))
 
     def finest(wanted: Filter, step: int) -> tuple[int, list[Curve]]:
@@ -55,12 +62,15 @@ def read_history(
     if not found:
         return None
     first, last = _span(found)
-    if shorter := next((short for span, short in _SHORT_STEPS.items() if last - first < span), 0):
-        since = _time(first)
-        # The raw records may have expired, and then the roll-ups' steps are all there is.
-        if finer := curves(_ALWAYS_READ, shorter):
-            step, found = shorter, finer
-            first, last = _span(found)
+    shorter = next((short for span, short in _SHORT_STEPS.items() if last - first < span), 0)
+    # Shorter steps come from the raw records, which have no limit to their series. If those have
+    # expired or are too much to read, the roll-ups' steps are all there is.
+    if short_steps and shorter and not store.condition([host]).crowded:
+        since = time_of(first)
+        with suppress(UsageError, ShortOfMemoryError):
+            if finer := curves(_ALWAYS_READ, shorter):
+                step, found = shorter, finer
+                first, last = _span(found)
     size = (last - first) // step + 1
 
     def on_grid(some: Sequence[Curve]) -> list[Series]:
@@ -82,10 +92,6 @@ def read_history(
         cache(lambda: on_grid(finest(_SAMPLES, step)[1])),
         upgrades,
     )
-
-
-def _time(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)
 
 
 def _span(curves: Sequence[Curve]) -> tuple[int, int]:

@@ -83,17 +83,24 @@ class Timing:
         return self.history.counts(self.parts)
 
     @cached_property
-    def signal(self) -> Signal:
+    def judged_parts(self) -> Sequence[Series]:
         """What is judged: seconds, or for transfers seconds for each unit of work."""
         if self.metric == "transfertime" and (speeds := self._beside("dtrthroughput")):
-            return self._pooled([replace(each, p50=1 / _positive(each)) for each in speeds])
+            return [replace(each, p50=1 / _positive(each)) for each in speeds]
         if self.metric == "schedulertime" and (transfers := self._beside("transfertime")):
-            return self._pooled(list(_quotients(self.parts, transfers)))
-        return self.seconds
+            return list(_quotients(self.parts, transfers))
+        return self.parts
+
+    @cached_property
+    def signal(self) -> Signal:
+        return self.seconds if self.judged_parts is self.parts else self._pooled(self.judged_parts)
 
     @cached_property
     def seconds(self) -> Signal:
         return self._pooled(self.parts)
+
+    def logs(self, part: Series) -> Floats:
+        return np.log(_positive(part, self.statistic))
 
     def _beside(self, metric: str) -> list[Series]:
         """Another metric's series for the same delivery hosts and steps, if it has most records."""
@@ -110,12 +117,10 @@ class Timing:
     def _pooled(self, parts: Sequence[Series]) -> Signal:
         """Each part is held against its own level, so more of a slow part is no slowdown."""
         sums, weights = np.zeros((2, self.history.size))
-        known = [part for part in parts if len(part.at) >= _MIN_STEPS_OF_PART]
-        # If a parameter hardly ever repeats, its values have no level of their own.
-        split = 2 * sum(len(part.at) for part in known) >= sum(len(part.at) for part in parts)
-        for part in known if split else parts:
-            logs = np.log(_positive(part, self.statistic))
-            level = median(logs[: max(len(logs) // 2, _MIN_STEPS_OF_PART)]) if split else 0
+        known = with_own_level(parts)
+        for part in known or parts:
+            logs = self.logs(part)
+            level = median(logs[: max(len(logs) // 2, _MIN_STEPS_OF_PART)]) if known else 0
             sums[part.at] += part.count * (logs - level)
             weights[part.at] += part.count
         if not len(at := np.flatnonzero(weights)):
@@ -123,6 +128,13 @@ class Timing:
         # Records of one step are slow together, so many of them count for little more than a few.
         counts = np.minimum(weights[at], quantile(weights[at], 0.9))
         return Signal(at, sums[at] / weights[at], counts / (counts + max(8, 2 * median(counts))))
+
+
+def with_own_level(parts: Sequence[Series]) -> list[Series]:
+    """The parts that have a level of their own. None has, if a parameter hardly ever repeats."""
+    known = [part for part in parts if len(part.at) >= _MIN_STEPS_OF_PART]
+    is_most = 2 * sum(len(part.at) for part in known) >= sum(len(part.at) for part in parts)
+    return known if is_most else []
 
 
 def timings(history: History) -> list[Timing]:

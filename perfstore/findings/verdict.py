@@ -28,8 +28,6 @@ class Verdict:
     judged: int = 0
     unjudged: tuple[str, ...] = ()
     last_record: datetime | None = None
-    #: When the host changed its ARC version, and to which.
-    upgrades: tuple[tuple[datetime, str], ...] = ()
     #: The metrics of the timings that were judged.
     judged_metrics: frozenset[str] = frozenset()
 

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from perflog.internal.protocol import HOST_HEADER
 from perfstore.http.errors import Refusal
-from perfstore.http.keys import FINDINGS, STORE, TRUST
+from perfstore.http.keys import INCIDENTS, STORE, TRUST
 from perfstore.questions.view import View
 from perfstore.trust.policy import Caller, Peer, Untrusted
 
@@ -81,7 +81,16 @@ def view(request: web.Request) -> View:
     found = caller(request)
     if found.name is None or found.barred:
         require_reader(request)
-    return View(request.app[STORE], None if found.is_reader else found.names, request.app[FINDINGS])
+    names = None if found.is_reader else found.names
+    return View(request.app[STORE], names, request.app[INCIDENTS], found.subject)
+
+
+def refuse_cross_site(request: web.Request) -> None:
+    """A browser presents its user's certificate, whichever page has made the request."""
+    site, origin = request.headers.get("Sec-Fetch-Site"), request.headers.get("Origin")
+    own = f"{request.scheme}://{request.host}"
+    if site not in (None, "same-origin") or origin not in (None, own):
+        raise Refusal(403, "a page of another site may change nothing here")
 
 
 def require_host(request: web.Request) -> Host:

@@ -7,8 +7,8 @@ from collections import Counter
 from aiohttp import web
 
 from perfstore.archive.space import Space
-from perfstore.findings.service import Findings
 from perfstore.http.settings import LocalSettings, ServeSettings
+from perfstore.incidents.service import Incidents
 from perfstore.store import Store
 from perfstore.trust.reload import Trust
 
@@ -16,7 +16,7 @@ SETTINGS: web.AppKey[ServeSettings | LocalSettings] = web.AppKey("settings")
 #: The whole store, for uploads and the watchers' feed. A route that reads uses `access.view`.
 STORE = web.AppKey("store", Store)
 SPACE = web.AppKey("space", Space)
-FINDINGS = web.AppKey("findings", Findings)
+INCIDENTS = web.AppKey("incidents", Incidents)
 #: `perfstore local` has none, since it has no TLS port.
 TRUST = web.AppKey("trust", Trust)
 #: Since the start: `uploads`, `upload_bytes`, `records`, `rejected_lines` and `refusals`.

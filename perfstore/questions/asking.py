@@ -7,8 +7,9 @@ signature says which parameters it takes, with their defaults.
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable, Iterable
-from datetime import UTC
+from datetime import UTC, timedelta
 from functools import partial
 from typing import Any
 
@@ -16,7 +17,7 @@ from perflog.internal.errors import UsageError
 from perflog.internal.query.filter import parse_filter
 from perflog.internal.query.slips import filter_slips, name_slips, period_slips, why_empty
 from perflog.internal.query.summary import parse_by
-from perflog.internal.times import parse_step, parse_when
+from perflog.internal.times import parse_duration, parse_step, parse_when
 from perfstore.client._warnings import (
     HINTS_HEADER,
     LEFT_OUT_HEADER,
@@ -24,7 +25,7 @@ from perfstore.client._warnings import (
     sentences_header,
 )
 from perfstore.jobs.fields import parse_limit
-from perfstore.questions import findings, job, records
+from perfstore.questions import decisions, findings, job, records
 from perfstore.questions.answer import Answer, Chunks
 from perfstore.questions.view import View
 
@@ -39,7 +40,11 @@ QUESTIONS: dict[tuple[str, str], Callable[..., Answer]] = {
     ("GET", "/v1/jobs"): job.jobs,
     ("GET", "/v1/findings"): findings.findings,
     ("GET", "/v1/explain"): findings.explain,
+    ("PUT", "/v1/mute"): decisions.mute,
+    ("PUT", "/v1/accept"): decisions.accept,
 }
+
+_ZERO = re.compile(r"\s*0+(\.0*)?\s*[smhd]?\s*")
 
 #: How a parameter is read, on every route that takes it. Any other stays text.
 _PARSERS: dict[str, Callable[[str], object]] = {
@@ -48,6 +53,7 @@ _PARSERS: dict[str, Callable[[str], object]] = {
     "until": partial(parse_when, zone=UTC),
     "by": parse_by,
     "step": parse_step,
+    "duration": lambda text: timedelta() if _ZERO.fullmatch(text) else parse_duration(text),
     "host": lambda text: text.strip().removesuffix(".")[:255] or text,
     "limit": parse_limit,
     "unfinished": lambda text: _one_of(text.lower(), ("true", "false", "1", "0")) in ("true", "1"),

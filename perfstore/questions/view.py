@@ -11,7 +11,8 @@ from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record, format_time
 from perfstore.decoding.rows import from_micros
 from perfstore.findings import Report
-from perfstore.findings.service import Findings
+from perfstore.incidents.deciding import Decider
+from perfstore.incidents.service import Incidents, Story
 from perfstore.index import Selection
 from perfstore.index.columns import Columns
 from perfstore.query.condition import Condition
@@ -27,9 +28,13 @@ class View:
     """
 
     def __init__(
-        self, store: Store, names: Collection[str] | None = None, findings: Findings | None = None
+        self,
+        store: Store,
+        names: Collection[str] | None = None,
+        incidents: Incidents | None = None,
+        caller: str = "",
     ) -> None:
-        self._store, self._findings = store, findings or Findings(store)
+        self._store, self._incidents, self._caller = store, incidents or Incidents(store), caller
         self.names = None if names is None else tuple(sorted(names))
         #: Where large temporary files go: /tmp is often memory.
         self.scratch = store.data
@@ -70,7 +75,14 @@ class View:
         return self._store.condition(self._among(hosts), since)
 
     def report(self, selection: Selection, host: str | None = None) -> Report:
-        return self._findings.report(self._narrowed(selection), host)
+        return self._incidents.report(self._narrowed(selection), host)
+
+    def story(self, id: str) -> Story | None:
+        """The incident with this id, with its evidence and its history."""
+        return self._incidents.story(id, self.names)
+
+    def decider(self) -> Decider:
+        return Decider(self._incidents, self._caller, self.names)
 
     def hosts(self) -> list[dict[str, Any]]:
         return [row for row in self._store.hosts() if self.sees(row["host"])]

@@ -170,6 +170,11 @@ class Rollups:
             query = "SELECT name, revision FROM hosts WHERE name != ?"
             return dict(session.database.execute(query, [ALL_HOSTS]))
 
+    def days(self, host: str) -> dict[int, int]:
+        with self._tables.reading() as session:
+            query = "SELECT day, last_segment FROM days JOIN hosts ON host = number WHERE name = ?"
+            return dict(session.database.execute(query, [host]))
+
     def crowded(self) -> dict[str, Crowding]:
         with self._tables.reading() as session:
             return crowding(session)

@@ -13,7 +13,7 @@ from perfstore.__main__ import main
 from perfstore.client import Client, StoreWarning
 from perfstore.client._judged import Judged
 from perfstore.demo.authority import Authority
-from perfstore.findings.service import Findings
+from perfstore.incidents.service import Incidents
 from tests.perfstore.test_local import write_site
 from tests.support.commands import runner
 from tests.support.serving import StoreThread
@@ -193,7 +193,7 @@ def test_prometheus_and_nagios_are_told_of_a_missing_pack(tmp_path, authority):
 
 def test_a_scrape_that_runs_out_of_time_gets_what_is_known_and_says_so(store, monkeypatch):
     ended = threading.Event()
-    monkeypatch.setattr(Findings, "report", lambda *_: ended.wait(60))
+    monkeypatch.setattr(Incidents, "report", lambda *_: ended.wait(60))
     series = scrape(store, store.reader, **{"X-Prometheus-Scrape-Timeout-Seconds": "1"})
     ended.set()
     assert series["perflog_scrape_complete"] == 0

@@ -51,7 +51,7 @@ class Host:
         samples = [each for each in self.series if each.unit != "s"]
         grid = "ce.example", int(self.start.timestamp()), 300, len(self.steps)
         history = History(*grid, self.series, self.series, lambda: samples, self.upgrades)
-        return judge(history, 0).verdict(history.host, self.ago(hours), self.end, False)
+        return judge(history, 0).verdict(history.host, self.ago(hours), self.end)
 
     def findings(self, hours=24):
         return self.verdict(hours).findings

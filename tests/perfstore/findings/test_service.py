@@ -13,7 +13,7 @@ from perflog.internal.query.filter import parse_filter
 from perflog.internal.records.line import format_record
 from perflog.internal.records.record import Record
 from perfstore.archive import Origin
-from perfstore.findings.service import Findings
+from perfstore.incidents.service import Incidents
 from perfstore.index import Selection
 from perfstore.questions.findings import explain
 from perfstore.questions.view import View
@@ -30,7 +30,7 @@ def findings(tmp_path_factory):
     """The tests share one store, and each has hosts of its own."""
     with Store(tmp_path_factory.mktemp("findings") / "data") as store:
         store.catch_up()
-        yield Findings(store)
+        yield Incidents(store)
 
 
 def ago(hours):
@@ -68,15 +68,15 @@ def test_a_simulated_fault_is_found_through_the_roll_ups(findings, scenario):
     check_a_simulated_fault(findings, scenario)
 
 
-def test_an_answer_has_every_upload_and_a_past_one_nothing_later(findings):
+def test_an_answer_has_every_upload_and_is_the_same_for_any_period_that_holds_it(findings):
     log(findings.store, "fresh.example", 48, 0.75)
     assert verdict(findings, "Fresh.Example").state == "well"
     log(findings.store, "fresh.example", 0.75, 0, value=1)
     (found,) = verdict(findings, "fresh.example").findings
     assert found.ratio == pytest.approx(10, rel=0.15)
-    assert verdict(findings, "fresh.example", Selection(until=ago(0.76))).state == "well"
+    assert verdict(findings, "fresh.example", Selection(until=ago(1))).state == "well"
     (then,) = verdict(findings, "fresh.example", Selection(until=ago(0.25))).findings
-    assert then.lasting and then.after["count"] <= 6
+    assert then == found
 
 
 def test_a_filter_on_the_value_neither_stops_nor_hides_a_slowed_timing(findings):
@@ -106,7 +106,11 @@ def test_a_new_host_has_a_finding_within_minutes_but_not_for_a_hiccup(findings):
         ({}, Selection(parse_filter("metric = other")), "no timing in the period matches"),
         ({}, Selection(until=ago(100)), "no records in the period"),
         ({}, Selection(since=ago(-100), until=ago(-200)), "has not begun"),
-        ({"first": 24 * 40, "minutes": 30}, Selection(since=ago(24 * 35)), "last 31 days"),
+        (
+            {"first": 24 * 40, "minutes": 30},
+            Selection(parse_filter("unit = s"), ago(24 * 35)),
+            "last 31 days",
+        ),
     ],
 )
 def test_too_little_data_is_never_an_all_clear(findings, logged, selection, reason):
@@ -152,7 +156,7 @@ def test_a_host_with_too_many_points_is_read_by_the_hour(findings, monkeypatch):
     log(findings.store, "wide.example", 8, 0, value=1)
 
     def curves(selection, by, step):
-        if step < timedelta(hours=1):
+        if by and step < timedelta(hours=1):
             raise UsageError(TOO_LARGE)
         return Store.curves(findings.store, selection, by, step)
 
@@ -180,11 +184,12 @@ def test_it_judges_by_itself_and_reads_nothing_while_nothing_arrives(tmp_path):
 
     with Counting(tmp_path / "data") as store:
         store.catch_up()
-        findings = Findings(store, round_seconds=0.01)
+        findings = Incidents(store, round_seconds=0.01)
         findings.start()
         try:
             log(store, "ce.example", 48, 2)
             log(store, "ce.example", 2, 0, value=1)
+            wait_for(findings.events)
             settled = after_some_rounds()
             assert settled and after_some_rounds() == settled
             assert [each.metric for each in findings.report(NOW).findings] == ["scan"]
