@@ -1,60 +1,41 @@
 # Alerts on the store's /metrics/store. List this file under rule_files in prometheus.yml.
 #
-# A finding has already been held against the host's history, so it needs no `for`. Each rule looks
-# back 5 minutes, so that a lost scrape or a restart of the store does not resolve an alert and
-# raise it again. Scrape at least every 2 minutes.
+# The store has already decided what is an incident and when it ends, so that alert needs no `for`.
 
 groups:
-  - name: perflog-hosts
+  - name: perflog
     rules:
-      - alert: PerflogSlower
-        expr: max_over_time(perflog_finding{kind=~"slower|drift"}[5m])
-        labels:
-          severity: warning
+      # While the store is down or too slow, each `perflog:` series keeps its last value, for up to a
+      # week. So an outage resolves no alert, and raises none again.
+      - record: perflog:unheard
+        expr: max_over_time(perflog_scrape_complete[7d]) unless perflog_scrape_complete == 1
+      - record: perflog:incident
+        expr: perflog_incident or (perflog:incident and on (job, instance) perflog:unheard)
+      - record: perflog:host_judged
+        expr: perflog_host_judged or (perflog:host_judged and on (job, instance) perflog:unheard)
+      - record: perflog:over_series_limit_records
+        expr: perflog_over_series_limit_records or (perflog:over_series_limit_records and on (job, instance) perflog:unheard)
+      - record: perflog:left_out_records
+        expr: perflog_left_out_records or (perflog:left_out_records and on (job, instance) perflog:unheard)
+      - record: perflog:uploads_held_back
+        expr: perflog_uploads_held_back or (perflog:uploads_held_back and on (job, instance) perflog:unheard)
+      - record: perflog:archive_partial
+        expr: perflog_archive_partial or (perflog:archive_partial and on (job, instance) perflog:unheard)
+
+      - alert: PerflogIncident
+        expr: max without (summary, advice) (perflog:incident) == 1
         annotations:
           summary: >-
-            {{- $same := printf "{host=%q,kind=%q,system=%q,metric=%q}[5m]" $labels.host $labels.kind $labels.system $labels.metric -}}
-            {{ $labels.host }}: {{ $labels.metric }} is
-            {{ with printf "last_over_time(perflog_finding_ratio%s)" $same | query }}{{ first . | value | printf "%.1f" }} times {{ end -}}
-            slower than usual
-          description: &details >-
-            {{- $same := printf "{host=%q,kind=%q,system=%q,metric=%q}[5m]" $labels.host $labels.kind $labels.system $labels.metric -}}
-            {{ with printf "last_over_time(perflog_finding_onset_timestamp_seconds%s)" $same | query -}}
-            It began at {{ first . | value | humanizeTimestamp }}.
-            {{ end -}}
-            {{ with printf "topk(1, count_over_time(perflog_finding_info%s))" $same | query -}}
-            {{ with first . | label "params" }}It lies in {{ . }}. {{ end -}}
-            {{ with first . | label "lead" }}The likeliest lead is {{ . }}, which is a correlation. {{ end -}}
-            {{ end -}}
+            {{- $same := printf "perflog:incident{host=%q,incident=%q}" $labels.host $labels.incident -}}
+            {{ $labels.host }}: {{ with query $same }}{{ first . | label "summary" }}{{ end }}
+          description: >-
+            {{- $same := printf "perflog:incident{host=%q,incident=%q}" $labels.host $labels.incident -}}
+            {{ with query $same }}{{ first . | label "advice" }} {{ end -}}
             For more, run: perfstore findings --host {{ $labels.host }}
-
-      - alert: PerflogFailing
-        expr: max_over_time(perflog_finding{kind="failing"}[5m])
-        labels:
-          severity: critical
-        annotations:
-          summary: "{{ $labels.host }}: {{ $labels.metric }} shows far more failures than usual"
-          description: *details
-
-      - alert: PerflogStopped
-        expr: max_over_time(perflog_finding{kind="stopped"}[5m])
-        labels:
-          severity: critical
-        annotations:
-          summary: "{{ $labels.host }}: {{ $labels.metric }} has stopped, though the host goes on"
-          description: *details
-
-      - alert: PerflogSilent
-        expr: max_over_time(perflog_finding{kind="silent"}[5m])
-        labels:
-          severity: critical
-        annotations:
-          summary: "{{ $labels.host }} has stopped sending records"
-          description: "On that host, run: perforator status"
 
       # A new host can be judged well within a day.
       - alert: PerflogCannotTell
-        expr: max_over_time(perflog_host_judged[5m]) == 0
+        expr: perflog:host_judged == 0
         for: 1d
         labels:
           severity: warning
@@ -63,15 +44,13 @@ groups:
           description: "For the reason, run: perfstore findings --host {{ $labels.host }}"
 
       - alert: PerflogTooManySeries
-        expr: max_over_time(perflog_over_series_limit_records[5m]) > 0
+        expr: perflog:over_series_limit_records > 0
         labels:
           severity: warning
         annotations:
           summary: "{{ $labels.host }} has too many series, so pages and findings lack some"
           description: Look for a program there that puts an id in a metric's name.
 
-  - name: perflog-store
-    rules:
       - alert: PerflogNoFindings
         expr: absent_over_time(perflog_scrape_complete[10m]) or max_over_time(perflog_scrape_complete[10m]) == 0
         for: 5m
@@ -84,9 +63,9 @@ groups:
       # A disk that is mostly full but steady raises nothing: it must be near its reserve in a week.
       - alert: PerflogStoreDiskFilling
         expr: >-
-          last_over_time(perflog_disk_free_bytes[10m]) < last_over_time(perflog_disk_size_bytes[10m]) / 4
+          last_over_time(perflog_disk_free_bytes[1d]) < last_over_time(perflog_disk_size_bytes[1d]) / 4
           and predict_linear(perflog_disk_free_bytes[1d], 7 * 86400)
-            < 2 * last_over_time(perflog_disk_reserve_bytes[10m])
+            < 2 * last_over_time(perflog_disk_reserve_bytes[1d])
         for: 1h
         labels:
           severity: warning
@@ -95,7 +74,7 @@ groups:
           description: "Add space or lower --keep-days. To see who uploads most, run: perfstore hosts"
 
       - alert: PerflogUploadsHeldBack
-        expr: count without (host) (max_over_time(perflog_uploads_held_back[5m])) > 0
+        expr: count without (host) (perflog:uploads_held_back) > 0
         labels:
           severity: critical
         annotations:
@@ -105,7 +84,7 @@ groups:
             meanwhile, until their spools are full.
 
       - alert: PerflogRecordsLeftOut
-        expr: max_over_time(perflog_left_out_records[5m]) > 0
+        expr: perflog:left_out_records > 0
         labels:
           severity: warning
         annotations:
@@ -113,7 +92,7 @@ groups:
           description: "On the store, run: perfstore verify"
 
       - alert: PerflogArchivePartial
-        expr: max_over_time(perflog_archive_partial[5m]) > 0
+        expr: perflog:archive_partial > 0
         labels:
           severity: warning
         annotations:

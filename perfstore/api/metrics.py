@@ -23,7 +23,7 @@ from perflog.internal.query.summary import Row
 from perflog.internal.records.metrics import find_metric, names_of
 from perflog.internal.records.record import parse_time
 from perfstore.archive.space import Space
-from perfstore.findings import Finding
+from perfstore.findings import Finding, Incident
 from perfstore.http import access, lanes
 from perfstore.http.errors import Refusal
 from perfstore.http.keys import SPACE
@@ -33,7 +33,7 @@ from perfstore.query.scope import TIMINGS
 from perfstore.questions.view import View
 
 MAX_FINDINGS = MAX_TIMINGS = 20
-_MAX_LABEL = 80
+_MAX_LABEL, _MAX_SENTENCE = 80, 600
 _RECENT = timedelta(hours=1)
 
 #: A metric's name, its meaning and its series.
@@ -92,19 +92,39 @@ def _findings(view: View) -> _Families:
     verdicts = view.report(Selection()).verdicts
     judged = {verdict.host: int(verdict.reason is None) for verdict in verdicts}
     yield "perflog_host_judged", "0 if the host has too little data to be judged.", _by_host(judged)
+    lasting = ([each for each in verdict.incidents if not each.ended] for verdict in verdicts)
+    incidents = [_incident(each) for own in lasting for each in own[:MAX_FINDINGS]]
+    yield (
+        "perflog_incident",
+        "1 while the incident alerts, and 0 if it is muted or a notice.",
+        incidents,
+    )
     # Of findings that differ only in their parameters, the first is the worst.
     worst: dict[tuple[object, ...], Finding] = {}
     for verdict in verdicts:
-        for finding in [each for each in verdict.findings if each.lasting][:MAX_FINDINGS]:
+        for finding in [each for each in verdict.findings if each.alerts][:MAX_FINDINGS]:
             worst.setdefault(tuple(_labels(finding).values()), finding)
     found = [(_labels(finding), finding) for finding in worst.values()]
-    yield "perflog_finding", "1 while the finding lasts.", [(labels, 1) for labels, _ in found]
+    yield "perflog_finding", "1 while the finding alerts.", [(labels, 1) for labels, _ in found]
     ratios = [(labels, each.ratio) for labels, each in found if each.ratio is not None]
     yield "perflog_finding_ratio", "How many times the usual level it is.", list(ratios)
     onsets = [(labels, each.onset.timestamp()) for labels, each in found]
     yield "perflog_finding_onset_timestamp_seconds", "When the finding began.", list(onsets)
     details = [(labels | _details(each), 1) for labels, each in found]
     yield "perflog_finding_info", "What holds the finding, and its likeliest lead.", list(details)
+
+
+def _incident(incident: Incident) -> Series:
+    head = incident.head
+    texts = {"summary": head.summary or "", "advice": head.advice or ""}
+    labels = {
+        "host": incident.host,
+        "incident": head.incident or "",
+        "severity": incident.severity,
+        "diagnosis": head.diagnosis or "",
+        **{name: printable(text)[:_MAX_SENTENCE] for name, text in texts.items()},
+    }
+    return labels, int(any(finding.alerts for finding in incident.findings))
 
 
 def _labels(finding: Finding) -> dict[str, str]:

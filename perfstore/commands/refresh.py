@@ -35,5 +35,8 @@ def command(config_path: Path | None) -> None:
         return
     if config.enabled and config.directory.exists():
         # `perforator status` reports a damaged file. A word from here would be mailed every run.
-        with cleaning_up_on_signals(), filled_copy(config, lambda _: None):
-            pass
+        with cleaning_up_on_signals(), filled_copy(config, lambda _: None) as copy:
+            from perfstore.incidents.service import Incidents
+
+            with Incidents(copy.store) as incidents:
+                incidents.catch_up()

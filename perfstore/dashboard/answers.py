@@ -13,6 +13,7 @@ from perflog.internal.records.metrics import find_metric, names_of
 from perflog.internal.records.units import readable
 from perflog.internal.words import plural
 from perfstore.findings import Finding, Verdict
+from perfstore.findings.model import worst_first
 from perfstore.findings.sentences import describe, describe_lead
 
 #: The colour of an answer or a badge. Only a well-founded all-clear is `good`.
@@ -34,23 +35,28 @@ class Answer(NamedTuple):
 
 
 def tone_of(finding: Finding) -> Tone:
-    if not finding.lasting:
+    if not finding.alerts:
         return "plain"
-    return "warn" if finding.kind in ("slower", "drift") else "bad"
+    return "bad" if finding.severity == "critical" else "warn"
 
 
 def of_fleet(verdicts: Sequence[Verdict]) -> Answer:
     """`verdicts` has the worst first."""
-    troubled = [verdict.findings[0] for verdict in verdicts if verdict.lasting]
+    troubled = [finding for verdict in verdicts if (finding := verdict.alerting)]
+    quiet = sum(verdict.lasting for verdict in verdicts) - len(troubled)
     unknown = [verdict for verdict in verdicts if verdict.state == "unknown"]
     well = sum(verdict.state == "well" for verdict in verdicts)
-    over = len(verdicts) - len(troubled) - len(unknown) - well
+    over = len(verdicts) - len(troubled) - len(unknown) - well - quiet
     rest = [f"{plural(over, 'host')} had a finding that is over."] if over else []
+    if quiet:
+        rest.append(f"What lasts on {plural(quiet, 'host')} is muted or minor.")
     if unknown:
         reasons = [each.reason or "" for each in unknown]
         rest.append(f"Could not tell for {plural(len(unknown), 'host')}{_why(reasons)}.")
     if troubled:
-        kinds = Counter("slowed" if tone_of(each) == "warn" else each.kind for each in troubled)
+        kinds = Counter(
+            "slowed" if each.kind in ("slower", "drift") else each.kind for each in troubled
+        )
         listed = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
         needs = (
             f"{len(troubled):,} of {plural(len(verdicts), 'host')} need{'s' * (len(troubled) == 1)}"
@@ -60,16 +66,18 @@ def of_fleet(verdicts: Sequence[Verdict]) -> Answer:
         healthy = [f"{plural(well, 'host')} {'is' if well == 1 else 'are'} well."] if well else []
         others = " ".join([*healthy, *rest])
         return Answer(
-            tone_of(troubled[0]), [f"{needs} attention: {listed}.", *filter(None, [others])]
+            tone_of(min(troubled, key=worst_first)),
+            [f"{needs} attention: {listed}.", *filter(None, [others])],
         )
-    if not well and not over:
+    if not (well or over or quiet):
         return Answer("plain", rest or ["Could not tell: the filter leaves out every host."])
     if not rest:
         return Answer(
             "good", [f"Nothing slowed, stopped or began to fail on {plural(well, 'host')}."]
         )
-    judged = plural(well + over, "host")
-    return Answer("plain", [f"No finding lasts on the {judged} that could be judged.", *rest])
+    opening = "Nothing needs attention" if quiet else "No finding lasts"
+    judged = plural(well + over + quiet, "host")
+    return Answer("plain", [f"{opening} on the {judged} that could be judged.", *rest])
 
 
 def _why(reasons: Sequence[str]) -> str:
@@ -95,7 +103,7 @@ def of_host(verdict: Verdict, zone: tzinfo) -> Answer:
     if began := len(first.findings) - 1:
         sentences.append(f"{plural(began, 'more finding')} began with it.")
     sentences += [f"Also, {describe(other.worst, zone)}" for other in others[:_MAX_NAMED]]
-    return Answer(tone_of(first.worst), sentences)
+    return Answer(tone_of(verdict.alerting or first.worst), sentences)
 
 
 def of_metric(

@@ -14,8 +14,8 @@ from perfstore.findings.timings import MIN_STEPS, Timing
 
 #: A host's files arrive one by one and a quarter of an hour late, so a shorter pause is nothing.
 MIN_PAUSE = HOUR
-#: A timing that ran for no longer than this may have been a trial.
-_MAX_TRIAL = 3 * HOUR
+#: A timing that ran for less than this may have been a trial.
+_MAX_TRIAL = 6 * HOUR
 #: A stopped timing must have missed this many of the steps in which it usually has records.
 _MIN_MISSED = 10
 

@@ -36,6 +36,8 @@ class Coverage:
     #: For each timing, as "system metric": when it had records, and when enough to be judged.
     seen: dict[str, Span] = field(default_factory=dict)
     judged: dict[str, Span] = field(default_factory=dict)
+    #: The time of the latest record, if that is known more exactly than by its step.
+    latest: float | None = None
     #: The host is silent once it has no record for this many seconds.
     patience: float = MIN_PAUSE
     #: Why the latest records could not be judged, if they could not.
@@ -89,7 +91,7 @@ class Coverage:
             for spans in (self.seen, self.judged)
         )
         end = max((min(end, high) for start, end in self.runs if start < high), default=None)
-        last = None if end is None else time_of(end)
+        last = None if end is None else time_of(min(end, self.latest or end))
         found = tuple(sorted(findings, key=worst_first))
         # Trouble speaks for itself. Beside a mere notice, the host must be known to be well.
         is_told = any(finding.severity != "notice" for finding in found)

@@ -38,6 +38,11 @@ class Verdict:
         return "slowed" if self.findings else "unknown" if self.reason else "well"
 
     @property
+    def alerting(self) -> Finding | None:
+        """The worst finding that needs someone's attention."""
+        return next((finding for finding in self.findings if finding.alerts), None)
+
+    @property
     def lasting(self) -> bool:
         return any(finding.lasting for finding in self.findings)
 

@@ -100,6 +100,8 @@ class Judging:
                 # Records that no judge reads still show that the host is alive.
                 since = max(coverage.end or 0, end - _HISTORY_SECONDS)
                 coverage.add_steps(self._steps(since, end), STEP)
+        is_in_last_step = upload and 0 <= (coverage.end or 0) - upload[1] <= STEP
+        coverage.latest = upload[1] if upload and is_in_last_step else None
         progress.revision, progress.segment = revision, max(days.values(), default=0)
         progress.uploaded, progress.clock_offset = upload[0] if upload else 0, self._clock.offset
 

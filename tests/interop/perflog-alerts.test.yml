@@ -2,71 +2,53 @@
 rule_files: [../../etc/prometheus/perflog-alerts.yml]
 
 tests:
-  - name: A slowdown outlasts two lost scrapes, and then ends
+  - name: An incident outlasts an outage of any length, and ends when the store says so
     interval: 1m
     input_series:
-      - series: perflog_finding{host="a", kind="slower", system="backends", metric="lrmscalltiming"}
-        values: _ 1 1 stale _ 1 stale
-      - series: perflog_finding_ratio{host="a", kind="slower", system="backends", metric="lrmscalltiming"}
-        values: _ 3 4.12 stale _ 4.12 stale
-      - series: perflog_finding_onset_timestamp_seconds{host="a", kind="slower", system="backends", metric="lrmscalltiming"}
-        values: _ 1798761600 1798761600 stale
-      - series: perflog_finding_info{host="a", kind="slower", system="backends", metric="lrmscalltiming", params="command=squeue", lead="batchjobs PENDING"}
-        values: _ 1 1 stale
-      - series: perflog_finding_ratio{host="b", kind="slower", system="backends", metric="lrmscalltiming"}
-        values: 9x10
+      - series: perflog_incident{host="a", incident="k7", severity="warning", diagnosis="batch-slow", summary="It is slow.", advice="Run sdiag."}
+        values: _ 1 stale
+      - series: perflog_incident{host="a", incident="k7", severity="warning", diagnosis="batch-slow", summary="It is slower.", advice="Run sdiag."}
+        values: _ _ 1 stale _x120 1 stale
+      - series: perflog_incident{host="b", incident="m2", severity="critical", summary="It ended before."}
+        values: 1 1 stale
+      - {series: 'perflog_left_out_records{host="a"}', values: 7 7 7 stale}
+      - {series: perflog_scrape_complete, values: 1 1 1 stale _x60 0x59 1x5}
     alert_rule_test:
-      - {eval_time: 0m, alertname: PerflogSlower}
-      - eval_time: 4m
-        alertname: PerflogSlower
-        exp_alerts:
-          - exp_labels: {severity: warning, host: a, kind: slower, system: backends, metric: lrmscalltiming}
+      - eval_time: 2m
+        alertname: PerflogIncident
+        exp_alerts: &slow
+          - exp_labels: {severity: warning, host: a, incident: k7, diagnosis: batch-slow}
             exp_annotations:
-              summary: "a: lrmscalltiming is 4.1 times slower than usual"
-              description: >-
-                It began at 2027-01-01 00:00:00 +0000 UTC. It lies in command=squeue.
-                The likeliest lead is batchjobs PENDING, which is a correlation.
-                For more, run: perfstore findings --host a
-      - {eval_time: 4m, alertname: PerflogFailing}
-      - {eval_time: 11m, alertname: PerflogSlower}
+              summary: "a: It is slower."
+              description: "Run sdiag. For more, run: perfstore findings --host a"
+      - {eval_time: 3m, alertname: PerflogIncident, exp_alerts: *slow}
+      - {eval_time: 10m, alertname: PerflogIncident, exp_alerts: *slow}
+      - {eval_time: 100m, alertname: PerflogIncident, exp_alerts: *slow}
+      - {eval_time: 124m, alertname: PerflogIncident, exp_alerts: *slow}
+      - {eval_time: 125m, alertname: PerflogIncident}
+      - eval_time: 30m
+        alertname: PerflogRecordsLeftOut
+        exp_alerts:
+          - exp_labels: {severity: warning, host: a}
+            exp_annotations:
+              summary: "Answers lack 7 records of a: the archive is damaged"
+              description: "On the store, run: perfstore verify"
 
-  - name: Each kind has its alert, whatever a host calls its metric
+  - name: What is muted or a notice alerts no one, and a host's text stays text
     interval: 1m
     input_series:
-      - {series: 'perflog_finding{host="a", kind="drift", system="arex", metric="x\"} or {{"}', values: 1}
-      - {series: 'perflog_finding_ratio{host="a", kind="drift", system="arex", metric="x\"} or {{"}', values: 2}
-      - {series: 'perflog_finding{host="a", kind="failing", system="data", metric="transferfailed"}', values: 1}
-      - {series: 'perflog_finding{host="a", kind="stopped", system="infosys", metric="providertiming"}', values: 1}
-      - {series: 'perflog_finding{host="b", kind="silent"}', values: 1}
+      - {series: 'perflog_incident{host="a", incident="n1", severity="notice"}', values: 0 0}
+      - {series: 'perflog_incident{host="a", incident="m1", severity="critical"}', values: 1 0}
+      - {series: 'perflog_incident{host="b", incident="x", severity="critical", summary="x\"} or {{", advice="Look."}', values: 1 1}
+      - {series: perflog_scrape_complete, values: 1 1}
     alert_rule_test:
       - eval_time: 1m
-        alertname: PerflogSlower
+        alertname: PerflogIncident
         exp_alerts:
-          - exp_labels: {severity: warning, host: a, kind: drift, system: arex, metric: 'x"} or {{'}
+          - exp_labels: {severity: critical, host: b, incident: x}
             exp_annotations:
-              summary: 'a: x"} or {{ is 2.0 times slower than usual'
-              description: &more "For more, run: perfstore findings --host a"
-      - eval_time: 1m
-        alertname: PerflogFailing
-        exp_alerts:
-          - exp_labels: {severity: critical, host: a, kind: failing, system: data, metric: transferfailed}
-            exp_annotations:
-              summary: "a: transferfailed shows far more failures than usual"
-              description: *more
-      - eval_time: 1m
-        alertname: PerflogStopped
-        exp_alerts:
-          - exp_labels: {severity: critical, host: a, kind: stopped, system: infosys, metric: providertiming}
-            exp_annotations:
-              summary: "a: providertiming has stopped, though the host goes on"
-              description: *more
-      - eval_time: 1m
-        alertname: PerflogSilent
-        exp_alerts:
-          - exp_labels: {severity: critical, host: b, kind: silent}
-            exp_annotations:
-              summary: b has stopped sending records
-              description: "On that host, run: perforator status"
+              summary: 'b: x"} or {{'
+              description: "Look. For more, run: perfstore findings --host b"
 
   - name: A host that cannot be judged is told of after a day, and a new one is not
     interval: 2m

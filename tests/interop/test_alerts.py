@@ -94,14 +94,14 @@ def test_a_slow_batch_command_is_found_named_and_alerted(sandbox, store, authori
         ce.run("perforator")
 
         def alerted():
-            return [a for a in monitoring.alerts if "command=squeue" in str(a["annotations"])]
+            return [a for a in monitoring.alerts if "squeue" in str(a["annotations"])]
 
         alert = wait_for(alerted, "Alertmanager's notification", seconds=120)[0]
 
-    labels = {"alertname": "PerflogSlower", "host": HOST, "metric": "lrmscalltiming"}
+    labels = {"alertname": "PerflogIncident", "host": HOST, "diagnosis": "batch-slow"}
     assert (alert["status"], labels.items() <= alert["labels"].items()) == ("firing", True)
     calls = [row for row in store.query("findings") if row["metric"] == "lrmscalltiming"]
     assert (calls[0]["kind"], calls[0]["params"]["command"].split()[0]) == ("slower", "squeue")
     assert 2.9 < calls[0]["after"]["p50"] < 30
     assert abs(datetime.fromisoformat(calls[0]["onset"]) - (now - 2 * STEP)) <= STEP
-    assert "lrmscalltiming (squeue" in check(status=2)
+    assert "squeue" in check(status=2)

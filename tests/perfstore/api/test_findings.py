@@ -92,7 +92,7 @@ def test_the_client_warns_of_a_host_that_could_not_be_judged(store):
 
 def test_the_command_speaks_in_sentences_and_keeps_all_clear_apart_from_could_not_tell(store):
     said = findings(*store.client_options()).stdout
-    assert re.search(rf"(?m)^{SLOW}: lrmscalltiming \(squeue\) has been 4\.\d times slower", said)
+    assert re.search(rf"(?m)^WARNING \[\w+\] {SLOW}: .* squeue has been 4\.\d times slower", said)
     assert "Nothing slowed, stopped or began to fail on 1 other host." in said
     assert f"Could not tell for {NEW}, because" in said
     new = findings("--format", "json", *store.client_options(store.sites[NEW]))
@@ -110,8 +110,8 @@ def test_a_mistyped_host_is_matched_only_with_those_that_the_caller_may_see(stor
     [
         (WELL, 0, "OK: nothing"),
         (OVER, 0, "OK: nothing"),
-        (SLOW, 1, f"WARNING: {SLOW}: lrmscalltiming (squeue)"),
-        (GONE, 2, f"CRITICAL: {GONE}: the host has been silent"),
+        (SLOW, 1, f"WARNING: {SLOW}: The batch system answers slowly"),
+        (GONE, 2, f"CRITICAL: {GONE}: The host has sent nothing"),
         (NEW, 3, "UNKNOWN: could not tell"),
     ],
 )
@@ -151,7 +151,7 @@ def test_local_files_give_the_same_finding_with_no_store(tmp_path, monkeypatch):
     (tmp_path / "perf/spool/backends-a.perflog").write_bytes(b"\n".join([*published, b""]))
     (tmp_path / "perf/backends.perflog").write_bytes(live)
     said = findings(*options).stdout
-    assert said.startswith("ce1.example.org: lrmscalltiming (squeue) has been 4.")
+    assert re.match(r"WARNING \[\w+\] ce1.example.org: .* squeue has been 4\.", said)
     assert "kept for 14 days" in said
 
 
@@ -208,21 +208,22 @@ def test_one_host_cannot_flood_a_scrape(tmp_path, authority):
         series = scrape(store, store.reader)
     for name in ("perflog_finding{", "perflog_timing_records{"):
         assert sum(each.startswith(name) for each in series) == 20
-    assert max(map(len, series)) < 300
+    assert max(len(each) for each in series if "perflog_incident" not in each) < 300
+    assert max(map(len, series)) < 1500
     assert all(map(str.isprintable, series))
 
 
-def test_a_long_silent_host_lets_the_fleets_check_recover_but_not_its_own(tmp_path, authority):
+def test_a_long_silent_host_is_critical_until_it_is_accepted_as_retired(tmp_path, authority):
     with StoreThread(tmp_path, authority) as store:
-        gone = authority.host(GONE)
-        store.put(gone, "f", calls(GONE, hours=12, until=timedelta(days=15)))
+        store.put(authority.host(GONE), "f", calls(GONE, hours=12, until=timedelta(days=15)))
         store.put(authority.host(WELL), "f", FILES[WELL])
-        fleet = findings("--nagios", *store.client_options())
-        assert (fleet.exit_code, "on 1 host, leaving out 1" in fleet.stdout) == (0, True)
-        assert fleet.stdout.endswith(f"taken as retired: {GONE}\n")
-        assert findings("--nagios", "--host", GONE, *store.client_options()).exit_code == 2
-        assert findings("--nagios", *store.client_options(gone)).exit_code == 2
-        assert [row["kind"] for row in store.query("findings")] == ["silent"]
+        assert findings("--nagios", *store.client_options()).exit_code == 2
+        (silence,) = store.query("findings")
+        accept = ["accept", silence["incident"], *map(str, store.client_options())]
+        assert "is accepted" in runner().invoke(main, accept).stdout
+        assert findings("--nagios", *store.client_options()).exit_code == 0
+        own = findings("--nagios", "--host", GONE, *store.client_options())
+        assert (own.exit_code, "retired" in own.stdout) == (3, True)
 
 
 def test_a_host_that_went_silent_lately_is_critical_for_the_fleet(store):
