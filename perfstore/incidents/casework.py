@@ -17,7 +17,7 @@ from perfstore.findings.timings import Timing
 from perfstore.incidents import recovery
 from perfstore.incidents.baseline import without_trouble
 from perfstore.incidents.decisions import Decision
-from perfstore.incidents.track import SETTLING, SLOWNESS, Track, covers
+from perfstore.incidents.track import SLOWNESS, Track, covers
 
 #: The detector runs again when it has found trouble that is over, since that may have hidden more.
 _MAX_PASSES = 4
@@ -217,25 +217,23 @@ class Casework:
         for track in tracks:
             if not track.finding.incident:
                 track.finding = replace(track.finding, incident=self._decided_id(track.finding))
+
+        def is_used(name: str) -> bool:
+            return any(track.finding.incident == name for track in tracks) or is_taken(name)
+
         for is_accepted in (False, True):
             own = {id(t.finding): t for t in tracks if (t.accepted is not None) == is_accepted}
             for group in causes(track.finding for track in own.values()):
                 known = (finding.incident for finding in group.findings if finding.incident)
-                name = next(known, None) or _new_id(group.head, is_taken)
+                name = next(known, None) or _new_id(group.head, is_used)
                 for finding in (each for each in group.findings if not each.incident):
                     own[id(finding)].finding = replace(finding, incident=name)
 
     def _decided_id(self, finding: Finding) -> str | None:
         """The id that it had in a record that has been lost, if a decision has kept that."""
-        for decision in self._decisions:
-            for each in decision.findings:
-                if covers(each, finding) and abs(each.onset - finding.onset) <= SETTLING:
-                    is_lost = not any(
-                        earlier.finding.incident == decision.incident
-                        for earlier in self._loaded.values()
-                    )
-                    return decision.incident if is_lost else None
-        return None
+        known = {track.finding.incident for track in self._loaded.values()}
+        ids = (each.incident for each in self._decisions if each.names(finding))
+        return next((id for id in ids if id not in known), None)
 
 
 def _diagnosed(track: Track, earlier: Finding | None) -> Finding:
@@ -257,8 +255,8 @@ def _diagnosed(track: Track, earlier: Finding | None) -> Finding:
 
 
 def _new_id(head: Finding, is_taken: Callable[[str], bool]) -> str:
-    """The same data gives the same id, in any store."""
-    digest = repr((head.host, head.subject, head.onset.timestamp())).encode()
+    """The same data gives the same id in any store, even if the onsets differ a little."""
+    digest = repr((head.host, head.subject, head.onset.date().isoformat())).encode()
     while True:
         digest = hashlib.sha256(digest).digest()
         if not is_taken(name := base64.b32encode(digest[:5]).decode().lower()):

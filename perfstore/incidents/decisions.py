@@ -15,7 +15,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
@@ -24,12 +24,14 @@ from perflog.internal.errors import PerflogError, describe
 from perflog.internal.files.durable import sync_directory
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import format_time, parse_time
-from perfstore.findings.causes import Incident
+from perfstore.findings.causes import Incident, incidents
 from perfstore.findings.model import Finding, is_worse
+from perfstore.incidents.track import covers
 
 _log = logging.getLogger(__name__)
 
 FORMAT = 1
+_SAME_ONSET = timedelta(hours=1)
 _SUBJECT = ("kind", "system", "metric", "params")
 
 
@@ -50,9 +52,18 @@ class Decision:
     #: The end of the host's records at the time, in seconds since 1970 on the host's clock.
     through: int = 0
 
+    def names(self, finding: Finding) -> bool:
+        """Whether it is about this finding, which another record may date a little differently."""
+        return any(
+            covers(each, finding) and abs(each.onset - finding.onset) <= _SAME_ONSET
+            for each in self.findings
+        )
+
     def bears_on(self, incident: Incident) -> bool:
         if self.incident or not self.until:
-            return self.incident == incident.head.incident
+            return self.incident == incident.head.incident or any(
+                map(self.names, incident.findings)
+            )
         return incident.onset <= self.until and self.time <= (incident.ended or self.time)
 
     def as_row(self) -> Row:
@@ -89,20 +100,21 @@ def with_mutes(
     findings: Iterable[Finding], decisions: Sequence[Decision], now: datetime
 ) -> list[Finding]:
     """One host's findings, with until when each that lasts is muted."""
-    findings = list(findings)
-    # The last mute of an incident stands, and so does the last of the host, which has no id.
-    mutes = {each.incident: each for each in decisions if each.action == "mute"}
-    for finding in (each for each in findings if each.lasting):
-        mute = mutes.get(finding.incident)
-        if mute and mute.severity and is_worse(finding.severity or "notice", mute.severity):
-            del mutes[finding.incident]
-
-    def muted(finding: Finding) -> Finding:
-        ends = (mutes[id].until for id in (None, finding.incident) if id in mutes)
-        until = max((end for end in ends if end and end > now), default=None)
-        return replace(finding, muted=until) if until and finding.lasting else finding
-
-    return list(map(muted, findings))
+    mutes = [each for each in decisions if each.action == "mute"]
+    if not mutes:
+        return list(findings)
+    downtime = [each for each in mutes if not each.incident][-1:]
+    found: list[Finding] = []
+    for incident in incidents(findings):
+        # The last mute of the incident stands, and so does the last of its host.
+        own = [each for each in mutes if each.incident and each.bears_on(incident)][-1:]
+        own = [each for each in own if not is_worse(incident.severity, each.severity or "critical")]
+        ends = (each.until for each in (*own, *downtime) if each.until and each.until > now)
+        until = max(ends, default=None)
+        found += (
+            replace(each, muted=until) if each.lasting else each for each in incident.findings
+        )
+    return found
 
 
 class Decisions:

@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import json
 import logging
-import os
 import sqlite3
 import threading
 import time
 import weakref
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -38,6 +37,7 @@ FORMAT = 1
 #: The `ended` of what lasts. Times are seconds since 1970.
 _NEVER = 1 << 62
 _KEEP_EVIDENCE_SECONDS = 366 * DAY
+_DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 _SCHEMA = """
 CREATE TABLE hosts (host TEXT PRIMARY KEY, version INTEGER, progress TEXT, coverage TEXT);
@@ -115,7 +115,7 @@ class Dossier:
 
 
 class Record:
-    """Threads and processes may share it. One that cannot be written is copied to memory."""
+    """Threads and processes may share it."""
 
     def __init__(self, directory: Path) -> None:
         self.path = directory / "incidents.sqlite"
@@ -265,24 +265,13 @@ class Record:
                     weakref.finalize(self, self._database.close)
                 return self._database.execute(statement, values).fetchall()
             except (sqlite3.Error, OSError) as error:
-                code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-                if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE_CODES:
                     self._set_aside()
                 raise RecordUnavailableError(f"{self.path} cannot be used: {error}") from error
 
     def _open(self) -> sqlite3.Connection:
-        directory = self.path.parent
-        nearest = next(each for each in (self.path, directory, directory.parent) if each.exists())
-        if os.access(nearest, os.W_OK):
-            directory.mkdir(mode=0o700, exist_ok=True)
-            database = _connect(str(self.path))
-        else:
-            database = _connect(":memory:")
-            if nearest == self.path:
-                # SQLite can read a log of commits only if it is there already, or may make it.
-                mode = "mode=ro" if Path(f"{self.path}-wal").exists() else "immutable=1"
-                with closing(_connect(f"{self.path.absolute().as_uri()}?{mode}")) as stored:
-                    stored.backup(database)
+        self.path.parent.mkdir(mode=0o700, exist_ok=True)
+        database = sqlite3.connect(self.path, 60, isolation_level=None, check_same_thread=False)
         try:
             self._prepare(database)
         except BaseException:
@@ -319,11 +308,6 @@ def _how_ended(tracks: Iterable[Track]) -> str:
     if any(track.accepted is not None for track in tracks):
         return "accepted"
     return "recovered" if tracks else "withdrawn"
-
-
-def _connect(name: str) -> sqlite3.Connection:
-    is_uri = name.startswith("file:///")
-    return sqlite3.connect(name, 60, isolation_level=None, check_same_thread=False, uri=is_uri)
 
 
 def _track(number: int, text: str, evidence: bytes | None) -> Track:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import threading
 import time
 from collections import Counter, defaultdict
@@ -120,9 +121,9 @@ class Incidents:
         elif period.since >= now:
             verdicts = [Verdict(name, reason="the period has not begun") for name in revisions]
         else:
+            asked = revisions, where, (period.since, period.until), now
             is_fleet = not host and selection.hosts is None
-            hosts = self._standings(revisions, is_hurried=bool(self._thread and is_fleet))
-            verdicts = self._verdicts(hosts, where, (period.since, period.until), now, bool(host))
+            verdicts = self._verdicts(*asked, is_named=bool(host), is_fleet=is_fleet)
         return Report.of(period.since, period.until, verdicts)
 
     def story(self, id: str, hosts: Collection[str] | None = None) -> Story | None:
@@ -149,15 +150,31 @@ class Incidents:
 
     def _verdicts(
         self,
-        hosts: Mapping[str, _Standing],
+        revisions: Mapping[str, int],
         where: Filter,
         period: tuple[datetime, datetime],
         now: datetime,
+        *,
         is_named: bool,
+        is_fleet: bool,
     ) -> list[Verdict]:
+        is_present = now - period[1] < _JUST_NOW
         since, until = period[0], min(period[1], now)
-        latest = float("inf") if now - until < _JUST_NOW else until.timestamp()
-        kept = self._record.findings(hosts, since.timestamp(), latest, evidence=is_named)
+        latest = math.inf if is_present else until.timestamp()
+        # A record that is found to be damaged is begun anew, so a second try may well succeed.
+        for _ in range(2):
+            try:
+                hosts = self._standings(revisions, is_hurried=bool(self._thread and is_fleet))
+                kept = self._record.findings(hosts, since.timestamp(), latest, evidence=is_named)
+                break
+            except RecordUnavailableError as error:
+                _log.error("%s", error)
+        else:
+            doubt, kept = "the store cannot read its incidents, and its log says why", {}
+            hosts = {
+                name: _Standing(Dossier(name), revision, doubt, is_unkept=True)
+                for name, revision in revisions.items()
+            }
         decisions, verdicts = self.decisions.by_host(), []
         for name, (dossier, revision, doubt, is_unkept) in hosts.items():
             findings = with_mutes(kept.get(name, ()), decisions.get(name, ()), now)
@@ -169,11 +186,11 @@ class Incidents:
                 elif not findings and (coverage.end or 0) < since.timestamp():
                     continue
             if is_unkept or narrows_timings(own):
-                asked = since, now if latest == float("inf") else until
+                asked = since, now if is_present else until
                 afresh = self._afresh.verdict(name, revision, own, asked, now)
-                verdicts.append(
-                    filtered(_muted(afresh, decisions.get(name, ()), now), findings, own)
-                )
+                found = with_mutes(afresh.findings, decisions.get(name, ()), now)
+                afresh = replace(afresh, findings=tuple(found), reason=afresh.reason or doubt)
+                verdicts.append(filtered(afresh, findings, own))
             elif own != EVERYTHING:
                 verdict = chosen(coverage, own).verdict(name, (), since, until)
                 verdicts.append(filtered(verdict, findings, own))
@@ -264,7 +281,3 @@ class Incidents:
         revisions = self.store.revisions()
         self._standings({name: each for name, each in revisions.items() if name not in busy})
         return busy
-
-
-def _muted(verdict: Verdict, decisions: Sequence[Decision], now: datetime) -> Verdict:
-    return replace(verdict, findings=tuple(with_mutes(verdict.findings, decisions, now)))
