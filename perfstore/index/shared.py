@@ -92,7 +92,7 @@ class SharedIndex(DuckDBIndex):
 
     def _spooled(self, rows: Generator[_Item, None, None]) -> Generator[_Item, None, None]:
         """Fetch all rows before the first is used, so that a pager does not keep the turn."""
-        with SpooledTemporaryFile(2**20, dir=self._directory) as file, closing(rows):
+        with SpooledTemporaryFile(2**20, dir=str(self._directory)) as file, closing(rows):
             parts = 0
             while some := list(islice(rows, 1000)):
                 pickle.dump(zstd.compress(pickle.dumps(some), 1), file)

@@ -97,7 +97,7 @@ def _contents(
         elif isinstance(content := content_of(source), io.BufferedReader) and is_file:
             yield name, modified, source
         else:  # It is unpacked first, so that nothing of a damaged file is stored.
-            with SpooledTemporaryFile(_PIECE_BYTES, dir=scratch) as plain:
+            with SpooledTemporaryFile(_PIECE_BYTES, dir=str(scratch)) as plain:
                 shutil.copyfileobj(content, plain, 2**20)
                 yield plain_name(name), modified, plain
     except (ValueError, *CORRUPT) as error:

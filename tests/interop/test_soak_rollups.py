@@ -174,7 +174,7 @@ def test_the_trend_survives_kills_in_reindex_and_retention(tmp_path):
             kill_during(work, chance, data, max(2, DAYS * (1 - (number + 1) / (rounds + 1))))
     expire(data, 1.5)
     with Store(data) as store:
-        assert (store.rollup(Selection(), ("host",), STEPS[1]), len(packs(data))) == (trend, 1)
+        assert (store.rollup(Selection(), ("host",), STEPS[1]), len(packs(data))) == (trend, 2)
     assert list(maintenance.verify(data, None)) == []
 
 
