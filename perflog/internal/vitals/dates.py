@@ -1,0 +1,82 @@
+"""The rules that go by dates: the host's certificate, the CRLs and the clock."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from perflog.internal.diagnoses.table import Severity
+from perflog.internal.vitals.samples import DAY, MINUTE, Samples, Track
+from perflog.internal.vitals.watch import Trouble, Watch
+from perflog.internal.vitals.words import roughly
+
+#: Certificates that renew themselves do so with 30 days left, and ARC's test CA gives 30 in all.
+_LIFETIME_SECONDS: tuple[tuple[Severity, int], ...] = (
+    ("critical", 2 * DAY),
+    ("warning", 14 * DAY),
+    ("notice", 28 * DAY),
+)
+#: Of a hundred CAs, one or two cannot be reached at any time. More than that is this host's fault.
+_WARNING_CRL_SHARE, _CRITICAL_CRL_SHARE = 0.1, 0.25
+#: The store's time comes in whole seconds, so a smaller difference is not told at all.
+CLOCK_SLACK_SECONDS = 10
+#: Tokens and new proxies allow for five minutes' difference.
+_OFFSET_SECONDS: tuple[tuple[Severity, int], ...] = (
+    ("critical", 5 * MINUTE),
+    ("warning", MINUTE),
+    ("notice", CLOCK_SLACK_SECONDS),
+)
+
+
+def certificates(samples: Samples) -> Iterator[Watch]:
+    for lifetime in samples.named("certlifetime"):
+        place = {"path": lifetime.params.get("path", "")}
+        yield Watch("expiring", "certlifetime", place, lifetime.times, _expiry(lifetime), 1)
+
+
+def _expiry(lifetime: Track) -> Callable[[int, float], Trouble | None]:
+    def assess(index: int, ease: float) -> Trouble | None:
+        left = lifetime.values[index]
+        severity = next((name for name, least in _LIFETIME_SECONDS if left < least), None)
+        figures = {"how": "expiring" if left > 0 else "expired", "time": roughly(abs(left))}
+        return severity and Trouble(severity, figures)
+
+    return assess
+
+
+def crls(samples: Samples) -> Iterator[Watch]:
+    if not (tracks := samples.named("crls", state="expired")):
+        return
+    expired = tracks[0]
+    expiring, valid = (samples.reader("crls", state=state) for state in ("expiring", "valid"))
+
+    def assess(index: int, ease: float) -> Trouble | None:
+        time = expired.times[index]
+        gone, going = expired.values[index], expiring(time) or 0
+        total = gone + going + (valid(time) or 0)
+        is_widespread = going + gone >= max(_WARNING_CRL_SHARE * total / ease, 1)
+        if not (gone or is_widespread):
+            return None
+        severity: Severity = "warning" if is_widespread else "notice"
+        if gone * ease >= _CRITICAL_CRL_SHARE * total:
+            severity = "critical"
+        figures = {"how": "expired" if gone else "expiring", "count": f"{gone or going:.0f}"}
+        return Trouble(severity, {**figures, "total": f"{total:.0f}"})
+
+    yield Watch("expiring", "crls", {}, expired.times, assess)
+
+
+def clock(samples: Samples) -> Iterator[Watch]:
+    """A host records its offset only while that is past the slack, and once when it no longer is."""
+    if not (tracks := samples.named("clockoffset")):
+        return
+    offsets = tracks[0]
+
+    def assess(index: int, ease: float) -> Trouble | None:
+        offset = offsets.values[index]
+        if abs(offset) < CLOCK_SLACK_SECONDS:
+            return None
+        severity = next(name for name, most in _OFFSET_SECONDS if abs(offset) * ease >= most)
+        way = "ahead of" if offset > 0 else "behind"
+        return Trouble(severity, {"offset": roughly(abs(offset)), "way": way})
+
+    yield Watch("clock", "clockoffset", {}, offsets.times, assess, 1)

@@ -1,0 +1,178 @@
+"""The rules for the file systems under ARC's directories: space, inodes and hung mounts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from perflog.internal.records.units import readable
+from perflog.internal.vitals.forecast import Forecast
+from perflog.internal.vitals.samples import GIB, Samples, Track
+from perflog.internal.vitals.watch import Limits, Trouble, Watch, rank, scarcity
+from perflog.internal.vitals.words import part_of, roughly
+
+#: A directory of an earlier role names a file system that several share.
+_ROLES = ("session", "control", "cache", "perflog")
+#: Jobs fill and empty these.
+_BUSY_ROLES = frozenset({"session", "cache"})
+
+
+class _Resource(NamedTuple):
+    name: str
+    free: str
+    used: str
+    unit: str
+    #: A share alone would wake someone for a petabyte with ten terabytes left.
+    limits: Limits
+
+
+def _limits(small: float, medium: float, large: float) -> Limits:
+    return (
+        ("critical", 0.001, math.inf),
+        ("critical", 0.01, medium),
+        ("warning", 0.02, large),
+        ("warning", 0.05, small),
+        ("notice", 0.03, math.inf),
+    )
+
+
+_SPACE = _Resource("space", "diskfree", "diskused", "B", _limits(2 * GIB, 100 * GIB, 1024 * GIB))
+_INODES = _Resource("inodes", "inodesfree", "inodesused", "count", _limits(2e4, 1e6, 1e7))
+
+#: Release 0.2.0 does not record `cachesize`, so its caches are taken to be cleaned at this share.
+_ASSUMED_CACHE_LIMIT = 0.96
+#: The probes of two directories run a moment apart, in which a file system changes by less.
+_SAME_SHARE = 0.002
+
+#: A look at a directory takes milliseconds, and the sampler gives up after ten seconds.
+_SLOW_SECONDS, _HUNG_SECONDS = 1, 9
+#: So many of the last readings must be slow.
+_MIN_SLOW, _OF_READINGS = 3, 5
+
+
+class _Directory(NamedTuple):
+    path: str
+    #: The roles of all the directories on its file system.
+    roles: tuple[str, ...]
+    #: The directories on its file system. The first stands for them all.
+    fellows: tuple[str, ...]
+
+    @property
+    def is_spare(self) -> bool:
+        return self.path != self.fellows[0]
+
+    @property
+    def figures(self) -> dict[str, str]:
+        others = ", ".join(path for path in self.fellows if path != self.path)
+        return {"role": ", ".join(self.roles), **({"others": others} if others else {})}
+
+
+def disks(samples: Samples) -> Iterator[Watch]:
+    """Each file system is watched once, however many of ARC's directories it holds."""
+    for directory in _directories(samples):
+        place = {"path": directory.path}
+        for resource in (_SPACE, _INODES):
+            for free in samples.named(resource.free, **place)[:1]:
+                assess = _shortage(samples, directory, resource, free)
+                yield Watch("full", free.metric, place, free.times, assess, 3, directory.is_spare)
+        for latency in samples.named("fslatency", **place)[:1]:
+            assess = _slowness(directory, latency)
+            yield Watch("hung", "fslatency", place, latency.times, assess, 2, directory.is_spare)
+
+
+def _directories(samples: Samples) -> Iterator[_Directory]:
+    roles: dict[str, set[str]] = {}
+    last_seen: dict[str, float] = {}
+    for track in (each for name in ("diskfree", "inodesfree", "fslatency") for each in samples.named(name)):
+        if path := track.params.get("path"):
+            roles.setdefault(path, set()).add(track.params.get("role", ""))
+            last_seen[path] = max(last_seen.get(path, 0), track.times[-1])
+
+    def precedence(path: str) -> tuple[list[bool], str]:
+        return [role not in roles[path] for role in _ROLES], path
+
+    groups: list[list[str]] = []
+    for path in sorted(roles, key=precedence):
+        # A directory that is no longer sampled cannot stand for one that is.
+        current = (each for each in groups if last_seen[each[0]] > last_seen[path] - 600)
+        if group := next((each for each in current if _are_one(samples, each[0], path)), None):
+            group.append(path)
+        else:
+            groups.append([path])
+    for group in groups:
+        shared = tuple(role for role in _ROLES if any(role in roles[path] for path in group))
+        yield from (_Directory(path, shared, tuple(group)) for path in group)
+
+
+def _are_one(samples: Samples, path: str, other: str) -> bool:
+    """Whether two directories share a file system. They do if they have had the same room."""
+    free, others = samples.named("diskfree", path=path), samples.named("diskfree", path=other)
+    if not (free and others):
+        return False
+    used, other_used = (samples.reader("diskused", path=each) for each in (path, other))
+    times, agreed = others[0].times, []
+    for time in times[:: -max(len(times) // 8, 1)]:
+        one = free[0].near(time), used(time) or 0
+        two = others[0].near(time), other_used(time) or 0
+        if one[0] is not None and two[0] is not None:
+            gap = max(abs(one[0] - two[0]), abs(one[1] - two[1]))
+            agreed.append(gap <= _SAME_SHARE * (one[0] + one[1]))
+    return bool(agreed) and all(agreed)
+
+
+def _shortage(
+    samples: Samples, directory: _Directory, resource: _Resource, free: Track
+) -> Callable[[int, float], Trouble | None]:
+    used = samples.reader(resource.used, path=directory.path)
+    forecast = Forecast(samples, free, is_busy=not _BUSY_ROLES.isdisjoint(directory.roles))
+    cache_limits = [samples.reader("cachelimit", path=path) for path in directory.fellows]
+
+    def is_left_to_cleaner(time: float, share_used: float) -> bool:
+        """The cleaner runs every few minutes, so a cache may go halfway from its limit to full."""
+        if resource is not _SPACE or "cache" not in directory.roles:
+            return False
+        assumed = _ASSUMED_CACHE_LIMIT if directory.roles == ("cache",) else 1
+        limit = min(filter(None, (each(time) for each in cache_limits)), default=assumed)
+        return limit < 1 and share_used < (1 + limit) / 2
+
+    def assess(index: int, ease: float) -> Trouble | None:
+        time, left = free.times[index], free.values[index]
+        taken = used(time)
+        total = None if taken is None else left + taken
+        size = total or max(free.values[: index + 1]) or 1
+        if is_left_to_cleaner(time, 1 - left / ease / size):
+            return None
+        severity = scarcity(resource.limits, left, size, ease)
+        ahead = None if severity == "critical" else forecast.at(index, size, ease)
+        if not (severity or ahead):
+            return None
+        figures = {"what": resource.name, "left": part_of(left, total, resource.unit)}
+        figures.update(directory.figures)
+        found = []
+        if ahead:
+            eta = {"how": "filling", "eta": roughly(ahead.seconds)}
+            found.append(Trouble(ahead.severity, {**figures, **eta}))
+        if severity:
+            how = "full" if severity == "critical" else "nearly full"
+            found.append(Trouble(severity, {**figures, "how": how}))
+        return min(found, key=rank)
+
+    return assess
+
+
+def _slowness(directory: _Directory, latency: Track) -> Callable[[int, float], Trouble | None]:
+    def assess(index: int, ease: float) -> Trouble | None:
+        seconds = latency.values[index]
+        if seconds * ease < _SLOW_SECONDS:
+            return None
+        figures = {**directory.figures, "took": readable(seconds, "s")}
+        if seconds >= _HUNG_SECONDS:
+            return Trouble("critical", {**figures, "how": "hung"}, is_sure=False)
+        recent = range(max(index + 1 - _OF_READINGS, 0), index + 1)
+        slow = [each for each in recent if latency.values[each] * ease >= _SLOW_SECONDS]
+        if len(slow) < min(_MIN_SLOW, len(recent)):
+            return None
+        return Trouble("warning", {**figures, "how": "slow"}, since=latency.times[slow[0]])
+
+    return assess

@@ -1,0 +1,135 @@
+"""Turns what a rule says of each reading into spells of trouble, which do not flap.
+
+Four things keep a spell steady:
+
+1. It begins only with two bad readings in a row, unless one leaves no doubt.
+2. While it lasts, the rule's limits are eased, so a value that hovers at one changes nothing.
+3. Its severity rises at once, and falls only when two readings in a row agree.
+4. It ends only with good readings, and needs more of them if the trouble has come and gone.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from perflog.internal.diagnoses.table import SEVERITIES_WORST_FIRST, Severity
+
+#: During a spell, a value must be this many times better than a limit to count as past it.
+_EASE = 1.3
+#: A trouble has come and gone if it began twice within so many readings, which are two hours'.
+_RELAPSE_READINGS = 24
+_CALM_READINGS_AFTER_RELAPSE = 12
+
+
+class Trouble(NamedTuple):
+    """What is wrong at one reading."""
+
+    severity: Severity
+    #: In words, for the table of diagnoses.
+    figures: dict[str, str]
+    #: Whether this one reading leaves no doubt.
+    is_sure: bool = True
+    #: When it began, if the reading itself tells.
+    since: float | None = None
+
+
+class Watch(NamedTuple):
+    """One rule, applied to one thing on a host."""
+
+    kind: str
+    metric: str
+    params: dict[str, str]
+    #: The times of the readings.
+    times: Sequence[float]
+    #: Takes a reading's index and a factor to ease the limits by. It may look at no later reading.
+    assess: Callable[[int, float], Trouble | None]
+    #: How many good readings in a row end a spell.
+    calm_readings: int = 2
+    #: Whether another watch stands for the same thing, so that this one only sees a spell out.
+    is_spare: bool = False
+
+
+class Spell(NamedTuple):
+    onset: float
+    #: The latest, with the severity that holds.
+    trouble: Trouble
+    ended: float | None = None
+
+
+def spells(watch: Watch, since: float, lasting: Spell | None = None) -> Iterator[Spell]:
+    """The spells that were in force at or after `since`. `lasting` is one that is known to last."""
+    times, assess = watch.times, cache(watch.assess)
+
+    def is_bad(index: int) -> bool:
+        return assess(index, _EASE) is not None
+
+    start, resume = bisect_left(times, since), None
+    if lasting:
+        # An onset may be dated before the first bad reading, and those between are no recovery.
+        onset = bisect_left(times, lasting.onset)
+        first_bad = next(filter(is_bad, range(onset, len(times))), onset)
+        resume = max(first_bad, start - _CALM_READINGS_AFTER_RELAPSE)
+        start = min(start, resume)
+    while start and start != resume and is_bad(start - 1):
+        start -= 1
+
+    spell, calm, last_end = None, 0, 0.0
+    for index in range(start, len(times)):
+        if index == resume:
+            spell, lasting, calm = lasting, None, 0
+        if spell is None:
+            trouble = None if watch.is_spare else assess(index, 1)
+            follows = bool(trouble and index and assess(index - 1, 1))
+            if trouble and (trouble.is_sure or follows or index == 0):
+                began = times[index - follows] if trouble.since is None else trouble.since
+                spell, calm = Spell(max(began, last_end), trouble), 0
+        elif eased := assess(index, _EASE):
+            before = assess(index - 1, _EASE) if index else None
+            held = _mildest(spell.trouble, _worst(eased, before or eased))
+            spell, calm = Spell(spell.onset, _severe_as(eased, held, assess(index, 1))), 0
+        else:
+            calm += 1
+            if calm >= _calm_needed(watch, is_bad, index - calm):
+                last_end = max(times[index - calm + 1], spell.onset)
+                if times[index] >= since:
+                    yield spell._replace(ended=last_end)
+                spell = None
+    if unended := spell or lasting:
+        yield unended
+
+
+def _calm_needed(watch: Watch, is_bad: Callable[[int], bool], last_bad: int) -> int:
+    recent = [is_bad(index) for index in range(max(last_bad - _RELAPSE_READINGS, 0), last_bad + 1)]
+    beginnings = sum(bad and not before for before, bad in zip([False, *recent], recent))
+    has_relapsed = beginnings > 1 and watch.calm_readings > 1
+    return _CALM_READINGS_AFTER_RELAPSE if has_relapsed else watch.calm_readings
+
+
+def _severe_as(latest: Trouble, held: Trouble, strict: Trouble | None) -> Trouble:
+    """Today's figures. Eased limits may hold a severity, but only the strict ones raise it."""
+    return (strict or latest)._replace(severity=_worst(held, strict or held).severity)
+
+
+def _worst(*troubles: Trouble) -> Trouble:
+    return min(troubles, key=rank)
+
+
+def _mildest(*troubles: Trouble) -> Trouble:
+    return max(troubles, key=rank)
+
+
+def rank(trouble: Trouble) -> int:
+    """A key that sorts the worst first."""
+    return SEVERITIES_WORST_FIRST.index(trouble.severity)
+
+
+#: Rows of a severity, a share and an amount, worst first.
+Limits = Sequence[tuple[Severity, float, float]]
+
+
+def scarcity(limits: Limits, left: float, total: float, ease: float) -> Severity | None:
+    """The severity of the first row whose share of `total` and amount both exceed what is left."""
+    return next((name for name, share, most in limits if left < ease * min(share * total, most)), None)
