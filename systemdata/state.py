@@ -27,6 +27,11 @@ _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 STILL_RUNNING = "its previous run has not ended"
 
 
+def boot_id() -> str | None:
+    """A text that is new each time the host boots."""
+    return _BOOT_ID.read_text().strip() if _BOOT_ID.exists() else None
+
+
 class ProcessState:
     """State that lasts as long as this process."""
 
@@ -56,7 +61,7 @@ class DirectoryState:
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
-        self._boot = _BOOT_ID.read_text().strip() if _BOOT_ID.exists() else None
+        self._boot = boot_id()
         self._unsaved: dict[str, dict[str, Any]] = {}
 
     @contextmanager

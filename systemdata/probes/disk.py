@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,7 +15,10 @@ import psutil
 from perflog.internal.config.load import Config
 from systemdata.probe import Context, NoDataError, Probe, Value
 
-_METRICS = ("fslatency", "diskfree", "diskused", "inodesfree", "inodesused", "filesystem")
+_METRICS = (
+    *("fslatency", "diskfree", "diskused", "inodesfree", "inodesused"),
+    *("filesystem", "cachelimit"),
+)
 
 
 def probes(config: Config) -> list[Probe]:
@@ -61,6 +65,17 @@ def _measure(path: str, roles: list[str], context: Context) -> Iterator[Value]:
             yield Value("inodesused", usage.f_files - usage.f_ffree, "count", params)
         if facts:
             yield Value("filesystem", 1, "count", {**params, **facts})
+        if role == "cache":
+            yield Value("cachelimit", _cache_limit(context.config), "ratio", params)
+
+
+def _cache_limit(config: Config) -> float:
+    """The share of the file system at which ARC's cleaner starts to delete. It is 1 for never."""
+    block = "arex/cache/cleaner" if "arex" in config.arc.blocks else "grid-manager"
+    high = re.match(r"[0-9]{1,2}(?=\s|$)", config.arc.value("cachesize", block) or "")
+    # Such a cleaner counts only the cache's own files, and lets others fill the rest.
+    counts_own = config.arc.value("calculatesize", block) == "cachedir"
+    return int(high[0]) / 100 if high and not counts_own else 1
 
 
 def _latency(path: str, roles: list[str], seconds: float) -> list[Value]:

@@ -137,6 +137,7 @@ class RevocationList:
         try:
             self._parsed = x509.load_der_x509_crl(der)
             self.issuer = slash_form(attributes_of(self._parsed.issuer))
+            self.last_update = self._parsed.last_update_utc
             self.next_update = self._parsed.next_update_utc
         except _MALFORMED as error:
             raise ValueError(f"not a readable CRL ({error})") from error
@@ -259,7 +260,7 @@ def read_ca_directory(
         crl_names = [name for name, cas in owners.items() if cas & wanted or not (cas or is_whole)]
     # A half-written CRL must not undo a revocation, so the last good one stays in force.
     kept = {name: previous._crl_files[name] for name in crl_names if name in previous._crl_files}
-    directory._crl_files = kept | _read_files(directory, crl_names, kept, _read_crls)
+    directory._crl_files = kept | _read_files(directory, crl_names, kept, read_crls)
     for crl in {crl for _, held in directory._crl_files.values() for crl in held}:
         directory._crls.setdefault(_name_key(crl.issuer), []).append(crl)
     return directory
@@ -312,7 +313,8 @@ def _read_files(
     return files
 
 
-def _read_crls(path: Path) -> list[RevocationList]:
+def read_crls(path: Path) -> list[RevocationList]:
+    """The CRLs of a PEM or DER file. Raises OSError, or ValueError if it has none."""
     content = read_regular(path)
     is_der = content.startswith(b"\x30") and b"-----BEGIN X509 CRL-----" not in content
     blocks = [_first_element(content)] if is_der else _pem_blocks(content, "X509 CRL")

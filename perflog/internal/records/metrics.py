@@ -129,7 +129,9 @@ CATALOGUE = tuple(_rows(Path(__file__).with_name("catalogue.txt").read_text("utf
 
 #: What `systemdata` can measure on request: the sysinfo rows that come from a probe.
 SAMPLED = frozenset(row.name for row in CATALOGUE if row.system == "sysinfo") - {
+    "clockoffset",
     "controldirentries",
+    "hostchange",
     "oldestjob",
     "unfinishedjob",
     "probetiming",

@@ -51,6 +51,10 @@ class Watch(NamedTuple):
     #: Whether another watch stands for the same thing, so that this one only sees a spell out.
     is_spare: bool = False
 
+    def is_bad(self, index: int) -> bool:
+        """Whether that reading would keep a spell going."""
+        return self.assess(index, _EASE) is not None
+
 
 class Spell(NamedTuple):
     onset: float
@@ -61,11 +65,8 @@ class Spell(NamedTuple):
 
 def spells(watch: Watch, since: float, lasting: Spell | None = None) -> Iterator[Spell]:
     """The spells that were in force at or after `since`. `lasting` is one that is known to last."""
-    times, assess = watch.times, cache(watch.assess)
-
-    def is_bad(index: int) -> bool:
-        return assess(index, _EASE) is not None
-
+    watch = watch._replace(assess=cache(watch.assess))
+    times, assess, is_bad = watch.times, watch.assess, watch.is_bad
     start, resume = bisect_left(times, since), None
     if lasting:
         # An onset may be dated before the first bad reading, and those between are no recovery.
@@ -92,7 +93,7 @@ def spells(watch: Watch, since: float, lasting: Spell | None = None) -> Iterator
             spell, calm = Spell(spell.onset, _severe_as(eased, held, assess(index, 1))), 0
         else:
             calm += 1
-            if calm >= _calm_needed(watch, is_bad, index - calm):
+            if calm >= _calm_needed(watch, index - calm):
                 last_end = max(times[index - calm + 1], spell.onset)
                 if times[index] >= since:
                     yield spell._replace(ended=last_end)
@@ -101,8 +102,8 @@ def spells(watch: Watch, since: float, lasting: Spell | None = None) -> Iterator
         yield unended
 
 
-def _calm_needed(watch: Watch, is_bad: Callable[[int], bool], last_bad: int) -> int:
-    recent = [is_bad(index) for index in range(max(last_bad - _RELAPSE_READINGS, 0), last_bad + 1)]
+def _calm_needed(watch: Watch, last_bad: int) -> int:
+    recent = list(map(watch.is_bad, range(max(last_bad - _RELAPSE_READINGS, 0), last_bad + 1)))
     beginnings = sum(bad and not before for before, bad in zip([False, *recent], recent))
     has_relapsed = beginnings > 1 and watch.calm_readings > 1
     return _CALM_READINGS_AFTER_RELAPSE if has_relapsed else watch.calm_readings

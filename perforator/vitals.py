@@ -1,0 +1,116 @@
+"""This host's vital signs, by the rules and in the words that the store uses."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime, timezone
+from functools import cache
+from typing import NamedTuple
+
+from perflog.internal.config.load import Config
+from perflog.internal.diagnoses.table import Severity, find_case
+from perflog.internal.records.record import Record
+from perflog.internal.times import find_zone, moment
+from perflog.internal.vitals.rules import watches
+from perflog.internal.vitals.samples import HOUR, METRICS, MINUTE, Samples, Track
+from perflog.internal.vitals.watch import Spell, Watch, rank, spells
+from perforator.last_sample import PAST_SECONDS, RECENT_SECONDS, vital_records
+from systemdata.probes import all_probes
+from systemdata.recording import records_of
+from systemdata.sampler import Sampler
+
+#: These probes cost next to nothing, and open no connection.
+QUICK_PROBES = ("arex", "heartbeat", "hostcert")
+ALL_PROBES = (*QUICK_PROBES, "webservice", "disk", "memory", "crls")
+#: What has had no reading for this long before the last sample is no longer there to be sampled.
+_GONE_SECONDS = 20 * MINUTE
+#: The parameters that tell tracks apart.
+_NAMING = ("role", "path", "process", "state", "kind")
+
+
+class Ailment(NamedTuple):
+    """Something that is wrong on this host now."""
+
+    diagnosis: str
+    severity: Severity
+    summary: str
+    advice: str
+    params: dict[str, str]
+
+
+def ailments(
+    config: Config, timings: Sequence[Record], probes: Collection[str], more: Iterable[Record] = ()
+) -> list[Ailment]:
+    """What the recorded samples, a fresh one of `probes` and `more` records show, worst first.
+
+    `timings` are those of the last sample.
+    """
+    fresh = [*_fresh(config, timings, probes), *more]
+
+    def tracks(seconds: float) -> list[Track]:
+        return _tracks([*vital_records(config, seconds), *fresh])
+
+    samples = Samples(tracks(RECENT_SECONDS), cache(lambda: Samples(tracks(PAST_SECONDS))))
+    sampled = max((each.time.timestamp() for each in timings), default=0)
+    found = [
+        (watch, spell)
+        for watch in watches(samples)
+        if not watch.is_spare and (watch.times[-1] > sampled - _GONE_SECONDS or watch.kind == "clock")
+        if (spell := _present(watch))
+    ]
+    found.sort(key=lambda pair: rank(pair[1].trouble))
+    return [_worded(config, watch, spell) for watch, spell in found]
+
+
+def _fresh(config: Config, timings: Sequence[Record], names: Collection[str]) -> list[Record]:
+    """A probe that has just hung is not run again: each thread on a dead mount stays for good."""
+    hung = {
+        (each.params.get("probe"), each.params.get("path"))
+        for each in timings
+        if each.params.get("status") == "timeout"
+    }
+    wanted = (probe for probe in all_probes(config) if probe.name in names)
+    probes = [probe for probe in wanted if (probe.name, probe.path) not in hung]
+    return records_of(config, Sampler(config, probes).sample())
+
+
+def _tracks(records: Iterable[Record]) -> list[Track]:
+    """Records come as they were written. Those that a clock's jump left in the future are dropped."""
+    readings: dict[tuple[str, tuple[tuple[str, str], ...]], tuple[list[float], list[float]]] = {}
+    for record in records:
+        if record.metric in METRICS:
+            params = tuple((key, record.params[key]) for key in _NAMING if key in record.params)
+            times, values = readings.setdefault((record.metric, params), ([], []))
+            time = record.time.timestamp()
+            while times and times[-1] >= time:
+                del times[-1], values[-1]
+            times.append(time)
+            values.append(record.value)
+    return [Track(metric, dict(params), *lists) for (metric, params), lists in readings.items()]
+
+
+def _present(watch: Watch) -> Spell | None:
+    """The spell that the last reading is part of.
+
+    Whoever asks on the host has just mended something, or has a monitor that asks again by itself.
+    So a recovery is told at once, and so is anything critical.
+    """
+    last = len(watch.times) - 1
+    strict = watch.assess(last, 1)
+    lasting = [spell for spell in spells(watch, watch.times[last] - HOUR) if spell.ended is None]
+    if lasting and watch.is_bad(last):
+        return lasting[0]
+    if strict and strict.severity == "critical":
+        return Spell(strict.since or watch.times[last], strict)
+    return None
+
+
+def _worded(config: Config, watch: Watch, spell: Spell) -> Ailment:
+    words = {**spell.trouble.figures, **watch.params}
+    facts = {**words, "kind": watch.kind, "system": "sysinfo", "metric": watch.metric}
+    onset = datetime.fromtimestamp(max(spell.onset, 0), timezone.utc)
+    words["since"] = f"since {moment(onset, find_zone(config.timezone))}"
+    case = find_case(facts)
+    assert case, f"the table of diagnoses has no case for {watch.kind}"
+    summary, advice = case.summary_for(words) or case.evidence, case.advice_for(facts, words)
+    return Ailment(case.diagnosis, spell.trouble.severity, summary, advice, watch.params)
