@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
+from datetime import timedelta
 from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING
 
-from perflog.internal.vitals.dates import CLOCK_SLACK_SECONDS
+from perflog.internal.config.load import Config
+from perflog.internal.files.append import new_record
+from perflog.internal.records.record import Record
+from perflog.internal.vitals.samples import CLOCK_SLACK_SECONDS
 
 if TYPE_CHECKING:
     import requests
@@ -24,3 +29,13 @@ def clock_offset(response: requests.Response) -> float | None:
     if 0 < offset - CLOCK_SLACK_SECONDS < response.elapsed.total_seconds():
         return None
     return round(offset, 1)
+
+
+def is_wrong(offset: float) -> bool:
+    return abs(offset) >= CLOCK_SLACK_SECONDS
+
+
+def offset_record(config: Config, offset: float) -> Record:
+    """It is stamped with the store's time, so that the store finds it however wrong the clock."""
+    record = new_record(config, "sysinfo", "clockoffset", offset, "s", subsystem="perforator")
+    return replace(record, time=record.time - timedelta(seconds=offset))

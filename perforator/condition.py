@@ -1,4 +1,4 @@
-"""The state of publishing on this host, judged as a Nagios check would."""
+"""The state of this host and of its publishing, judged as a Nagios check would."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from perforator.last_sample import probe_timings
 from perforator.logrotate import original_name
 from perforator.spool import REASON, Spool
 from perforator.strays import strays
+from perforator.vitals import QUICK_PROBES, Ailment, ailments
 from systemdata.arc_writers import arc_writers
 
 #: In the order of their exit statuses.
@@ -52,9 +53,7 @@ def condition(config: Config, now: float) -> dict[str, Any]:
         (critical if needs_person else warnings).append(f"the last run failed: {health.last_error}")
     if now - health.last_drop < _CRITICAL_AGE:
         critical.append(f"unpublished data was dropped {_ago(now, health.last_drop)}")
-    if not config.url:
-        warnings.append("reporting is on but there is no perflog_url, so nothing is published")
-    elif age >= _WARNING_AGE:
+    if config.url and age >= _WARNING_AGE:
         text = f"data has waited for {readable(age, 's')}"
         (critical if age >= _CRITICAL_AGE else warnings).append(text)
     # A live file is always fresh, so its age would never show that nothing rotates it.
@@ -73,15 +72,20 @@ def condition(config: Config, now: float) -> dict[str, Any]:
         warnings.append(f"records of {health.other_hosts} were found here; is this host a clone?")
     if health.store_notice:
         warnings.append(f"the store says: {health.store_notice}")
+    found = ailments(config, timings, QUICK_PROBES) if config.enabled else []
     if config.enabled:
-        warnings += _host_troubles(config, timings, now)
+        # What harms jobs comes before what only holds up their records.
+        critical[:0] = (each.summary for each in found if each.severity == "critical")
+        warnings[:0] = (each.summary for each in found if each.severity == "warning")
+        warnings += _host_troubles(config, timings, found, now)
     else:
         critical, warnings = [], []
 
     failure = {"time": _time(health.last_error_time), "message": health.last_error}
     return {
         "state": "critical" if critical else "warning" if warnings else "ok",
-        "reasons": critical + warnings,
+        "reasons": [reason.removesuffix(".") for reason in critical + warnings],
+        "findings": [each._asdict() for each in found],
         "enabled": config.enabled,
         "url": config.url,
         "directory": str(config.directory),
@@ -105,16 +109,20 @@ def condition(config: Config, now: float) -> dict[str, Any]:
     }
 
 
-def _host_troubles(config: Config, timings: list[Record], now: float) -> Iterator[str]:
+def _host_troubles(
+    config: Config, timings: list[Record], found: list[Ailment], now: float
+) -> Iterator[str]:
     """What keeps records from being written at all. Each cause is told once."""
     causes = set()
-    for name, silence in arc_writers(config):
+    hung = {each.params["path"] for each in found if each.diagnosis == "filesystem-slow"}
+    is_stopped = any(each.stops_arex(config) for each in found)
+    for name, silence in [] if is_stopped else arc_writers(config):
         if silence and silence.remedy and silence.cause not in causes:
             causes.add(silence.cause)
             yield f"{name} is silent: {silence.cause}"
     for timing in timings:
         params = timing.params
-        if params.get("status") in ("failed", "timeout"):
+        if params.get("status") in ("failed", "timeout") and params.get("path") not in hung:
             probe = " ".join(filter(None, (params.get("probe"), params.get("path"))))
             yield f"probe {probe}: {params['status']}: {params.get('reason')}"
     sampled = max((timing.time.timestamp() for timing in timings), default=now)

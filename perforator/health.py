@@ -41,6 +41,8 @@ class Health:
     #: The other hosts whose records were last found here, with commas between, and when.
     other_hosts: str = ""
     other_hosts_time: float = 0.0
+    #: Whether the clock differed from the store's, when the two were last compared.
+    is_clock_off: bool = False
     dropped_files: int = 0
     dropped_bytes: int = 0
     dropped_records: int = 0

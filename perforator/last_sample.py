@@ -69,7 +69,13 @@ def _records(config: Config, files: list[_File], wanted: re.Pattern[bytes]) -> I
     lines: deque[bytes] = deque(maxlen=_MAX_LINES)
     for _, path in files:
         if path.is_file() and not path.is_symlink():
-            with suppress(FileNotFoundError), open(open_regular(path), "rb") as file, suppress(*CORRUPT):
-                lines += (line for line in filter(wanted.search, unpacked(file)) if line.endswith(b"\n"))
+            with (
+                suppress(FileNotFoundError),
+                open(open_regular(path), "rb") as file,
+                suppress(*CORRUPT),
+            ):
+                lines += (
+                    line for line in filter(wanted.search, unpacked(file)) if line.endswith(b"\n")
+                )
     items = Parser(find_zone(config.timezone), None).feed(b"".join(lines))
     return (item for item in items if isinstance(item, Record) and item.system == "sysinfo")

@@ -15,6 +15,7 @@ from perflog.internal.files.durable import sync_directory
 from perflog.internal.records.units import readable
 from perforator import logrotate, old_logs, rotation
 from perforator.bundles import bundle_crowd, finish_bundles
+from perforator.clock import is_wrong, offset_record
 from perforator.clones import other_hosts
 from perforator.health import Health
 from perforator.ledger import Ledger
@@ -62,6 +63,9 @@ def publish(
             queue = run.collect(rotate)
             if config.url and queue:
                 run.send(queue, session, patience, report, is_quick=rotate is not None)
+            if rotate is None and run.record_clock() and not run.outcome.error:
+                # It must not wait for the next run, since the store misreads times until it knows.
+                run.send(run.collect(["sysinfo.perflog"]), session, patience, report, is_quick=True)
             run.bundle()
             if rotate is None:
                 run.prune()
@@ -83,6 +87,7 @@ class _Run:
             count_drop(self._health, spool, clock())
             self._health.save(spool)
         self._busy: set[logrotate.FileId] = set()
+        self._clock_offset: float | None = None
         self.outcome = Outcome()
 
     def collect(self, only: Collection[str] | None) -> list[SpoolFile]:
@@ -148,12 +153,24 @@ class _Run:
                     if uploader.notice not in ("", health.store_notice):
                         self.outcome.notices.append(f"the store says: {uploader.notice}")
                     health.store_notice = uploader.notice
+                    self._clock_offset = uploader.clock_offset
                     health.paused_by = config.url or ""
                     health.paused_until = self._clock() + uploader.pause if uploader.pause else 0.0
         except PerflogError as error:
             self.outcome.error = error
         if self.outcome.error is None:
             health.last_success = self._clock()
+
+    def record_clock(self) -> bool:
+        """Record the clock's offset while it is wrong, and once when it is right again."""
+        health, offset = self._health, self._clock_offset
+        if offset is None or not ((is_off := is_wrong(offset)) or health.is_clock_off):
+            return False
+        with suppress(PerflogError):  # On a full disk, the next run tries again.
+            write_records(self._config, [offset_record(self._config, offset)])
+            health.is_clock_off = is_off
+            return True
+        return False
 
     def _notice_other_hosts(self, uploader: Uploader, queue: list[SpoolFile]) -> None:
         """Tell of each name once, since a host may publish another's files on purpose."""

@@ -19,6 +19,7 @@ from perflog.internal.net.https import Session, open_session, refusal
 from perflog.internal.protocol import HOST_HEADER, MODIFIED_HEADER, OFFSET_HEADER, TIMEZONE_HEADER
 from perflog.internal.times import host_zone_name
 from perforator.backoff import Backoff, retry_after
+from perforator.clock import clock_offset
 from perforator.segments import EMPTY, LARGEST_CUT, Cutter, OutgoingSegment, digest_of
 from perforator.spool import UnsendableError, new_name
 
@@ -96,6 +97,8 @@ class Uploader:
         self.confirmed: tuple[str, int] | None = None
         #: What the last receipt for new data had to tell the administrator.
         self.notice = ""
+        #: How many seconds this host's clock is ahead of the store's, if a reply has told.
+        self.clock_offset: float | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -182,7 +185,10 @@ class Uploader:
         }
         seconds = DEADLINE_SECONDS + len(segment.body) // _SLOWEST_LINK
         url = f"{self._url}/v1/perflogs/{name}"
-        return self._session.put(url, segment.body, headers=headers, timeout=seconds)
+        response = self._session.put(url, segment.body, headers=headers, timeout=seconds)
+        if (ahead := clock_offset(response)) is not None:
+            self.clock_offset = ahead
+        return response
 
     def _wait_or_raise(self, response: requests.Response) -> None:
         error = store_refusal(response)

@@ -37,15 +37,18 @@ class Ailment(NamedTuple):
     advice: str
     params: dict[str, str]
 
+    def stops_arex(self, config: Config) -> bool:
+        """Whether this is why A-REX writes nothing, so that its silence is no news."""
+        is_its_own = self.params.get("path") == str(config.controldir)
+        return self.diagnosis == "arex-down" or (self.diagnosis == "filesystem-slow" and is_its_own)
 
-def ailments(
-    config: Config, timings: Sequence[Record], probes: Collection[str], more: Iterable[Record] = ()
-) -> list[Ailment]:
-    """What the recorded samples, a fresh one of `probes` and `more` records show, worst first.
 
-    `timings` are those of the last sample.
+def ailments(config: Config, timings: Sequence[Record], probes: Collection[str]) -> list[Ailment]:
+    """What the recorded samples and a fresh one of `probes` show, worst first.
+
+    `timings` are those of the last recorded sample.
     """
-    fresh = [*_fresh(config, timings, probes), *more]
+    fresh = _fresh(config, timings, probes)
 
     def tracks(seconds: float) -> list[Track]:
         return _tracks([*vital_records(config, seconds), *fresh])
@@ -55,7 +58,8 @@ def ailments(
     found = [
         (watch, spell)
         for watch in watches(samples)
-        if not watch.is_spare and (watch.times[-1] > sampled - _GONE_SECONDS or watch.kind == "clock")
+        if not watch.is_spare
+        and (watch.times[-1] > sampled - _GONE_SECONDS or watch.kind == "clock")
         if (spell := _present(watch))
     ]
     found.sort(key=lambda pair: rank(pair[1].trouble))
@@ -75,7 +79,7 @@ def _fresh(config: Config, timings: Sequence[Record], names: Collection[str]) ->
 
 
 def _tracks(records: Iterable[Record]) -> list[Track]:
-    """Records come as they were written. Those that a clock's jump left in the future are dropped."""
+    """Records come as they were written. Those from a clock that was ahead are dropped."""
     readings: dict[tuple[str, tuple[tuple[str, str], ...]], tuple[list[float], list[float]]] = {}
     for record in records:
         if record.metric in METRICS:
@@ -109,7 +113,9 @@ def _worded(config: Config, watch: Watch, spell: Spell) -> Ailment:
     words = {**spell.trouble.figures, **watch.params}
     facts = {**words, "kind": watch.kind, "system": "sysinfo", "metric": watch.metric}
     onset = datetime.fromtimestamp(max(spell.onset, 0), timezone.utc)
-    words["since"] = f"since {moment(onset, find_zone(config.timezone))}"
+    words["since"] = (
+        f"since {moment(onset, find_zone(config.timezone) if config.timezone else None)}"
+    )
     case = find_case(facts)
     assert case, f"the table of diagnoses has no case for {watch.kind}"
     summary, advice = case.summary_for(words) or case.evidence, case.advice_for(facts, words)

@@ -34,8 +34,8 @@ def check_configuration(config: Config) -> Iterator[Check]:
         return
     yield Check("ok", "switch", "reporting is on")
     if not config.url and not any("perflog_url" in problem for problem in config.problems):
-        text = "there is no perflog_url, so nothing is published; set it to the store's address"
-        yield Check("warning", "store", text)
+        text = "there is no perflog_url, so the records stay on this host"
+        yield Check("note", "store", text)
 
 
 def refused_by_arc(config: Config) -> Iterator[str]:

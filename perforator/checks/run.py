@@ -11,6 +11,8 @@ from perforator.checks.configuration import check_configuration, check_zone
 from perforator.checks.directory import check_directory
 from perforator.checks.result import Check, failure
 from perforator.checks.store import check_ca_directory, check_certificate, check_key, check_store
+from perforator.last_sample import probe_timings
+from perforator.vitals import ALL_PROBES, ailments
 from systemdata.arc_writers import Silence, arc_writers
 
 
@@ -31,7 +33,7 @@ def run_checks(config: Config) -> Iterator[Check]:
         yield from needed
         if not any(check.exit_status for check in needed):
             yield from _attempt("store", check_store, config)
-    yield from _attempt("ARC", _arc, config)
+    yield from _attempt("ARC", _host, config)
 
 
 def _attempt(
@@ -44,6 +46,18 @@ def _attempt(
     except OSError as error:
         remedy = "; run this as root" if error.errno == errno.EACCES else ""
         yield failure(topic, describe(error) + remedy)
+
+
+def _host(config: Config) -> Iterator[Check]:
+    """The vital signs, and then ARC's writers. Publishing needs neither, so nothing here fails."""
+    found = ailments(config, probe_timings(config), ALL_PROBES)
+    for each in found:
+        is_told = each.diagnosis == "clock" or each.params.get("path") == str(config.cert)
+        if not (config.url and is_told):
+            verdict = "note" if each.severity == "notice" else "warning"
+            yield Check(verdict, each.diagnosis, f"{each.summary} {each.advice}")
+    if not any(each.stops_arex(config) for each in found):
+        yield from _arc(config)
 
 
 def _arc(config: Config) -> Iterator[Check]:

@@ -8,22 +8,22 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
-from email.utils import parsedate_to_datetime
 
 from perflog.internal.config.load import Config
 from perflog.internal.errors import PerflogError
 from perflog.internal.net.certificates import read_ca_directory
 from perflog.internal.net.credentials import SYSTEM_CA_DIR, current_certificate, load_key, trusting
 from perflog.internal.records.units import readable
+from perflog.internal.vitals.dates import clock_trouble
+from perflog.internal.vitals.samples import CLOCK_SLACK_SECONDS
 from perflog.internal.words import plural
 from perforator.checks.result import Check, failure
+from perforator.clock import clock_offset
 from perforator.health import Health
 from perforator.spool import Spool
 from perforator.upload import Uploader, ca_directory, connect, store_refusal
 
 _EXPIRY_WARNING = timedelta(days=30)
-_CLOCK_WARNING_SECONDS = 10
-_CLOCK_FAILURE_SECONDS = 300
 _DEADLINE_SECONDS = 30
 
 
@@ -77,7 +77,7 @@ def check_store(config: Config) -> Iterator[Check]:
                 f"{error}; check perflog_url and the firewall, and that the store is running"
             ) from error
     # Even a refusal tells the time, and a wrong clock may be its cause.
-    yield from _clock(response.headers.get("Date"), time.time())
+    yield _clock(clock_offset(response))
     for doubt in session.context.doubts:
         text = f"{doubt}, so a revoked store would go unnoticed"
         if session.context.trusts_system:  # The system's CAs come with no CRLs.
@@ -106,19 +106,11 @@ def check_store(config: Config) -> Iterator[Check]:
         yield Check("note", "store", f"at the store, {warning}")
 
 
-def _clock(date: str | None, now: float) -> Iterator[Check]:
-    try:
-        # The header is cut down to whole seconds.
-        ahead = now - parsedate_to_datetime(date or "").timestamp() - 0.5
-    except (TypeError, ValueError, OverflowError):
-        yield Check("note", "clock", "the store does not tell its time")
-        return
-    if abs(ahead) < _CLOCK_WARNING_SECONDS:
-        yield Check("ok", "clock", f"within {_CLOCK_WARNING_SECONDS} s of the store's")
-        return
-    way = "ahead of" if ahead > 0 else "behind"
-    text = f"{readable(abs(ahead), 's')} {way} the store's; keep both right with NTP"
-    if abs(ahead) < _CLOCK_FAILURE_SECONDS:
-        yield Check("warning", "clock", text)
-    else:
-        yield failure("clock", text)
+def _clock(offset: float | None) -> Check:
+    if offset is None:
+        return Check("note", "clock", "the store's reply does not tell its time")
+    if not (trouble := clock_trouble(offset)):
+        return Check("ok", "clock", f"within {CLOCK_SLACK_SECONDS} s of the store's")
+    text = "{offset} {way} the store's; keep both right with NTP".format_map(trouble.figures)
+    is_critical = trouble.severity == "critical"
+    return failure("clock", text) if is_critical else Check("warning", "clock", text)

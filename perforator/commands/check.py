@@ -19,7 +19,8 @@ def command(context: click.Context, config_path: Path | None) -> None:
 
     It goes through the configuration, the directory, the certificate and its key, the CA
     directory, the clock, a connection to the store, and which of ARC's own writers are silent.
-    It changes nothing. Warnings leave the exit status at 0.
+    It also looks afresh at A-REX, its web service, the disks, memory and CRLs, as the store judges
+    them. It changes nothing. Warnings leave the exit status at 0.
 
     \b
     Example:

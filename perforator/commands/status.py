@@ -38,7 +38,11 @@ class _NagiosCommand(click.Command):
 )
 @click.pass_context
 def command(context: click.Context, config_path: Path | None, output_format: str) -> None:
-    """Show the switch, the backlog, the last success and error, and what was set aside or dropped.
+    """Show what is wrong with this host and what to do, and then the state of publishing.
+
+    It judges A-REX, the web service, disks, memory, certificates and the clock from the last
+    samples, as the store does. It then shows the switch, the backlog, the last success and error,
+    and what was set aside or dropped.
 
     It changes nothing and opens no connection. The first line and the exit status suit a Nagios
     check: 0 ok or switched off, 1 warning, 2 critical or bad configuration, 3 unknown or bad usage.
@@ -80,6 +84,7 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
         return
     waiting, error, dropped = found["backlog"], found["last_error"], found["dropped"]
     rows = [
+        *((each["severity"], f"{each['summary']} {each['advice']}") for each in found["findings"]),
         ("switch", "on" if found["enabled"] else "off"),
         ("directory", found["directory"]),
         ("store", found["url"] or "none"),

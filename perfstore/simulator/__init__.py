@@ -12,13 +12,14 @@ from operator import attrgetter
 
 from perflog.internal.records.record import Record
 from perfstore.simulator.element import Element
+from perfstore.simulator.host_scenarios import HOST_SCENARIOS
 from perfstore.simulator.job_scenarios import JOB_SCENARIOS
 from perfstore.simulator.jobs import JobLog, drawn_log
 from perfstore.simulator.scenarios import SCENARIOS, Truth
 from perfstore.simulator.stream import Stream
 from perfstore.simulator.streams import streams
 
-__all__ = ["JOB_SCENARIOS", "SCENARIOS", "Simulation", "Truth", "simulate"]
+__all__ = ["HOST_SCENARIOS", "JOB_SCENARIOS", "SCENARIOS", "Simulation", "Truth", "simulate"]
 
 
 @dataclass(frozen=True)
@@ -60,5 +61,5 @@ def simulate(
     element = Element([seed, *scenario.encode()], end, days, size, hours_ago, version)
     if log or scenario in JOB_SCENARIOS:
         element.run(log or drawn_log(seed, end.timestamp(), days))
-    truth = (SCENARIOS | JOB_SCENARIOS)[scenario](element)
+    truth = (SCENARIOS | HOST_SCENARIOS | JOB_SCENARIOS)[scenario](element)
     return Simulation(host, end, truth, list(streams(element)))

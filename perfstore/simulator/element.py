@@ -49,6 +49,11 @@ class Element:
         self.rate: dict[str, Floats] = defaultdict(self._ones)
         #: The share of a tag's calls that fail, beyond the few that always do.
         self.failing: dict[str, Floats] = defaultdict(lambda: 0 * self._ones())
+        #: How many seconds the host's clock is ahead, and when its certificate expires, if soon.
+        self.clock_offset = 0 * self._ones()
+        self.expiry: float | None = None
+        #: The minute and the parameters of each `hostchange` record.
+        self.changes: list[tuple[int, dict[str, str]]] = []
         #: Without jobs, the timings that come with each one follow `work`.
         self.jobs: Jobs | None = None
 

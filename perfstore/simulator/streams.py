@@ -11,6 +11,7 @@ import numpy as np
 from perfstore.simulator.element import DAY, Element, Floats
 from perfstore.simulator.job_streams import job_streams
 from perfstore.simulator.stream import Stream
+from perfstore.simulator.vitals import vital_streams
 
 #: Each batch command, with its usual seconds.
 COMMANDS = {"squeue": 0.08, "sbatch": 0.15, "scontrol": 0.03, "sacct": 0.9}
@@ -93,6 +94,7 @@ def metrics_with(tag: str) -> tuple[str, ...]:
 def streams(element: Element) -> Iterator[Stream]:
     writer = _Writer(element)
     every = [*writer.samples(), *writer.timings(), *writer.transfers()]
+    every += vital_streams(element, writer.sample_times, every[:])
     if element.jobs:
         every = [each for each in every if each.metric not in ("arcjobs", "batchjobs")]
         every += job_streams(element.jobs, writer.sample_times)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from perflog.internal.vitals.services import DEFAULT_WAKEUP_SECONDS
+from perflog.internal.vitals.samples import DEFAULT_WAKEUP_SECONDS
 from systemdata.probe import Context, NoDataError, Probe, Value
 from systemdata.running_arex import find_arex
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from perflog.internal.diagnoses.table import Severity
-from perflog.internal.vitals.samples import DAY, MINUTE, Samples, Track
+from perflog.internal.vitals.samples import CLOCK_SLACK_SECONDS, DAY, MINUTE, Samples, Track
 from perflog.internal.vitals.watch import Trouble, Watch
 from perflog.internal.vitals.words import roughly
 
@@ -17,8 +17,6 @@ _LIFETIME_SECONDS: tuple[tuple[Severity, int], ...] = (
 )
 #: Of a hundred CAs, one or two cannot be reached at any time. More than that is this host's fault.
 _WARNING_CRL_SHARE, _CRITICAL_CRL_SHARE = 0.1, 0.25
-#: The store's time comes in whole seconds, so a smaller difference is not told at all.
-CLOCK_SLACK_SECONDS = 10
 #: Tokens and new proxies allow for five minutes' difference.
 _OFFSET_SECONDS: tuple[tuple[Severity, int], ...] = (
     ("critical", 5 * MINUTE),
@@ -66,17 +64,21 @@ def crls(samples: Samples) -> Iterator[Watch]:
 
 
 def clock(samples: Samples) -> Iterator[Watch]:
-    """A host records its offset only while that is past the slack, and once when it no longer is."""
+    """A host records its offset while its clock is wrong, and once when it is right again."""
     if not (tracks := samples.named("clockoffset")):
         return
     offsets = tracks[0]
 
     def assess(index: int, ease: float) -> Trouble | None:
-        offset = offsets.values[index]
-        if abs(offset) < CLOCK_SLACK_SECONDS:
-            return None
-        severity = next(name for name, most in _OFFSET_SECONDS if abs(offset) * ease >= most)
-        way = "ahead of" if offset > 0 else "behind"
-        return Trouble(severity, {"offset": roughly(abs(offset)), "way": way})
+        return clock_trouble(offsets.values[index], ease)
 
     yield Watch("clock", "clockoffset", {}, offsets.times, assess, 1)
+
+
+def clock_trouble(offset: float, ease: float = 1) -> Trouble | None:
+    """What is wrong with a clock that is so many seconds ahead."""
+    if abs(offset) < CLOCK_SLACK_SECONDS:
+        return None
+    severity = next(name for name, most in _OFFSET_SECONDS if abs(offset) * ease >= most)
+    way = "ahead of" if offset > 0 else "behind"
+    return Trouble(severity, {"offset": roughly(abs(offset)), "way": way})

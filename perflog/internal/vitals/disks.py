@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from perflog.internal.records.units import readable
@@ -84,7 +85,9 @@ def disks(samples: Samples) -> Iterator[Watch]:
 def _directories(samples: Samples) -> Iterator[_Directory]:
     roles: dict[str, set[str]] = {}
     last_seen: dict[str, float] = {}
-    for track in (each for name in ("diskfree", "inodesfree", "fslatency") for each in samples.named(name)):
+    for track in (
+        each for name in ("diskfree", "inodesfree", "fslatency") for each in samples.named(name)
+    ):
         if path := track.params.get("path"):
             roles.setdefault(path, set()).add(track.params.get("role", ""))
             last_seen[path] = max(last_seen.get(path, 0), track.times[-1])
@@ -127,6 +130,7 @@ def _shortage(
     used = samples.reader(resource.used, path=directory.path)
     forecast = Forecast(samples, free, is_busy=not _BUSY_ROLES.isdisjoint(directory.roles))
     cache_limits = [samples.reader("cachelimit", path=path) for path in directory.fellows]
+    largest = cache(lambda: max(samples.with_past(free).values))
 
     def is_left_to_cleaner(time: float, share_used: float) -> bool:
         """The cleaner runs every few minutes, so a cache may go halfway from its limit to full."""
@@ -140,7 +144,7 @@ def _shortage(
         time, left = free.times[index], free.values[index]
         taken = used(time)
         total = None if taken is None else left + taken
-        size = total or max(free.values[: index + 1]) or 1
+        size = max(largest() if total is None else total, 1)
         if is_left_to_cleaner(time, 1 - left / ease / size):
             return None
         severity = scarcity(resource.limits, left, size, ease)

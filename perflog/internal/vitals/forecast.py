@@ -110,7 +110,7 @@ class Forecast:
             past = self._samples.with_past(self._free)
             ends = (before - number * DAY for number in range(_HABIT_DAYS))
             days = [day for end in ends if (day := past.between(end - DAY, end))] or [[0.0]]
-            swings = sorted((min(max(day) - min(day), _total_rise(day)) for day in days))
+            swings = sorted(min(max(day) - min(day), _total_rise(day)) for day in days)
             # One day may have had a full disk and its clearing, which is no habit.
             odd = int(len(days) >= 3)
             lowest = sorted(map(min, days))[odd]

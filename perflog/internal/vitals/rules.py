@@ -21,7 +21,17 @@ _RULES = (
 )
 
 #: The kinds of their findings. perflog/internal/diagnoses/table.toml has the words for each.
-KINDS = ("down", "restarting", "unanswered", "full", "hung", "low-memory", "growing", "expiring", "clock")
+KINDS = (
+    "down",
+    "restarting",
+    "unanswered",
+    "full",
+    "hung",
+    "low-memory",
+    "growing",
+    "expiring",
+    "clock",
+)
 
 
 def watches(samples: Samples) -> Iterator[Watch]:

@@ -16,6 +16,10 @@ METRICS = (
     *("memavailable", "memtotal", "memlimit", "arcmemory", "certlifetime", "crls", "clockoffset"),
 )
 
+#: ARC's own default for `wakeupperiod`.
+DEFAULT_WAKEUP_SECONDS = 180
+#: The store's time comes in whole seconds, so a smaller difference is not recorded.
+CLOCK_SLACK_SECONDS = 10
 #: Values that are this close in time belong to one sample.
 _SAME_SAMPLE_SECONDS = 150
 

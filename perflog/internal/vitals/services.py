@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from functools import cache
 from statistics import median
 
-from perflog.internal.vitals.samples import HOUR, MINUTE, Samples, Track
+from perflog.internal.vitals.samples import DEFAULT_WAKEUP_SECONDS, HOUR, MINUTE, Samples, Track
 from perflog.internal.vitals.watch import Trouble, Watch
 from perflog.internal.vitals.words import roughly
 
-DEFAULT_WAKEUP_SECONDS = 180
 #: A sound A-REX can go two of its periods without a heartbeat. A busy one gets this much more.
 _BUSY_SECONDS = 4 * MINUTE
 #: So many starts within an hour are a fault, if the last of them is recent.
@@ -79,7 +78,9 @@ def _period_shown_by(beats: Track) -> float:
 def arex_restarting(samples: Samples) -> Iterator[Watch]:
     """A-REX starts again and again, and not because someone is changing its settings."""
     changes = samples.named("hostchange")
-    meant = [time for track in changes if track.params.get("kind") != "restart" for time in track.times]
+    meant = [
+        time for track in changes if track.params.get("kind") != "restart" for time in track.times
+    ]
     starts = sorted(
         time
         for track in samples.named("hostchange", kind="restart")

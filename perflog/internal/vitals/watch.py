@@ -133,4 +133,6 @@ Limits = Sequence[tuple[Severity, float, float]]
 
 def scarcity(limits: Limits, left: float, total: float, ease: float) -> Severity | None:
     """The severity of the first row whose share of `total` and amount both exceed what is left."""
-    return next((name for name, share, most in limits if left < ease * min(share * total, most)), None)
+    return next(
+        (name for name, share, most in limits if left < ease * min(share * total, most)), None
+    )
