@@ -19,14 +19,14 @@ def test_arex_starts_with_what_enable_wrote_and_status_follows_it(sandbox):
     assert "take up this release's hooks" in ce.run("perforator", "enable").stdout
 
     def reasons():
-        return ce.run("perforator", "status", status=1).stdout.splitlines()[0]
+        return ce.run("perforator", "status", status=None).stdout
 
-    assert "A-REX" not in reasons()
+    assert "A-REX" not in reasons().splitlines()[0]
     sandbox.shell("kill -STOP $(cat /run/arched-arex.pid)")
-    assert "A-REX's process is suspended" in reasons()
+    assert "Its process is suspended" in reasons()
     sandbox.shell("kill -CONT $(cat /run/arched-arex.pid)")
     ce.stop()
-    assert "A-REX is not running" in reasons()
+    assert "Its process is gone" in reasons()
 
     ce.run("perforator", "disable")
     assert sandbox.path("/etc/arc.conf").read_text() == arcconf

@@ -230,7 +230,7 @@ class Timings:
         for situation, cause in (
             ("frozen", "suspended"),
             ("failing", f"{seen.commands.list} ended with status 9"),
-            ("stopped", "A-REX is not running"),
+            ("stopped", "A-REX has not run"),
         ):
             status, said = seen.statuses[situation]
             assert status in (1, 2) and cause in said, said

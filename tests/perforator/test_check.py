@@ -59,9 +59,9 @@ def test_a_named_file_that_is_missing_fails(tmp_path):
     assert "No such file" in found
 
 
-def test_no_url_is_a_warning(site):
+def test_no_url_is_a_note(site):
     site.configure(perflog_url=None)
-    assert "warning store there is no perflog_url" in check(site, 0)
+    assert "note store there is no perflog_url" in check(site, 0)
 
 
 def test_it_goes_on_past_a_failure(site, tmp_path):

@@ -1,6 +1,8 @@
 import json
+import re
 import time
 from datetime import datetime, timezone
+from email.utils import formatdate
 
 import pytest
 
@@ -88,9 +90,11 @@ def test_a_schedule_that_has_stopped_is_noticed_though_nothing_waits(site):
     ]
 
 
-def test_no_url_is_a_warning(site):
+def test_a_host_that_keeps_its_records_to_itself_is_ok(site):
     site.configure(perflog_url=None)
-    assert "no perflog_url" in site.perforator("status", status=1).stdout
+    site.write()
+    site.published(3 * HOUR)
+    assert state(site, 3 * HOUR) == ("ok", "")
 
 
 def test_a_bad_configuration_is_critical_and_an_unreadable_spool_unknown(site):
@@ -120,9 +124,7 @@ def test_bad_usage_is_unknown_to_nagios(site, usage):
 
 def sample(site, status, later=0):
     params = f"probe=batchjobs;status={status};reason=squeue exited with 1"
-    then = format_time(datetime.fromtimestamp(time.time() + later, timezone.utc))
-    text = f"{then}, -, -, sysinfo, systemdata, -, probetiming, {params}, 10 s\n"
-    site.write(text.encode(), "sysinfo.perflog")
+    record(site, "probetiming", params, "10 s", later)
 
 
 def test_a_failing_probe_is_a_warning_until_it_works_again(site):
@@ -139,9 +141,70 @@ def test_a_sampler_that_has_stopped_is_noticed(site):
     assert state(site) == ("warning", "systemdata last ran 3 h ago; check its cron job or timer")
 
 
-def test_an_arex_that_is_stopped_is_a_warning(site, tmp_path):
+def test_an_arex_that_is_stopped_is_critical_and_told_once(site, tmp_path):
     site.configure(f"[arex]\npidfile = {tmp_path}/none.pid\ncontroldir = {tmp_path}\n")
-    assert state(site) == ("warning", "A-REX is silent: A-REX is not running")
+    (tmp_path / "gm-heartbeat").touch()
+    first, second, *_ = site.perforator("status", status=2).stdout.splitlines()
+    assert re.fullmatch("CRITICAL: A-REX has not run since [^;]*", first)
+    assert "Its process is gone" in second and "arex.log" in second
+
+
+def record(site, metric, params, value, later=0):
+    then = format_time(datetime.fromtimestamp(time.time() + later, timezone.utc))
+    text = f"{then}, -, -, sysinfo, systemdata, -, {metric}, {params}, {value}\n"
+    site.write(text.encode(), "sysinfo.perflog")
+
+
+def test_a_frozen_arex_is_critical_until_its_next_heartbeat(site, tmp_path):
+    site.configure(f"[grid-manager]\ncontroldir = {tmp_path}\nwakeupperiod = 20\n")
+    (tmp_path / "gm-heartbeat").touch()
+    age(tmp_path / "gm-heartbeat", 400)
+    record(site, "arexheartbeat", "-", "340 s", -60)
+    assert state(site)[0] == "critical" and "A-REX has not run" in state(site)[1]
+    (tmp_path / "gm-heartbeat").touch()
+    assert "A-REX has not run" not in state(site)[1]
+
+
+def test_a_filling_disk_is_seen_in_the_samples_that_have_been_rotated(site):
+    site.configure(perflog_url=None)
+    for number, free in enumerate([300, 250, 200, 150]):
+        for metric, gib in (("diskfree", free), ("diskused", 1000 - free)):
+            record(site, metric, "role=session;path=/grid", f"{gib * 2**30} B", (number - 3) * 1800)
+        site.published(HOUR)
+    assert state(site, HOUR) == (
+        "warning",
+        "The file system of /grid will run out of space in about 90 min: 150 GiB of 1000 GiB left",
+    )
+
+
+def test_a_hung_mount_is_told_once(site):
+    record(site, "fslatency", "role=session;path=/grid", "10.5 s")
+    record(site, "probetiming", "probe=disk;status=timeout;path=/grid", "10.5 s")
+    site.published()
+    found, reason = state(site)
+    assert found == "critical" and re.fullmatch("The file system of /grid has been hung[^;]*", reason)
+
+
+def test_a_wrong_clock_reaches_the_store_at_once_and_so_does_its_mending(site, front):
+    def replying(skew):
+        def reply(exchange):
+            response, date = exchange.ask_store(), formatdate(time.time() + skew, usegmt=True)
+            exchange.reply(response.status_code, response.content, {"Date": date})
+
+        return reply
+
+    def offsets(skew):
+        front.otherwise = replying(skew)
+        site.write()
+        site.published()
+        rows = site.store.query("records", where="metric = clockoffset", host=site.name)
+        return sorted(round(row["value"] / HOUR) for row in rows)
+
+    assert offsets(0) == []
+    assert offsets(-3 * HOUR) == [3]
+    assert state(site) == ("critical", "The host's clock is 3 h ahead of the store's")
+    assert offsets(0) == offsets(0) == [0, 3]
+    assert state(site) == ("ok", "")
 
 
 def test_the_stores_notice_is_told_once_and_shown_while_it_lasts(site, front):

@@ -20,9 +20,12 @@ _HORIZON_SECONDS, _CRITICAL_SECONDS = DAY, HOUR
 #: A fall is steady if it goes on through both of the last two readings, or through each third of
 #: one of these windows. Its rate is that of its slowest part, so one large file is no trend.
 _WINDOW_SECONDS = (HOUR, 6 * HOUR)
-#: For a notice and for a warning: the fall as a share of what is left, and over the usual swing.
-_NOTICE_FALL, _NOTICE_SWINGS = 0.02, 1.5
-_WARNING_FALL, _WARNING_SWINGS = 0.125, 3
+#: Falls, as shares of what is left. A small one is at most a notice.
+_SMALL_FALL, _LARGE_FALL = 0.02, 0.125
+#: A large fall is unusual at the first of these multiples of the usual swing, and a warning at the
+#: second. A small one could more easily be chance, so it needs the third, and so many readings.
+_UNUSUAL_SWINGS, _WARNING_SWINGS, _SMALL_FALL_SWINGS = 1.5, 3, 5
+_SMALL_FALL_READINGS = 5
 #: With less than this share left, any unusual fall is a warning.
 _LOW_SHARE = 0.2
 #: With less than this share left, so is a fall to half of the usual lowest point.
@@ -57,7 +60,7 @@ class Forecast:
         start = bisect_left(times, times[index] - DAY + HOUR)
         day, left = values[start : index + 1], values[index]
         peak = max(day)
-        if (peak - left) * ease <= _NOTICE_FALL * left:
+        if (peak - left) * ease <= _SMALL_FALL * left:
             return None
         # The cheap tests come first, since the others read the host's past.
         falling = None
@@ -92,17 +95,20 @@ class Forecast:
     ) -> Severity | None:
         left = day[-1]
         fall, share = (max(day) - left) * ease, left / size / ease
-        swing = _largest_rise(day)
-        if fall < _NOTICE_SWINGS * swing and share >= _VERY_LOW_SHARE:
+        is_large = fall >= _LARGE_FALL * left
+        if not is_large and len(day) < _SMALL_FALL_READINGS:
+            return None
+        swing, swings = _largest_rise(day), _UNUSUAL_SWINGS if is_large else _SMALL_FALL_SWINGS
+        if fall < swings * swing and share >= _VERY_LOW_SHARE:
             return None
         habit = self._habit(began)
         swing = max(swing, habit.swing)
         is_new_low = share < _VERY_LOW_SHARE and left < ease * habit.lowest / 2
-        if fall < _NOTICE_SWINGS * swing and not is_new_low:
+        if fall < swings * swing and not is_new_low:
             return None
         is_known = habit.days >= 1 or not self._is_busy
         is_beyond = share < _LOW_SHARE or (is_known and fall >= _WARNING_SWINGS * swing)
-        return "warning" if is_beyond and fall >= _WARNING_FALL * left else "notice"
+        return "warning" if is_beyond and is_large else "notice"
 
     def _habit(self, before: float) -> _Habit:
         before -= before % (10 * MINUTE)

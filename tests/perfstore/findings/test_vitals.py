@@ -36,7 +36,7 @@ def judged(history, lasting=(), first=0):
 def test_a_sound_host_has_no_finding(scenario):
     for seed in range(3):
         found = judged(history_of(simulate(scenario, seed, end=END, days=2)))
-        assert [each for each in found if each.severity != "notice"] == []
+        assert found == []
 
 
 @pytest.mark.parametrize("scenario", HOST_SCENARIOS)
