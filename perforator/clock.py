@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from dataclasses import replace
 from datetime import timedelta
 from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING
@@ -38,4 +37,4 @@ def is_wrong(offset: float) -> bool:
 def offset_record(config: Config, offset: float) -> Record:
     """It is stamped with the store's time, so that the store finds it however wrong the clock."""
     record = new_record(config, "sysinfo", "clockoffset", offset, "s", subsystem="perforator")
-    return replace(record, time=record.time - timedelta(seconds=offset))
+    return record._replace(time=record.time - timedelta(seconds=offset))

@@ -26,6 +26,7 @@ from perfstore.findings.rhythm import is_weekend_in_doubt
 from perfstore.findings.slower import joins, slowdowns
 from perfstore.findings.timings import MIN_STEPS, Timing, timings
 from perfstore.findings.verdict import Verdict
+from perfstore.findings.vitals import vitals
 
 #: The timings with the most records are judged, up to this many.
 MAX_TIMINGS = 300
@@ -35,7 +36,7 @@ _MIN_SCORE_OF_TAIL = 1.5
 #: A judge finds what was in force at or after a step. It also gets the findings that are held to
 #: last, and returns its own again: ended only if it measured a recovery.
 Judge = Callable[[History, int, Sequence[Finding]], Iterable[Finding]]
-JUDGES: tuple[Judge, ...] = ()
+JUDGES: tuple[Judge, ...] = (vitals,)
 
 
 class Judgement(NamedTuple):

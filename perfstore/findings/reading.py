@@ -14,6 +14,7 @@ from perflog.internal.errors import UsageError
 from perflog.internal.query.algebra import is_
 from perflog.internal.query.filter import And, Filter, Not, Or
 from perflog.internal.records.metrics import names_of
+from perflog.internal.vitals.samples import METRICS as VITALS
 from perfstore.findings.busyness import BUSYNESS
 from perfstore.findings.history import HOUR, MINUTE, History, Series, Upgrade, time_of
 from perfstore.index import Selection, ShortOfMemoryError
@@ -25,7 +26,7 @@ STEP = 5 * MINUTE
 _SHORT_STEPS = {10 * MINUTE: 5, HOUR: 15, 4 * HOUR: MINUTE}
 
 _JUDGED = Or((is_("unit", "s"), is_("metric", *names_of("failure"))))
-_ALWAYS_READ = Or((_JUDGED, is_("metric", "dtrthroughput", *BUSYNESS)))
+_ALWAYS_READ = Or((_JUDGED, is_("metric", "dtrthroughput", *BUSYNESS, *VITALS)))
 #: A clock's offset is stamped with the store's time, so it is read apart from the rest.
 ON_HOSTS_CLOCK = Not(is_("metric", "clockoffset"))
 _SAMPLES = And(

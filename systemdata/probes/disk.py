@@ -71,10 +71,10 @@ def _measure(path: str, roles: list[str], context: Context) -> Iterator[Value]:
 
 def _cache_limit(config: Config) -> float:
     """The share of the file system at which ARC's cleaner starts to delete. It is 1 for never."""
-    block = "arex/cache/cleaner" if "arex" in config.arc.blocks else "grid-manager"
-    high = re.match(r"[0-9]{1,2}(?=\s|$)", config.arc.value("cachesize", block) or "")
+    blocks = "arex/cache/cleaner", "grid-manager"
+    high = re.match(r"[0-9]{1,2}(?=\s|$)", config.arc.value("cachesize", *blocks) or "")
     # Such a cleaner counts only the cache's own files, and lets others fill the rest.
-    counts_own = config.arc.value("calculatesize", block) == "cachedir"
+    counts_own = config.arc.value("calculatesize", *blocks) == "cachedir"
     return int(high[0]) / 100 if high and not counts_own else 1
 
 

@@ -40,7 +40,9 @@ def test_a_frozen_or_stopped_service_is_named_and_a_restart_is_recorded(sandbox)
     said = ce.run("perforator", "status", status=2).stdout
     assert said.startswith("CRITICAL: A-REX has not run since") and "suspended" in said
 
-    sandbox.shell(f"kill -KILL {AREX}; sed -i 's/wakeupperiod = 20/wakeupperiod = 21/' /etc/arc.conf")
+    sandbox.shell(
+        f"kill -KILL {AREX}; sed -i 's/wakeupperiod = 20/wakeupperiod = 21/' /etc/arc.conf"
+    )
     sandbox.wait_until(f"! test -e /proc/{AREX}", "A-REX to end")
     assert "Its process is gone" in ce.run("perforator", "status", status=2).stdout
     ce.start()

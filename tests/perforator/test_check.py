@@ -122,12 +122,17 @@ def test_a_clock_that_differs_is_found(site, front, skew, verdict, way, status):
     assert line.startswith(verdict) and f"{way} the store's" in line
 
 
+def test_an_arex_that_is_down_is_told_once_with_what_to_do(site, tmp_path):
+    site.configure(f"[arex]\npidfile = {tmp_path}/none.pid\ncontroldir = {tmp_path}\n")
+    (told,) = (line for line in check(site, 0).splitlines() if "A-REX" in line)
+    assert told.startswith("warning arex-down A-REX has not run") and "systemctl restart" in told
+
+
 def test_each_silent_subsystem_of_arc_is_named(site, tmp_path):
-    site.configure(f"[lrms]\nlrms = fork\n[arex]\npidfile = {tmp_path}/none.pid\n")
+    site.configure(f"lrms = fork\n[grid-manager]\ncontroldir = {tmp_path}\n")
     found = check(site, 0)
-    assert "warning ARC no timings from A-REX, data staging, information system: A-REX is" in found
+    assert "warning ARC no timings from A-REX, data staging: ARC 5 reads its switch" in found
     assert "note ARC no timings from batch system scanner, job submission: ARC's fork" in found
-    assert found.count("A-REX is not running") == 1
 
 
 def test_a_way_that_lets_questions_through_but_no_upload_fails(site, front):

@@ -182,7 +182,9 @@ def test_a_hung_mount_is_told_once(site):
     record(site, "probetiming", "probe=disk;status=timeout;path=/grid", "10.5 s")
     site.published()
     found, reason = state(site)
-    assert found == "critical" and re.fullmatch("The file system of /grid has been hung[^;]*", reason)
+    assert found == "critical" and re.fullmatch(
+        "The file system of /grid has been hung[^;]*", reason
+    )
 
 
 def test_a_wrong_clock_reaches_the_store_at_once_and_so_does_its_mending(site, front):
@@ -197,7 +199,7 @@ def test_a_wrong_clock_reaches_the_store_at_once_and_so_does_its_mending(site, f
         front.otherwise = replying(skew)
         site.write()
         site.published()
-        rows = site.store.query("records", where="metric = clockoffset", host=site.name)
+        rows = site.store.query("records", where=f"metric = clockoffset and host = {site.name}")
         return sorted(round(row["value"] / HOUR) for row in rows)
 
     assert offsets(0) == []

@@ -142,7 +142,7 @@ def test_a_file_system_with_more_free_than_it_has_gives_no_size(tmp_path, monkey
     monkeypatch.setattr(os, "statvfs", lambda path: usage)
     config = configure(tmp_path)
     result = measure(config, *disk.probes(config))
-    assert [value.metric for value in result.values] == ["fslatency", "filesystem"]
+    assert [value.metric for value in result.values] == ["fslatency", "filesystem", "cachelimit"]
 
 
 def test_traffic_and_link_speed(proc, clock, monkeypatch):

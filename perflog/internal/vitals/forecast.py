@@ -22,13 +22,12 @@ _HORIZON_SECONDS, _CRITICAL_SECONDS = DAY, HOUR
 _WINDOW_SECONDS = (HOUR, 6 * HOUR)
 #: Falls, as shares of what is left. A small one is at most a notice.
 _SMALL_FALL, _LARGE_FALL = 0.02, 0.125
-#: A large fall is unusual at the first of these multiples of the usual swing, and a warning at the
-#: second. A small one could more easily be chance, so it needs the third, and so many readings.
-_UNUSUAL_SWINGS, _WARNING_SWINGS, _SMALL_FALL_SWINGS = 1.5, 3, 5
-_SMALL_FALL_READINGS = 5
-#: With less than this share left, any unusual fall is a warning.
-_LOW_SHARE = 0.2
-#: With less than this share left, so is a fall to half of the usual lowest point.
+#: A large fall is unusual at this many times the usual swing. A small one could more easily be
+#: chance, so it needs more, and several readings.
+_LARGE_FALL_SWINGS, _SMALL_FALL_SWINGS, _SMALL_FALL_READINGS = 3, 5, 7
+#: With less than this share left, a large fall needs fewer swings, and no known habit.
+_LOW_SHARE, _LOW_SWINGS = 0.2, 1.5
+#: With less than this share left, a fall to half of the usual lowest point is unusual too.
 _VERY_LOW_SHARE = 0.1
 _HABIT_DAYS = 7
 
@@ -98,7 +97,8 @@ class Forecast:
         is_large = fall >= _LARGE_FALL * left
         if not is_large and len(day) < _SMALL_FALL_READINGS:
             return None
-        swing, swings = _largest_rise(day), _UNUSUAL_SWINGS if is_large else _SMALL_FALL_SWINGS
+        swing, is_low = _largest_rise(day), share < _LOW_SHARE
+        swings = (_LOW_SWINGS if is_low else _LARGE_FALL_SWINGS) if is_large else _SMALL_FALL_SWINGS
         if fall < swings * swing and share >= _VERY_LOW_SHARE:
             return None
         habit = self._habit(began)
@@ -107,8 +107,7 @@ class Forecast:
         if fall < swings * swing and not is_new_low:
             return None
         is_known = habit.days >= 1 or not self._is_busy
-        is_beyond = share < _LOW_SHARE or (is_known and fall >= _WARNING_SWINGS * swing)
-        return "warning" if is_beyond and is_large else "notice"
+        return "warning" if is_large and (is_low or is_known) else "notice"
 
     def _habit(self, before: float) -> _Habit:
         before -= before % (10 * MINUTE)

@@ -64,7 +64,9 @@ class Spell(NamedTuple):
 
 
 def spells(watch: Watch, since: float, lasting: Spell | None = None) -> Iterator[Spell]:
-    """The spells that were in force at or after `since`. `lasting` is one that is known to last."""
+    """The spells that were in force at or after `since`. `lasting` is one that was known to last,
+    which is always given again.
+    """
     watch = watch._replace(assess=cache(watch.assess))
     times, assess, is_bad = watch.times, watch.assess, watch.is_bad
     start, resume = bisect_left(times, since), None
@@ -80,7 +82,7 @@ def spells(watch: Watch, since: float, lasting: Spell | None = None) -> Iterator
     spell, calm, last_end = None, 0, 0.0
     for index in range(start, len(times)):
         if index == resume:
-            spell, lasting, calm = lasting, None, 0
+            spell, calm = lasting, 0
         if spell is None:
             trouble = None if watch.is_spare else assess(index, 1)
             follows = bool(trouble and index and assess(index - 1, 1))
@@ -95,10 +97,10 @@ def spells(watch: Watch, since: float, lasting: Spell | None = None) -> Iterator
             calm += 1
             if calm >= _calm_needed(watch, index - calm):
                 last_end = max(times[index - calm + 1], spell.onset)
-                if times[index] >= since:
+                if times[index] >= since or (lasting and lasting.onset == spell.onset):
                     yield spell._replace(ended=last_end)
                 spell = None
-    if unended := spell or lasting:
+    if unended := (lasting if resume == len(times) else spell):
         yield unended
 
 
