@@ -23,9 +23,9 @@ def vitals(history: History, first: int, lasting: Sequence[Finding]) -> Iterator
         old = known.pop(new.subject, None)
         if watch.is_spare and not old:
             continue
-        held = old and Spell(old.onset.timestamp(), Trouble(old.severity or "warning", old.figures))
+        held = _as_spell(old) if old else None
         for spell in spells(watch, since.timestamp(), held):
-            is_old = old and held and spell.onset == held.onset
+            is_old = held and spell.onset == held.onset
             yield replace(
                 old if old and is_old else replace(new, onset=_time(spell.onset)),
                 ended=None if spell.ended is None else _time(spell.ended),
@@ -33,6 +33,10 @@ def vitals(history: History, first: int, lasting: Sequence[Finding]) -> Iterator
                 figures=spell.trouble.figures,
             )
     yield from known.values()  # No data is no recovery.
+
+
+def _as_spell(finding: Finding) -> Spell:
+    return Spell(finding.onset.timestamp(), Trouble(finding.severity or "warning", finding.figures))
 
 
 def _tracks(history: History) -> Iterator[Track]:

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from perfstore.simulator.element import DAY, Element, Floats
+from perfstore.simulator.element import DAY, Element
+from perfstore.simulator.jobs import Floats
 from perfstore.simulator.stream import Stream
 
 _WAKEUP_SECONDS = 180

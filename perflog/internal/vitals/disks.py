@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 from perflog.internal.records.units import readable
 from perflog.internal.vitals.forecast import Forecast
-from perflog.internal.vitals.samples import GIB, Samples, Track
+from perflog.internal.vitals.samples import GIB, MINUTE, Samples, Track
 from perflog.internal.vitals.watch import Limits, Trouble, Watch, rank, scarcity
 from perflog.internal.vitals.words import part_of, roughly
 
 #: A directory of an earlier role names a file system that several share.
 _ROLES = ("session", "control", "cache", "perflog")
+#: Each is compared with each, and a real site has a dozen.
+_MAX_DIRECTORIES = 100
 #: Jobs fill and empty these.
 _BUSY_ROLES = frozenset({"session", "cache"})
 
@@ -85,21 +87,22 @@ def disks(samples: Samples) -> Iterator[Watch]:
 def _directories(samples: Samples) -> Iterator[_Directory]:
     roles: dict[str, set[str]] = {}
     last_seen: dict[str, float] = {}
-    for track in (
-        each for name in ("diskfree", "inodesfree", "fslatency") for each in samples.named(name)
-    ):
-        if path := track.params.get("path"):
-            roles.setdefault(path, set()).add(track.params.get("role", ""))
-            last_seen[path] = max(last_seen.get(path, 0), track.times[-1])
+    for metric in ("diskfree", "inodesfree", "fslatency"):
+        for track in samples.named(metric):
+            if path := track.params.get("path"):
+                roles.setdefault(path, set()).add(track.params.get("role", ""))
+                last_seen[path] = max(last_seen.get(path, 0), track.times[-1])
 
     def precedence(path: str) -> tuple[list[bool], str]:
         return [role not in roles[path] for role in _ROLES], path
 
+    paths = sorted(roles, key=precedence)[:_MAX_DIRECTORIES]
+    rooms = {path: _room(samples, path) for path in paths}
     groups: list[list[str]] = []
-    for path in sorted(roles, key=precedence):
+    for path in paths:
         # A directory that is no longer sampled cannot stand for one that is.
-        current = (each for each in groups if last_seen[each[0]] > last_seen[path] - 600)
-        if group := next((each for each in current if _are_one(samples, each[0], path)), None):
+        current = (each for each in groups if last_seen[each[0]] > last_seen[path] - 10 * MINUTE)
+        if group := next((each for each in current if _are_one(rooms[each[0]], rooms[path])), None):
             group.append(path)
         else:
             groups.append([path])
@@ -108,20 +111,27 @@ def _directories(samples: Samples) -> Iterator[_Directory]:
         yield from (_Directory(path, shared, tuple(group)) for path in group)
 
 
-def _are_one(samples: Samples, path: str, other: str) -> bool:
+def _room(samples: Samples, path: str) -> list[Track]:
+    """The free and the used space under a directory."""
+    return [
+        each for name in ("diskfree", "diskused") for each in samples.named(name, path=path)[:1]
+    ]
+
+
+def _are_one(room: list[Track], other: list[Track]) -> bool:
     """Whether two directories share a file system. They do if they have had the same room."""
-    free, others = samples.named("diskfree", path=path), samples.named("diskfree", path=other)
-    if not (free and others):
+    if not room or len(room) != len(other):
         return False
-    used, other_used = (samples.reader("diskused", path=each) for each in (path, other))
-    times, agreed = others[0].times, []
+    times, is_compared = other[0].times, False
     for time in times[:: -max(len(times) // 8, 1)]:
-        one = free[0].near(time), used(time) or 0
-        two = others[0].near(time), other_used(time) or 0
-        if one[0] is not None and two[0] is not None:
-            gap = max(abs(one[0] - two[0]), abs(one[1] - two[1]))
-            agreed.append(gap <= _SAME_SHARE * (one[0] + one[1]))
-    return bool(agreed) and all(agreed)
+        ours, theirs = (
+            [v for each in side if (v := each.near(time)) is not None] for side in (room, other)
+        )
+        if len(ours) == len(theirs) == len(room):
+            if max(abs(one - two) for one, two in zip(ours, theirs)) > _SAME_SHARE * sum(ours):
+                return False
+            is_compared = True
+    return is_compared
 
 
 def _shortage(
@@ -129,7 +139,11 @@ def _shortage(
 ) -> Callable[[int, float], Trouble | None]:
     used = samples.reader(resource.used, path=directory.path)
     forecast = Forecast(samples, free, is_busy=not _BUSY_ROLES.isdisjoint(directory.roles))
-    cache_limits = [samples.reader("cachelimit", path=path) for path in directory.fellows]
+    cache_limits = [
+        track.near
+        for track in samples.named("cachelimit")
+        if track.params.get("path") in directory.fellows
+    ]
     largest = cache(lambda: max(samples.with_past(free).values))
 
     def is_left_to_cleaner(time: float, share_used: float) -> bool:
