@@ -142,7 +142,7 @@ def test_a_file_system_with_more_free_than_it_has_gives_no_size(tmp_path, monkey
     monkeypatch.setattr(os, "statvfs", lambda path: usage)
     config = configure(tmp_path)
     result = measure(config, *disk.probes(config))
-    assert [value.metric for value in result.values] == ["fslatency", "filesystem", "cachelimit"]
+    assert [value.metric for value in result.values] == ["fslatency", "filesystem"]
 
 
 def test_traffic_and_link_speed(proc, clock, monkeypatch):
@@ -207,7 +207,7 @@ def test_each_directory_is_a_probe_and_a_missing_one_gives_no_value(tmp_path):
         usage.used, abs=usage.total / 20
     )
     # /proc has no size, which is not the same as having no room.
-    assert [value.metric for value in proc.values] == ["fslatency", "filesystem"]
+    assert [value.metric for value in proc.values] == ["fslatency", "filesystem", "cachelimit"]
     assert values(proc, "filesystem", "type") == {"proc": 1}
     assert 0 < values(shared, "fslatency", "role")["control"] < shared.seconds
     assert (missing.status, missing.path, missing.values) == ("nodata", str(config.directory), ())
