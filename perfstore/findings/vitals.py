@@ -21,6 +21,10 @@ def vitals(history: History, first: int, lasting: Sequence[Finding]) -> Iterator
     for watch in watches(samples):
         new = Finding(history.host, watch.kind, since, None, "sysinfo", watch.metric, watch.params)
         old = known.pop(new.subject, None)
+        if old and old.onset.timestamp() >= watch.times[-1] + history.step:
+            # The host's clock was ahead. If the trouble goes on, it is found again at a true time.
+            yield replace(old, ended=old.onset)
+            old = None
         if watch.is_spare and not old:
             continue
         held = _as_spell(old) if old else None

@@ -35,10 +35,10 @@ class Clock(NamedTuple):
 
     def series(self, history: History) -> list[Series]:
         """The offsets as a series of the history. One just outside counts for the nearest step."""
-        steps = ((self.times - history.start) // history.step).clip(0, history.size - 1)
-        known = (self.times > history.start - _FRESH_SECONDS) & (
-            self.times < history.end + _FRESH_SECONDS
-        )
+        # Once a clock has been set back, its old offset must not come round again as the latest.
+        times = np.minimum.accumulate(self.times[::-1])[::-1]
+        steps = ((times - history.start) // history.step).clip(0, history.size - 1)
+        known = (times > history.start - _FRESH_SECONDS) & (times < history.end + _FRESH_SECONDS)
         at, places = np.unique(steps[known][::-1].astype(np.int64), return_index=True)
         values = self.offsets[known][::-1][places]
         series = Series("sysinfo", _METRIC, "s", {}, at, np.ones(len(at)), values, values)
