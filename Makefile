@@ -27,10 +27,12 @@ coverage: .venv/has-dev
 	$(BIN)/coverage report
 
 # The lowest version of each library that we allow: a compute element on Python 3.9, as EL9 has it,
-# and the store on 3.11. Both run on EL9's SQLite.
+# and the store on 3.11. Whatever uses SQLite runs on EL9's version of it.
 test-oldest: .venv-3.9/has-lowest .venv-3.11/has-lowest
-	STORE_PYTHON=$(CURDIR)/.venv-3.11/bin/python scripts/with-el9-sqlite \
+	STORE_PYTHON=$(CURDIR)/.venv-3.11/bin/python \
 	  .venv-3.9/bin/$(PYTEST) tests/perflog tests/systemdata tests/perforator
+	scripts/with-el9-sqlite .venv-3.9/bin/$(PYTEST) \
+	  tests/systemdata/test_jobstages.py tests/systemdata/test_unlocked.py
 	scripts/with-el9-sqlite .venv-3.11/bin/$(PYTEST) tests/perfstore
 
 test-newest: .venv-3.13/has-newest

@@ -5,14 +5,16 @@ from __future__ import annotations
 import heapq
 import logging
 from collections.abc import Iterator
-from contextlib import closing
-from itertools import chain, groupby, takewhile
+from contextlib import closing, suppress
+from itertools import chain, groupby, islice, takewhile
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from perflog.internal.files.durable import replacing
+from perflog.internal.records.line import format_record
 from perfstore.archive import Archive, Damaged
-from perfstore.index import Index, IndexDamagedError
+from perfstore.index import Index, IndexDamagedError, Selection
 from perfstore.index.engines import delete_embedded_index, open_index
 from perfstore.ingest import WINDOW, Progress, Writer
 from perfstore.rollups import Rollups, RollupsDamagedError
@@ -44,6 +46,7 @@ def reindex(
     With `accept_loss`, the packs that are missing or cut short are no longer a fault.
     """
     with closing(Archive(data, create=False, recatalogue=True)) as archive:
+        _rescue(archive, data)
         with (
             closing(open_index(data, opensearch, archive.identity, replace_damaged=True)) as index,
             closing(Writer(archive, index, data)) as writer,
@@ -63,6 +66,23 @@ def reindex(
                 "named above; `perfstore verify` lists them"
             )
         return sum(host["records"] for host in archive.hosts())
+
+
+def _rescue(archive: Archive, data: Path) -> None:
+    """Save the records that only the embedded index still has, since it is about to be emptied."""
+    if not any(data.glob("index/*.duckdb")):
+        return
+    with suppress(IndexDamagedError), closing(open_index(data, None, archive.identity)) as index:
+        held = (known.sequence for known in index.segments(archive.horizon() + 1))
+        lost: set[int] = set()
+        while some := list(islice(held, WINDOW)):
+            read = archive.read_many(some)
+            lost |= {*some} - {each for each, found in read if not isinstance(found, Damaged)}
+        if lost:
+            path = data / f"rescued-{min(lost)}.perflog"
+            with replacing(path) as file:
+                file.writelines(map(format_record, index.records(Selection(segments=sorted(lost)))))
+            _log.warning("the records that the archive has lost are saved in %s", path)
 
 
 def verify(data: Path, opensearch: str | None, progress: Progress | None = None) -> Iterator[Fault]:

@@ -15,7 +15,7 @@ from pathlib import Path
 from perflog.internal.errors import PerflogError
 from perfstore.demo import fleet
 from perfstore.demo.authority import Authority
-from perfstore.http.settings import ServeSettings
+from perfstore.http.settings import Limits, ServeSettings
 from perfstore.server.ports import serving_in_thread
 
 _AREX_OUTPUT = Path(__file__).with_name("arc6-slurm")
@@ -33,6 +33,7 @@ def started(home: Path, show: Callable[[str], None], local_ui: int | None) -> It
         readers=home / "readers",
         local_ui=local_ui,
         notice=fleet.NOTICE,
+        limits=Limits(reserve=2**20),  # A throwaway store must work in a small /tmp.
     )
     with serving_in_thread(settings) as endpoints:
         show(f"A store listens on {endpoints.url}, and trusts only a throwaway CA.")

@@ -62,7 +62,8 @@ class Host:
     def from_row(cls, row: Sequence[Any]) -> Host:
         *plain, versions, kinds, written = checked(row, "hosts")
         arrays = (np.frombuffer(each, "<i4").astype(np.int64) for each in (kinds, written))
-        return cls(*(*plain, json.loads(versions), *arrays))
+        fields: list[Any] = [*plain, json.loads(versions), *arrays]
+        return cls(*fields)
 
     def row(self) -> tuple[object, ...]:
         *plain, versions, kinds, written = vars(self).values()

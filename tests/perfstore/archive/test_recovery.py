@@ -100,6 +100,7 @@ def test_one_damaged_byte_costs_one_upload_and_is_always_reported(data, place):
     assert "damaged" in faults(data)[0]
     with pytest.raises(Damaged, match="without the damaged parts"):
         reindex(data, None)
+    assert [path.read_bytes() for path in data.glob("rescued-*")] == [lines([2])]
     assert reopened(data) == [1, 3]
     assert "damaged" in faults(data)[0]
 

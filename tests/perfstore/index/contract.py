@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from perflog.internal.query.filter import And, Comparison, Not, Or, matcher
 from perflog.internal.query.summary import summarise
 from perflog.internal.records.units import UNITS, Quantity
+from perfstore.decoding.bounds import MAX_NAME_CHARACTERS
 from perfstore.index import Indexed, Selection
 from tests.perfstore.index.records import FIRST, add, at, record, where
 from tests.support.commands import SAMPLES
@@ -187,14 +188,14 @@ class Contract:
         stored = add(index, FIRST, [record(**{f"key{n}": str(n)}) for n in range(3000)])
         assert list(index.records(where("key2999 = 2999"))) == stored[-1:]
 
-    def test_very_long_text_is_kept_compared_and_grouped_whole(self, index):
-        long = "😀" * 30_000
+    def test_the_longest_text_is_kept_compared_and_grouped_whole(self, index):
+        long, name = "😀" * 1000 + "x" * 3500, "😀" * (MAX_NAME_CHARACTERS - 1)
         texts = [long + "a", long + "b", long + "a", "😀a", "b"]
-        records = [record(n, blob=text, **{long: "x"}) for n, text in enumerate(texts)]
+        records = [record(n, blob=text, **{name[:100]: "x"}) for n, text in enumerate(texts)]
         stored = add(index, FIRST, records)
-        line = f"2026-12-25T09:00:00.000000Z, ce1, -, app, -, -, {long}z, -, 1 s\n"
+        line = f"2026-12-25T09:00:00.000000Z, ce1, -, app, -, -, {name}z, -, 1 s\n"
         stored += add(index, FIRST + 1, line.encode())
-        assert list(index.records(ALL)) == stored
+        assert list(index.records(ALL)) == stored and stored[:-1] == records
         prefix = "😀" * 1000
         for text in ("blob ~ *a", "not blob ~ *b", f"blob > {prefix}", f"blob ~ {prefix}*"):
             selection = where(f"{text} or metric ~ *z")

@@ -179,7 +179,7 @@ def test_a_users_text_is_never_in_a_statement():
 
 
 def test_a_glob_takes_linear_time(index):
-    add(index, FIRST, [record(text="a" * 100_000)])
+    add(index, FIRST, [record(text="a" * 8000)])
     assert list(index.records(where(f"text ~ {'*a?' * 50}b"))) == []
 
 

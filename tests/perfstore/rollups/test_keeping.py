@@ -1,10 +1,12 @@
 """With retention, the roll-ups are the only trace of old records, and no mishap may erase it."""
 
 import itertools
+import os
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import timedelta
+from itertools import count
 
 import pytest
 
@@ -155,3 +157,38 @@ def test_the_rollups_of_version_0_2_open_with_the_day_that_only_they_hold(data):
         assert values(store) == [864_000]
         days = store.rollup(Selection(), ("host",), timedelta(days=1))
     assert [(day["count"], day["sum"]) for day in days] == [(3, 6), (1, 864_000)]
+
+
+def test_retention_can_stop_before_any_sync_and_meet_a_reindex(tmp_path, monkeypatch):
+    def stop_in_turn(file):
+        if not next(syncs):
+            raise KeyboardInterrupt
+        fsync(file)
+
+    def expire(store):
+        retention = Retention(store.archive, store.writer, 7, None)
+        retention.expire_records()
+        retention.expire_rollups()
+
+    with Store(tmp_path / "before", clock=(clock := Clock(START))) as store:
+        stored = upload(store, [record(1), record(5000, 2)])
+        clock.advance(days=40)
+        stored += upload(store, [record(2, 3), record(40 * DAY, 4)])
+        store.catch_up()
+    fsync = os.fsync
+    for point in count():
+        data = shutil.copytree(tmp_path / "before", tmp_path / str(point))
+        syncs, is_done = count(point, -1), False
+        with Store(data, clock=clock) as store, monkeypatch.context() as patch:
+            patch.setattr(os, "fsync", stop_in_turn)
+            with suppress(KeyboardInterrupt):
+                expire(store)
+                is_done = True
+        reindex(data, None)
+        with Store(data, clock=clock) as store:
+            expire(store)
+            assert (values(store), len(packs(data))) == ([3, 4], 1)
+            assert_answers(store, stored, ALL, ["host"])
+        if is_done:
+            break
+    assert point >= 5

@@ -149,8 +149,8 @@ def test_a_request_in_progress_is_not_idle(limited, stack, greedy):
 
 def test_a_client_that_stops_reading_is_dropped(limited, stack, greedy, caplog):
     store = limited(stalled_time=0.2, handshake_time=10)
-    wide = line().replace(b"n, -", b"n, k=" + b"x" * 100_000)
-    store.put(greedy, "f", zstd.compress(wide * 200))
+    wide = line().replace(b"n, -", b"n, k=" + b"x" * 8000)
+    store.put(greedy, "f", zstd.compress(wide * 2500))
     send_head(stack.enter_context(connect(store, greedy)), "GET", "/v1/records")
     wait_for(lambda: "has stopped reading" in caplog.text)
 
