@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -9,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from benchmarks.fleet.files import DAY, Period
+from benchmarks.fleet.files import DAY, Period, host_name
 from benchmarks.fleet.stores import File
 from perflog.internal.compression import zstd
 
@@ -29,6 +30,7 @@ _PASSES = {
     "FINISHING-FINISHING": -19,
     "FINISHING-FINISHED": -1,
 }
+_OF_JOBS = re.compile(rb"^.*(?:jobid=|arcjobs|\t(?!SCAN)[A-Z]+-[A-Z]+\t).*\n", re.M)
 _STATES = ("ACCEPTED", "PREPARING", "SUBMIT", "INLRMS", "CANCELING", "FINISHING")
 
 
@@ -49,12 +51,12 @@ def hours(end: int, days: int) -> Iterator[list[File]]:
         lines = [line for _, line in sorted(waiting.pop((hour - start) // HOUR))]
         for time in range(hour + 299, hour + HOUR, 300):
             running = np.flatnonzero((arrivals + 35 <= time) & (time < arrivals + lives))
-            lines += _sample(time, len(running), {job: time - arrivals[job] for job in running[:5]})
+            oldest = {job: time - int(arrivals[job]) for job in running[:5].tolist()}
+            lines += _sample(time, len(running), oldest)
         files = {"jobs.perflog": "".join(lines).encode()}
         # The rest of what a host writes comes from one with few jobs, without those jobs.
         for name, content in Period(1, hour, HOUR, 1).files():
-            if name not in ("arex.perflog", "sysinfo.perflog", "infosys.perflog"):
-                files[name] = content
+            files[name] = _OF_JOBS.sub(b"", content).replace(host_name(1).encode() + b",", b"-,")
         yield [
             File(f"{name}.{hour}", zstd.compress(content, 1), content.count(b"\n"))
             for name, content in files.items()

@@ -62,7 +62,7 @@ def page(question: Question) -> dict[str, Any]:
         "remarks": [sentence(each) for each in (*_slips(question, listing), *listing.gaps())],
         "cut_at": period.since if period.since > question.period.since else None,
         "narrowed": partial(narrowed, question, host, period),
-        "charts": list(_charts(jobs, period)),
+        "charts": list(_charts(listing, period)),
         "outcomes": [
             row for row in jobs.counts(("state", "reason", "exitcode")) if not row["unfinished"]
         ],
@@ -178,10 +178,13 @@ def _waiting(listing: Listing) -> list[tuple[str, str, int]]:
     return sorted(reasons, key=lambda each: -each[2])[:_MAX_ROWS]
 
 
-def _charts(jobs: Jobs, period: Scope) -> Iterator[Chart]:
+def _charts(listing: Listing, period: Scope) -> Iterator[Chart]:
     """Jobs in and out, and how long they took, in steps that grow as the jobs get fewer."""
+    jobs = listing.jobs
     step = int(period.step(min(STEPS, max(24, len(jobs) // 10))).total_seconds())
-    since, until = period.since.timestamp(), period.until.timestamp()
+    # Where the records end, the lines end. A count of 0 there would not be a measured one.
+    reached = max(listing.found.reached.values(), default=period.until) + timedelta(seconds=1)
+    since, until = period.since.timestamp(), min(period.until, reached).timestamp()
     times = np.arange(since // step * step, until, step)
 
     def steps(name: str) -> tuple[Any, Any]:

@@ -81,7 +81,7 @@ def _row(
         "earlier_ends": [
             {
                 "end": format_time(each.time),
-                "state": each.params.get("finishstate"),
+                "finishstate": each.params.get("finishstate"),
                 **_outcome(each),
             }
             for each in ends[-_MAX_EARLIER_ENDS:]

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 
 from perflog.internal.query.algebra import NOTHING, given
 from perflog.internal.query.filter import Filter
 from perflog.internal.query.summary import Row
-from perflog.internal.records.units import readable
 from perflog.internal.times import moment
 from perflog.internal.words import plural
+from perfstore.findings.sentences import duration
 from perfstore.jobs import fields, slips
 from perfstore.jobs.alive import Alive, alive
 from perfstore.jobs.fields import Order
@@ -88,7 +88,7 @@ class Listing:
             is_past = self.until is not None and self.until < time
             if only_lacking and (is_past or not lacking):
                 continue
-            age = readable(max(0, round((datetime.now(UTC) - time).total_seconds())), "s")
+            age = duration(max(timedelta(0), datetime.now(UTC) - time))
             when = f"{moment(time, self.zone)}, {age} ago"
             counted = plural(sum(counts.values()), "unfinished job")
             if len(hosts) == 1:

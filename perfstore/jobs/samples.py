@@ -7,7 +7,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cached_property
 
 import numpy as np
 
@@ -47,15 +46,11 @@ class Sample:
     oldest: dict[str, int] = field(default_factory=dict)
     #: How many batch jobs, ARC's or not, waited for each of the commonest reasons.
     waiting: dict[str, int] = field(default_factory=dict)
-
-    @cached_property
-    def _names_all(self) -> bool:
-        named = self.named
-        return named is not None and bool(self.counts) and len(named) >= sum(self.counts.values())
+    names_all: bool = False
 
     def is_without(self, last_seen: datetime) -> bool:
         """Whether ARC no longer had a job that was last seen then, as if it was removed by hand."""
-        return self._names_all and last_seen < self.time - _SAMPLING
+        return self.names_all and last_seen < self.time - _SAMPLING
 
     def reach(self, states: Collection[str]) -> datetime:
         """How far back to look for the jobs that are in one of these states, and are not named."""
@@ -105,11 +100,13 @@ def _sample(records: Columns) -> Sample | None:
     times = np.concatenate((oldest.time, named.time))
     if not (len(times) or len(totals)):
         return None
-    waiting = by("reason", latest("batchwaiting", "batchjobs"))
-    return Sample(
-        from_micros(int(times[0] if len(times) else totals.time[-1])),
-        named if len(times) else None,
-        {state: jobs for state, jobs in by("state", totals).items() if state in UNFINISHED},
-        by("state", oldest),
-        dict(Counter(waiting).most_common(_MAX_REASONS)),
-    )
+    reasons = Counter(by("reason", latest("batchwaiting", "batchjobs")))
+    waiting = dict(reasons.most_common(_MAX_REASONS))
+    counts = {state: jobs for state, jobs in by("state", totals).items() if state in UNFINISHED}
+    if not len(times):
+        return Sample(from_micros(int(totals.time[-1])), None, counts, {}, waiting)
+    time = from_micros(int(times[0]))
+    # The totals come from another probe, which may have failed this time.
+    is_counted = bool(counts) and abs(from_micros(int(totals.time[-1])) - time) < _SAMPLING
+    names_all = is_counted and len(named) >= sum(counts.values())
+    return Sample(time, named, counts, by("state", oldest), waiting, names_all)

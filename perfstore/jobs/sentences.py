@@ -152,7 +152,7 @@ def _waits(job: Row, zone: tzinfo) -> Iterator[str]:
 
 def _resumed(job: Row, zone: tzinfo) -> Iterator[str]:
     for end in job["earlier_ends"]:
-        how = {"failed": "failed", "cancelled": "been cancelled"}.get(end["state"], "ended")
+        how = {"failed": "failed", "cancelled": "been cancelled"}.get(end["finishstate"], "ended")
         why = f" because {because(end)}" if end["reason"] else ""
         yield f"It was resumed, having {how} at {moment(parse_time(end['end']), zone)}{why}."
 

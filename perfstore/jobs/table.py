@@ -28,6 +28,8 @@ from perfstore.query.scope import Queryable
 
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
+#: Columns by name, with a position for each group of jobs.
+Tally = dict[str, NDArray[Any]]
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "=": operator.eq,
@@ -108,7 +110,11 @@ class Jobs:
         return (dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
 
     def counts(self, by: Sequence[str], orders: Sequence[Order] = ()) -> list[Row]:
-        """A row for each group, with the most failures first unless `orders` says otherwise.
+        """A row for each group, with the most failures first unless `orders` says otherwise."""
+        return in_order(self.tally(by), by, orders)
+
+    def tally(self, by: Sequence[str]) -> Tally:
+        """The fields of each group, and its `COUNTS`.
 
         A job counts under each of its storage hosts. Since one bad host fails a job that also used
         good ones, a count by `storage` also says in how many jobs a transfer failed at that host.
@@ -123,20 +129,10 @@ class Jobs:
             pairs = group * len(jobs) + numbered(column.tolist())[0]
             _, first, group = np.unique(pairs, return_index=True, return_inverse=True)
         counted = {name: mask[jobs] for name, mask in self._counted.items()} | counted
-        table: dict[str, NDArray[Any]] = {name: each[first] for name, each in columns.items()}
+        table: Tally = {name: each[first] for name, each in columns.items()}
         for name, weights in counted.items():
             table[name] = np.bincount(group, weights, len(first)).astype(np.int64)
-        usual = [Order(name, True) for name in ("failedthere", "failed", "count") if name in table]
-        keys = [
-            (-1 if is_descending else 1) * (_ranks(table[name]) if name in by else table[name])
-            for name, is_descending in (*orders, *usual, *(Order(name, False) for name in by))
-        ]
-        order = np.lexsort(keys[::-1])
-        cells = zip(*(column[order].tolist() for column in table.values()), strict=True)
-        return [
-            {name: None if cell == "" else cell for name, cell in zip(table, row, strict=True)}
-            for row in cells
-        ]
+        return table
 
     @cached_property
     def _states(self) -> Texts:
@@ -215,6 +211,21 @@ class Jobs:
             times = np.nan_to_num(numbers).astype(np.int64).astype("datetime64[us]")
             shown = np.datetime_as_string(times, timezone="UTC")
         return np.where(np.isnan(numbers), None, shown.astype(object)).tolist()  # type: ignore
+
+
+def in_order(tally: Tally, by: Sequence[str], orders: Sequence[Order] = ()) -> list[Row]:
+    """A tally as rows: by `orders`, then with the most failures first, and then by name."""
+    usual = [Order(name, True) for name in ("failedthere", "failed", "count") if name in tally]
+    keys = [
+        (-1 if is_descending else 1) * (_ranks(tally[name]) if name in by else tally[name])
+        for name, is_descending in (*orders, *usual, *(Order(name, False) for name in by))
+    ]
+    order = np.lexsort(keys[::-1])
+    columns = [
+        [cell or None for cell in column[order]] if name in by else column[order].tolist()
+        for name, column in tally.items()
+    ]
+    return [dict(zip(tally, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _compared(numbers: Floats, where: Comparison) -> Mask:

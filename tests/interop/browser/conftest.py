@@ -38,10 +38,16 @@ def new_tab(browser):
     """Opens a tab in which any dialog, script error or request to another site fails the test."""
     troubles = []
 
-    def new_tab(store, **options):
-        home, options = store.local_ui, {"viewport": {"width": 1400, "height": 900}, **options}
+    def new_tab(store, caller=None, **options):
+        """With a `caller`, the tab has that certificate and uses the store's HTTPS port."""
+        home = store.url if caller else store.local_ui
+        options = {"viewport": {"width": 1400, "height": 900}, **options}
+        if caller:
+            certificate = {"origin": home, "certPath": caller.cert, "keyPath": caller.key}
+            # Chromium cannot be given the tests' own CA.
+            options |= {"client_certificates": [certificate], "ignore_https_errors": True}
         tab = contexts.enter_context(browser.new_context(base_url=home, **options)).new_page()
-        if login := getattr(store, "local_login", None):
+        if not caller and (login := getattr(store, "local_login", None)):
             tab.context.request.get(login.replace("/?", "/v1/whoami?"))
         tab.set_default_timeout(60_000)
         tab.on("dialog", troubles.append)

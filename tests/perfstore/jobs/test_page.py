@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 import numpy as np
 
 from perfstore.dashboard import jobs
-from perfstore.jobs.standouts import _judged
+from perfstore.jobs.standouts import stand_out
 from tests.perfstore.dashboard.pages import answer, charts, links, page, part, rows, text
 from tests.support.busy_site import BAD_STORAGE, BROKEN_NODE, SINCE, SITE
 
@@ -86,6 +86,5 @@ def test_among_thousands_of_sound_nodes_none_stands_out_by_chance():
     for rate in (0.001, 0.02, 0.1, 0.3):
         counts = chance.poisson(6, 5000) + 1
         failures = chance.binomial(counts, rate)
-        nodes = [{"count": n, "failed": bad} for n, bad in zip(counts, failures, strict=True)]
-        judged = _judged([*nodes, {"count": 30, "failed": 29}], "failed")
-        assert [row["count"] for row in judged if row["stands_out"]] == [30]
+        found = stand_out(np.append(failures, 29), np.append(counts, 30), np.zeros(5001, int))
+        assert np.flatnonzero(found).tolist() == [5000]
