@@ -20,7 +20,7 @@ from perforator.last_sample import probe_timings
 from perforator.logrotate import original_name
 from perforator.spool import REASON, Spool
 from perforator.strays import strays
-from perforator.vitals import QUICK_PROBES, Ailment, ailments
+from perforator.vitals import QUICK_PROBES, Ailment, ailments, is_arex_stopped
 from systemdata.arc_writers import arc_writers
 
 #: In the order of their exit statuses.
@@ -114,15 +114,14 @@ def _host_troubles(
 ) -> Iterator[str]:
     """What keeps records from being written at all. Each cause is told once."""
     causes = set()
-    hung = {each.params["path"] for each in found if each.diagnosis == "filesystem-slow"}
-    is_stopped = any(each.stops_arex(config) for each in found)
-    for name, silence in [] if is_stopped else arc_writers(config):
+    for name, silence in [] if is_arex_stopped(found, timings) else arc_writers(config):
         if silence and silence.remedy and silence.cause not in causes:
             causes.add(silence.cause)
             yield f"{name} is silent: {silence.cause}"
+    is_hung = any(each.diagnosis == "filesystem-slow" for each in found)
     for timing in timings:
         params = timing.params
-        if params.get("status") in ("failed", "timeout") and params.get("path") not in hung:
+        if params.get("status") == "failed" or (params.get("status") == "timeout" and not is_hung):
             probe = " ".join(filter(None, (params.get("probe"), params.get("path"))))
             yield f"probe {probe}: {params['status']}: {params.get('reason')}"
     sampled = max((timing.time.timestamp() for timing in timings), default=now)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from perflog.internal.compression import CORRUPT, unpacked
 from perflog.internal.config.load import Config
+from perflog.internal.files.bundles import PREFIX as BUNDLE_PREFIX
 from perflog.internal.files.directory import open_regular
 from perflog.internal.reading.parser import Parser
 from perflog.internal.records.record import Record
@@ -39,23 +40,23 @@ class _File(NamedTuple):
 
 def probe_timings(config: Config) -> list[Record]:
     """The last `probetiming` of each probe that took part in the newest sample."""
-    timings = list(_records(config, _files(config)[-_FILES_OF_A_SAMPLE - 1 :], _TIMING))
+    timings = list(_records(config, _files(config, "sysinfo-")[-_FILES_OF_A_SAMPLE - 1 :], _TIMING))
     latest = {(each.params.get("probe"), each.params.get("path")): each for each in timings}
     return [each for each in latest.values() if abs(timings[-1].time - each.time) < _SAMPLE_LENGTH]
 
 
 def vital_records(config: Config, seconds: float) -> Iterator[Record]:
     """What the rules read, from the files of the last so many seconds of sampling."""
-    files = _files(config)
+    files = _files(config, "sysinfo-", BUNDLE_PREFIX)
     recent = [file for file in files if file.modified > files[-1].modified - seconds]
     return _records(config, recent, _VITAL)
 
 
-def _files(config: Config) -> list[_File]:
-    """The files of samples, oldest first."""
+def _files(config: Config, *prefixes: str) -> list[_File]:
+    """The spool's files whose names start so, oldest first, and then the live file of samples."""
     files = []
     for file in Spool(config.directory).files():
-        if file.name.startswith("sysinfo-"):
+        if file.name.startswith(prefixes):
             with suppress(FileNotFoundError):  # A publisher may be compressing one.
                 files.append(_File(file.modified, file.path))
     live = config.directory / "sysinfo.perflog"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timezone
 from functools import cache
@@ -12,7 +13,7 @@ from perflog.internal.diagnoses.table import Severity, find_case
 from perflog.internal.records.record import Record
 from perflog.internal.times import find_zone, moment
 from perflog.internal.vitals.rules import watches
-from perflog.internal.vitals.samples import HOUR, METRICS, MINUTE, Samples, Track
+from perflog.internal.vitals.samples import HOUR, METRICS, MIB, MINUTE, Samples, Track
 from perflog.internal.vitals.watch import Spell, Watch, rank, spells
 from perforator.last_sample import PAST_SECONDS, RECENT_SECONDS, vital_records
 from systemdata.probes import all_probes
@@ -22,6 +23,8 @@ from systemdata.sampler import Sampler
 #: These probes cost next to nothing, and open no connection.
 QUICK_PROBES = ("arex", "heartbeat", "hostcert")
 ALL_PROBES = (*QUICK_PROBES, "webservice", "disk", "memory", "crls")
+#: A command gives up on a look at the host after this long, and leaves behind what hangs.
+DEADLINE_SECONDS = 60
 #: What has had no reading for this long before the last sample is no longer there to be sampled.
 _GONE_SECONDS = 20 * MINUTE
 #: The parameters that tell tracks apart.
@@ -36,11 +39,6 @@ class Ailment(NamedTuple):
     summary: str
     advice: str
     params: dict[str, str]
-
-    def stops_arex(self, config: Config) -> bool:
-        """Whether this is why A-REX writes nothing, so that its silence is no news."""
-        is_its_own = self.params.get("path") == str(config.controldir)
-        return self.diagnosis == "arex-down" or (self.diagnosis == "filesystem-slow" and is_its_own)
 
 
 def ailments(config: Config, timings: Sequence[Record], probes: Collection[str]) -> list[Ailment]:
@@ -66,31 +64,41 @@ def ailments(config: Config, timings: Sequence[Record], probes: Collection[str])
     return [_worded(config, watch, spell) for watch, spell in found]
 
 
+def is_arex_stopped(found: Iterable[Ailment], timings: Iterable[Record]) -> bool:
+    """Whether A-REX is down or its control directory hangs. Its silence is then no news."""
+    return ("heartbeat", None) in _hung(timings) or any(
+        each.diagnosis == "arex-down" for each in found
+    )
+
+
+def _hung(timings: Iterable[Record]) -> set[tuple[str | None, str | None]]:
+    timeouts = (each.params for each in timings if each.params.get("status") == "timeout")
+    return {(params.get("probe"), params.get("path")) for params in timeouts}
+
+
 def _fresh(config: Config, timings: Sequence[Record], names: Collection[str]) -> list[Record]:
     """A probe that has just hung is not run again: each thread on a dead mount stays for good."""
-    hung = {
-        (each.params.get("probe"), each.params.get("path"))
-        for each in timings
-        if each.params.get("status") == "timeout"
-    }
+    hung = _hung(timings)
+    if config.directory.exists() and shutil.disk_usage(config.directory).free < MIB:
+        names = {*names, "disk"}  # No sample can have recorded that.
     wanted = (probe for probe in all_probes(config) if probe.name in names)
     probes = [probe for probe in wanted if (probe.name, probe.path) not in hung]
     return records_of(config, Sampler(config, probes).sample())
 
 
 def _tracks(records: Iterable[Record]) -> list[Track]:
-    """Records come as they were written. Those from a clock that was ahead are dropped."""
-    readings: dict[tuple[str, tuple[tuple[str, str], ...]], tuple[list[float], list[float]]] = {}
+    """Records that are dated after the last one to be written are from a clock that was ahead."""
+    readings: dict[tuple[str, tuple[tuple[str, str], ...]], list[tuple[float, float]]] = {}
     for record in records:
         if record.metric in METRICS:
             params = tuple((key, record.params[key]) for key in _NAMING if key in record.params)
-            times, values = readings.setdefault((record.metric, params), ([], []))
-            time = record.time.timestamp()
-            while times and times[-1] >= time:
-                del times[-1], values[-1]
-            times.append(time)
-            values.append(record.value)
-    return [Track(metric, dict(params), *lists) for (metric, params), lists in readings.items()]
+            reading = record.time.timestamp(), record.value
+            readings.setdefault((record.metric, params), []).append(reading)
+    tracks = []
+    for (metric, params), pairs in readings.items():
+        times, values = zip(*sorted(pair for pair in pairs if pair[0] <= pairs[-1][0]))
+        tracks.append(Track(metric, dict(params), times, values))
+    return tracks
 
 
 def _present(watch: Watch) -> Spell | None:

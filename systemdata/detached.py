@@ -35,7 +35,9 @@ def run_detached(work: Callable[[], Result], seconds: float) -> Result:
     with open(reading, "rb") as pipe:
         try:
             if not select.select([pipe], [], [], seconds)[0]:
-                raise TryLaterError(f"no sample after {seconds:.0f} s: perflogdir may be hung")
+                raise TryLaterError(
+                    f"no sample after {seconds:.0f} s: perflogdir or controldir may be hung"
+                )
             result: Result | Exception = pickle.load(pipe)
         except EOFError:
             raise PerflogError("the sampling process was killed") from None

@@ -12,8 +12,9 @@ from perforator.checks.directory import check_directory
 from perforator.checks.result import Check, failure
 from perforator.checks.store import check_ca_directory, check_certificate, check_key, check_store
 from perforator.last_sample import probe_timings
-from perforator.vitals import ALL_PROBES, ailments
+from perforator.vitals import ALL_PROBES, DEADLINE_SECONDS, ailments, is_arex_stopped
 from systemdata.arc_writers import Silence, arc_writers
+from systemdata.detached import run_detached
 
 
 def run_checks(config: Config) -> Iterator[Check]:
@@ -21,6 +22,8 @@ def run_checks(config: Config) -> Iterator[Check]:
     yield from check_configuration(config)
     if not config.enabled:
         return
+    # This forks, so it comes before the connection to the store starts any thread.
+    of_host = list(_attempt("ARC", _host, config))
     yield from _attempt("directory", check_directory, config)
     if config.url:
         yield from check_zone(config)
@@ -33,7 +36,7 @@ def run_checks(config: Config) -> Iterator[Check]:
         yield from needed
         if not any(check.exit_status for check in needed):
             yield from _attempt("store", check_store, config)
-    yield from _attempt("ARC", _host, config)
+    yield from of_host
 
 
 def _attempt(
@@ -50,13 +53,14 @@ def _attempt(
 
 def _host(config: Config) -> Iterator[Check]:
     """The vital signs, and then ARC's writers. Publishing needs neither, so nothing here fails."""
-    found = ailments(config, probe_timings(config), ALL_PROBES)
+    timings = probe_timings(config)
+    found = run_detached(lambda: ailments(config, timings, ALL_PROBES), DEADLINE_SECONDS)
     for each in found:
         is_told = each.diagnosis == "clock" or each.params.get("path") == str(config.cert)
         if not (config.url and is_told):
             verdict = "note" if each.severity == "notice" else "warning"
             yield Check(verdict, each.diagnosis, f"{each.summary} {each.advice}")
-    if not any(each.stops_arex(config) for each in found):
+    if not is_arex_stopped(found, timings):
         yield from _arc(config)
 
 

@@ -52,9 +52,12 @@ def command(context: click.Context, config_path: Path | None, output_format: str
       perforator status --format json
     """
     from perforator.condition import STATES, condition
+    from perforator.vitals import DEADLINE_SECONDS
+    from systemdata.detached import run_detached
 
     try:
-        found = condition(configuration(config_path, local=False), time.time())
+        config = configuration(config_path, local=False)
+        found = run_detached(lambda: condition(config, time.time()), DEADLINE_SECONDS)
     except UsageError as error:
         found = {"state": "critical", "reasons": [str(error)]}
     except PerflogError as error:

@@ -7,13 +7,15 @@ have to work, but no user is mapped and no job is touched. ARC logs it, and answ
 
 from __future__ import annotations
 
-import http.client
-import ssl
 import time
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from systemdata.probe import Context, NoDataError, Probe, ProbeError, Value
+
+if TYPE_CHECKING:
+    import http.client
 
 _PATH = "/arc-perflog-probe"
 #: Of the probe's time, this share is left for telling that no answer came.
@@ -24,6 +26,9 @@ def _measure(context: Context) -> Iterator[Value]:
     arc = context.config.arc
     if "arex/ws" not in arc.blocks:
         raise NoDataError("arc.conf has no [arex/ws]")
+    import http.client  # A host with no web service need not pay for these.
+    import ssl
+
     seconds = context.time_left() * (1 - _SPARE_SHARE)
     connection = _connection(arc.value("wsurl", "arex/ws") or "https://", seconds)
     started, fault = time.perf_counter(), ""
@@ -41,6 +46,9 @@ def _measure(context: Context) -> Iterator[Value]:
 
 
 def _connection(url: str, seconds: float) -> http.client.HTTPConnection:
+    import http.client
+    import ssl
+
     try:
         address = urlsplit(url)
         port = address.port

@@ -35,6 +35,9 @@ def test_a_dead_mount_costs_its_own_values_and_runs_do_not_pile_up(sandbox, tmp_
     dead = [record for record in records if record.params.get("path") == "/run/dead"]
     assert [record.metric for record in dead] == ["fslatency", "probetiming"] * 2
     assert all(record.value >= 10 for record in dead)
+    said = sandbox.run(*argv("perforator", "status", "--config", conf), status=2).stdout
+    assert "The file system of /run/dead has been hung" in said.splitlines()[0]
+    assert stuck_threads() == "1\n"
 
     sandbox.shell("umount --lazy --force --no-canonicalize /run/dead")
     sandbox.run(*argv("systemdata", "--config", conf))

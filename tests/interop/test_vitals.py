@@ -3,6 +3,7 @@
 import json
 
 from tests.interop.rigs.arex import PERFLOGDIR, Arex
+from tests.support.commands import write_arcconf
 
 AREX, SERVICE = "$(cat /run/arched-arex.pid)", "$(cat /run/arched-arex-ws.pid)"
 
@@ -51,3 +52,11 @@ def test_a_frozen_or_stopped_service_is_named_and_a_restart_is_recorded(sandbox)
     records = sandbox.path(f"{PERFLOGDIR}/sysinfo.perflog").read_text()
     assert (records.count("kind=restart"), records.count("kind=config")) == (1, 1)
     assert "scope=[arex] wakeupperiod," in records
+
+
+def test_a_disk_that_is_too_full_for_a_sample_is_still_named(sandbox, tmp_path):
+    sandbox.shell("mkdir /run/small; mount -t tmpfs -o size=64k,mode=750 none /run/small")
+    sandbox.shell("head -c 64k /dev/zero > /run/small/.filler")
+    conf = write_arcconf(tmp_path / "arc.conf", "", perflogdir="/run/small")
+    said = sandbox.run(sandbox.python, "-m", "perforator", "status", "--config", conf, status=2)
+    assert said.stdout.startswith("CRITICAL: The file system of /run/small is full")

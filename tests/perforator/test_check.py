@@ -124,7 +124,8 @@ def test_a_clock_that_differs_is_found(site, front, skew, verdict, way, status):
 
 def test_an_arex_that_is_down_is_told_once_with_what_to_do(site, tmp_path):
     site.configure(f"[arex]\npidfile = {tmp_path}/none.pid\ncontroldir = {tmp_path}\n")
-    (told,) = (line for line in check(site, 0).splitlines() if "A-REX" in line)
+    lines = check(site, 0).splitlines()
+    (told,) = (line for line in lines if "A-REX has" in line or "A-REX is" in line)
     assert told.startswith("warning arex-down A-REX has not run") and "systemctl restart" in told
 
 

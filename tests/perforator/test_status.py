@@ -167,14 +167,24 @@ def test_a_frozen_arex_is_critical_until_its_next_heartbeat(site, tmp_path):
 
 def test_a_filling_disk_is_seen_in_the_samples_that_have_been_rotated(site):
     site.configure(perflog_url=None)
-    for number, free in enumerate([300, 250, 200, 150]):
+    for number, free in enumerate([260, 220, 180, 140]):
         for metric, gib in (("diskfree", free), ("diskused", 1000 - free)):
             record(site, metric, "role=session;path=/grid", f"{gib * 2**30} B", (number - 3) * 1800)
         site.published(HOUR)
     assert state(site, HOUR) == (
         "warning",
-        "The file system of /grid will run out of space in about 90 min: 150 GiB of 1000 GiB left",
+        "The file system of /grid will run out of space in about 105 min: 140 GiB of 1000 GiB left",
     )
+
+
+def test_the_samples_that_have_been_bundled_count_too(site):
+    for number in range(20):
+        for metric, gib in (("diskfree", 530 - 20 * number), ("diskused", 470 + 20 * number)):
+            record(site, metric, "role=control;path=/grid", f"{gib * 2**30} B", (number - 19) * 900)
+        site.published()
+    site.published(1.5 * HOUR)
+    assert not any(path.name.startswith("sysinfo-") for path in site.spooled())
+    assert "/grid will run out of space in about 11" in state(site, 1.5 * HOUR)[1]
 
 
 def test_a_hung_mount_is_told_once(site):

@@ -26,10 +26,13 @@ _SMALL_FALL, _LARGE_FALL = 0.02, 0.125
 #: chance, so it needs more, and several readings.
 _LARGE_FALL_SWINGS, _SMALL_FALL_SWINGS, _SMALL_FALL_READINGS = 3, 5, 7
 #: With less than this share left, a large fall needs fewer swings, and no known habit.
-_LOW_SHARE, _LOW_SWINGS = 0.2, 1.5
+_LOW_SHARE, _LOW_SWINGS = 0.15, 1.5
+#: Real jobs come in bursts of many times a usual day's. Where jobs write and there is still room,
+#: a fall of fewer swings than this is only a notice.
+_BURST_SWINGS = 15
 #: With less than this share left, a fall to half of the usual lowest point is unusual too.
 _VERY_LOW_SHARE = 0.1
-_HABIT_DAYS = 7
+_HABIT_DAYS = 14
 
 
 class Outlook(NamedTuple):
@@ -106,8 +109,8 @@ class Forecast:
         is_new_low = share < _VERY_LOW_SHARE and left < ease * habit.lowest / 2
         if fall < swings * swing and not is_new_low:
             return None
-        is_known = habit.days >= 1 or not self._is_busy
-        return "warning" if is_large and (is_low or is_known) else "notice"
+        is_no_burst = not self._is_busy or (habit.days >= 1 and fall >= _BURST_SWINGS * swing)
+        return "warning" if is_large and (is_low or is_no_burst) else "notice"
 
     def _habit(self, before: float) -> _Habit:
         before -= before % (10 * MINUTE)

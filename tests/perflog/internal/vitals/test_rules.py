@@ -160,7 +160,7 @@ def test_a_filling_disk_is_told_well_before_it_is_full(hours_to_full, calm_hours
     told_after = max(hours_to_full / 40, 1 / 6 if calm_hours else 1 / 2) + 1 / 12
     ((_, spell),) = filling(min(told_after, 0.85 * hours_to_full)).spells()
     assert spell.trouble.figures["how"] == "filling"
-    share = 0.7 if (calm_hours, role) == (0, "session") else 0.15
+    share = 0.75 if (calm_hours, role) == (0, "session") else 0.15
     assert filling(hours_to_full).alerts()[0] <= calm_hours + share * hours_to_full + 1 / 6
     ((_, spell),) = filling(hours_to_full + 0.5).spells()
     assert (spell.trouble.severity, spell.trouble.figures["how"]) == ("critical", "full")
