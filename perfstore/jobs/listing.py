@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 
-from perflog.internal.query.algebra import NOTHING, given
-from perflog.internal.query.filter import Filter
+from perflog.internal.query.algebra import conjuncts
+from perflog.internal.query.filter import Comparison, Filter, Or
 from perflog.internal.query.summary import Row
 from perflog.internal.times import moment
 from perflog.internal.words import plural
@@ -44,11 +44,7 @@ class Listing:
     ) -> Listing:
         """An `until` of `None` is now. `zone` is that of the filter's times, and of the notes'."""
         where = where and fields.of_jobs(where, zone)
-        hosts = [host.lower().removesuffix(".")] if host else None
-        if where and hosts is None:
-            known = [row["host"] for row in store.hosts()]
-            allowed = [name for name in known if given(where, host=name) != NOTHING]
-            hosts = allowed if len(allowed) < len(known) else None
+        hosts = [host.lower().removesuffix(".")] if host else _hosts_in(where)
         found = alive(store, hosts, since, until)
         return cls(found.jobs.where(where), found, where, until, zone)
 
@@ -131,6 +127,21 @@ def answer(
         whole, is_cut = plural(len(jobs), "job"), len(rows) < len(jobs)
     cut = [f"only the first {len(rows):,} of {whole} are listed: raise the limit"] * is_cut
     return rows, [*cut, *listing.gaps(), *listing.coverage(only_lacking=not unfinished)]
+
+
+def _hosts_in(where: Filter | None) -> list[str] | None:
+    """The hosts that a filter requires by name, so that no other host's jobs need be read."""
+    for term in conjuncts(where) if where else ():
+        choices = term.terms if isinstance(term, Or) else (term,)
+        names = [
+            each.operand
+            for each in choices
+            if isinstance(each, Comparison) and (each.name, each.operator) == ("host", "=")
+            if isinstance(each.operand, str)
+        ]
+        if len(names) == len(choices):
+            return names
+    return None
 
 
 def _some(hosts: Sequence[str]) -> str:

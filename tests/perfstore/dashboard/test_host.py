@@ -54,11 +54,11 @@ def test_an_upgrade_is_marked_on_the_charts(scene):
 
 
 def test_jobs_time_is_shown_by_stage_with_the_slowest_jobs(scene):
-    html = page(scene, "/host", name=CALM)
+    html = page(scene, "/host", name=CALM, since="30h")
     stages = {row.split()[0]: int(re.search(r"(\d+) %", row)[1]) for row in rows(html, "stages")}
     assert list(stages) == ["accepted", "stagein", "submit", "queue", "run", "notice", "stageout"]
     assert max(stages, key=stages.get) == "run" and 97 <= sum(stages.values()) <= 103
-    ends = scene.query("records", where=f"host = {CALM} and metric = jobturnaround", since="24h")
+    ends = scene.query("records", where=f"host = {CALM} and metric = jobturnaround")
     slowest = sorted(ends, key=lambda end: -end["value"])[:15]
     assert [" ".join(row.split()[-2:]) for row in rows(html, "jobs")] == [
         readable(end["value"], "s") for end in slowest

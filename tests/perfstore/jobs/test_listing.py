@@ -58,6 +58,15 @@ def test_a_filter_selects_by_any_field(ask, where, count):
     assert tuple(rows[0]) == FIELDS
 
 
+def test_a_filter_can_choose_hosts(ask):
+    counts = {
+        f"host = {OLD_SITE}": 2,
+        f"host = {OLD_SITE} or node = wn1.example": 22,
+        f"host != {SITE}": 2,
+    }
+    assert {where: len(ask(where, host=None)[0]) for where in counts} == counts
+
+
 def test_counts_name_the_broken_node_and_the_failing_storage_host_first(ask):
     def first(by):
         return list(ask(by=by)[0][0].values())
