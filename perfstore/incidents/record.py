@@ -22,6 +22,7 @@ from typing import Any, Literal, NamedTuple
 
 from perflog.internal.diagnoses.table import Severity
 from perflog.internal.errors import PerflogError, TryLaterError
+from perfstore.findings.absence import MIN_PAUSE
 from perfstore.findings.causes import Incident
 from perfstore.findings.coverage import Coverage
 from perfstore.findings.evidence import Evidence
@@ -211,10 +212,12 @@ class Record:
     def _write(self, track: Track) -> None:
         finding = track.finding
         ends = (each.ended.timestamp() if each.ended else _NEVER for each in (track.shown, finding))
+        # A period that ended just after a host's last record does not hold its silence.
+        onset = finding.onset.timestamp() + MIN_PAUSE * (track.source == "silence")
         self._rows(
             """REPLACE INTO findings VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8,
                    coalesce(?9, (SELECT evidence FROM findings WHERE number = ?1)))""",
-            *(track.number, finding.host, finding.incident, finding.onset.timestamp(), *ends),
+            *(track.number, finding.host, finding.incident, onset, *ends),
             *(track.is_withdrawn, json.dumps(track.as_json())),
             finding.evidence and finding.evidence.packed(),
         )
