@@ -66,15 +66,18 @@ class History:
     #: Reads all the host's samples. They are needed only once something is found.
     samples: Callable[[], Sequence[Series]]
     upgrades: Sequence[Upgrade] = ()
-    #: Reads three weeks up to the same end, if this is only the last day.
-    longer: Callable[[], History | None] | None = None
+    #: If this is only the last day: reads three weeks of some metrics, or of all.
+    longer: Callable[[tuple[str, ...]], History | None] | None = None
 
     def named(self, metric: str) -> list[Series]:
         return [series for series in self.series if series.metric == metric]
 
-    def whole(self) -> History:
-        """All that shows what is usual. After a usual upload that costs ten times the last day."""
-        return (self.longer and self.longer()) or self
+    def whole(self, *metrics: str) -> History:
+        """All that shows what is usual, at least for these metrics.
+
+        After a usual upload it has to be read, which for every metric costs ten times the last day.
+        """
+        return (self.longer and self.longer(metrics)) or self
 
     @property
     def end(self) -> int:
@@ -129,6 +132,11 @@ class History:
     def weekend(self) -> Ints:
         """1 for each step on a Saturday or Sunday."""
         return is_weekend(self.date).astype(np.int64)
+
+    @cached_property
+    def hour_slot(self) -> Ints:
+        """Each step's hour in UTC, and 24 more at weekends."""
+        return self._seconds % DAY // HOUR + 24 * self.weekend
 
     @cached_property
     def day(self) -> Ints:

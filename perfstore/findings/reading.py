@@ -15,6 +15,7 @@ from perflog.internal.query.algebra import is_
 from perflog.internal.query.filter import And, Filter, Not, Or
 from perflog.internal.records.metrics import names_of
 from perflog.internal.vitals.samples import METRICS as VITALS
+from perfstore.findings.arrays import Floats
 from perfstore.findings.busyness import BUSYNESS
 from perfstore.findings.history import HOUR, MINUTE, History, Series, Upgrade, time_of
 from perfstore.index import Selection, ShortOfMemoryError
@@ -42,10 +43,12 @@ def read_history(
     where: Filter | None,
     *,
     short_steps: bool = True,
+    metrics: Sequence[str] = (),
 ) -> History | None:
     """The whole steps up to `until`, or `None` if they hold no record.
 
-    With `short_steps`, records that span only a few hours are read in shorter steps.
+    With `short_steps`, records that span only a few hours are read in shorter steps. With
+    `metrics`, no others are read.
     """
 
     def curves(wanted: Filter, step: int) -> list[Curve]:
@@ -59,7 +62,7 @@ def read_history(
         except UsageError:  # The store refuses an answer with so many points.
             return HOUR, curves(wanted, HOUR)
 
-    step, found = finest(_ALWAYS_READ, STEP)
+    step, found = finest(is_("metric", *metrics) if metrics else _ALWAYS_READ, STEP)
     if not found:
         return None
     first, last = _span(found)
@@ -80,7 +83,7 @@ def read_history(
     series = on_grid(found)
     upgrades = [
         Upgrade(at, *(each.name.removeprefix("ARC ") for each in (old, new)))
-        for old, new in pairwise(store.versions([host]).get(host, ()))
+        for old, new in pairwise(() if metrics else store.versions([host]).get(host, ()))
         if 0 <= (at := int(new.since.timestamp() - first) // step) < size
     ]
     return History(
@@ -101,12 +104,16 @@ def _span(curves: Sequence[Curve]) -> tuple[int, int]:
     return first, max(int(curve.time[-1]) for curve in curves)
 
 
+def _bounded(values: Floats) -> Floats:
+    """Absurd values are cut to a size that no sum of them can overflow."""
+    return np.where(np.isnan(values), 0, np.minimum(np.maximum(values, -1e30), 1e30))
+
+
 def _series(curve: Curve, start: int, step: int, size: int) -> Series:
     params = {name: label for name, label in curve.labels.items() if label is not None}
     at = (curve.time - start) // step
     kept = slice(*np.searchsorted(at, (0, size)))
-    # Absurd values are cut to a size that no sum of them can overflow.
-    p50, p95 = (np.clip(np.nan_to_num(each[kept]), -1e30, 1e30) for each in (curve.p50, curve.p95))
+    p50, p95 = _bounded(curve.p50[kept]), _bounded(curve.p95[kept])
     names = params.pop("system"), params.pop("metric"), curve.unit
     count, failed = (each[kept].astype(np.float64) for each in (curve.count, curve.failed))
     return Series(*names, params, at[kept], count, p50, p95, failed if failed.any() else None)

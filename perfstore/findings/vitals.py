@@ -16,7 +16,7 @@ from perfstore.findings.model import Finding
 
 def vitals(history: History, first: int, lasting: Sequence[Finding]) -> Iterator[Finding]:
     known = {finding.subject: finding for finding in lasting if finding.kind in KINDS}
-    samples = Samples(_tracks(history), cache(lambda: Samples(_tracks(history.whole()))))
+    samples = Samples(_tracks(history), cache(lambda name: Samples(_tracks(history.whole(name)))))
     since = history.time(first)
     for watch in watches(samples):
         new = Finding(history.host, watch.kind, since, None, "sysinfo", watch.metric, watch.params)

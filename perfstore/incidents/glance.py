@@ -25,6 +25,8 @@ from perfstore.incidents.usual import Usual, means
 _LENGTHS = (3, 12, 36)
 #: A ceiling is this many times what the worst stretch of many a day reaches.
 _PEAK_MARGIN = 1.4
+#: The detector has just passed the latest stretch, and need see it again only if it grows so much.
+_LATEST_MARGIN = 1.15
 #: The lowest ceilings: for slowness, for the share of failures, and for that of empty steps.
 _FLOORS = {"slow": math.log(1.25), "failed": 0.1, "absent": 0.99}
 
@@ -43,7 +45,7 @@ class Ceilings:
         found = ((key, Usual.of(each, each.history.size)) for key, each in _watched(judged))
         ceilings = cls({key: usual for key, usual in found if usual}, {})
         for key, measure, history, at, values in ceilings._courses(judged, stoppable):
-            heights = (_peak(history, at, values, length) * _PEAK_MARGIN for length in _LENGTHS)
+            heights = (_ceiling(history, at, values, length) for length in _LENGTHS)
             ceilings.heights[f"{measure} {key}"] = [round(each, 3) for each in heights]
         return ceilings
 
@@ -99,9 +101,9 @@ def _key(timing: Timing, whole: Timing | None = None) -> str:
     return " ".join([name_of(timing), timing.statistic, *map("=".join, sorted(params))])
 
 
-def _peak(history: History, at: Ints, values: Floats, length: int) -> float:
+def _ceiling(history: History, at: Ints, values: Floats, length: int) -> float:
     if len(at) < length:
         return 0
-    days = history.day[at[length - 1 :]]
-    firsts = np.flatnonzero(np.diff(days, prepend=-1))
-    return quantile(np.maximum.reduceat(means(values, length), firsts), 0.7)
+    days, heights = history.day[at[length - 1 :]], means(values, length)
+    peaks = np.maximum.reduceat(heights, np.flatnonzero(np.diff(days, prepend=-1)))
+    return max(quantile(peaks, 0.7) * _PEAK_MARGIN, float(heights[-1]) * _LATEST_MARGIN)

@@ -24,7 +24,7 @@ from perfstore.findings.coverage import name_of
 from perfstore.findings.detector import judged_of
 from perfstore.findings.history import DAY, HOUR, MINUTE, WEEK, History, time_of
 from perfstore.findings.reading import ON_HOSTS_CLOCK, STEP, read_history
-from perfstore.findings.timings import timings
+from perfstore.findings.timings import is_timing, timings
 from perfstore.incidents.casework import Casework
 from perfstore.incidents.clock import AHEAD_SECONDS, read_clock
 from perfstore.incidents.decisions import Decision
@@ -220,9 +220,13 @@ class Judging:
             self._progress.detected = history.end
             self._count(history)
 
-    def _read(self, since: int, until: int, *, is_young: bool) -> History | None:
+    def _read(
+        self, since: int, until: int, metrics: Sequence[str] = (), *, is_young: bool
+    ) -> History | None:
         period = time_of(max(since, 0)), time_of(until)
-        history = read_history(self._store, self._host, *period, None, short_steps=is_young)
+        history = read_history(
+            self._store, self._host, *period, None, short_steps=is_young, metrics=metrics
+        )
         if history is None or not (offsets := self._clock.series(history)):
             return history
         return replace(history, series=[*history.series, *offsets])
@@ -241,5 +245,5 @@ def fault_of(host: str, error: Exception) -> str:
 
 
 def _timed_counts(history: History) -> Ints:
-    parts = [part for timing in timings(history) for part in timing.parts]
+    parts = filter(is_timing, history.series)
     return history.counts([*parts, *history.named("transferfailed")]).astype(np.int64)

@@ -43,7 +43,7 @@ class Usual:
             "": median(np.concatenate([timing.logs(part) for part in parts]))
         }
         at, values = _over_levels(timing, parts, levels)
-        history, slots = timing.history, _slots(timing.history, at)
+        history, slots = timing.history, timing.history.hour_slot[at]
         swing = rhythm(history, at, values, np.ones(len(at), bool))
         # An hour with no records on one kind of day is taken to be as it is on the other.
         either = np.tile(medians(slots % 24, swing, 24), 2)
@@ -63,7 +63,7 @@ class Usual:
 
     def swing(self, history: History, at: Ints) -> Floats:
         """What the time of day and of the week adds in each of these steps."""
-        return np.array(self.by_hour)[_slots(history, at)]
+        return np.array(self.by_hour)[history.hour_slot[at]]
 
 
 def means(values: Floats, length: int) -> Floats:
@@ -86,7 +86,3 @@ def _over_levels(
 
 def _key(part: Series) -> str:
     return ";".join([part.metric, *map("=".join, sorted(part.params.items()))])
-
-
-def _slots(history: History, at: Ints) -> Ints:
-    return (history.time_of_day[at] * 24).astype(np.int64) + 24 * history.weekend[at]

@@ -52,7 +52,7 @@ class Samples:
     """The tracks of one host. `longer` reads them further back, which is dear."""
 
     def __init__(
-        self, tracks: Iterable[Track], longer: Callable[[], Samples] | None = None
+        self, tracks: Iterable[Track], longer: Callable[[str], Samples] | None = None
     ) -> None:
         self._longer = longer
         self._tracks: dict[str, list[Track]] = {}
@@ -72,5 +72,7 @@ class Samples:
 
     def with_past(self, track: Track) -> Track:
         """`track`, from as far back as it can be had."""
-        longer = self._longer().named(track.metric, **track.params) if self._longer else []
+        if not self._longer:
+            return track
+        longer = self._longer(track.metric).named(track.metric, **track.params)
         return longer[0] if longer else track
