@@ -48,6 +48,7 @@ def run(scratch: Path) -> Iterator[Result]:
             costs = 1000 * seconds[kind], 1000 * seconds["theirs"]
             yield Result(work, "OpenSearch", *costs, "ms", target)
         size = sum(path.stat().st_size for path in store.data.rglob("*") if path.is_file())
+        size -= sum(path.stat().st_size for path in store.data.glob("*.ballast"))
         sizes = (size / RECORDS, their_size / RECORDS)
         yield Result("Disk, archive and index", "OpenSearch", *sizes, "B a record", 2.5)
         work = "Error in the rank of a percentile, with `--opensearch`"
