@@ -84,6 +84,9 @@ class Judging:
         `upload` is the time of the host's last upload, and of its latest record.
         """
         progress, coverage = self._progress, self._coverage
+        progress.revision = revision
+        if max(days.values(), default=0) == progress.segment:
+            return  # The roll-ups were built again, or retention has thinned them.
         self._clock = read_clock(self._store, self._host, progress, coverage.end, upload)
         # The step in which the limit lies is read too.
         limit = int(self._now.timestamp() + max(self._clock.offset, 0)) + AHEAD_SECONDS + STEP
@@ -102,7 +105,7 @@ class Judging:
                 coverage.add_steps(self._steps(since, end), STEP)
         is_in_last_step = upload and 0 <= (coverage.end or 0) - upload[1] <= STEP
         coverage.latest = upload[1] if upload and is_in_last_step else None
-        progress.revision, progress.segment = revision, max(days.values(), default=0)
+        progress.segment = max(days.values(), default=0)
         progress.uploaded, progress.clock_offset = upload[0] if upload else 0, self._clock.offset
 
     def save(self) -> None:

@@ -1,0 +1,92 @@
+"""A store is killed while it judges uploads and takes decisions, and loses nothing of either.
+
+The work is a fixed script, which is always finished in the end. So the result is the same however
+much of it was done between two kills. `SOAK_KILLS` sets their number, and `SOAK_SEED` their timing.
+"""
+
+import io
+import multiprocessing
+import os
+import random
+import signal
+import time
+from contextlib import closing
+from datetime import timedelta
+from math import inf
+
+import pytest
+
+from perfstore import maintenance
+from perfstore.archive import Origin
+from tests.perfstore.incidents.timeline import HOST, STEADY, Timeline, lines, spells, timing
+
+KILLS = int(os.environ.get("SOAK_KILLS", 12))
+SEED = int(os.environ.get("SOAK_SEED", 1))
+KILLS_IN_RUN = 12
+
+SCAN = timing(spells((28, 31, 3), (31, 34, 30), (44, inf, 4)))
+OWN = timing(spells((38, inf, 5)), "mine", system="app")
+#: The hours at which uploads end, and those after which the latest incident is decided on.
+ENDS = [24, *range(26, 52, 2)]
+MUTE_HOUR, ACCEPT_HOUR = 40, 48
+
+# A fork of this server starts at once, so no kill is spent on an import.
+processes = multiprocessing.get_context("forkserver")
+processes.set_forkserver_preload([__name__, "perfstore.index.embedded"])
+
+
+def play(data, done, is_working=None):
+    """Go on from the first step that is not known to be done. To repeat one is harmless."""
+    with closing(Timeline(data)) as site:
+        if is_working:
+            is_working.release()
+        for step in range(done.value, len(ENDS)):
+            site.hour = end = ENDS[step]
+            content = lines([STEADY, SCAN, OWN], ENDS[step - 1] if step else 0, end)
+            site.store.accept(Origin(HOST, (HOST,), "", "", str(step)), io.BytesIO(content), 0)
+            findings = site.verdict().findings
+            if end in (MUTE_HOUR, ACCEPT_HOUR):
+                latest = max(findings, key=lambda each: each.onset).incident
+                if end == MUTE_HOUR:
+                    site.reader.mute(latest, timedelta(days=1), None)
+                else:
+                    site.reader.accept(latest, None)
+            done.value = step + 1
+        site.hour = ENDS[-1]
+        found = site.verdict(since=0).findings
+        facts = [(f.metric, bool(f.muted), f.incident, f.onset, f.ended) for f in found]
+        return sorted(facts), site.incidents.events()
+
+
+def serve(data, done, is_working):
+    play(data, done, is_working)
+    signal.pause()
+
+
+def reindex(data, _, is_working):
+    is_working.release()
+    maintenance.reindex(data, None)
+    signal.pause()
+
+
+@pytest.mark.timeout(300 + 10 * KILLS)
+def test_no_incident_or_decision_is_lost_and_nothing_is_told_twice(tmp_path):
+    findings, events = spared = play(tmp_path / "spared", processes.RawValue("i", 0))
+    assert " ".join(each.what for each in events) == "opened worse ended opened opened ended"
+    assert [metric for metric, is_muted, *_ in findings if is_muted] == ["mine"]
+    chance = random.Random(SEED)
+    for run in range(-(-KILLS // KILLS_IN_RUN)):
+        data, done = tmp_path / str(run), processes.RawValue("i", 0)
+        Timeline(data).close()
+        for _ in range(KILLS_IN_RUN):
+            work, is_working = reindex if chance.random() < 0.1 else serve, processes.Semaphore(0)
+            process = processes.Process(target=work, args=(data, done, is_working))
+            process.start()
+            try:
+                assert is_working.acquire(timeout=200)
+                time.sleep(chance.expovariate(1 / 0.12))
+            finally:
+                process.kill()
+                process.join()
+            assert process.exitcode == -signal.SIGKILL
+        assert play(data, done) == spared
