@@ -65,7 +65,7 @@ def slurm(root, tmp_path_factory):
         # This job's `failed` file is gone before the next sample.
         ce.cancel(jobs["pending"])
         ce.wait_for_state("FINISHED", jobs["pending"])
-        ce.as_user("arcclean", jobs["pending"])
+        ce.clean(jobs["pending"])
         sandbox.wait_until(f"! ls {CONTROLDIR}/*/{jobs['pending']}.status", "the job's cleaning")
         site.set_partition("UP")
         site.hold_jobs(False)

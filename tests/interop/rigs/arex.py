@@ -145,11 +145,14 @@ class Arex:
         return jobids
 
     def as_user(self, program, jobid):
-        """Run one of ARC's client programs on a job, such as `arcclean` or `arcresume`."""
+        """Run one of ARC's client programs on a job, such as `arcresume`."""
         self.sandbox.run(program, self._urls[jobid], cwd="/run/home", env=_CLIENT)
 
     def cancel(self, jobid):
         self.sandbox.run("/usr/lib/arc/gm-jobs", "-c", "/run/arched-arex.cfg", "-k", jobid)
+
+    def clean(self, jobid):
+        self.sandbox.run("/usr/lib/arc/gm-jobs", "-c", "/run/arched-arex.cfg", "-r", jobid)
 
     def wait_for_state(self, state, *jobids, seconds=600):
         """`state` may name several, as in `INLRMS|FINISHED`."""
