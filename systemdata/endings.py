@@ -77,15 +77,16 @@ class Endings:
         self._config, self._controldir = config, controldir
 
     def of(self, job: Job) -> Ending:
+        exitcode = job.exitcode if job.ran or job.exitcode != _DEFAULT_EXIT_CODE else None
         if job.status != "failed":
-            return Ending(job.status, job.exitcode)
+            return Ending(job.status, exitcode)
         # A-REX adds a line for each thing that goes wrong. The first is what ended the job.
         lines = self._failure_text(job.jobid).strip().split("\n")
         if lines[0].startswith(_CANCELLED):
             return Ending("cancelled")
         staging = [line.removeprefix(_STAGING) for line in lines if line.startswith(_STAGING)]
         transfers = tuple(self._failed_transfer(job, line) for line in staging)
-        exitcode, cause = job.exitcode if job.ran else None, ""
+        cause = ""
         if batch := _BATCH.match(lines[0]):
             reason = _reason_for(batch[2], _BATCH_REASONS)
             if exitcode in (None, _DEFAULT_EXIT_CODE):

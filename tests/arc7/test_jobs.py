@@ -122,7 +122,7 @@ def ask(seen, *arguments):
 
 def failed_by(seen, field):
     lines = ask(seen, "jobs", "--where", "state = failed", "--by", field, "--format", "json")
-    return {row[field]: row["jobs"] for row in map(json.loads, lines.splitlines())}
+    return {row[field]: row["count"] for row in map(json.loads, lines.splitlines())}
 
 
 def agrees_with_arcctl(seen):

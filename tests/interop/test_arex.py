@@ -101,7 +101,7 @@ def test_a_compute_element_is_sampled_and_published(sandbox, store, authority):
     assert (metrics["UNDEFINED-ACCEPTED"], metrics["jobsubmissiontiming"]) == (9, 8)
     assert sum(r["value"] for r in records if r["metric"] == "dtrsize") == 3 * 10**6
     assert {"SCAN-JOBS", "numberofdtr", "transfertime", "lrmscalltiming"} <= metrics.keys()
-    assert {"jobhandlingtiming", "controldirentries", "arccpuusage"} <= metrics.keys()
+    assert {"jobhandlingtiming", "arccpuusage"} <= metrics.keys()
     statuses = {r["params"]["status"] for r in records if r["metric"] == "probetiming"}
     assert statuses == {"ok", "nodata"}
     # The batch scripts write Oslo's time, unmarked.

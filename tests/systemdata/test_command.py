@@ -89,7 +89,8 @@ def test_a_bare_environment_and_odd_paths_give_the_same_sample(tmp_path):
     subprocess.run(command, env={}, preexec_fn=make_bare, check=True)
     records = list(perflog.read(config.directory / "sysinfo.perflog"))
     assert {p for p, status in statuses(records).items() if status == "failed"} == {"batchjobs"}
-    assert [r.value for r in records if r.params.get("state") == "INLRMS"] == [1]
+    jobs = {r.params["state"]: r.value for r in records if r.metric == "arcjobs"}
+    assert jobs["INLRMS"] == 1
     assert str(root) in [r.params["path"] for r in records if r.metric == "fslatency"]
 
 

@@ -103,6 +103,13 @@ def test_a_job_of_which_only_the_accounting_is_left(tmp_path, exitcode, expected
     assert ending_of(Element(tmp_path, 7), exitcode) == expected
 
 
+def test_a_job_that_only_staged_data_has_no_exit_code(tmp_path):
+    ce = Element(tmp_path, 7)
+    ce.database.run(JOBID, exitcode=1, **NEVER_RAN)
+    ce.sample()
+    assert "exitcode" not in ce.records("arex")[-1].params
+
+
 def test_a_missing_runtime_environment_is_the_cause_of_a_failed_submission(tmp_path):
     ce = Element(tmp_path, 6)
     write_job_file(ce, "failed", "Job submission to LRMS failed\n")

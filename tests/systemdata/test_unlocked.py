@@ -1,9 +1,11 @@
 import os
+import re
 import sqlite3
 import subprocess
 import sys
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -85,8 +87,9 @@ def test_every_commit_is_seen_and_no_file_is_made_or_changed(writer, tmp_path, m
 def test_a_write_in_the_middle_of_a_query_meets_no_lock_and_tears_nothing(writer):
     def interrupt():
         if pending:
-            with open("/proc/locks") as locks:
-                ours.extend(line for line in locks if f" {os.getpid()} " in line)
+            inodes = "|".join(str(path.stat().st_ino) for path in writer.path.parent.iterdir())
+            held = rf" {os.getpid()} \w+:\w+:(?:{inodes}) "
+            ours.extend(re.findall(held, Path("/proc/locks").read_text()))
             status = writer.path.stat()
             writer.run(pending.pop())
             # Two writes can fall within one tick of the file system's clock.
