@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Collection, Sequence
 from itertools import chain
 from operator import itemgetter
@@ -102,7 +103,7 @@ class Inserter:
 
     def _remember(self, series: Series, number: int) -> None:
         self._numbers[series] = number
-        self._size += 200 + sum(50 + len(field) for field in series if field)
+        self._size += 200 + sum(sys.getsizeof(field) for field in series if field)
 
 
 def delete(cursor: Connection, sequences: Collection[int]) -> None:
