@@ -29,14 +29,16 @@ _PAGE = "that host's page"
 def run(scratch: Path) -> Iterator[Result]:
     with _serving(scratch, hosts=1, days=1) as store:
         yield _series(store)
-        small = _costs(store, {**_WORK, **_ALL, _PAGE: ("/host", {"name": HOST})})
+        small = _costs(store, {**_WORK, **_ALL})
     for work in {**_WORK, **_ALL}:
         yield Result(work, _PAGE, small[work], small[_PAGE], "s", 1 / 3)
     for name, hosts, days in (("days", 1, 10), ("hosts", 10, 1)):
         with _serving(scratch, hosts, days) as store:
-            for work, cost in _costs(store, _WORK).items():
-                larger = f"{work}, with ten times the {name}"
-                yield Result(larger, "the first store", cost, small[work], "s", 1 / 1.5)
+            large = _costs(store, _WORK)
+        for work in _WORK:
+            larger = f"{work}, with ten times the {name}"
+            yield Result(larger, "the first store", large[work], small[work], "s", 1 / 1.5)
+            yield Result(larger, _PAGE, large[work], large[_PAGE], "s", 1 / 3)
     yield _fleet_page(scratch)
 
 
@@ -59,6 +61,7 @@ def _costs(store: MeasuredStore, work: dict[str, tuple[str, dict[str, str]]]) ->
     def cost(path: str, params: dict[str, str]) -> float:
         return store.get(path, **params)[0]
 
+    work = {**work, _PAGE: ("/host", {"name": HOST})}
     return interleave({name: partial(cost, *request) for name, request in work.items()}, 3)
 
 

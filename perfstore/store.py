@@ -125,10 +125,12 @@ class Store:
             else:
                 yield from index.records(selection, slowest=slowest, limit=limit)
 
-    def columns(self, selection: Selection, limit: int) -> Columns:
+    def columns(self, selection: Selection, limit: int, ends: Selection | None = None) -> Columns:
         """The latest `limit` stored records, as arrays."""
         with self.writer.current() as index:
-            return index.columns(self._with_segments(selection), limit)
+            return index.columns(
+                self._with_segments(selection), limit, ends and self._with_segments(ends)
+            )
 
     def summary(
         self, selection: Selection, by: Sequence[str], step: timedelta | None = None

@@ -112,8 +112,12 @@ class Index(Protocol):
         With `slowest`, the largest values come first.
         """
 
-    def columns(self, selection: Selection, limit: int) -> Columns:
-        """The latest `limit` records as arrays, in the order of `records`."""
+    def columns(self, selection: Selection, limit: int, ends: Selection | None = None) -> Columns:
+        """The latest `limit` records as arrays, in the order of `records`.
+
+        A record is left out if `ends` selects one of the same host and `jobid` that is later, or at
+        most `END_SLACK_MICROS` earlier. That leaves those of jobs that have not ended.
+        """
 
     def summary(
         self, selection: Selection, by: Sequence[str], step: timedelta | None

@@ -16,6 +16,8 @@ from perfstore.decoding.rows import pack, to_micros
 #: Packed parameters are cut to this, which bounds the memory. A job's are a fifth as long.
 MAX_PARAMS_CHARACTERS = 1000
 
+#: A job's last records can be stamped this long after its end. A later one shows it was resumed.
+END_SLACK_MICROS = 5 * 10**6
 #: As a parameter's key, this gives a text that names each record's job: its host, a space, and
 #: its `jobid`, which is only unique within a host.
 JOB = "host jobid"

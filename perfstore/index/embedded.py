@@ -138,12 +138,16 @@ class DuckDBIndex:
                 names = (host, version, system, sub, subsub, metric)
                 yield Record(from_micros(time), *names, unpack(params), value, unit)
 
-    def columns(self, selection: Selection, limit: int) -> Columns:
+    def columns(self, selection: Selection, limit: int, ends: Selection | None = None) -> Columns:
         # Sorting texts, and making one for each record's host and metric, would double the cost.
         with self._reading() as cursor:
-            found: Any = cursor.execute(*sql.columns(selection, limit, latest=False)).fetchnumpy()
+            found: Any = cursor.execute(
+                *sql.columns(selection, limit, ends, latest=False)
+            ).fetchnumpy()
             if len(found["time"]) == limit:
-                found = cursor.execute(*sql.columns(selection, limit, latest=True)).fetchnumpy()
+                found = cursor.execute(
+                    *sql.columns(selection, limit, ends, latest=True)
+                ).fetchnumpy()
             names: Any = cursor.execute(f"""
                 SELECT series, coalesce(host, '') AS host, metric FROM series
                 WHERE {sql.among("series", np.unique(found["series"]).tolist())} ORDER BY series

@@ -11,7 +11,7 @@ from perflog.internal.records.line import escape, escape_key
 from perflog.internal.records.units import NUMBER, Quantity
 from perfstore.decoding.rows import Series, to_micros
 from perfstore.index import Selection
-from perfstore.index.columns import MAX_PARAMS_CHARACTERS
+from perfstore.index.columns import END_SLACK_MICROS, MAX_PARAMS_CHARACTERS
 from perfstore.index.statistics import SCALE, SHARES
 
 _SOURCE = "records JOIN series USING (series)"
@@ -39,13 +39,22 @@ def records(selection: Selection, slowest: bool, limit: int | None) -> Statement
     return Statement(text, sql.parameters)
 
 
-def columns(selection: Selection, limit: int, *, latest: bool) -> Statement:
+def columns(selection: Selection, limit: int, ends: Selection | None, *, latest: bool) -> Statement:
     """Up to `limit` of the selected records in no order: any of them, or else the `latest`."""
     sql, most = _Builder(), MAX_PARAMS_CHARACTERS
+    source = f"(FROM {_SOURCE} WHERE {sql.selected(selection)}) AS own"
+    if ends:
+        jobid = parameter("';jobid='")
+        source += f"""
+            ANTI JOIN (
+                SELECT host, {jobid} AS jobid, time FROM {_SOURCE} WHERE {sql.selected(ends)}
+            ) AS ends
+            ON own.host = ends.host AND {jobid} = ends.jobid
+                AND own.time <= ends.time + {END_SLACK_MICROS}"""
     text = f"""
         SELECT time, segment, place, series, value,
             CASE WHEN strlen(params) > {most} THEN left(params, {most}) ELSE params END AS params
-        FROM {_SOURCE} WHERE {sql.selected(selection)}
+        FROM {source}
         {"ORDER BY time DESC, segment DESC, place DESC" * latest} LIMIT {sql.bind(limit)}"""
     return Statement(text, sql.parameters)
 

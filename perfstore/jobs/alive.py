@@ -3,11 +3,11 @@
 A job that has ended has a `jobturnaround`, which says all that a list needs. One that has not is
 known only by its signs. There are many of those, so the work is to read few:
 
-1. Each host's latest sample says how far back the signs of its unfinished jobs can lie.
-2. The ends are read from then on. After the period, only those of jobs that began in time are.
-3. Each job's arrival and submission are read from then on too. Its other changes are read only as
-   far back as the host has jobs in those states, which is minutes on a sound host.
-4. A job with a sign, and no end after it, is unfinished.
+1. The period's ends are read, and after it those of the jobs that began in time.
+2. Each host's latest sample says how far back the signs of its unfinished jobs can lie.
+3. The arrivals and submissions since then are read, of the jobs that have no end after them. The
+   other changes are read only as far back as the host has jobs in those states, which is minutes
+   on a sound host.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ from perfstore.decoding.rows import from_micros, pack, to_micros
 from perfstore.index import Selection
 from perfstore.index.columns import Columns, texts
 from perfstore.jobs.samples import MAX_LOOKBACK, MAX_SECONDS, UNFINISHED, Sample, latest_samples
-from perfstore.jobs.signs import Signs, Standing, standing
+from perfstore.jobs.signs import CHANGES, LANDMARKS, Signs, Standing, standing
 from perfstore.jobs.table import Jobs
 from perfstore.query.jobs import job_keys, last_of_each, read
 from perfstore.query.scope import Queryable, Scope
@@ -52,17 +52,18 @@ def alive(
     """The jobs of these hosts, each as it stands now. An `until` of `None` is now."""
     reached = _reached(store, hosts, since)
     samples = latest_samples(store, reached)
-    start = min([since, *(sample.reach(UNFINISHED) for sample in samples.values())])
-    period = Selection(None, start, until, hosts)
-
-    ends, is_cut = read(store, _with_later_ends(store, period), "jobturnaround")
+    # A job that a sample names may have ended between that sample and the period.
+    first = min([since, *(sample.reach(()) for sample in samples.values())])
+    ending = _with_later_ends(store, Selection(None, first, until, hosts))
+    ends, is_cut = read(store, ending, "jobturnaround")
     cut = from_micros(int(ends.time[0])) if is_cut else None
     ends = _valid(ends)
     keys = job_keys(ends)
 
     signs = Signs(store, dict(zip(keys, ends.time.tolist(), strict=True)))
-    # A sign whose end may have been left out would make its job seem unfinished.
-    _read_signs(signs, replace(period, since=cut or start), reached, samples, set(ends.host))
+    first = min([since, *(sample.reach(UNFINISHED) for sample in samples.values())])
+    period = Selection(None, first, until, hosts)
+    _read_signs(signs, period, ending, reached, samples, set(ends.host))
 
     jobs = _table(store, ends, keys, _standings(signs, reached, samples))
     is_in = jobs.is_unfinished | (jobs.records.time >= to_micros(since))
@@ -146,30 +147,35 @@ def _with_later_ends(store: Queryable, period: Selection) -> Selection:
 def _read_signs(
     signs: Signs,
     period: Selection,
+    ending: Selection,
     reached: Collection[str],
     samples: Mapping[str, Sample],
     with_ends: set[str],
 ) -> None:
-    assert period.since
     # Without a sample that names jobs, or without ends, only the changes tell where a job stands.
     sampled = {
         host: sample
         for host, sample in samples.items()
         if sample.named is not None and host in with_ends
     }
-    everyone = with_ends.union(reached)
-    signs.read_landmarks(period)
+    others = with_ends.union(reached) - sampled.keys()
     reaches = [sample.reach(_BRIEF_STATES) for sample in sampled.values()]
-    recent = min([*reaches, *signs.earliest_unsubmitted(sampled)], default=period.since)
-    signs.read_changes(replace(period, since=max(recent, period.since), hosts=sampled.keys()))
-    signs.read_changes(replace(period, hosts=everyone - sampled.keys()))
+
+    def read_span(span: Selection, ends: Selection | None, *, only_known: bool) -> None:
+        assert span.since
+        signs.read(span, LANDMARKS, ends, only_known=only_known)
+        recent = min([*reaches, *signs.earliest_unsubmitted(sampled)], default=span.since)
+        for hosts, since in ((sampled.keys(), max(recent, span.since)), (others, span.since)):
+            own = replace(span, since=since, hosts=hosts)
+            signs.read(own, CHANGES, ends, only_known=only_known)
+
+    read_span(period, ending, only_known=False)
     signs.add_named(samples.values())
     signs.look_up_the_oldest(period)
-    if period.until and signs.of_job:
-        hosts = {key.partition(" ")[0] for key in signs.of_job}
-        later = Selection(None, period.until, period.until + MAX_LOOKBACK, hosts)
-        signs.read_landmarks(later, only_known=True)
-        signs.read_changes(later, only_known=True)
+    # The jobs that had begun by the end of the period may have moved on since.
+    until = period.until
+    if until and any(min(own).entered < to_micros(until) for own in signs.of_job.values()):
+        read_span(replace(period, since=until, until=until + MAX_LOOKBACK), None, only_known=True)
 
 
 def _table(

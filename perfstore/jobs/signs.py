@@ -18,22 +18,19 @@ from perflog.internal.query.algebra import is_
 from perflog.internal.records.line import escape
 from perfstore.decoding.rows import from_micros
 from perfstore.index import Selection
-from perfstore.index.columns import Columns
+from perfstore.index.columns import END_SLACK_MICROS, Columns
 from perfstore.jobs.samples import MAX_LOOKBACK, MAX_SECONDS, UNFINISHED, Sample
 from perfstore.query.jobs import job_keys, read
 from perfstore.query.scope import Queryable
-
-#: A job that enters a state this long after its end has been resumed.
-RESUMED = timedelta(seconds=5)
 
 #: At most so many of the jobs that samples name are looked up by id, for their start and queue.
 _MAX_LOOKED_UP = 100
 _LOOKBACK_MICROS = MAX_LOOKBACK // timedelta(microseconds=1)
 
 #: A job arrives by a change from UNDEFINED, and A-REX takes it up by another after a restart.
-_LANDMARKS = ("jobsubmitted", *(f"UNDEFINED-{state}" for state in UNFINISHED))
+LANDMARKS = ("jobsubmitted", *(f"UNDEFINED-{state}" for state in UNFINISHED))
 _STATES = (*UNFINISHED, "FINISHED")
-_CHANGES = tuple(f"{old}-{new}" for old in _STATES for new in _STATES if old != new)
+CHANGES = tuple(f"{old}-{new}" for old in _STATES for new in _STATES if old != new)
 _RANKS = {state: rank for rank, state in enumerate(_STATES)}
 
 
@@ -70,14 +67,20 @@ class Signs:
         self._store, self._last_ends = store, last_ends
         self.of_job: dict[str, list[Sign]] = defaultdict(list)
 
-    def read_landmarks(self, span: Selection, *, only_known: bool = False) -> None:
-        """Each job's arrival and submission."""
-        self._add(read(self._store, span, *_LANDMARKS)[0], only_known=only_known)
-
-    def read_changes(self, span: Selection, *, only_known: bool = False) -> None:
-        """The other changes, which are three times as many."""
-        if span.hosts:
-            self._add(read(self._store, span, *_CHANGES)[0], only_known=only_known)
+    def read(
+        self,
+        span: Selection,
+        metrics: Collection[str],
+        ends: Selection | None = None,
+        *,
+        only_known: bool = False,
+    ) -> None:
+        """The index passes over the jobs that have ended: in `ends`, or by default in the span."""
+        assert span.since
+        if span.hosts is None or span.hosts:
+            since = span.since - timedelta(microseconds=END_SLACK_MICROS)
+            ends = replace(ends or span, since=since, hosts=span.hosts)
+            self._add(read(self._store, span, *metrics, ends=ends)[0], only_known=only_known)
 
     def add_named(self, samples: Iterable[Sample]) -> None:
         if named := [sample.named for sample in samples if sample.named is not None]:
@@ -94,7 +97,7 @@ class Signs:
             named = is_("jobid", *(jobid for _, jobid in oldest))
             since = from_micros(oldest[0][0]) - MAX_LOOKBACK
             earlier = replace(read_so_far, where=named, since=since, until=read_so_far.since)
-            self.read_landmarks(earlier, only_known=True)
+            self.read(earlier, LANDMARKS, only_known=True)
 
     def earliest_unsubmitted(self, hosts: Collection[str]) -> list[datetime]:
         """The arrival of the first job that has no later landmark, if there is such a job."""
@@ -111,7 +114,7 @@ class Signs:
         entered = records.time - (ages * 10**6).astype(np.int64)
         keys, last_end = job_keys(records), self._last_ends.get
         ended = np.fromiter(map(last_end, keys, repeat(-(2**62))), np.int64)
-        is_new = entered - ended > RESUMED // timedelta(microseconds=1)
+        is_new = entered - ended > END_SLACK_MICROS
         chosen = np.flatnonzero(is_new & (records.param("jobid") != ""))
         new = records.take(chosen)
         columns = (chosen, new.metric, new.param("state"), entered[chosen], new.time, new.packed)

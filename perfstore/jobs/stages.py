@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 
 from perflog.internal.records.record import Record
+from perfstore.index.columns import END_SLACK_MICROS
 from perfstore.jobs.samples import MAX_SECONDS
 from perfstore.jobs.search import Job
 from perfstore.jobs.sentences import STAGES
-from perfstore.jobs.signs import RESUMED
 
 #: The stage that each of A-REX's states is. CANCELING counts in the stage before it.
 _STAGE_OF = {
@@ -94,7 +94,8 @@ def is_resumed(job: Job) -> bool:
 
 def _after(end: datetime, changes: list[Change]) -> list[Change]:
     """The changes of a job that was resumed after `end`, and otherwise none."""
-    later = [(time, state) for time, state in changes if time > end + RESUMED]
+    end += timedelta(microseconds=END_SLACK_MICROS)
+    later = [(time, state) for time, state in changes if time > end]
     return later if any(state not in _ENDS for _, state in later) else []
 
 

@@ -37,12 +37,21 @@ class StorageUse(NamedTuple):
     is_cut: bool
 
 
-def read(store: Queryable, selection: Selection, *metrics: str) -> tuple[Columns, bool]:
-    """The selected records of some metrics, and whether `MAX_RECORDS` left out earlier ones."""
-    named = is_("metric", *metrics)
-    where = And((named, selection.where)) if selection.where else named
-    found = store.columns(replace(selection, where=where), MAX_RECORDS)
+def read(
+    store: Queryable, selection: Selection, *metrics: str, ends: Selection | None = None
+) -> tuple[Columns, bool]:
+    """The selected records of some metrics, and whether `MAX_RECORDS` left out earlier ones.
+
+    With `ends`, a record is left out if its job has a `jobturnaround` there that is not earlier.
+    """
+    ends = ends and _of_metrics(ends, "jobturnaround")
+    found = store.columns(_of_metrics(selection, *metrics), MAX_RECORDS, ends)
     return found, len(found) == MAX_RECORDS
+
+
+def _of_metrics(selection: Selection, *metrics: str) -> Selection:
+    named = is_("metric", *metrics)
+    return replace(selection, where=And((named, selection.where)) if selection.where else named)
 
 
 def read_all(store: Queryable, selection: Selection, *metrics: str) -> Iterator[Columns]:

@@ -72,7 +72,9 @@ class Queryable(Protocol):
         self, selection: Selection, *, slowest: bool = False, limit: int | None = None
     ) -> Generator[Record, None, None]: ...
 
-    def columns(self, selection: Selection, limit: int) -> Columns: ...
+    def columns(
+        self, selection: Selection, limit: int, ends: Selection | None = None
+    ) -> Columns: ...
 
     def summary(
         self, selection: Selection, by: Sequence[str], step: timedelta | None = None

@@ -47,8 +47,8 @@ class View:
     ) -> Generator[Record, None, None]:
         return self._store.records(self._narrowed(selection), slowest=slowest, limit=limit)
 
-    def columns(self, selection: Selection, limit: int) -> Columns:
-        return self._store.columns(self._narrowed(selection), limit)
+    def columns(self, selection: Selection, limit: int, ends: Selection | None = None) -> Columns:
+        return self._store.columns(self._narrowed(selection), limit, ends and self._narrowed(ends))
 
     def summary(
         self, selection: Selection, by: Sequence[str], step: timedelta | None = None

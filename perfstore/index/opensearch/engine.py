@@ -6,7 +6,7 @@ from collections.abc import Collection, Generator, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record
 from perfstore import cancelling
 from perfstore.index import Decoded, Indexed, IndexUnavailableError, Selection, Tally
-from perfstore.index.columns import Columns
+from perfstore.index.columns import END_SLACK_MICROS, Columns
 from perfstore.index.opensearch import documents, query
 from perfstore.index.opensearch.client import FIRST_PAUSE_SECONDS, ClusterClient
 from perfstore.index.opensearch.cluster import SearchCluster
@@ -121,8 +121,21 @@ class OpenSearchIndex:
         order = [{"value": "desc"}, *_IN_ORDER] if slowest else _IN_ORDER
         yield from self._records(self._query(selection), order, limit)
 
-    def columns(self, selection: Selection, limit: int) -> Columns:
-        latest = Columns.of(self._records(self._query(selection), _LAST_FIRST, limit))
+    def columns(self, selection: Selection, limit: int, ends: Selection | None = None) -> Columns:
+        ended = {
+            (end.host, end.params["jobid"]): end.time + timedelta(microseconds=END_SLACK_MICROS)
+            for end in (self.records(ends) if ends else ())
+            if "jobid" in end.params
+        }
+        unended = (
+            record
+            for record in self._records(
+                self._query(selection), _LAST_FIRST, None if ends else limit
+            )
+            if not (end := ended.get((record.host, record.params.get("jobid", ""))))
+            or record.time > end
+        )
+        latest = Columns.of(islice(unended, limit))
         return latest.take(np.arange(len(latest))[::-1])
 
     def summary(

@@ -130,6 +130,14 @@ class Contract:
         for key in KEYS:
             assert found.param(key).tolist() == [each.params.get(key, "") for each in stored]
 
+    def test_columns_leave_out_the_records_of_jobs_that_have_ended(self, index):
+        signs = [record(at, at, "sign", jobid="a;") for at in (0, 15, 16)]
+        signs += [record(1, 1, "sign", jobid="b"), record(2, 2, "sign", host="ce2", jobid="a;")]
+        add(index, FIRST, [*signs, record(3, 3, "sign"), record(10, 0, "end", jobid="a;")])
+        for limit, left in ((9, [1, 2, 3, 16]), (2, [3, 16])):
+            found = index.columns(where("metric = sign"), limit, where("metric = end"))
+            assert found.value.tolist() == left
+
     def test_since_is_in_and_until_is_out(self, index):
         add(index, FIRST, [record(n / 1e6, n) for n in range(5)])
         selection = Selection(since=at(1e-6), until=at(3e-6))
