@@ -11,7 +11,7 @@ import numpy as np
 
 from perfstore.findings.absence import MIN_PAUSE
 from perfstore.findings.arrays import Ints
-from perfstore.findings.history import History, time_of
+from perfstore.findings.history import HOUR, History, time_of
 from perfstore.findings.model import Finding, worst_first
 from perfstore.findings.sentences import duration, name
 from perfstore.findings.timings import MIN_STEPS, Timing
@@ -19,6 +19,7 @@ from perfstore.findings.verdict import Verdict
 
 #: An all-clear needs records from this long before the period, or half its length if that is less.
 _MIN_HISTORY = timedelta(hours=6)
+_MIN_PAST_PAUSE_SECONDS = 6 * HOUR
 _MAX_RUNS = _MAX_TIMINGS = 1000
 NO_TIMINGS = "it has no timings in the period"
 ONLY_PROBES = "only the sampler's probes have enough records, and none of ARC's timings"
@@ -80,6 +81,11 @@ class Coverage:
                 yield Finding(host, "silent", time_of(end), time_of(next_start))
         if self.is_silent(now):
             yield Finding(host, "silent", time_of(self.runs[-1][1]))
+
+    def is_brief(self, silence: Finding) -> bool:
+        """Whether a silence is over, and was too short to be worth telling of afterwards."""
+        seconds = silence.ended and (silence.ended - silence.onset).total_seconds()
+        return seconds is not None and seconds <= max(_MIN_PAST_PAUSE_SECONDS, 2 * self.patience)
 
     def verdict(
         self, host: str, findings: Iterable[Finding], since: datetime, until: datetime

@@ -46,7 +46,8 @@ class Judgement(NamedTuple):
     coverage: Coverage
 
     def verdict(self, host: str, since: datetime, until: datetime) -> Verdict:
-        silences = diagnose(self.coverage.silences(host, until.timestamp()))
+        every = self.coverage.silences(host, until.timestamp())
+        silences = diagnose(each for each in every if not self.coverage.is_brief(each))
         found = (each for each in (*self.findings, *silences) if (each.ended or until) > since)
         return self.coverage.verdict(host, found, since, until)
 

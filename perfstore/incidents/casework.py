@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import base64
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
 from perfstore.findings.causes import causes
+from perfstore.findings.coverage import Coverage
 from perfstore.findings.detector import JUDGES, detect
 from perfstore.findings.diagnosis import diagnose
 from perfstore.findings.history import History, time_of
@@ -126,8 +127,9 @@ class Casework:
         else:
             track.finding = replace(track.finding, ended=finding.ended)
 
-    def note_silences(self, silences: Iterable[Finding], since: float) -> None:
+    def note_silences(self, coverage: Coverage, now: float, since: float) -> None:
         """Make the silences that reach past `since` those of the host's coverage."""
+        silences = coverage.silences(self._host, now)
         found = [each for each in silences if not each.ended or each.ended.timestamp() > since]
         for track in self._tracks:
             old = track.finding
@@ -141,6 +143,7 @@ class Casework:
                     track.update(new)
             else:
                 track.withdraw()
+        found = [each for each in found if not coverage.is_brief(each)]
         self._tracks += (Track(each, "silence", int(each.onset.timestamp())) for each in found)
 
     def apply_accepts(self, through: float) -> None:

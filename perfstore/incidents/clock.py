@@ -80,6 +80,6 @@ def _estimate(
         return 0
     # Old records may be a backlog, or an import. Only a clock keeps pace with the store's.
     waited, gained = uploaded - progress.uploaded, latest - (end or 0)
-    if progress.uploaded and end and waited >= STEP and 0.5 <= gained / waited <= 2:
+    if progress.uploaded and end and STEP <= waited <= 2 * HOUR and 0.5 <= gained / waited <= 2:
         return lead
     return min(progress.clock_offset, 0)

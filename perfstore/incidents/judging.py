@@ -61,11 +61,8 @@ class Judging:
     ) -> None:
         self._store, self._record, self._dossier = store, record, dossier
         self._now = store.archive.clock()
-        self._host, self._progress, self._coverage = (
-            dossier.host,
-            dossier.progress,
-            dossier.coverage,
-        )
+        self._host, self._progress = dossier.host, dossier.progress
+        self._coverage = dossier.coverage
         self._decisions = decisions
         self._ceilings: Ceilings | None = None
         self._load(self._coverage.end or 0)
@@ -112,7 +109,7 @@ class Judging:
         """Note the host's silences and what has been accepted, and write it all to the record."""
         progress, cases = self._progress, self._cases
         now = self._now.timestamp() + progress.clock_offset
-        cases.note_silences(self._coverage.silences(self._host, now), self._since)
+        cases.note_silences(self._coverage, now, self._since)
         cases.apply_accepts(through=np.inf)
         progress.is_silent = self._coverage.is_silent(now)
         progress.is_retired, progress.accepts = cases.is_retired, len(cases.accepts)
@@ -170,11 +167,10 @@ class Judging:
             cancelling.check()
             try:
                 self._judge(since, until, is_latest=until == end)
-                self._coverage.fault = None
+                self._coverage.fault, since = None, until
             except Exception as error:
                 # Strange data must not keep the host's later records from being judged.
                 self._coverage.fault = fault_of(self._host, error)
-            since = until
 
     def _strides(self, days: Sequence[int], start: int, end: int) -> Iterator[int]:
         """The end of each stride. Each accept ends one, since it changes what is usual."""

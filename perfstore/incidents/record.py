@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from perflog.internal.diagnoses.table import Severity
-from perflog.internal.errors import PerflogError, TryLaterError
+from perflog.internal.errors import PerflogError
 from perfstore.findings.absence import MIN_PAUSE
 from perfstore.findings.causes import Incident
 from perfstore.findings.coverage import Coverage
@@ -56,7 +56,7 @@ CREATE INDEX events_of_incident ON events (incident)
 """
 
 
-class RecordUnavailableError(TryLaterError):
+class RecordUnavailableError(PerflogError):
     """The record cannot be read or written just now, as on a full disk."""
 
 

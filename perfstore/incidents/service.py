@@ -12,7 +12,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple, Self
 
-from perflog.internal.errors import PerflogError
+from perflog.internal.errors import PerflogError, TryLaterError
 from perflog.internal.query.algebra import EVERYTHING, NOTHING, given
 from perflog.internal.query.filter import Filter
 from perflog.internal.records.record import parse_time
@@ -130,9 +130,8 @@ class Incidents:
         """The incident with this id, if it is on one of `hosts`."""
         revisions, host = self.store.revisions(), self._record.host_of(id)
         if not host:  # It may be in a record that is being made again.
-            self._standings(
-                {each: revisions[each] for each in revisions.keys() & (hosts or revisions)}
-            )
+            names = revisions.keys() & (revisions if hosts is None else hosts)
+            self._standings({name: revisions[name] for name in names})
             host = self._record.host_of(id)
         if not host or (hosts is not None and host not in hosts):
             return None
@@ -252,9 +251,8 @@ class Incidents:
         row = next(iter(self.store.archive.hosts(host)), None)
         if not row or not row["last_record"]:
             return None
-        return parse_time(row["last_upload"]).timestamp(), parse_time(
-            row["last_record"]
-        ).timestamp()
+        uploaded, latest = (parse_time(row[name]) for name in ("last_upload", "last_record"))
+        return uploaded.timestamp(), latest.timestamp()
 
     def _follow(self) -> None:
         waited: Counter[str] = Counter()
@@ -264,8 +262,16 @@ class Incidents:
                 try:
                     if self.store.condition().building is None:
                         waited, pause = self._round(waited), self._round_seconds
-                except PerflogError as error:
-                    _log.debug("incidents will be brought up to date later: %s", error)
+                except Exception as error:
+                    # If this thread ended, no one would ever be told of an incident again.
+                    is_passing = isinstance(error, TryLaterError)
+                    _log.log(
+                        logging.DEBUG if is_passing else logging.ERROR,
+                        "incidents will be brought up to date later: %s",
+                        error,
+                        exc_info=not isinstance(error, PerflogError),
+                    )
+                    pause = pause if is_passing else self._round_seconds
 
     def _round(self, waited: Counter[str]) -> Counter[str]:
         """Judge the hosts that are not in the midst of uploading. Returns the rounds waited."""

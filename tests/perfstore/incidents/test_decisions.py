@@ -69,6 +69,24 @@ def test_an_accepted_level_is_the_usual_one_from_then_on(slow):
     assert new.incident != slow.id and new.ratio == pytest.approx(20, rel=0.15)
 
 
+def test_an_accepted_disk_is_told_again_only_when_it_gets_worse(site):
+    free = spells((0, 3, 500e9), (3, 7, 15e9), otherwise=1e6)
+
+    def disk(step, host, _):
+        start = f"{at(step / 12):%FT%T.%f}Z, {host}, -, sysinfo, -, -"
+        sizes = {"diskfree": free(step / 12), "diskused": 1e12 - free(step / 12)}
+        return "".join(f"{start}, {k}, role=session;path=/s, {v:.0f} B\n" for k, v in sizes.items())
+
+    site.send([STEADY, disk], 0, 5)
+    first = site.verdict().alerting
+    assert (first.diagnosis, first.severity) == ("disk-full", "warning")
+    site.reader.accept(first.incident, None)
+    site.live([STEADY, disk], 5, 7, every=1)
+    assert not site.verdict().lasting
+    assert site.live([STEADY, disk], 7, 8, every=1) == ["critical"]
+    assert site.told() == [("opened", "warning"), ("ended", "accepted"), ("opened", "critical")]
+
+
 def test_a_retired_host_leaves_the_fleet_until_it_uploads_again(slow):
     slow.hour = 100
     slow.reader.accept(slow.verdict().alerting.incident, None)

@@ -1,10 +1,12 @@
 """Late data gives the incidents that it would have given on time, whatever a host's clock says."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from math import inf
 
 import pytest
 
+from perfstore.incidents.service import Incidents
 from tests.perfstore.incidents.timeline import STEADY, Timeline, spells, timing
 
 
@@ -98,3 +100,18 @@ def test_the_same_data_gives_the_same_ids_in_any_store(site, tmp_path):
     with closing(Timeline(tmp_path / "other")) as other:
         other.send(EVERY, 0, END)
         assert other.verdict(since=0).findings == site.verdict(since=0).findings
+
+
+def test_an_incident_is_opened_once_though_several_processes_judge(site):
+    site.send(EVERY, 0, 40)
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(Incidents.catch_up, [Incidents(site.store) for _ in range(3)]))
+    assert [each.what for each in site.incidents.events()] == ["opened", "ended"]
+
+
+def test_with_no_record_a_fault_is_still_found_and_no_host_is_called_well(site):
+    (site.data / "incidents").touch()
+    site.send(EVERY, 0, 29)
+    assert "cannot read its incidents" in site.state()
+    site.send(EVERY, 29, 33)
+    assert site.state() == "warning"
