@@ -188,7 +188,7 @@ class Incidents:
                 asked = since, now if is_present else until
                 afresh = self._afresh.verdict(name, revision, own, asked, now)
                 found = with_mutes(afresh.findings, decisions.get(name, ()), now)
-                afresh = replace(afresh, findings=tuple(found), reason=afresh.reason or doubt)
+                afresh = replace(afresh, findings=tuple(found), reason=doubt or afresh.reason)
                 verdicts.append(filtered(afresh, findings, own))
             elif own != EVERYTHING:
                 verdict = chosen(coverage, own).verdict(name, (), since, until)
