@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from perfstore.findings.history import History
 
-_KINDS = ("upgrade", "config", "reboot", "restart")
+#: Those that say the most come first.
+KINDS = ("upgrade", "config", "reboot", "restart")
 
 
 class Change(NamedTuple):
@@ -23,9 +24,9 @@ def changes(history: History) -> list[Change]:
     """In order of time. Within a step, what says the most comes first."""
     options: dict[tuple[int, str], set[str]] = defaultdict(set)
     for series in history.named("hostchange"):
-        if series.system == "sysinfo" and (kind := series.params.get("kind", "")) in _KINDS[1:]:
+        if series.system == "sysinfo" and (kind := series.params.get("kind", "")) in KINDS[1:]:
             for step in series.at.tolist():
                 options[step, kind].update(filter(None, [series.params.get("scope")]))
     found = [Change(*key, tuple(sorted(names))) for key, names in options.items()]
     found += (Change(step, "upgrade", (old, new)) for step, old, new in history.upgrades)
-    return sorted(found, key=lambda change: (change.step, _KINDS.index(change.kind)))
+    return sorted(found, key=lambda change: (change.step, KINDS.index(change.kind)))

@@ -17,9 +17,10 @@ from perfstore.findings.diagnosis import diagnose
 from perfstore.findings.doubts import matters
 from perfstore.findings.drift import Days
 from perfstore.findings.episode import Episode
-from perfstore.findings.failing import attempts
+from perfstore.findings.failing import attempts, strikes_many_jobs
 from perfstore.findings.fit import Fit
 from perfstore.findings.history import History
+from perfstore.findings.jobs.judge import judge_jobs
 from perfstore.findings.model import Finding
 from perfstore.findings.onsets import as_findings
 from perfstore.findings.rhythm import is_weekend_in_doubt
@@ -36,7 +37,7 @@ _MIN_SCORE_OF_TAIL = 1.5
 #: A judge finds what was in force at or after a step. It also gets the findings that are held to
 #: last, and returns its own again: ended only if it measured a recovery.
 Judge = Callable[[History, int, Sequence[Finding]], Iterable[Finding]]
-JUDGES: tuple[Judge, ...] = (vitals,)
+JUDGES: tuple[Judge, ...] = (vitals, judge_jobs)
 
 
 class Judgement(NamedTuple):
@@ -73,7 +74,7 @@ def detect(history: History, first: int, baseline: History | None = None) -> lis
         history, judged = baseline, judged_of(timings(baseline))
     episodes = [*_slowdowns(judged, work, first), *episodes]
     for timing in attempts(history, judged):
-        episodes += attribute_failures(timing, first)
+        episodes += filter(strikes_many_jobs, attribute_failures(timing, first))
     return as_findings(history, work, episodes, first)
 
 

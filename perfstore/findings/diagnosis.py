@@ -15,8 +15,8 @@ from perfstore.findings.model import Finding
 #: and the share of the host's time that all its calls add.
 _FELT_SECONDS, _FELT_SHARE = 0.005, 0.01
 _CRITICAL_RATIO = 10
-#: A timing that has come back to within this of its usual level needs no one's attention.
-_WARNING_RATIO = 1.25
+#: A busy day on a sound host can slow a timing by nearly this much, so less wakes no one.
+_WARNING_RATIO = 1.5
 _CRITICAL_FAILED_SHARE = 0.5
 
 

@@ -8,10 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from perflog.internal.records.metrics import has_failed
+from perfstore.decoding.rows import unpack
 from perfstore.findings.arrays import Floats, Ints, best_stretch, quantile
 from perfstore.findings.episode import Episode
 from perfstore.findings.fit import MIN_EARLIER
 from perfstore.findings.history import History
+from perfstore.findings.jobs.tuning import MIN_JOBS_STRUCK
 from perfstore.findings.timings import Timing, whole
 
 #: Calls of one step fail together, so a step counts as at most this many.
@@ -90,6 +93,22 @@ def failure_odds(shares: Floats, calls: Floats, usual: float, raised: float) -> 
     usual = min(usual, 0.98)
     eased = min(max(4 * usual, 2 * _MIN_SHARE, raised / 2), (1 + usual) / 2)
     return _gains(shares, np.minimum(calls, _MAX_CALLS_IN_STEP), usual, eased)
+
+
+def strikes_many_jobs(episode: Episode) -> bool:
+    """False if the failures are those of a few jobs or transfers, which ARC keeps retrying."""
+    timing, history = episode.timing, episode.timing.history
+    span = history.seconds(episode.onset), history.seconds(episode.end)
+    calls = history.records(timing.metric, *span)
+    failed = [
+        params
+        for params in map(unpack, calls.packed.tolist())
+        if has_failed(timing.metric, params)
+        # A command is recorded with its options.
+        if all(params.get(key, "").startswith(text) for key, text in timing.params.items())
+    ]
+    jobs = {params.get("jobid") or params.get("dtr") or at for at, params in enumerate(failed)}
+    return len(jobs) >= min(MIN_JOBS_STRUCK, len(failed))
 
 
 def _share(shares: Floats, calls: Floats) -> float:

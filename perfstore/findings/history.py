@@ -10,9 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from perflog.internal.records.metrics import names_of
 from perfstore.findings.arrays import Floats, Ints, Mask
+from perfstore.index import Selection
+from perfstore.index.columns import Columns
+from perfstore.query.jobs import read
+from perfstore.query.scope import Queryable
 
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 7 * 86400
+_DATED_BACK = names_of("job", "stage")
 
 
 def time_of(seconds: float) -> datetime:
@@ -68,6 +74,15 @@ class History:
     upgrades: Sequence[Upgrade] = ()
     #: If this is only the last day: reads three weeks of some metrics, or of all.
     longer: Callable[[tuple[str, ...]], History | None] | None = None
+    #: The store that has the host's single records, for what the roll-ups do not tell apart.
+    raw: Queryable | None = None
+
+    def records(self, metric: str, since: float, until: float) -> Columns:
+        """The host's records of one metric, between two times in seconds."""
+        if not self.raw:
+            return Columns.of(())
+        selection = Selection(None, time_of(since), time_of(until), [self.host])
+        return read(self.raw, selection, metric)[0]
 
     def named(self, metric: str) -> list[Series]:
         return [series for series in self.series if series.metric == metric]
@@ -109,8 +124,12 @@ class History:
 
     @cached_property
     def alive(self) -> Ints:
-        """The steps in which the host wrote anything."""
-        return np.flatnonzero(self.counts(self.series))
+        """The steps in which the host wrote anything.
+
+        A job's records do not count, if there are others: they are dated back when the job ends.
+        """
+        at_once = [each for each in self.series if each.metric not in _DATED_BACK]
+        return np.flatnonzero(self.counts(at_once or self.series))
 
     @cached_property
     def timed_steps_a_day(self) -> float:

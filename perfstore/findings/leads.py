@@ -21,8 +21,9 @@ from perfstore.findings.arrays import (
     spread,
 )
 from perfstore.findings.busyness import Busyness
+from perfstore.findings.changes import KINDS, Change, changes
 from perfstore.findings.episode import Episode
-from perfstore.findings.history import HOUR, MINUTE, History, Series, Upgrade
+from perfstore.findings.history import HOUR, MINUTE, History, Series
 from perfstore.findings.model import MAX_LEADS, Lead
 from perfstore.findings.rhythm import is_weekend_in_doubt, rhythm
 
@@ -147,15 +148,22 @@ class Leads:
             if _may_lead(series)
         ]
 
-    def upgrade_near(self, episode: Episode, odds: Floats) -> Upgrade | None:
-        """The upgrade at the onset. The sampler may see it late, and A-REX may restart late."""
-        slack = self._history.steps(12 * HOUR if episode.kind == "drift" else 30 * MINUTE)
-        for upgrade in reversed(self._history.upgrades):
-            step = upgrade.step
-            likely = episode.kind != "drift" and odds[max(0, step - 2) : step + 3].max() > -4
-            if likely or abs(step - episode.onset) <= slack:
-                return upgrade
-        return None
+    def change_near(self, episode: Episode, odds: Floats) -> Change | None:
+        """The change at the onset that says the most.
+
+        The sampler may see an upgrade late, and A-REX may restart late. A drift's onset is so
+        vague that some restart is always near it, so only an upgrade counts there.
+        """
+        is_drift = episode.kind == "drift"
+        slack = self._history.steps(12 * HOUR if is_drift else 30 * MINUTE)
+
+        def is_near(step: int) -> bool:
+            is_likely = not is_drift and odds[max(0, step - 2) : step + 3].max() > -4
+            return is_likely or abs(step - episode.onset) <= slack
+
+        near = [each for each in changes(self._history) if is_near(each.step)]
+        kinds = KINDS[:1] if is_drift else KINDS
+        return next((each for kind in kinds for each in reversed(near) if each.kind == kind), None)
 
     def suspects(self, episode: Episode, odds: Floats) -> list[Suspect]:
         """The samples that changed at the episode's onset. `odds` says when that may have been."""

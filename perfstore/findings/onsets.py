@@ -9,9 +9,10 @@ import numpy as np
 
 from perfstore.findings.arrays import Floats
 from perfstore.findings.busyness import Busyness
+from perfstore.findings.changes import Change
 from perfstore.findings.episode import Episode
 from perfstore.findings.evidence import Evidence
-from perfstore.findings.history import DAY, HOUR, History, Series, Upgrade
+from perfstore.findings.history import DAY, HOUR, History, Series
 from perfstore.findings.leads import Leads, Suspect, as_lead, ranked
 from perfstore.findings.measures import measure
 from perfstore.findings.model import MAX_LEADS, Finding
@@ -57,16 +58,16 @@ def _findings(group: list[Episode], leads: Leads, first: int) -> Iterator[Findin
     if leader.kind != "drift":
         chances = np.cumsum(np.exp(odds))
         leader = replace(leader, onset=int(np.searchsorted(chances, chances[-1] / 2)))
-    suspects, upgrade = leads.suspects(leader, odds), leads.upgrade_near(leader, odds)
+    suspects, change = leads.suspects(leader, odds), leads.change_near(leader, odds)
     sharp = [each.step for each in ranked(suspects, leader)[:1] if each.score > _SHARP]
     onset = next(
-        (step for step in ([upgrade.step] if upgrade else sharp) if odds[step] > _LIKELY),
+        (step for step in ([change.step] if change else sharp) if odds[step] > _LIKELY),
         leader.onset,
     )
     for episode in group:
         if _can_start(episode, onset):
             episode = replace(episode, onset=onset)
-        yield _finding(episode, ranked(suspects, episode), upgrade, first)
+        yield _finding(episode, ranked(suspects, episode), change, first)
 
 
 def _can_start(episode: Episode, onset: int) -> bool:
@@ -86,19 +87,22 @@ def _joint_odds(group: Sequence[Episode]) -> Floats:
 
 
 def _finding(
-    episode: Episode, suspects: Sequence[Suspect], upgrade: Upgrade | None, first: int
+    episode: Episode, suspects: Sequence[Suspect], change: Change | None, first: int
 ) -> Finding:
     timing, history = episode.timing, episode.timing.history
     size = measure(episode)
     samples = [suspect.sample.series for suspect in suspects]
     leads = [as_lead(series, episode, size.at, size.lines[0]) for series in samples]
     lines = [(series.at, series.p50) for series in samples]
-    if upgrade:
-        step, old, new = upgrade
-        ran = (size.at >= step).astype(float)
-        version = Series("sysinfo", "arcversion", "count", {}, size.at, ran, ran, ran)
-        lead = as_lead(version, episode, size.at, size.lines[0])
-        leads.insert(0, replace(lead, params={"version": new, "previous": old}, before=0, after=1))
+    if change:
+        ran = (size.at >= change.step).astype(float)
+        metric, params = "hostchange", {"kind": change.kind, "options": ", ".join(change.names)}
+        if change.kind == "upgrade":
+            metric, params = "arcversion", {"version": change.names[1], "previous": change.names[0]}
+        switch = Series("sysinfo", metric, "count", params, size.at, ran, ran, ran)
+        leads.insert(
+            0, replace(as_lead(switch, episode, size.at, size.lines[0]), before=0, after=1)
+        )
         lines.insert(0, (size.at[:0], ran[:0]))
     charted = [*((size.at, line) for line in size.lines), *lines[:MAX_LEADS]]
     day_before = episode.onset - history.steps(DAY)

@@ -27,7 +27,7 @@ STEP = 5 * MINUTE
 _SHORT_STEPS = {10 * MINUTE: 5, HOUR: 15, 4 * HOUR: MINUTE}
 
 _JUDGED = Or((is_("unit", "s"), is_("metric", *names_of("failure"))))
-_ALWAYS_READ = Or((_JUDGED, is_("metric", "dtrthroughput", *BUSYNESS, *VITALS)))
+_ALWAYS_READ = Or((_JUDGED, is_("metric", "dtrthroughput", "batchjobs", *BUSYNESS, *VITALS)))
 #: A clock's offset is stamped with the store's time, so it is read apart from the rest.
 ON_HOSTS_CLOCK = Not(is_("metric", "clockoffset"))
 _SAMPLES = And(
@@ -95,6 +95,7 @@ def read_history(
         on_grid(curves(And((_JUDGED, where)), step)) if where else series,
         cache(lambda: on_grid(finest(_SAMPLES, step)[1])),
         upgrades,
+        raw=store,
     )
 
 

@@ -61,6 +61,10 @@ def describe_lead(lead: Lead) -> str:
     if lead.metric == "arcversion":
         old, new = (name(lead.params.get(key, "?")) for key in ("previous", "version"))
         return f"ARC went from version {old} to {new}"
+    if lead.metric == "hostchange":
+        options = name(lead.params.get("options", ""))
+        words = {"config": f"arc.conf was edited ({options})", "reboot": "the host was rebooted"}
+        return words.get(lead.params.get("kind", ""), "A-REX was restarted")
     what = meaning_of("sysinfo", lead.metric, lead.unit).called(lead.params)
     before, after = readable(lead.before, lead.unit), readable(lead.after, lead.unit)
     return f"{what} {'rose' if lead.after > lead.before else 'fell'} from {before} to {after}"

@@ -79,8 +79,9 @@ class Jobs:
         """Half of all clusters spread their jobs. The others fill one node before the next."""
         start, end = self.end_of("queue"), self.end_of("run")
         running = np.searchsorted(np.sort(start), start) - np.searchsorted(np.sort(end), start)
-        cores = int(chance.choice((2, 8, 16)))
-        nodes = int(np.clip(np.quantile(running, 0.95) / cores, 3, 300))
+        busy = np.quantile(running, 0.75)
+        cores = int(np.clip(busy / 3, 1, chance.choice((2, 8, 16))))
+        nodes = int(np.clip(busy / cores, 3, 300))
         numbers = chance.integers(nodes, size=len(start))
         if chance.random() < 0.5:
             free = np.zeros(len(start) + 1)

@@ -250,3 +250,16 @@ def runaway_process(element: Element) -> Truth:
     for tag in ("user", "load"):
         element.scale[tag] *= element.step(onset, factor)
     return _slow(element, "timing", onset, "cpuusage:user", "loadavg")
+
+
+@_scenario
+def edited_config(element: Element) -> Truth:
+    onset = element.onset()
+    element.up[onset - 10 : onset + 10] = True
+    element.changes.append((onset, {"kind": "config", "scope": "[arex] wakeupperiod"}))
+    return _slow(element, element.pick("arex", "infosys", "scan"), onset, "hostchange")
+
+
+@_scenario
+def slow_provider(element: Element) -> Truth:
+    return _slow(element, "infosys", element.onset())

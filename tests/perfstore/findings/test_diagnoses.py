@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from perfstore.findings import Finding, Lead, incidents
 from perfstore.findings.diagnosis import diagnose, summary
 from perfstore.findings.paragraphs import paragraphs
+from perfstore.simulator import simulate
+from tests.support.playing import alerting, playing
 
 ONSET = datetime(2026, 3, 2, 6, 10, tzinfo=UTC)
 
@@ -140,3 +142,11 @@ def test_a_name_that_a_host_chose_stays_text(name):
 def test_a_name_in_a_command_is_quoted_for_the_shell():
     node = replace(failing("arex jobturnaround", node="a; reboot"), figures={"lrms": "slurm"})
     assert "NodeName='a; reboot' State" in diagnose([node])[0].advice
+
+
+def test_an_edit_of_arc_conf_at_the_onset_is_the_diagnosis(tmp_path):
+    host = simulate("edited-config", 1, end=ONSET, days=2, size=4, hours_ago=5)
+    with playing(tmp_path, host) as player:
+        (incident,) = alerting(player.until(host.end))
+    assert incident.head.diagnosis == "change"
+    assert "when arc.conf was edited ([arex] wakeupperiod): " in incident.head.summary
