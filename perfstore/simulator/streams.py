@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfstore.simulator.element import DAY, Element, Floats
+from perfstore.simulator.element import DAY, Element
 from perfstore.simulator.job_streams import job_streams
+from perfstore.simulator.jobs import Floats
 from perfstore.simulator.stream import Stream
 from perfstore.simulator.vitals import vital_streams
 
