@@ -84,8 +84,8 @@ class Coverage:
 
     def is_brief(self, silence: Finding) -> bool:
         """Whether a silence is over, and was too short to be worth telling of afterwards."""
-        seconds = silence.ended and (silence.ended - silence.onset).total_seconds()
-        return seconds is not None and seconds <= max(_MIN_PAST_PAUSE_SECONDS, 2 * self.patience)
+        least = timedelta(seconds=max(_MIN_PAST_PAUSE_SECONDS, 2 * self.patience))
+        return silence.ended is not None and silence.ended - silence.onset <= least
 
     def verdict(
         self, host: str, findings: Iterable[Finding], since: datetime, until: datetime

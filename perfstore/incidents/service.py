@@ -169,9 +169,9 @@ class Incidents:
             except RecordUnavailableError as error:
                 _log.error("%s", error)
         else:
-            doubt, kept = "the store cannot read its incidents, and its log says why", {}
+            why, kept = "the store cannot read its incidents, and its log says why", {}
             hosts = {
-                name: _Standing(Dossier(name), revision, doubt, is_unkept=True)
+                name: _Standing(Dossier(name), revision, why, is_unkept=True)
                 for name, revision in revisions.items()
             }
         decisions, verdicts = self.decisions.by_host(), []
