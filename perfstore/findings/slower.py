@@ -36,6 +36,8 @@ _MIN_RATIOS_WHEN_NEW = {6 * HOUR: 2.0, DAY: 1.5, 4 * DAY: 1.3}
 _MIN_SPELL = 10 * MINUTE
 #: A stretch must beat the worst one of an ordinary day by this factor.
 _PEAK_MARGIN = 1.9
+#: A stretch so slow for so long need not beat earlier ones, which were slowdowns too.
+_NEVER_ORDINARY_RATIO, _NEVER_ORDINARY_SECONDS = 5.0, 3 * HOUR
 #: A slowdown that has lasted a day becomes a new one if it gets this many times worse.
 _MIN_WORSENING = 2.0
 _MAX_TRIES = 12
@@ -154,7 +156,10 @@ def _against_peaks(fit: Fit, scan: _Scan, peak: int, start: int) -> float:
         return math.inf
     days = fit.timing.history.day[fit.at[: len(earlier)]]
     peaks = np.maximum.reduceat(earlier, np.flatnonzero(np.diff(days, prepend=-1)))
-    return float(scan.heights[peak] / max(_PEAK_MARGIN * quantile(peaks, 0.8), 0.01))
+    bar = max(_PEAK_MARGIN * quantile(peaks, 0.8), 0.01)
+    if scan.length * fit.timing.history.step >= _NEVER_ORDINARY_SECONDS:
+        bar = min(bar, math.log(_NEVER_ORDINARY_RATIO))
+    return float(scan.heights[peak] / bar)
 
 
 def _edges(fit: Fit, start: int, end: int, free: Mask) -> tuple[int, int]:

@@ -78,11 +78,11 @@ def test_a_fault_that_comes_and_goes_does_not_flap(site, factor, most_told):
     assert site.history() == near(("slower", 70, None))
 
 
-@pytest.mark.parametrize("first", [2, 20, 39])
+@pytest.mark.parametrize("first", [-3, 2, 39])
 def test_a_slowdown_that_recurs_is_told_every_time(site, first):
     onsets = range(first, 12 * DAY - 8, 45)
     site.send([timing(spells(*((each, each + 6, 10) for each in onsets)))], 0, 12 * DAY)
-    assert site.history() == near(*(("slower", each, each + 6) for each in onsets))
+    assert site.history() == near(*(("slower", each, each + 6) for each in onsets if each > 0))
 
 
 def test_a_nightly_slowdown_becomes_the_rhythm(site):
