@@ -36,6 +36,11 @@ class Lead:
     in_step: bool
     steps: int
 
+    @property
+    def is_change(self) -> bool:
+        """Whether it is an event, such as an upgrade or a restart, and so has no line to draw."""
+        return self.metric in ("arcversion", "hostchange")
+
 
 @dataclass(frozen=True)
 class Finding:

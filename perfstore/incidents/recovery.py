@@ -219,7 +219,7 @@ def _evidence(track: Track, timing: Timing, course: _Course, seen: int) -> Evide
 
 
 def _line_of(lead: Lead, history: History) -> tuple[Ints, Floats]:
-    for series in history.samples() if lead.metric != "arcversion" else ():
+    for series in history.samples() if not lead.is_change else ():
         if series.metric == lead.metric and lead.params.items() <= series.params.items():
             return series.at, series.p50
     return np.zeros(0, np.int64), np.zeros(0)

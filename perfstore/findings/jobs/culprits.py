@@ -152,7 +152,8 @@ def _others_share(trials: _Trials, own: Ints, at: Floats) -> Floats:
         weight = tuning.PRIOR_JOBS
         assumed = trials.prior if seconds == max(tuning.CONTROL_SECONDS) else 0
         shares.append((spoilt + weight * assumed) / (ended + weight))
-    return np.clip(np.max(shares, axis=0), tuning.LEAST_USUAL_SHARE, tuning.BROKEN_SHARE)
+    highest: Floats = np.max(shares, axis=0)
+    return np.clip(highest, tuning.LEAST_USUAL_SHARE, tuning.BROKEN_SHARE)
 
 
 def _evidence(gains: Floats, odds: float) -> Floats:

@@ -165,7 +165,6 @@ def _times(history: History, series: Series) -> Floats:
 
 def _is_covered(times: Floats, seconds: float) -> Mask:
     """Whether there are samples from all through the seconds up to each time."""
-    ones = np.ones(len(times))
-    return np.all(
-        [trailing(times, ones, times - n * seconds / 4, seconds / 4) for n in range(5)], 0
-    )
+    ones, part = np.ones(len(times)), seconds / 4
+    samples = [trailing(times, ones, times - ago * part, part) for ago in range(5)]
+    return np.asarray(np.all(samples, axis=0))
