@@ -51,10 +51,9 @@ def run(scratch: Path) -> Iterator[Result]:
     for name, cost in usual.items():
         work = f"`perfstore {name}` with ten times the history, CPU"
         yield Result(work, "14 days", later(name), cost, "s", 1 / 2)
-    command = ["summary", "--local", "--by=host", "--format=json"]
-    delivered(
-        "the local store", json.loads(busy.start(*command).stdout.read())["count"], busy.records
-    )
+    rows, _ = busy.start("summary", "--local", "--by=host", "--format=json").communicate()
+    counted = sum(json.loads(row)["count"] for row in rows.splitlines())
+    delivered("the local store", counted, busy.records)
 
 
 class Site:
