@@ -52,7 +52,7 @@ def page(question: Question) -> dict[str, Any]:
     jobs, unfinished = listing.jobs, listing.unfinished
     skip = max(0, min(int(as_number(question.text("skip")) or 0), len(jobs) - 1))
     nodes, storage = standouts.nodes(jobs, _MAX_ROWS), standouts.storage_hosts(jobs, _MAX_ROWS)
-    hosts = jobs.counts(("host",))
+    hosts = [] if host else jobs.counts(("host",))
     return {
         "host": host,
         "is_unknown": bool(host and host not in known and not listing.found.jobs),
@@ -63,9 +63,7 @@ def page(question: Question) -> dict[str, Any]:
         "cut_at": period.since if period.since > question.period.since else None,
         "narrowed": partial(narrowed, question, host, period),
         "charts": list(_charts(listing, period)),
-        "outcomes": [
-            row for row in jobs.counts(("state", "reason", "exitcode")) if not row["unfinished"]
-        ],
+        "outcomes": _outcomes(jobs),
         "nodes": nodes,
         "storage": storage,
         "hosts": hosts[:_MAX_ROWS] if len(hosts) > 1 else [],
@@ -159,6 +157,17 @@ def term(name: str, value: str | None) -> str:
 
 def _slips(question: Question, listing: Listing) -> list[str]:
     return period_slips(question.period.since, question.period.until) or listing.slips()
+
+
+def _outcomes(jobs: Jobs) -> list[Row]:
+    """How jobs ended, failures first, with the `fields` that select those jobs."""
+    failed = jobs.take(jobs.text("finishstate") == "failed")
+    return [
+        {"reason": None, "exitcode": None, **row, "fields": {name: row[name] for name in by}}
+        for some, by in ((failed, ("state", "reason", "exitcode")), (jobs, ("state",)))
+        for row in some.counts(by)
+        if some is failed or not (row["failed"] or row["unfinished"])
+    ]
 
 
 def _states(unfinished: Jobs) -> Iterator[Row]:
