@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import errno
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from perflog.internal.config.load import Config
 from perflog.internal.errors import PerflogError, describe
 from perforator.checks.configuration import check_configuration, check_zone
 from perforator.checks.directory import check_directory
+from perforator.checks.messages import check_messages
 from perforator.checks.result import Check, failure
 from perforator.checks.store import check_ca_directory, check_certificate, check_key, check_store
 from perforator.last_sample import probe_timings
@@ -17,7 +19,7 @@ from systemdata.arc_writers import Silence, arc_writers
 from systemdata.detached import run_detached
 
 
-def run_checks(config: Config) -> Iterator[Check]:
+def run_checks(config: Config, *, send_test: bool = False) -> Iterator[Check]:
     """The result of each step. A step is skipped if one that it depends on has failed."""
     yield from check_configuration(config)
     if not config.enabled:
@@ -36,6 +38,8 @@ def run_checks(config: Config) -> Iterator[Check]:
         yield from needed
         if not any(check.exit_status for check in needed):
             yield from _attempt("store", check_store, config)
+    if config.mail or config.notify or send_test:
+        yield from _attempt("messages", partial(check_messages, send_test=send_test), config)
     yield from of_host
 
 

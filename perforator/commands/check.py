@@ -12,15 +12,17 @@ from perflog.internal.errors import PerflogError, TryLaterError, UsageError
 
 
 @click.command("check")
+@click.option("--send-test", is_flag=True, help="Send a test to those who are told of incidents.")
 @config_option
 @click.pass_context
-def command(context: click.Context, config_path: Path | None) -> None:
+def command(context: click.Context, send_test: bool, config_path: Path | None) -> None:
     """Check all that publishing needs, and give the remedy for each fault.
 
     It goes through the configuration, the directory, the certificate and its key, the CA
     directory, the clock, a connection to the store, and which of ARC's own writers are silent.
     It also looks afresh at A-REX, its web service, the disks, memory and CRLs, as the store judges
-    them. It changes nothing. Warnings leave the exit status at 0.
+    them, and at the way by which messages go. It changes nothing. Warnings leave the exit status
+    at 0.
 
     \b
     Example:
@@ -29,7 +31,7 @@ def command(context: click.Context, config_path: Path | None) -> None:
     from perforator.checks.run import run_checks
 
     statuses = set()
-    for check in run_checks(read_config(config_path, local=False)):
+    for check in run_checks(read_config(config_path, local=False), send_test=send_test):
         click.echo(printable(f"{check.verdict:<8} {check.topic:<14} {check.text}"))
         statuses.add(check.exit_status)
     for kind in (UsageError, PerflogError, TryLaterError):

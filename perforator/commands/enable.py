@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import os
-import pwd
-import subprocess
 from pathlib import Path
-from typing import Any
 
 import click
 
-from perflog.internal.cli.program import config_option, warn
+from perflog.internal.cli.program import config_option
 from perflog.internal.config.load import read_config
 from perflog.internal.errors import UsageError
 from perforator.commands._changes import carry_out, dry_run_option, tell
@@ -22,11 +19,21 @@ from perforator.commands._changes import carry_out, dry_run_option, tell
     metavar="URL",
     help="The store to publish to. Without it, and with none in arc.conf, records stay here.",
 )
+@click.option(
+    "--mail",
+    metavar="ADDRESS",
+    multiple=True,
+    help="Whom to tell of incidents, through this host's mail system. `none` ends that.",
+)
 @config_option
 @dry_run_option
 @click.pass_context
 def command(
-    context: click.Context, url: str | None, config_path: Path | None, dry_run: bool
+    context: click.Context,
+    url: str | None,
+    mail: tuple[str, ...],
+    config_path: Path | None,
+    dry_run: bool,
 ) -> None:
     """Set this host up: the switch in arc.conf, the directory, A-REX's hook and the schedule.
 
@@ -38,26 +45,30 @@ def command(
     \b
     Example:
       perforator enable --dry-run
+      perforator enable --mail admin@example.org
       perforator enable --url https://perfstore.example.org:8443
     """
     from perforator.enabling import installation, report
     from perforator.enabling.host import plan_enabling
     from perforator.enabling.schedule import is_running, other_schedules
 
-    plan, config, owner, scheduler = plan_enabling(read_config(config_path, local=False), url)
+    config, addresses = read_config(config_path, local=False), " ".join(mail) if mail else None
+    plan, config, owner, scheduler = plan_enabling(config, url, mail=addresses)
     trial = [*installation.program("perforator"), "--version"]
-    if owner.pw_uid and not os.geteuid() and _run_as(owner, trial)[0]:
+    if owner.pw_uid and not os.geteuid() and installation.run_as(owner, trial)[0]:
         raise UsageError(
             f"the schedule would run as {owner.pw_name}, who cannot run {trial[0]}; "
             "install arc-perflog where every user can read it"
         )
-    leaving = list(report.what_leaves(config))
+    leaving = [*report.what_leaves(config), *report.who_is_told(config)]
     carry_out(plan, dry_run=dry_run)
     if not dry_run:
         config = read_config(config.path, local=False)
         if plan.changes:
-            _run_as(owner, installation.command("systemdata", config))
-        status, found = _run_as(owner, installation.command("perforator", config, "check"))
+            installation.run_as(owner, installation.command("systemdata", config))
+        status, found = installation.run_as(
+            owner, installation.command("perforator", config, "check")
+        )
         tell("Checked the result:")
         for line in found.splitlines():
             click.echo(f"  {line}")
@@ -75,18 +86,3 @@ def command(
         tell("Reporting is on, but a check has failed. Fix that, and run `perforator check`.")
     tell(f"For the first answer, run: {report.first_answer(config)}")
     context.exit(status)
-
-
-def _run_as(owner: pwd.struct_passwd, words: list[str]) -> tuple[int, str]:
-    """Run a command with the schedule's permissions, and return its exit status and output."""
-    options: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "cwd": "/"}
-    if owner.pw_uid != os.geteuid():
-        groups = os.getgrouplist(owner.pw_name, owner.pw_gid)
-        options.update(user=owner.pw_uid, group=owner.pw_gid, extra_groups=groups)
-    environment = {name: value for name, value in os.environ.items() if name != "PERFLOG_DIR"}
-    try:
-        result = subprocess.run(words, env=environment, **options)
-    except OSError as error:
-        warn(f"{owner.pw_name} cannot run {words[0]}: {error.strerror}")
-        return 1, ""
-    return result.returncode, os.fsdecode(result.stdout)

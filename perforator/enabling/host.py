@@ -6,7 +6,7 @@ import os
 import pwd
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from perflog.internal.config.load import OPTIONS, Config
 from perflog.internal.errors import UsageError
@@ -29,14 +29,18 @@ class Enabling(NamedTuple):
     scheduler: str
 
 
-def plan_enabling(config: Config, url: str | None, root: Path = Path("/")) -> Enabling:
+def plan_enabling(
+    config: Config, url: str | None, root: Path = Path("/"), mail: str | None = None
+) -> Enabling:
     """Work out what to change. Whatever would make that fail or do harm is refused here."""
+    after, changed = config, {}
     if url is not None:
-        try:
-            url = str(OPTIONS["perflog_url"][1](url))
-        except ValueError as error:
-            raise UsageError(f"--url {error}") from None
-    replaced = [SWITCH, "perflog_url"] if url else [SWITCH]
+        after = replace(after, url=_parsed("url", url))
+        changed["perflog_url"] = after.url or ""
+    if mail is not None:
+        after = replace(after, mail=_parsed("mail", mail))
+        changed["perflog_mail"] = " ".join(after.mail) or "none"
+    replaced = [SWITCH, *changed]
     problems = [text for text in config.problems if not any(f": {o}" in text for o in replaced)]
     # A mistyped perflog_keep_days, once scheduled, would delete records that were meant to stay.
     problems += [*config.arc.unreadable, *stray_options(config), *refused_by_arc(config)]
@@ -49,10 +53,18 @@ def plan_enabling(config: Config, url: str | None, root: Path = Path("/")) -> En
     leave_old_logs(plan, config)
     if "arex" in config.arc.blocks:
         add_hook(plan, root)
-    switch_on(plan, config, path, url)
+    if after.url == config.url:
+        changed.pop("perflog_url", None)
+    switch_on(plan, config, path, changed)
     scheduler = add_schedule(plan, config, path, root, owner.pw_name)
-    after = replace(config, path=path, url=url or config.url, problems=())
-    return Enabling(plan, after, owner, scheduler)
+    return Enabling(plan, replace(after, path=path, problems=()), owner, scheduler)
+
+
+def _parsed(name: str, text: str) -> Any:
+    try:
+        return OPTIONS[f"perflog_{name}"][1](text)
+    except ValueError as error:
+        raise UsageError(f"--{name} {error}") from None
 
 
 def plan_disabling(config: Config, root: Path = Path("/")) -> Plan:

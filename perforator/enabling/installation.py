@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import pwd
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
+from typing import Any
 
+from perflog.internal.cli.program import warn
 from perflog.internal.config.load import Config
 from perflog.internal.errors import PerflogError, UsageError
 
 SYSTEM_ARCCONF = "/etc/arc.conf"
+STORE_NEEDED = (
+    "no message is sent until the store's package is on this host; install arc-perflog-store, "
+    "or with pip the `store` extra"
+)
 
 
 def program(name: str) -> list[str]:
@@ -58,6 +66,28 @@ def owner_of(directory: Path) -> pwd.struct_passwd:
         return pwd.getpwuid(uid)
     except KeyError:
         raise UsageError(f"{directory} belongs to uid {uid}, who has no name; chown it") from None
+
+
+def run_as(owner: pwd.struct_passwd, words: list[str], **options: Any) -> tuple[int, str]:
+    """Run a command with the schedule's permissions, and return its exit status and output."""
+    options.update(stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, cwd="/")
+    if owner.pw_uid and not os.geteuid():
+        groups = os.getgrouplist(owner.pw_name, owner.pw_gid)
+        options.update(user=owner.pw_uid, group=owner.pw_gid, extra_groups=groups)
+    environment = {name: value for name, value in os.environ.items() if name != "PERFLOG_DIR"}
+    try:
+        result = subprocess.run(words, env=environment, **options)
+    except OSError as error:
+        warn(f"{owner.pw_name} cannot run {words[0]}: {error.strerror}")
+        return 1, ""
+    return result.returncode, os.fsdecode(result.stdout)
+
+
+def has_store() -> bool:
+    """The store's code is in every wheel, but its libraries come only with the `store` extra."""
+    if program("perfstore") == ["/usr/bin/perfstore"]:
+        return os.path.exists("/usr/bin/perfstore")
+    return bool(importlib.util.find_spec("duckdb"))
 
 
 def _script_directories() -> list[str]:

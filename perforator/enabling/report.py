@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import shlex
 import shutil
 import time
@@ -14,7 +13,7 @@ from perflog.internal.records.units import readable
 from perflog.internal.words import plural
 from perforator import schedules
 from perforator.backlog import Waiting, backlog
-from perforator.enabling.installation import command, program, shipped
+from perforator.enabling.installation import STORE_NEEDED, command, has_store, shipped
 from perforator.health import Health
 from perforator.old_logs import old_logs
 from perforator.spool import Spool
@@ -35,8 +34,9 @@ def what_leaves(config: Config) -> Iterator[str]:
             "To have them treated like new ones, run: perforator --take-old-logs"
         )
     if not config.url:
+        what = "No record" if config.mail or config.notify else "Nothing"
         yield (
-            f"Nothing leaves this host. New records are kept in {config.directory} for "
+            f"{what} leaves this host. New records are kept in {config.directory} for "
             f"{config.keep_days:g} days (perflog_keep_days), and then deleted."
         )
         return
@@ -54,6 +54,14 @@ def what_leaves(config: Config) -> Iterator[str]:
     spool = Spool(config.directory)
     if (former := Health.load(spool).paused_by) not in ("", config.url):
         yield f"What was published to {former}, and is still kept in {spool.path}, goes too."
+
+
+def who_is_told(config: Config) -> Iterator[str]:
+    names = [*config.mail, *([f"the receivers in {config.notify}"] if config.notify else [])]
+    if names:
+        test = _typed("perforator", config, "check", "--send-test")
+        then = f"For a test message, run: {test}" if has_store() else f"But {STORE_NEEDED}."
+        yield f"A message goes to {', '.join(names)} when an incident begins or ends. {then}"
 
 
 def _listed(files: list[Waiting]) -> str:
@@ -91,8 +99,7 @@ def _has_older_hooks(config: Config) -> bool:
 
 def first_answer(config: Config) -> str:
     """The command that tells the most from this host's own records."""
-    # The store's code is in every wheel, but its libraries come only with the `store` extra.
-    if program("perfstore") == ["/usr/bin/perfstore"] or importlib.util.find_spec("duckdb"):
+    if has_store():
         return _typed("perfstore", config, "findings", "--local")
     return _typed("perflog", config, "summary")
 

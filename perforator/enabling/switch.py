@@ -1,4 +1,4 @@
-"""The switch and the store's address in arc.conf. Every other line stays as it is."""
+"""The switch, and the options that `enable` sets, in arc.conf. Every other line stays as it is."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ SWITCH = "enable_perflog_reporting"
 
 _MARK = "# Added by perforator enable, and removed by perforator disable."
 _ADDED_BLOCK = re.compile(
-    rf"^{re.escape(_MARK)}\r?\n\[{OWN_BLOCK}\]\r?\n(?:(?:{SWITCH}|perflog_url) = .*\n)*"
+    rf"^{re.escape(_MARK)}\r?\n\[{OWN_BLOCK}\]\r?\n"
+    rf"(?:(?:{SWITCH}|perflog_url|perflog_mail) = .*\n)*"
     r"(?=(?:\s*#.*\n)*\s*(?:\[|\Z))",
     re.M,
 )
@@ -38,10 +39,8 @@ class _Line(NamedTuple):
     end: int
 
 
-def switch_on(plan: Plan, config: Config, path: Path, url: str | None) -> None:
-    wanted = {} if config.enabled else {SWITCH: "yes"}
-    if url and url != config.url:
-        wanted["perflog_url"] = url
+def switch_on(plan: Plan, config: Config, path: Path, changed: dict[str, str]) -> None:
+    wanted = changed if config.enabled else {SWITCH: "yes", **changed}
     # ARC 5's own writers read the switch from [common], where ARC 6 and 7 refuse it.
     is_arc5 = {"common", "grid-manager", "arex"} & config.arc.blocks.keys() == {
         "common",

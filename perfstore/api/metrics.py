@@ -26,7 +26,7 @@ from perfstore.archive.space import Space
 from perfstore.findings import Finding, Incident
 from perfstore.http import access, lanes
 from perfstore.http.errors import Refusal
-from perfstore.http.keys import SPACE
+from perfstore.http.keys import NOTIFIER, SPACE
 from perfstore.http.prometheus import CONTENT_TYPE, Series, family, scrape_time
 from perfstore.index import Selection
 from perfstore.query.scope import TIMINGS
@@ -48,6 +48,12 @@ async def _scrape(request: web.Request) -> web.Response:
     view, text, is_complete = access.view(request), "", False
     if view.names is None:
         text = "".join(line for each in _disk(request.app[SPACE]) for line in family(*each))
+        if notifier := request.app.get(NOTIFIER):
+            meaning = (
+                "For how long messages to the receiver have failed. 0 if the last got through."
+            )
+            failing: list[Series] = [({"receiver": k}, v) for k, v in notifier.failures().items()]
+            text += "".join(family("perflog_receiver_failing_seconds", meaning, failing))
     # Prometheus throws away a late answer whole, so it gets what is known by then.
     with suppress(TimeoutError, TryLaterError, Refusal):
         async with asyncio.timeout(scrape_time(request)):

@@ -11,6 +11,7 @@ _STORE_PYTHON = (3, 11)
 _MODULES = {
     "store": (
         "aiohttp",
+        "apprise",
         "cachetools",
         "charset_normalizer",
         "duckdb",

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from perflog.internal.config.load import parse_size
+from perflog.internal.config.load import OPTIONS, parse_size
 from perflog.internal.errors import UsageError
 from perfstore.commands._extras import require_store
 from perfstore.commands._options import data_option, opensearch_option
@@ -69,6 +69,13 @@ def _days(text: str) -> float:
 @_file_option("--bans", help="Who is refused: a DN or a host name a line.")
 @_file_option("--robots", help='Robot certificates that may upload: "DN" HOSTNAME on each line.')
 @click.option("--require-crl", is_flag=True, help="Refuse even uploads if a CA has no current CRL.")
+@_file_option("--notify", help="Who is told of incidents: an Apprise URL a line. Default: no one.")
+@click.option(
+    "--public-url",
+    type=_explained(OPTIONS["perflog_url"][1]),
+    metavar="URL",
+    help="The store's address in messages. Default: its certificate's name, and its port.",
+)
 @opensearch_option
 @_file_option(
     "--live-metrics", help="A refresh interval for each live metric, in TOML. Default: 2 s."

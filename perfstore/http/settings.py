@@ -55,6 +55,9 @@ class ServeSettings:
     #: In bytes. The default depends on the machine.
     memory: int | None = None
     live_metrics: Path | None = None
+    #: A file of Apprise URLs, and the store's address in the messages that go to them.
+    notify: Path | None = None
+    public_url: str | None = None
     local_ui: int | None = None
     #: Shown above every page of the dashboard.
     notice: str | None = None

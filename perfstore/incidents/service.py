@@ -79,6 +79,11 @@ class Incidents:
         self._cancellation = cancelling.Cancellation()
         self._thread: threading.Thread | None = None
 
+    @property
+    def record(self) -> Record:
+        """For reading what is kept, without judging any host first."""
+        return self._record
+
     def __enter__(self) -> Self:
         return self
 

@@ -9,6 +9,7 @@ import os
 import resource
 import signal
 import threading
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -16,12 +17,17 @@ from functools import partial
 
 from aiohttp import web
 
+from perflog.internal.net.certificates import read_certificates
 from perflog.internal.records.units import readable
 from perfstore.api.upload import UPLOADS
 from perfstore.archive.space import Space
 from perfstore.http.errors import Refusal
-from perfstore.http.keys import COUNTERS, SETTINGS, SPACE
+from perfstore.http.keys import COUNTERS, INCIDENTS, NOTIFIER, SETTINGS, SPACE
 from perfstore.http.settings import Limits, ServeSettings
+from perfstore.notifying.ledger import Ledger
+from perfstore.notifying.message import Sender
+from perfstore.notifying.notifier import Notifier
+from perfstore.notifying.receivers import read_checked
 from perfstore.server.app import create_app
 from perfstore.server.listener import Listener
 from perfstore.server.memory import budget, collect_seldom, keep_trimming
@@ -121,11 +127,14 @@ async def serving(settings: ServeSettings) -> AsyncIterator[Endpoints]:
         robots=settings.robots,
         require_crl=settings.require_crl,
     )
+    receivers = read_checked(settings.notify) if settings.notify else []
     async with contextlib.AsyncExitStack() as stack:
         store = stack.enter_context(Store(settings.data, settings.opensearch, memory=memory))
         log.info("the memory budget is %s", readable(memory, "B"))
         store.start(settings.keep_days, settings.keep_rollup_days)
         app = create_app(settings, store, trust)
+        if settings.notify:
+            app[NOTIFIER] = Notifier(Ledger(store.decisions), receivers, time.time)
         # The connections outlive the application, which sends its last answers through them.
         connections = stack.enter_context(contextlib.ExitStack())
         handler = await stack.enter_async_context(started(app))
@@ -140,7 +149,12 @@ async def serving(settings: ServeSettings) -> AsyncIterator[Endpoints]:
         sockets = stack.enter_context(listening(settings.host, settings.port))
         for sock in sockets:
             await stack.enter_async_context(running(listener.accept(sock)))
-        url = f"https://{written(settings.host, sockets[0].getsockname()[1])}"
+        port = sockets[0].getsockname()[1]
+        url = f"https://{written(settings.host, port)}"
+        if settings.notify:
+            read = partial(read_checked, settings.notify)
+            app[NOTIFIER].start(app[INCIDENTS], _sender(settings, port), read)
+            stack.push_async_callback(asyncio.to_thread, app[NOTIFIER].close)
         local_url = None
         if settings.local_ui is not None:
             plain = await stack.enter_async_context(on_loopback(handler, settings.local_ui))
@@ -149,6 +163,12 @@ async def serving(settings: ServeSettings) -> AsyncIterator[Endpoints]:
         log.info("listening on %s", url)
         yield Endpoints(url, local_url)
         log.info("stopping")
+
+
+def _sender(settings: ServeSettings, port: int) -> Sender:
+    names = read_certificates(settings.cert)[0].host_names or (os.uname().nodename,)
+    url = settings.public_url or f"https://{written(names[0], port)}"
+    return Sender(url, ("--url", url))
 
 
 async def _keep_tending(space: Space) -> None:

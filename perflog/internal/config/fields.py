@@ -78,6 +78,7 @@ def _interpret(
 def _shown(option: str, text: str) -> str:
     """A bad value, for a message, unless it may hold a password or a token."""
     secret = option == "perflog_proxy" or (option == "perflog_url" and re.search("[@?#]", text))
+    secret = secret or (option in ("perflog_mail", "perflog_notify") and ":" in text)
     return "" if secret else f" = {text[:200]}"
 
 
@@ -167,6 +168,15 @@ def _job_details(text: str) -> frozenset[str]:
     return words - {"none"}
 
 
+def _addresses(text: str) -> tuple[str, ...]:
+    words = tuple(dict.fromkeys(re.findall(r"[^\s,;]+", text)))
+    address = re.compile(r"\w[\w.+='-]*(@[\w-]+(\.[\w-]+)*)?", re.A)
+    is_named = len(words) > 1 and any("@" not in word for word in words)  # As in "Kari Nordmann".
+    if not words or is_named or not all(map(address.fullmatch, words)):
+        raise UsageError("must be mail addresses, such as admin@example.org, or none")
+    return () if text.strip().lower() == "none" else words
+
+
 def _url(text: str) -> str:
     host = r"(?:[^\s/?#@:\[\]]+|\[[^\s/?#@\]]+\])"
     match = re.fullmatch(rf"https://{host}(?::([0-9]{{0,5}}))?(?:/[^\s?#]*)?", text)
@@ -184,6 +194,8 @@ OPTIONS: dict[str, tuple[str, Parser]] = {
     "enable_perflog_reporting": ("enabled", _switch),
     "perflogdir": ("directory", _path),
     "perflog_url": ("url", _url),
+    "perflog_mail": ("mail", _addresses),
+    "perflog_notify": ("notify", _path),
     "perflog_cert": ("cert", _path),
     "perflog_key": ("key", _path),
     "perflog_cert_dir": ("cert_dir", _path),

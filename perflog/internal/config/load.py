@@ -25,6 +25,9 @@ class Config:
     local: bool = False
     directory: Path = DEFAULT_DIRECTORY
     url: str | None = None
+    #: Who is told of this host's incidents: mail addresses, and a file of Apprise URLs.
+    mail: tuple[str, ...] = ()
+    notify: Path | None = None
     cert: Path = Path("/etc/grid-security/hostcert.pem")
     key: Path = Path("/etc/grid-security/hostkey.pem")
     cert_dir: Path = Path("/etc/grid-security/certificates")

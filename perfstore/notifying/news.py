@@ -1,0 +1,145 @@
+"""What a receiver has yet to be told: how the record of incidents differs from its entries."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from perflog.internal.diagnoses.table import Severity
+from perfstore.findings.causes import Incident, incidents
+from perfstore.findings.history import DAY, HOUR, MINUTE
+from perfstore.findings.model import is_worse
+from perfstore.findings.paragraphs import headline
+from perfstore.incidents.decisions import with_mutes
+from perfstore.incidents.service import Incidents
+from perfstore.notifying.ledger import Entry
+
+#: After the store has been away, hosts get this long to upload before their silence is told.
+_RETURN_SECONDS = 20 * MINUTE
+_MAX_SUBJECTS = 10
+
+
+class News(NamedTuple):
+    id: str
+    entry: Entry
+    #: `passed` is an incident that began and ended while its receiver could not be reached.
+    what: Literal["opened", "worse", "ended", "passed"]
+    #: `None` if a record that was made again no longer has it.
+    incident: Incident | None
+    #: Why it ended: recovered, accepted or withdrawn.
+    how: str | None = None
+
+    @property
+    def severity(self) -> Severity | None:
+        """`None` once it is over."""
+        return self.incident.severity if self.incident and not self.incident.ended else None
+
+    @property
+    def trouble(self) -> str:
+        """What it has in common with the same trouble on other hosts."""
+        head = self.incident and self.incident.head
+        return head.diagnosis or f"{head.metric} {head.kind}" if head else "incidents"
+
+
+class Survey:
+    """The record as it stands. It judges no host, since one may be in the midst of uploading."""
+
+    def __init__(self, service: Incidents, now: datetime) -> None:
+        self._record, self._now = service.record, now
+        self._decisions = service.decisions.by_host()
+        self.revisions = service.store.revisions()
+        self.hosts = {
+            host: dossier.progress
+            for host, dossier in self._record.dossiers(self.revisions).items()
+        }
+        self._lasting = {
+            id: incident
+            for id, incident in self._since(now.timestamp(), *self.hosts)
+            if not incident.ended
+        }
+
+    def old_entries(self, added: float) -> dict[str, Entry]:
+        """Entries for what is no news to a new receiver, and so is told only if it gets worse.
+
+        That is what began over an hour before the receiver came. If the store had not noticed it
+        by then, as with a first replay of its history, it is what began over a day before.
+        """
+        entries = {}
+        for id, incident in self._lasting.items():
+            was_noticed = any(each.time.timestamp() < added for each in self._record.events_of(id))
+            if added - incident.onset.timestamp() > (HOUR if was_noticed else DAY):
+                entries[id] = replace(_entry(incident), known=incident.severity)
+        return entries
+
+    def news(self, entries: dict[str, Entry], resumed: float) -> list[News]:
+        """Bring a receiver's entries up to date, and return what it may be told now."""
+        found = [each for id in entries.keys() - self._lasting if (each := self._end(id, entries))]
+        for id, incident in self._lasting.items():
+            if id not in entries:
+                entries[id] = _entry(incident)
+                if incident.head.kind == "silent":
+                    entries[id].not_before = resumed + _RETURN_SECONDS
+            entry = entries[id]
+            if is_worse(incident.severity, entry.known) and not self._is_held(entry, incident):
+                what: Literal["opened", "worse"] = "opened" if entry.known == "notice" else "worse"
+                found.append(News(id, entry, what, incident))
+        due = {each.id for each in found}
+        for id, entry in entries.items():
+            entry.due = (entry.due or self._now.timestamp()) if id in due else None
+        return found
+
+    def _is_held(self, entry: Entry, incident: Incident) -> bool:
+        if incident.head.muted or self._now.timestamp() < entry.not_before:
+            return True
+        # Old records, as from an import or half a backlog, do not tell how their host is now.
+        host = self.hosts[incident.host]
+        if incident.head.kind == "silent":
+            return host.uploaded + host.clock_offset - incident.onset.timestamp() > DAY
+        return host.is_silent and not entry.is_owed
+
+    def _end(self, id: str, entries: dict[str, Entry]) -> News | None:
+        """The news on an entry that is not among the lasting. If there is none, the entry goes."""
+        entry = entries[id]
+        if entry.host in self.hosts and self.hosts[entry.host].revision is None:
+            return None  # The record is being made again, and has yet to reach this host.
+        if not self._record.host_of(id) and (twin := self._twin(entry, entries)):
+            entries[twin] = entries.pop(id)
+            id = twin
+        findings = [track.shown for track in self._record.incident(id)]
+        incident = Incident.of(findings) if findings else None
+        if incident and not incident.ended:
+            return None
+        how = next((each.how for each in reversed(self._record.events_of(id))), None)
+        as_lasting = [replace(each, ended=None) for each in findings]
+        mutes = with_mutes(as_lasting, self._decisions.get(entry.host, ()), self._now)
+        is_muted = any(each.muted for each in mutes)
+        if not is_muted and (entry.is_told or (entry.is_owed and incident)):
+            return News(id, entry, "ended" if entry.is_told else "passed", incident, how)
+        del entries[id]
+        return None
+
+    def _twin(self, entry: Entry, entries: dict[str, Entry]) -> str | None:
+        """The id of the same incident in a record that was made again."""
+        twins = (
+            (incident.onset, id)
+            for id, incident in self._since(entry.onset, entry.host)
+            if id not in entries and set(entry.subjects) & set(_subjects(incident))
+        )
+        return min(twins, default=(None, None))[1]
+
+    def _since(self, time: float, *hosts: str) -> Iterator[tuple[str, Incident]]:
+        for host, found in self._record.findings(hosts, time, math.inf, evidence=False).items():
+            for incident in incidents(with_mutes(found, self._decisions.get(host, ()), self._now)):
+                yield incident.head.incident or "", incident
+
+
+def _entry(incident: Incident) -> Entry:
+    return Entry(incident.host, incident.onset.timestamp(), _subjects(incident), headline(incident))
+
+
+def _subjects(incident: Incident) -> list[str]:
+    return [json.dumps(finding.subject) for finding in incident.findings[:_MAX_SUBJECTS]]
