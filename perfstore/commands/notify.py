@@ -60,4 +60,4 @@ def command(
             results.append(("FAILED", f"{each.name}: {error}"))
     for verdict, text in results:
         click.echo(printable(f"{verdict:<8} {text}"))
-    context.exit(any(verdict != "ok" for verdict, _ in results))
+    context.exit(int(any(verdict != "ok" for verdict, _ in results)))
