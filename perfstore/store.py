@@ -29,6 +29,7 @@ from perfstore.ingest import Retention, Uploads, Writer, reading_of
 from perfstore.query import derived, fallback
 from perfstore.query.condition import Condition
 from perfstore.query.derived.sources import FromIndex, FromRollups, Transfers
+from perfstore.query.releases.upgrades import Releases
 from perfstore.rollups import Curve, RollupsUnavailableError, Version, jobs
 from perfstore.rollups.answer import Aggregates
 from perfstore.rollups.question import Aggregation, derived_in, time_of
@@ -90,6 +91,7 @@ class Store:
         self.accept, self.catch_up = self.uploads.accept, self.writer.catch_up
         #: Cancels every query and all background work, so that `close` is quick.
         self.interrupt = self.writer.interrupt
+        self.releases = Releases(self)
 
     def __enter__(self) -> Self:
         return self

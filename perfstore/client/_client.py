@@ -154,6 +154,16 @@ class Client:
         params = {**_selection(where, since, until), "host": host, "metric": metric}
         return self._judged("/v1/explain", params)
 
+    def releases(
+        self, where: str | None = None, *, since: When = None, until: When = None
+    ) -> list[dict[str, Any]]:
+        """A row for each change of ARC's version and each timing, the largest change first.
+
+        The period is the last 90 days by default. `low` and `high` are `None` for too few hosts,
+        and too few records give a `StoreWarning`.
+        """
+        return list(self._rows("/v1/releases", _selection(where, since, until)))
+
     def job(self, id: str, *, host: str | None = None) -> list[dict[str, Any]]:
         """Each job that has this ARC id, URL or batch id, with its stages. The latest is first."""
         return list(self._rows("/v1/job", {"id": id, "host": host}))

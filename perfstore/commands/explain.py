@@ -16,12 +16,13 @@ from perfstore.commands._options import Source, selection_options, source_option
 from perfstore.findings import Finding
 from perfstore.findings.paragraphs import paragraphs
 from perfstore.findings.sentences import capitalised
+from perfstore.query.releases.sentences import describe
 
 
 @click.command("explain")
 @source_options
 @click.option("--host", metavar="NAME", help="Rank what slowed on this host.")
-@click.option("--metric", metavar="NAME", help="With no --host, compare its versions and hosts.")
+@click.option("--metric", metavar="NAME", help="With no --host, compare its hosts and releases.")
 @selection_options
 @format_option
 def command(
@@ -55,15 +56,19 @@ def command(
         lines += [f"{capitalised(doubt)}." for doubt in rows.doubts()]
         well = f"Nothing on {host} was slower than is usual for it, as far as its records show."
         print_lines(printable(line) + "\n" for line in lines or [well])
-    elif not print_lines(row_lines(map(_compared, rows), format)):
+    elif not rows:
         click.echo("No records of that metric lie in the period.")
+    else:
+        print_lines(row_lines((_compared(row) for row in rows if row["host"]), format))
+        changes = [change for row in rows for change in row.get("changes", ())]
+        print_lines(f"\n{printable(describe(change))}\n" for change in changes)
 
 
 def _compared(row: Row) -> Row:
     return {
+        "host": row["host"],
         "version": row["version"] or "unknown",
-        "host": row["host"] or f"(median of {row['hosts']})",
         "count": row["count"],
         **{name: readable(row[name], row["unit"]) for name in ("p50", "p95")},
-        "against usual": row["ratio"] and f"x {readable(row['ratio'], 'count')}",
+        "against the median host": row["ratio"] and f"x {readable(row['ratio'], 'count')}",
     }

@@ -12,6 +12,7 @@ from perfstore.dashboard.charts import Chart, chart, line, mark
 from perfstore.dashboard.question import Question
 from perfstore.findings import Finding, Incident, Lead, sentences
 from perfstore.query.scope import Scope
+from perfstore.rollups import HOLDING
 
 _POINTS = 200
 _MAX_FINDINGS = 13
@@ -64,7 +65,11 @@ def _of_finding(
         band={"x": times, "low": low["y"], "high": high["y"]},
         marks=[{**mark(finding.onset, "onset"), "alarm": True}, *ends, *upgrades],
         link=question.link(
-            "/metric", name=finding.metric, system=finding.system, host=finding.host
+            "/metric",
+            name=finding.metric,
+            system=finding.system,
+            host=finding.host,
+            **{key: text for key, text in finding.params.items() if key in HOLDING},
         ),
         note=sentences.describe(finding, question.zone).removeprefix(subject),
     )

@@ -2,26 +2,32 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from heapq import nlargest
 from operator import itemgetter
 from typing import Any
+from zlib import crc32
 
 from perflog.internal.errors import UsageError
 from perflog.internal.query.algebra import EVERYTHING, is_
 from perflog.internal.query.filter import comparisons, resolve_name
 from perflog.internal.query.summary import Row, parse_by
-from perflog.internal.records.metrics import CATALOGUE, find_metric, meaning_of
+from perflog.internal.records.metrics import CATALOGUE, Metric, find_metric, meaning_of
 from perflog.internal.times import EPOCH
-from perfstore.dashboard.answers import Answer, of_metric
-from perfstore.dashboard.charts import STEPS, Chart, chart, line
+from perfstore.dashboard.answers import Answer, sentence
+from perfstore.dashboard.charts import STEPS, Chart, chart, line, mark
 from perfstore.dashboard.empty import closest, why_nothing
+from perfstore.dashboard.metric_answer import Facts, of_metric
 from perfstore.dashboard.question import Question
+from perfstore.dashboard.releases import drawn_effects
 from perfstore.dashboard.versions import versions_at_the_end
 from perfstore.findings import Verdict
-from perfstore.query.comparison import side_by_side
+from perfstore.findings.sentences import capitalised
+from perfstore.query.comparison import NOT_COMPARED, against_the_median, lately
+from perfstore.query.releases.sentences import doubts
+from perfstore.query.releases.shifts import is_compared
 from perfstore.query.scope import PARTIAL, Scope
 from perfstore.rollups import HOLDING
 
@@ -30,6 +36,9 @@ _MAX_LINES = 7
 #: Several lines in one chart are easier to follow with fewer points.
 _STEPS = STEPS // 2
 _MAX_KINDS = 8
+#: Of a larger fleet, only so many hosts' figures are read, unless the reader asks for all.
+_MAX_READ_AT_ONCE = 120
+#: A filter that keeps a part of a timing has each host judged anew, which takes a moment.
 _MAX_JUDGED_AT_ONCE = 12
 _MAX_VALUES = 30
 _DAY = timedelta(days=1)
@@ -37,100 +46,144 @@ _DAY = timedelta(days=1)
 
 def page(question: Question) -> dict[str, Any]:
     name = question.required("name", "a metric's name")
-    known, period = find_metric(name), question.period.rounded()
-    records = period.where(is_("metric", name), question.where)
-    series = records.rollup("system", *HOLDING)
-    about = {"name": name, "meaning": known.meaning if known else None}
-    if not series:
-        return {**about, "kind": None, **_why_empty(question, period, name)}
-    kinds = _kinds(series)
+    period = question.period.rounded()
+    # A finding's link names the part that it is about, as in `command=squeue`.
+    part = {key: question.text(key) for key in HOLDING if question.text(key)}
+    records = period.where(is_("metric", name), question.where, *map(is_, part, part.values()))
+    kinds = [(row["system"], row["unit"]) for row in _most_first(records.rollup("system"))]
+    whole = question.here(**dict.fromkeys(part)) if part else None
+    if not kinds:
+        about = _about(find_metric(name), name, part)
+        return {**about, "whole": whole, "kind": None, **_why_empty(question, period, name, part)}
     asked = (question.text("system"), question.text("unit"))
     system, unit = max(kinds, key=lambda kind: (kind == asked, kind[0] == asked[0]))
+    metric = meaning_of(system, name, unit)
     records = records.where(is_("system", system), is_("unit", unit))
-    rows = side_by_side(name, records.rollup("host", "version"))
-    versions, hosts = ([row for row in rows if bool(row["host"]) is kept] for kept in (False, True))
-    names = list(dict.fromkeys(row["host"] for row in hosts))
-    passed_over = _passed_over(question, names)
-    verdicts = _verdicts(question, set(names), passed_over, system, name, unit)
-    own = [row for row in series if (row["system"], row["unit"]) == (system, unit)]
-    parameters = [key for key in HOLDING if len({row[key] for row in own}) > 1]
-    present = versions_at_the_end(question)
+
+    fleet = list(filter(question.allows, question.store.names_of_hosts()))
+    is_dear = _is_judged_anew(question) and question.text("hosts") != "all"
+    verdicts = {} if is_dear else _verdicts(question, fleet, system, metric, part)
+    sample = _sample(question, fleet, verdicts)
+    if not (figures := records.on(sample).rollup("host")):
+        sample, figures = None, records.rollup("host")
+    hosts = against_the_median(figures)
+    names = [row["host"] for row in hosts]
+    passed_over = set(names[_MAX_JUDGED_AT_ONCE:] if is_dear else ()) - {question.text("host")}
+    if is_dear:
+        judged = sorted(set(names) - passed_over) if passed_over or sample else fleet
+        if verdicts := _verdicts(question, judged, system, metric, part):
+            verdicts |= {host: Verdict(host, reason="it was not judged") for host in passed_over}
+    verdicts = _of_those_that_have_it(verdicts, names, sample)
+
+    effects, untold = NOT_COMPARED
+    if is_compared(metric, part):
+        effects, untold = question.store.releases(lately(records.on(sample)))
+    facts = Facts(metric, metric.title(part), hosts, list(verdicts.values()), effects)
+    series = records.on(sample).rollup(*HOLDING)
+    parameters = [key for key in HOLDING if len({row[key] for row in series}) > 1]
     by = question.text("by") or next(iter(parameters), None)
+    known = series if parameters == [by] else None
     return {
-        **about,
+        **_about(metric, name, part),
+        "whole": whole,
         "kind": (system, unit),
         "kinds": kinds[:_MAX_KINDS],
-        "answer": of_metric(
-            rows, list(verdicts.values()), present, question.text("host"), question.zone
-        ),
-        "versions": versions,
+        "answer": of_metric(facts, question.text("host"), question.period.until, question.zone),
+        "effects": drawn_effects(question, effects),
+        "untold": [sentence(doubt) for doubt in doubts(untold)[:_MAX_KINDS]],
         "hosts": hosts,
-        "present": present,
+        "present": versions_at_the_end(question, names),
         "verdicts": verdicts,
+        "unread": len(fleet) - len(sample or fleet),
         "passed_over": len(passed_over) if verdicts else 0,
-        "charts": _by_host(question, records, unit, hosts, verdicts),
+        "charts": _by_host(question, records, unit, names, verdicts),
         "parameters": parameters,
-        "split": _split(question, records, unit, by, own if parameters == [by] else None)
-        if by
-        else None,
+        "split": _split(question, records.on(sample), unit, by, known) if by else None,
     }
 
 
-def _kinds(series: list[Row]) -> list[tuple[str, str]]:
-    """Each system and unit that has this metric's name, the one with most records first."""
-    counts: dict[tuple[str, str], int] = defaultdict(int)
-    for row in series:
-        counts[row["system"], row["unit"]] += row["count"]
-    return sorted(counts, key=counts.__getitem__, reverse=True)
+def _about(metric: Metric | None, name: str, part: Mapping[str, str]) -> dict[str, Any]:
+    title = capitalised(metric.title(part)) if metric and metric.name == name else name
+    return {"name": name, "title": title, "meaning": metric and metric.meaning}
 
 
-def _passed_over(question: Question, highest_first: list[str]) -> set[str]:
-    """The hosts that are judged only on request, so that zooming does not wait for a whole fleet.
+def _most_first(rows: list[Row]) -> list[Row]:
+    return sorted(rows, key=itemgetter("count"), reverse=True)
 
-    The store keeps its judgements of the present. Those of any other period or filter take about a
-    sixth of a second for each host.
-    """
+
+def _is_judged_anew(question: Question) -> bool:
+    """Whether the filter keeps a part of a timing, of which the store has no findings ready."""
     tested = {term.name for term in comparisons(question.where or EVERYTHING)}
-    if (question.ends_now and tested <= {"host", *PARTIAL}) or question.text("judge") == "all":
-        return set()
-    return set(highest_first[_MAX_JUDGED_AT_ONCE:]) - {question.text("host")}
+    return not tested <= {"host", "system", "metric", *PARTIAL}
 
 
 def _verdicts(
-    question: Question, hosts: set[str], passed_over: set[str], system: str, metric: str, unit: str
+    question: Question, hosts: list[str], system: str, metric: Metric, part: Mapping[str, str]
 ) -> dict[str, Verdict]:
-    """The verdicts with only this metric's findings, for `hosts` and those on which it stopped."""
-    row = meaning_of(system, metric, unit)
-    if row.role != "failure" and not row.is_judged({}):
+    """The verdicts with only the findings that are about this part of the metric, or silence."""
+    if metric.role != "failure" and not metric.is_judged(part):
         return {}
     # Failed transfers are held against those that completed.
-    timing = "transfertime" if row.role == "failure" else metric
-    allowed = list(filter(question.allows, question.store.known_hosts()))
-    if passed_over:
-        allowed = sorted(hosts - passed_over)
+    timing = "transfertime" if metric.role == "failure" else metric.name
     verdicts = {}
-    for verdict in question.report(allowed).verdicts:
-        own = [each for each in verdict.findings if (each.system, each.metric) == (system, metric)]
-        if not own and verdict.host not in hosts:
-            continue
+    for verdict in question.report(hosts).verdicts:
+        own = [
+            each
+            for each in verdict.findings
+            if (each.system, each.metric) == (system, metric.name)
+            if all(each.params.get(key, text) == text for key, text in part.items())
+        ]
         own += [each for each in verdict.findings if each.kind == "silent" and each.lasting]
         judged = timing in verdict.judged_metrics and f"{system} {timing}" not in verdict.unjudged
         reason = verdict.reason or (None if judged or own else "it has too few records")
-        verdicts[verdict.host] = replace(verdict, findings=tuple(own), reason=reason)
-    return verdicts | {host: Verdict(host, reason="it was not judged") for host in passed_over}
+        verdicts[verdict.host] = Verdict(verdict.host, tuple(own), reason, judged=int(judged))
+    return verdicts
+
+
+def _sample(
+    question: Question, fleet: Sequence[str], verdicts: Mapping[str, Verdict]
+) -> list[str] | None:
+    """The hosts whose figures are read, or `None` for all.
+
+    The reader's own comes first, then those with a finding, then those known to have the timing.
+    Among equals a hash of the name decides, so that no country or site fills the sample.
+    """
+    if len(fleet) <= _MAX_READ_AT_ONCE or question.text("hosts") == "all":
+        return None
+    ours = question.text("host")
+
+    def rank(host: str) -> tuple[bool, bool, int, int]:
+        verdict = verdicts.get(host) or Verdict(host)
+        return host == ours, verdict.state == "slowed", verdict.judged, crc32(host.encode())
+
+    return nlargest(_MAX_READ_AT_ONCE, fleet, key=rank)
+
+
+def _of_those_that_have_it(
+    verdicts: Mapping[str, Verdict], found: Collection[str], sample: Collection[str] | None
+) -> dict[str, Verdict]:
+    """A host with no records in the period still counts if the timing has stopped on it."""
+    found, read = set(found), set(sample or verdicts)
+    return {
+        host: verdict
+        for host, verdict in verdicts.items()
+        if host in found or verdict.state == "slowed" or (verdict.judged and host not in read)
+    }
 
 
 def _by_host(
-    question: Question, records: Scope, unit: str, hosts: list[Row], verdicts: dict[str, Verdict]
+    question: Question, records: Scope, unit: str, highest: list[str], verdicts: dict[str, Verdict]
 ) -> list[Chart]:
     """The host that was asked about and those that slowed are drawn first, and then the highest."""
-    names = list(dict.fromkeys(row["host"] for row in hosts))
+    ours = question.text("host")
     slowed = {name for name, verdict in verdicts.items() if verdict.state == "slowed"}
-    names.sort(key=lambda name: (name != question.text("host"), name not in slowed))
+    names = sorted(highest, key=lambda name: (name != ours, name not in slowed))
     step, shown = records.step(_STEPS), names[:_MAX_LINES]
-    curves = records.where(is_("host", *shown)).curves("host", step=step)
+    curves = records.on(shown).curves("host", step=step)
     everyone = records.curves(step=step) if len(names) > 1 else []
     note = f"{len(shown)} of {len(names):,} hosts" if len(names) > len(shown) else ""
+    upgrades = question.store.versions([ours]).get(ours, [])[1:]
+    marks = [mark(each.since, f"{ours.partition('.')[0]}: {each.name}") for each in upgrades]
     return [
         chart(
             *(f"{statistic} by host", question.period, unit),
@@ -143,6 +196,7 @@ def _by_host(
                 for each in everyone
             ],
             note=note,
+            marks=marks,
             wide=True,
         )
         for statistic in ("p50", "p95")
@@ -173,8 +227,14 @@ def _split(
     }
 
 
-def _why_empty(question: Question, period: Scope, name: str) -> dict[str, Any]:
-    """The filter is to blame, or else the period, or else the name."""
+def _why_empty(
+    question: Question, period: Scope, name: str, part: Mapping[str, str]
+) -> dict[str, Any]:
+    """The part or the filter is to blame, or else the period, or else the name."""
+    if part and period.where(is_("metric", name), question.where).rollup():
+        named = " and ".join(f"the {key} {text[:80]}" for key, text in part.items())
+        reasons = [f"No record of this metric has {named} in this period."]
+        return {"answer": Answer("plain", reasons), "last_day": None, "meant": None}
     ever = Scope(question.store, EPOCH, question.now + _DAY).where(is_("metric", name))
     days = [int(curve.time[-1]) for curve in ever.curves(step=_DAY)]
     if days:

@@ -13,13 +13,16 @@ from perflog.internal.query.filter import Filter, comparisons, parse_filter
 from perflog.internal.times import find_zone, parse_when
 from perfstore.findings import Report
 from perfstore.index import Selection
+from perfstore.query.releases.upgrades import DEFAULT_LENGTH
 from perfstore.query.scope import PARTIAL, YEARS, Scope
 from perfstore.questions.view import View
+from perfstore.rollups import HOLDING
 
 #: What every link hands on to the next page.
 CARRIED = ("since", "until", "where", "tz")
 #: What says which host, metric or job a page is about.
-SUBJECT = ("name", "id", "host", "uid", "system", "unit", "by", "metric", "sort")
+SUBJECT: tuple[str, ...] = ("name", "id", "host", "uid", "system", "unit", "by", "metric", "sort")
+SUBJECT += ("from", "to", *HOLDING)
 #: Names in links are cut to this length, since a host can send one far longer than any URL.
 _MAX_NAME = 500
 
@@ -69,7 +72,8 @@ class Question:
     @cached_property
     def period(self) -> Scope:
         """The period alone. Pages apply `where` to their timings, but not to the host's samples."""
-        return Scope.of(self.store, self.time("since"), self.time("until") or self.now)
+        length = DEFAULT_LENGTH if self.path == "/releases" else timedelta(days=1)
+        return Scope.of(self.store, self.time("since"), self.time("until") or self.now, length)
 
     @property
     def ends_now(self) -> bool:
@@ -104,7 +108,7 @@ class Question:
         until = None if self.period.until == self.now else self.period.until
         return self.store.report(Selection(self.where, self.period.since, until, hosts), host)
 
-    def link(self, path: str, **params: str | None) -> str:
+    def link(self, path: str, /, **params: str | None) -> str:
         """A link to another page, for the same period and filter unless `params` says otherwise."""
         # A filter that is cut would select something else.
         given = {

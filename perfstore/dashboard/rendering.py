@@ -20,6 +20,7 @@ from perfstore.dashboard.charts import Chart
 from perfstore.dashboard.question import CARRIED, SUBJECT
 from perfstore.findings import Finding, sentences
 from perfstore.jobs import sentences as job_sentences
+from perfstore.query.releases import sentences as release_sentences
 
 _SKEW = timedelta(minutes=2)
 
@@ -106,6 +107,9 @@ _ENVIRONMENT.filters.update(
     described=_described,
     lead=sentences.describe_lead,
     job_summary=_job_summary,
+    factor=release_sentences.factor,
+    interval=release_sentences.interval,
+    outcome=release_sentences.outcome,
     doing=job_sentences.doing,
 )
 _ENVIRONMENT.tests["unusual"] = job_sentences.is_unusual

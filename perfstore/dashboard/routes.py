@@ -10,7 +10,7 @@ from typing import Any
 
 from aiohttp import web
 
-from perfstore.dashboard import fleet, host, job, jobs, live, metric
+from perfstore.dashboard import fleet, host, job, jobs, live, metric, releases
 from perfstore.dashboard.answers import sentence
 from perfstore.dashboard.question import Question
 from perfstore.dashboard.rendering import render
@@ -25,6 +25,7 @@ _PAGES: dict[str, tuple[str, Page]] = {
     "/": ("fleet", fleet.page),
     "/host": ("host", host.page),
     "/metric": ("metric", metric.page),
+    "/releases": ("releases", releases.page),
     "/job": ("job", job.page),
     "/jobs": ("jobs", jobs.page),
     "/live": ("live", live.page),

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from perflog.internal.records.line import format_record
 from perfstore.demo import jobs
-from perfstore.simulator import simulate
+from perfstore.simulator import Release, simulate
 
 NOTICE = "The hosts under simulated.example are simulated. Their figures were never measured."
 
@@ -18,6 +18,8 @@ _HOURS_AHEAD = 6
 _SIMULATED_NOW = datetime(2026, 3, 5, 12, tzinfo=UTC)
 #: They move by whole steps of the roll-ups, so that each step keeps its records.
 _STEP = timedelta(minutes=5)
+#: Leaving this version slows the information provider: too little for a finding on any one host.
+_OLD_VERSION, _RELEASE_SLOWDOWN = "6.20.1", 1.18
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Site:
     size: float | None = None
     days: float = 2.5
     seed: int = 1
+    #: How many hours ago it came from `_OLD_VERSION`, if it did so in its days.
+    upgraded: float = 0
 
     @property
     def host(self) -> str:
@@ -37,14 +41,14 @@ class Site:
 
 
 FLEET = (
-    Site("aurora", "6.21.0", "iowait", hours_ago=7, size=4),
-    Site("birch", "7.0.0", "calm"),
-    Site("cedar", "7.0.0", "one-command", hours_ago=3, size=20),
+    Site("aurora", "7.0.0", "iowait", hours_ago=7, size=4, upgraded=34),
+    Site("birch", "7.0.0", "calm", upgraded=29),
+    Site("cedar", "7.0.0", "one-command", hours_ago=3, size=20, upgraded=26),
     Site("delta", "6.21.0", "calm", seed=2),
     Site("ember", "6.21.0", "silent", hours_ago=9),
-    Site("fjord", "7.0.0", "drift", size=3, days=10),
-    Site("glacier", "7.0.0", "failing", hours_ago=5),
-    Site("heath", "6.21.0", "stopped", hours_ago=11),
+    Site("fjord", "7.0.0", "drift", size=3, days=10, upgraded=50),
+    Site("glacier", "7.0.0", "failing", hours_ago=5, upgraded=31),
+    Site("heath", "7.0.0", "stopped", hours_ago=11, upgraded=35),
     Site("isle", "6.21.0", "upgrade", hours_ago=14, size=2.5),
 )
 #: The site that has the two jobs which the demo points to.
@@ -58,6 +62,7 @@ class Simulated:
         self.host, ahead = site.host, timedelta(hours=_HOURS_AHEAD)
         shift = (now - _SIMULATED_NOW) // _STEP * _STEP
         start, end = _SIMULATED_NOW + shift, _SIMULATED_NOW + shift + ahead
+        release = Release(_OLD_VERSION, site.upgraded + _HOURS_AHEAD, "infosys", _RELEASE_SLOWDOWN)
         simulation = simulate(
             *(site.scenario, site.seed),
             host=site.host,
@@ -66,6 +71,7 @@ class Simulated:
             size=site.size,
             hours_ago=site.hours_ago + _HOURS_AHEAD,
             version=site.version,
+            release=release if site.upgraded else None,
         )
         self._streams = [
             replace(each, times=each.times + shift.total_seconds()) for each in simulation.streams

@@ -1,55 +1,64 @@
-"""One metric across ARC versions and hosts."""
+"""One metric across hosts, and what changes of ARC's version did to it."""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from statistics import median
 
 from perflog.internal.query.summary import Row
+from perfstore.query.releases.effects import Effect
+from perfstore.query.releases.upgrades import DEFAULT_LENGTH, Comparison
+from perfstore.query.scope import Scope
 
-_FIGURES = ("count", "p50", "p95")
+NOT_COMPARED = Comparison([], {})
 
 
-def side_by_side(metric: str, by_host_and_version: Iterable[Row]) -> list[Row]:
-    """A row for each version (with no `host`), and then for each host under each of its versions.
+def lately(period: Scope) -> Scope:
+    """The period in which upgrades are looked for, so that zooming in does not hide them."""
+    return replace(period, since=min(period.since, period.until - DEFAULT_LENGTH))
 
-    A version's percentiles are the medians of its hosts', so that no busy host speaks for it.
-    `ratio` is a row's p50 over that of the median host.
-    """
-    by_unit = defaultdict(list)
-    for row in by_host_and_version:
-        by_unit[row["unit"]].append(row)
+
+def against_the_median(hosts: Sequence[Row]) -> list[Row]:
+    """The highest first, each with the `ratio` of its p50 to that of the median host."""
+    usual = median(row["p50"] for row in hosts) if hosts else 0
     rows = []
-    for unit, hosts in by_unit.items():
-        usual = median(row["p50"] for row in hosts)
-        for group in (list(_version_rows(hosts)), hosts):
-            for row in sorted(group, key=lambda row: -row["p50"]):
-                ratio = row["p50"] / usual if usual > 0 else math.inf
-                rows.append(
-                    {
-                        "metric": metric,
-                        "version": row["version"],
-                        "host": row["host"],
-                        "hosts": row.get("hosts", 1),
-                        "unit": unit,
-                        **{name: row[name] for name in _FIGURES},
-                        "ratio": ratio if math.isfinite(ratio) else None,
-                    }
-                )
+    for row in sorted(hosts, key=lambda row: -row["p50"]):
+        ratio = row["p50"] / usual if usual > 0 else math.inf
+        rows.append({**row, "ratio": ratio if math.isfinite(ratio) else None})
     return rows
 
 
-def _version_rows(hosts: list[Row]) -> Iterator[Row]:
+def side_by_side(
+    metric: str, by_host_and_version: Iterable[Row], effects: Sequence[Effect]
+) -> list[Row]:
+    """A row for each version (with no `host`), then for each host under each of its versions."""
+    by_unit = defaultdict(list)
+    for row in by_host_and_version:
+        figures = {name: row[name] for name in ("unit", "count", "p50", "p95")}
+        names = {"metric": metric, "version": row["version"], "host": row["host"], "hosts": 1}
+        by_unit[row["unit"]].append({**names, **figures})
+    rows: list[Row] = []
+    for unit, hosts in by_unit.items():
+        rows += _version_rows(hosts, effects if unit == "s" else ())
+        rows += ({**row, "changes": []} for row in against_the_median(hosts))
+    return rows
+
+
+def _version_rows(hosts: list[Row], effects: Sequence[Effect]) -> Iterator[Row]:
+    """A version has no `ratio`, since its hosts differ in far more. Its `changes` speak for it."""
     by_version = defaultdict(list)
     for row in hosts:
         by_version[row["version"]].append(row)
-    for version, rows in by_version.items():
+    for version, rows in sorted(by_version.items(), key=lambda item: item[0] or ""):
         yield {
-            "version": version,
+            **rows[0],
             "host": None,
-            "hosts": len({row["host"] for row in rows}),
+            "hosts": len(rows),
             "count": sum(row["count"] for row in rows),
             **{name: median(row[name] for row in rows) for name in ("p50", "p95")},
+            "ratio": None,
+            "changes": [effect.as_row() for effect in effects if effect.new == version],
         }

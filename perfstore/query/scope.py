@@ -99,19 +99,30 @@ class Scope:
     since: datetime
     until: datetime
     terms: tuple[Filter, ...] = ()
+    #: Only these hosts are read. That is far cheaper in a large fleet than a filter on `host`.
+    hosts: Sequence[str] | None = None
 
     @classmethod
-    def of(cls, store: Queryable, since: datetime | None, until: datetime | None) -> Scope:
+    def of(
+        cls,
+        store: Queryable,
+        since: datetime | None,
+        until: datetime | None,
+        length: timedelta = _DEFAULT_LENGTH,
+    ) -> Scope:
         """By default the period ends now, and is a day long."""
         until = until or datetime.now(UTC)
         if any(time.year not in YEARS for time in (since or until, until)):
             raise UsageError(f"the period must lie between {YEARS[0]} and {YEARS[-1]}")
         if since is not None and since >= until:
             raise UsageError("the period is empty: since must be before until")
-        return cls(store, since or until - _DEFAULT_LENGTH, until)
+        return cls(store, since or until - length, until)
 
     def where(self, *terms: Filter | None) -> Scope:
         return replace(self, terms=(*self.terms, *(term for term in terms if term)))
+
+    def on(self, hosts: Sequence[str] | None) -> Scope:
+        return replace(self, hosts=hosts)
 
     def rounded(self) -> Scope:
         """Widened to the roll-ups' coarsest cells that suit its length, which are the cheapest."""
@@ -166,7 +177,8 @@ class Scope:
             yield from found
 
     def _selection(self) -> Selection:
-        return Selection(And(self.terms) if self.terms else None, self.since, self.until)
+        where = And(self.terms) if self.terms else None
+        return Selection(where, self.since, self.until, self.hosts)
 
 
 def _bounded(row: Row) -> Row:

@@ -25,7 +25,7 @@ from perfstore.client._warnings import (
     sentences_header,
 )
 from perfstore.jobs.fields import parse_limit
-from perfstore.questions import decisions, findings, job, records
+from perfstore.questions import decisions, findings, job, records, releases
 from perfstore.questions.answer import Answer, Chunks
 from perfstore.questions.view import View
 
@@ -40,6 +40,7 @@ QUESTIONS: dict[tuple[str, str], Callable[..., Answer]] = {
     ("GET", "/v1/jobs"): job.jobs,
     ("GET", "/v1/findings"): findings.findings,
     ("GET", "/v1/explain"): findings.explain,
+    ("GET", "/v1/releases"): releases.releases,
     ("PUT", "/v1/mute"): decisions.mute,
     ("PUT", "/v1/accept"): decisions.accept,
 }

@@ -9,11 +9,14 @@ from perflog.internal.errors import UsageError
 from perflog.internal.query.algebra import is_
 from perflog.internal.query.filter import Filter
 from perflog.internal.query.slips import nearest
+from perflog.internal.records.metrics import meaning_of
 from perfstore.client._judged import Judged
 from perfstore.findings import Finding, Report
 from perfstore.findings.sentences import subject
 from perfstore.index import Selection
-from perfstore.query.comparison import side_by_side
+from perfstore.query.comparison import NOT_COMPARED, lately, side_by_side
+from perfstore.query.releases.sentences import doubts
+from perfstore.query.releases.shifts import is_compared
 from perfstore.query.scope import Scope
 from perfstore.questions.answer import Answer
 from perfstore.questions.view import View
@@ -43,7 +46,10 @@ def explain(
         if not metric:
             raise UsageError("name a host to see what slowed on it, or a metric to compare")
         period = Scope.of(view, since, until).where(is_("metric", metric), where)
-        return Answer(side_by_side(metric, period.rollup("host", "version")), period.since)
+        rows = period.rollup("host", "version")
+        is_timing = any(is_compared(meaning_of("", metric, row["unit"]), {}) for row in rows)
+        effects, untold = view.releases(lately(period)) if is_timing else NOT_COMPARED
+        return Answer(side_by_side(metric, rows, effects), period.since, notes=doubts(untold))
     report = view.report(Selection(where, since, until), host)
     (verdict,) = report.verdicts
     slowdowns = [each for each in report.findings if each.kind in ("slower", "drift")]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
+from perflog.internal.query.filter import And
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record, format_time
 from perfstore.decoding.rows import from_micros
@@ -16,6 +17,8 @@ from perfstore.incidents.service import Incidents, Story
 from perfstore.index import Selection
 from perfstore.index.columns import Columns
 from perfstore.query.condition import Condition
+from perfstore.query.releases.upgrades import Comparison
+from perfstore.query.scope import Scope
 from perfstore.rollups import Curve, Version
 from perfstore.store import Store
 
@@ -69,6 +72,11 @@ class View:
     def versions(self, hosts: Collection[str] | None = None) -> dict[str, list[Version]]:
         return self._store.versions(self._among(hosts))
 
+    def releases(self, scope: Scope) -> Comparison:
+        """What the changes of version in the scope's period did to its timings."""
+        hosts = self._among(scope.hosts)
+        return self._store.releases.compare(And(scope.terms), scope.since, scope.until, hosts)
+
     def condition(
         self, hosts: Collection[str] | None = None, since: datetime | None = None
     ) -> Condition:
@@ -86,6 +94,10 @@ class View:
 
     def hosts(self) -> list[dict[str, Any]]:
         return [row for row in self._store.hosts() if self.sees(row["host"])]
+
+    def names_of_hosts(self) -> list[str]:
+        """Each host that has records."""
+        return list(filter(self.sees, self._store.revisions()))
 
     def known_hosts(self) -> dict[str, Row]:
         """The rows of `hosts` by name, and one for each host that only has records.

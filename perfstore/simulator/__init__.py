@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from operator import attrgetter
 
 from perflog.internal.records.record import Record
-from perfstore.simulator.element import Element
+from perfstore.simulator.element import HOUR, Element
 from perfstore.simulator.host_scenarios import HOST_SCENARIOS
 from perfstore.simulator.job_scenarios import JOB_SCENARIOS
 from perfstore.simulator.jobs import JobLog, drawn_log
@@ -19,7 +19,25 @@ from perfstore.simulator.scenarios import SCENARIOS, Truth
 from perfstore.simulator.stream import Stream
 from perfstore.simulator.streams import streams
 
-__all__ = ["HOST_SCENARIOS", "JOB_SCENARIOS", "SCENARIOS", "Simulation", "Truth", "simulate"]
+__all__ = [
+    "HOST_SCENARIOS",
+    "JOB_SCENARIOS",
+    "SCENARIOS",
+    "Release",
+    "Simulation",
+    "Truth",
+    "simulate",
+]
+
+
+@dataclass(frozen=True)
+class Release:
+    """An upgrade that made the timings with a tag `size` times slower."""
+
+    previous: str
+    hours_ago: float
+    tag: str
+    size: float
 
 
 @dataclass(frozen=True)
@@ -50,16 +68,21 @@ def simulate(
     hours_ago: float | None = None,
     version: str = "6.21.0",
     log: JobLog | None = None,
+    release: Release | None = None,
 ) -> Simulation:
     """`days` of one of the `SCENARIOS`, up to `end`, which is by default now.
 
     The seed chooses the host's rhythm, noise and rates. It also chooses how many times slower the
     fault makes it and when it begins, unless `size` and `hours_ago` say so. With a `log`, the
-    host has those jobs.
+    host has those jobs. With a `release`, it came to its `version` from another.
     """
     end = end or datetime.now(UTC)
     element = Element([seed, *scenario.encode()], end, days, size, hours_ago, version)
     if log or scenario in JOB_SCENARIOS:
         element.run(log or drawn_log(seed, end.timestamp(), days))
     truth = (SCENARIOS | HOST_SCENARIOS | JOB_SCENARIOS)[scenario](element)
+    if release:
+        onset = len(element.minutes) - round(release.hours_ago * HOUR)
+        element.versions = {0: release.previous, onset: version}
+        element.scale[release.tag] *= element.step(onset, release.size)
     return Simulation(host, end, truth, list(streams(element)))

@@ -81,7 +81,9 @@ def test_with_serve_it_shows_all_that_the_dashboard_can_until_it_is_stopped(tmp_
 
 def test_the_simulated_hosts_are_the_same_at_any_time_of_the_day_or_week():
     def values(now):
-        lines = Simulated(replace(FLEET[0], days=0.5), now).lines_until(now).splitlines()
+        lines = (
+            Simulated(replace(FLEET[0], days=0.5, upgraded=0), now).lines_until(now).splitlines()
+        )
         return [line.rpartition(b", ")[2] for line in lines]
 
     noon = datetime(2027, 1, 6, 12, tzinfo=UTC)

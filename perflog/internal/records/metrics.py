@@ -79,6 +79,12 @@ class Metric(NamedTuple):
         name = self.name[:_MAX_NAME_CHARS]
         return f"{name} ({', '.join(short.values())})" if short else name
 
+    def title(self, params: Mapping[str, str]) -> str:
+        """As `called`, but a timing needs no parameters: `the batch command` is all of them."""
+        if self.plain and not params and self.role in ("timing", "stage"):
+            return re.sub(r" {\w+}", "", self.plain)
+        return self.called(params)
+
     def is_judged(self, params: Mapping[str, str]) -> bool:
         """Whether this series says how long the host's own work took."""
         return self.role in ("timing", "probe", "stage") and not self._leaves_out(params)

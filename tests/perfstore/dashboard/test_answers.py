@@ -1,31 +1,32 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from perfstore.dashboard.answers import of_fleet, of_metric
+from perflog.internal.records.metrics import meaning_of
+from perfstore.dashboard.answers import of_fleet
+from perfstore.dashboard.metric_answer import Facts, of_metric
 from perfstore.findings import Finding, Verdict
 
-ROW = {"metric": "m", "host": "a", "p50": 1, "unit": "s"}
+NOW = datetime(2026, 3, 2, tzinfo=UTC)
 
 
-@pytest.mark.parametrize(
-    ("hit", "well", "sentence"),
-    [
-        ("777", "7666666", "They all run ARC 7, against 1 of the 7 hosts without one."),
-        ("776", "7666666", None),
-        ("777", "7777776", None),
-        ("7", "666", None),
-        ("777", "", None),
-    ],
-)
-def test_a_version_is_named_only_if_it_sets_the_hosts_with_a_finding_apart(hit, well, sentence):
-    versions = {f"ce{number}": f"ARC {digit}" for number, digit in enumerate(hit + well)}
-    stopped = (Finding("ce", "stopped", datetime.now(UTC)),)
+@pytest.mark.parametrize(("young", "over"), [(0, 0), (2, 0), (4, 0), (1, 2)])
+def test_a_metrics_verdict_is_the_same_when_a_longer_period_adds_doubts_and_old_findings(
+    young, over
+):
+    def stopped(ended=None):
+        return (Finding("ce", "stopped", NOW - timedelta(days=3), ended, metric="m"),)
+
     verdicts = [
-        Verdict(host, stopped * (number < len(hit))) for number, host in enumerate(versions)
+        *(Verdict(f"hit{number}", stopped()) for number in range(4)),
+        *(Verdict(f"over{n}", stopped(NOW - timedelta(days=2)), judged=1) for n in range(over)),
+        *(Verdict(f"young{n}", reason="it is young", judged=1) for n in range(young)),
+        *(Verdict(f"well{n}", judged=1) for n in range(4 - young - over)),
     ]
-    said = of_metric([ROW], verdicts, versions, "", UTC).sentences
-    assert [each for each in said if "They all run" in each] == [sentence] * bool(sentence)
+    facts = Facts(meaning_of("arex", "m", "s"), "m", [], verdicts, [])
+    lead, *rest = of_metric(facts, "", NOW, UTC).sentences
+    assert lead == "It is some hosts: m has a finding on 4 of 8 hosts."
+    assert [" ".join(rest).count(f"hit{number}") for number in range(4)] == [1, 1, 1, 1]
 
 
 def test_hosts_that_could_not_be_judged_are_counted_by_their_reason():

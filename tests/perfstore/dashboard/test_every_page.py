@@ -17,6 +17,7 @@ PAGES = {
     "/metric": {"name": "SCAN-JOBS"},
     "/job": {"id": UNNOTICED_JOB},
     "/jobs": {"host": CALM},
+    "/releases": {},
     "/live": {},
 }
 
@@ -28,7 +29,7 @@ def test_the_period_and_the_filter_are_stated_and_every_link_keeps_them(scene, p
     if path != "/job":  # A job has its own period.
         assert "where system = arex" in text(part(html, "period"))
         assert "Asia/Tokyo" in text(part(html, "period"))
-    moving = re.compile(r"\d+[hd]|Earlier|Later|Zoom|Show|Copy|Skip|1 job")
+    moving = re.compile(r"\d+[hd]|Earlier|Later|Zoom|Show|Copy|Skip|1 job|ARC .* to ")
     kept = [params for name, (_, params) in links(html).items() if not moving.match(name)]
     assert len(kept) >= 3 and all(params.items() >= asked.items() for params in kept)
 
@@ -59,7 +60,7 @@ def test_a_host_has_the_same_version_on_every_page(scene):
     def versions(host, **period):
         fleet = rows(page(scene, "/", **period), "hosts")
         metric = rows(page(scene, "/metric", name="SCAN-JOBS", **period), "hosts")
-        own = [row for row in fleet + metric if row.startswith(host) and "before it" not in row]
+        own = [row for row in fleet + metric if row.startswith(host)]
         own.append(text(page(scene, "/host", name=host, **period).split('class="question"')[0]))
         return [re.search(r"ARC [\d.]+", each)[0] for each in own]
 
@@ -165,7 +166,7 @@ def test_a_mistake_gets_a_page_with_its_cause(scene, path, params, cause):
     assert cause in answer(page(scene, path, status=400, **params))
 
 
-@pytest.mark.parametrize("path", ["/", "/host", "/metric", "/jobs"])
+@pytest.mark.parametrize("path", ["/", "/host", "/metric", "/jobs", "/releases"])
 @pytest.mark.parametrize(
     "period",
     [
@@ -233,6 +234,7 @@ def test_one_hosts_odd_records_break_and_bloat_no_page(store):
         ("/metric", {"name": "negative"}),
         ("/job", {"id": "1"}),
         ("/jobs", {}),
+        ("/releases", {}),
     ):
         html = page(store, path, **params)
         assert len(html) < 150_000, path

@@ -1,35 +1,70 @@
 import re
 
+import pytest
+
+from perfstore.dashboard import metric
 from tests.perfstore.dashboard.pages import answer, charts, links, page, part, rows, text
 from tests.support.scene import CALM, OLD, SLOW, UPGRADED, YOUNG, publish
+from tests.support.serving import StoreThread
+
+SCAN = "the scan of one directory of jobs"
+
+
+@pytest.fixture
+def threaded(tmp_path, authority):
+    with StoreThread(tmp_path / "store", authority) as store:
+        yield store
 
 
 def test_it_says_which_hosts_changed_and_which_differ(scene):
     found = answer(page(scene, "/metric", name="SCAN-JOBS", host="slow3.example"))
-    assert found.startswith("It is most hosts: SCAN-JOBS has a finding on 4 of 7 hosts.")
-    assert "Could not tell for 2 more. On slow3.example, SCAN-JOBS has been" in found
+    assert found.startswith(f"It is some hosts: {SCAN} has a finding on 3 of 8 hosts. It had one")
+    assert f"Could not tell for 2 hosts. On slow3.example, {SCAN} has been" in found
     assert re.search(rf"far above the median host's on slow40.example \(\d+ times\), {OLD}", found)
     assert "as high on ARC" not in found
     one = answer(page(scene, "/metric", name="SCAN-JOBS", where=f"host ~ *3* or host = {CALM}"))
-    assert one.startswith("It is one host: SCAN-JOBS has a finding on 1 of 2 hosts.")
+    assert one.startswith(f"It is one host: {SCAN} has a finding on 1 of 2 hosts.")
     calm = answer(page(scene, "/metric", name="lrmscalltiming"))
-    assert calm.startswith("lrmscalltiming slowed on no host, of the 7 judged.")
+    assert calm.startswith("The batch command slowed on no host, of the 7 judged.")
 
 
-def test_versions_and_hosts_stand_side_by_side(scene):
+def test_each_host_stands_once_beside_the_others(scene):
     html = page(scene, "/metric", name="SCAN-JOBS")
-    versions = {row.split()[1]: row.split()[2] for row in rows(html, "versions")}
-    assert versions == {"6.17.0": "1", "6.21.0": "8", "7.0.0": "1"}
-    assert sum(row.startswith(UPGRADED) for row in rows(html, "hosts")) == 2
+    assert sum(row.startswith(UPGRADED) for row in rows(html, "hosts")) == 1
     drawn = {line["name"] for line in charts(html)["p50 by host"]["lines"]}
     assert drawn > {*SLOW, "all hosts"} and len(drawn) == 8
 
 
-def test_a_version_is_said_to_differ_once_two_hosts_show_it(store):
-    for number, (version, took) in enumerate([("6", 3), ("6", 3), ("7", 1), ("7", 1)]):
+def test_hosts_that_differ_say_nothing_of_their_versions(store):
+    for number, (version, took) in enumerate([("v6", 3), ("v6", 3), ("v7", 1), ("v7", 1)]):
         publish(store, f"ce{number}.example", (9, "arex", "m", {}, took, "s"), version=version)
-    found = answer(page(store, "/metric", name="m"))
-    assert "It is 3 times as high on 6 (2 hosts) as on 7 (2 hosts)." in found
+    assert not re.search("v[67]", answer(page(store, "/metric", name="m")))
+
+
+def test_a_findings_link_keeps_its_command(threaded):
+    store = threaded
+    for host, factor in (("hit.example", 20), ("calm.example", 1)):
+        facts = (
+            (
+                ago,
+                "backends",
+                "lrmscalltiming",
+                {"command": command},
+                took * (1 + ago % 7 / 50),
+                "s",
+            )
+            for ago in range(1, 3000, 5)
+            for command, took in (("squeue", factor if ago < 180 else 1), ("a", 2), ("b", 2))
+        )
+        publish(store, host, *facts)
+    host_page = page(store, "/host", name="hit.example", since="2h")
+    path, params = links(host_page)["the batch command squeue"]
+    html = page(store, path, **params)
+    assert answer(html).startswith("It is one host: the batch command squeue has a finding on 1 of")
+    assert re.search(r"^hit.example .* 2\d(\.\d)? s ", rows(html, "hosts")[0])
+    assert "command" not in links(html)["Show all of lrmscalltiming"][1]
+    assert "slowed on no host" in answer(page(store, path, **params | {"command": "a"}))
+    assert "has the command c in" in answer(page(store, path, **params | {"command": "c"}))
 
 
 def test_a_filter_on_the_version_keeps_the_records_that_name_none(scene):
@@ -70,12 +105,13 @@ def test_an_empty_page_blames_the_name_or_the_period_as_is_true(scene):
 
 def test_what_was_not_judged_is_not_said_to_be_well(scene):
     found = answer(page(scene, "/metric", name="jobturnaround"))
-    assert found.startswith("Could not tell whether jobturnaround slowed")
+    assert found.startswith("Could not tell whether a job's turnaround slowed")
     assert "run and batch are not judged" in answer(page(scene, "/metric", name="jobstage"))
     # Its host is well, but has this timing only once.
     found = answer(page(scene, "/metric", name="SUBMIT-INLRMS"))
     assert found.startswith(
-        f"Could not tell whether SUBMIT-INLRMS slowed. For {OLD}, it has too few"
+        "Could not tell whether A-REX's work to move a job from SUBMIT to INLRMS slowed. "
+        f"For {OLD}, it has too few"
     )
 
 
@@ -96,15 +132,23 @@ def test_a_host_on_which_it_stopped_before_the_period_still_counts(store):
     assert found.startswith("It is one host") and "On off.example, m has had no records" in found
 
 
-def test_in_a_past_period_only_the_highest_hosts_are_judged_until_all_are_asked_for(store):
-    for number in range(14):
-        facts = ((ago, "arex", "m", {}, 1 + number, "s") for ago in range(1, 2400, 20))
+def test_of_many_hosts_only_some_are_judged_anew_or_read_until_all_are_asked_for(
+    threaded, monkeypatch
+):
+    store = threaded
+    monkeypatch.setattr(metric, "_MAX_JUDGED_AT_ONCE", 2)
+    for number in range(4):
+        facts = ((ago, "arex", "m", {"kind": "a"}, 1 + number, "s") for ago in range(1, 2400, 20))
         publish(store, f"ce{number}.example", *facts)
-    assert answer(page(store, "/metric", name="m")).startswith("m slowed on no host, of the 14")
-    html = page(store, "/metric", name="m", since="6h", until="2h", host="ce0.example")
-    assert answer(html).startswith("m slowed on no host, of the 13 judged. Could not tell for 1")
+    html = page(store, "/metric", name="m", where="kind = a", host="ce0.example")
+    assert answer(html).startswith("m slowed on no host, of the 3 judged. Could not tell for 1")
     assert [row.split()[0] for row in rows(html, "hosts") if "not tell" in row] == ["ce1.example"]
     path, params = links(html)["Judge the other 1 too"]
-    assert answer(page(store, path, **params)).startswith(
-        "m slowed on no host, of the 14 judged. O"
-    )
+    assert answer(page(store, path, **params)).startswith("m slowed on no host, of the 4 judged. O")
+
+    monkeypatch.setattr(metric, "_MAX_READ_AT_ONCE", 1)
+    html = page(store, "/metric", name="m", host="ce2.example")
+    assert answer(html).startswith("m slowed on no host, of the 4 judged.")
+    assert [row.split()[0] for row in rows(html, "hosts")] == ["ce2.example"]
+    path, params = links(html)["Read the other 3 too"]
+    assert len(rows(page(store, path, **params), "hosts")) == 4

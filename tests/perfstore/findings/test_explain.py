@@ -166,8 +166,8 @@ def test_unversioned_lines_take_the_version_that_the_host_ran_at_the_time(local)
         upload(local, records, host)
     rows = explain(local, PERIOD, None, "SCAN-JOBS")
     assert [(r["version"], r["host"], r["count"], r["p50"], r["ratio"]) for r in rows] == [
-        ("ARC 6", None, 90, 3, 1.5),
-        ("ARC 7", None, 30, 1, 0.5),
+        ("ARC 6", None, 90, 3, None),
+        ("ARC 7", None, 30, 1, None),
         ("ARC 6", "b.example", 60, 4, 2),
         ("ARC 6", "a.example", 30, 2, 1),
         ("ARC 7", "a.example", 30, 1, 0.5),

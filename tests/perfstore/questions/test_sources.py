@@ -30,6 +30,7 @@ COMMANDS = {
     f"explain {PERIOD} --host ce1": f"the nearest name is {HOST}",
     f"explain {PERIOD} --metric SCAN-JOBS": "ARC 7",
     f"jobs {PERIOD} --where seconds>50s --format csv": "abcdef,4711",
+    f"releases {PERIOD}": "changed its ARC version in the period",
     "job 4711": "Job abcdef",
     "job 4712": "no job that you may see",
 }
