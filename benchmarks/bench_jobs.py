@@ -39,7 +39,7 @@ def run(scratch: Path) -> Iterator[Result]:
             larger = f"{work}, with ten times the {name}"
             yield Result(larger, "the first store", large[work], small[work], "s", 1 / 1.5)
             yield Result(larger, _PAGE, large[work], large[_PAGE], "s", 1 / 3)
-    yield _fleet_page(scratch)
+    yield from _fleet_page(scratch)
 
 
 @contextmanager
@@ -80,15 +80,20 @@ def _series(store: MeasuredStore) -> Result:
     return Result(work, "the limit", len(series), 2000, "series", 1)
 
 
-def _fleet_page(scratch: Path) -> Result:
+def _fleet_page(scratch: Path) -> Iterator[Result]:
     with MeasuredStore(scratch / "monitored", scratch, now=END) as store:
+
+        def cost() -> float:
+            store.settle()
+            return min(store.get("/")[0] for _ in range(15))
+
         for files in hours(END, 1):
             store.upload((host_name(number), files[1:]) for number in range(10))
-        costs = []
-        for jobs in (0, 5000):
-            store.upload([(HOST, monitored(END, jobs))] * bool(jobs))
-            store.settle(rounds=1)
-            delivered("the fleet page", "50 jobs</a> have stalled" in store.get("/")[1], bool(jobs))
-            costs.append(min(store.get("/")[0] for _ in range(7)))
-    work = "The fleet page of 10 hosts, with 5,000 monitored jobs at one"
-    return Result(work, "none", costs[1], costs[0], "s", 1 / 1.5)
+        store.settle(rounds=1)
+        none = cost()
+        store.upload([(HOST, monitored(END, range(5000), stalled=False))])
+        work = "The fleet page of 10 hosts, with 5,000 monitored jobs at one"
+        yield Result(work, "none", cost(), none, "s", 1 / 1.5)
+        store.upload([(HOST, monitored(END, range(5000, 5055), stalled=True))])
+        delivered("the fleet page", "50 jobs</a> have stalled" in store.get("/")[1], True)
+        yield Result(f"{work}, and 50 stalled", "none", cost(), none, "s", 1 / 1.5)

@@ -63,15 +63,16 @@ def hours(end: int, days: int) -> Iterator[list[File]]:
         ]
 
 
-def monitored(end: int, jobs: int) -> list[File]:
-    """An hour's samples of monitored jobs. One in a hundred has stalled, and a few move again."""
+def monitored(end: int, jobs: range, *, stalled: bool) -> list[File]:
+    """An hour's samples of monitored jobs. Of stalled ones, one in eleven moves again."""
     lines = [
         _line(end - ago, "jobmon", "jobstall", f"jobid={job};uid=1000", f"{still} s")
         for ago in range(HOUR - 300, -1, -300)
-        for job in range(jobs)
-        for still in [5000 - ago if job % 100 == 0 or (job % 1000 == 1 and ago > 600) else job % 60]
+        for job in jobs
+        for still in [5000 - ago if stalled and (job % 11 or ago > 600) else job % 60]
     ]
-    return [File("jobmon.perflog", zstd.compress("".join(lines).encode(), 1), len(lines))]
+    content = zstd.compress("".join(lines).encode(), 1)
+    return [File(f"jobmon.perflog.{jobs.start}", content, len(lines))]
 
 
 def _lines(job: int, arrived: int, life: int) -> Iterator[tuple[int, str]]:

@@ -138,6 +138,7 @@ def test_on_a_phone_a_swipe_scrolls_and_numbers_stay_whole(scene, new_tab):
     lines = """cell => { const text = new Range(); text.selectNodeContents(cell);
                          return text.getClientRects().length }"""
     assert tab.locator("#config").get_by_text("2000000").evaluate(lines) == 1
+    visit(tab, HOST)
     expect(tab.get_by_label("Where")).to_be_hidden()
     tab.get_by_role("button", name="Change").tap()
     expect(tab.get_by_label("Where")).to_be_visible()
