@@ -122,7 +122,8 @@ def test_a_filter_never_turns_a_host_green(site):
 
 
 def test_a_usual_upload_reads_a_day_and_a_past_period_nothing(site, monkeypatch):
-    site.send([STEADY, timing()], 0, 10 * DAY)
+    usual = [timing(), timing(metric="ACCEPTED-PREPARING")]
+    site.send(usual, 0, 10 * DAY)
     site.state()
     days, read = [], judging.read_history
 
@@ -131,7 +132,7 @@ def test_a_usual_upload_reads_a_day_and_a_past_period_nothing(site, monkeypatch)
         return read(store, host, since, until, *rest, **options)
 
     monkeypatch.setattr(judging, "read_history", read_history)
-    assert changes(site.live([STEADY, timing()], 10 * DAY, 10 * DAY + 4)) == ["ok"]
+    assert changes(site.live(usual, 10 * DAY, 10 * DAY + 4)) == ["ok"]
     assert days.count(1) == 16 and len(days) <= 18
     days.clear()
     site.close()
