@@ -26,8 +26,6 @@ from perfstore.query.jobs import StorageUse, numbered
 
 #: A job that failed for one of these reasons says nothing against its node.
 _NOT_THE_NODES = ("walltime", "cputime", "memory", "stagein", "stageout", "no-space")
-#: Fewer spoilt jobs than this cannot add up to a finding.
-_MIN_SPOILT = 4
 
 
 @dataclass(frozen=True)
@@ -107,7 +105,7 @@ def _culprits(
     describe: Callable[[Finding, _Trials, Ints], Finding],
 ) -> Iterator[Finding]:
     for name, own in _groups(trials.suspects):
-        if name in held or trials.spoilt[own].sum() >= _MIN_SPOILT:
+        if name in held or trials.spoilt[own].sum() >= tuning.MIN_SPOILT:
             yield from _follow(watch, subject_of(name), trials, own, describe)
 
 

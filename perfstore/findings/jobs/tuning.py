@@ -12,6 +12,8 @@ BROKEN_SHARE = 0.8
 LEAST_USUAL_SHARE = 0.04
 #: The log odds that make a finding. They are about five failures among others that succeed.
 CULPRIT_ODDS = 14.0
+#: Fewer spoilt jobs than this cannot add up to that.
+MIN_SPOILT = 4
 #: One user's jobs end together, so those of one minute count as at most this many.
 MAX_JOBS_A_MINUTE = 1.5
 #: The others' share is the higher of those in these two spans. The short one sees a burst begin.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import timedelta
 
@@ -18,11 +18,13 @@ from perfstore.index.columns import Columns
 
 #: In these states a job waits for A-REX. In the others it waits for the batch system or its user.
 _OWN_STATES = ("ACCEPTED", "PREPARING", "SUBMIT", "CANCELING", "FINISHING")
+#: A-REX writes this timing for each new job.
+_ARRIVAL = "ACCEPTED-PREPARING"
 #: Slurm counts a job as pending for these reasons too, though only its user can let it start.
 _USERS_WAITS = ("JobHeldUser", "BeginTime", "Dependency", "DependencyNeverSatisfied")
 
 
-def standstills(watch: Watch, ended: Columns) -> Iterator[Finding]:
+def standstills(watch: Watch, ended: Callable[[], Columns]) -> Iterator[Finding]:
     """Jobs wait and none starts, while few run. A full cluster starts none either, but is busy."""
     history, subject = watch.history, watch.subject("standstill", "sysinfo", "batchjobs")
     pending, running = (_sampled(history, "batchjobs", each) for each in ("PENDING", "RUNNING"))
@@ -30,15 +32,18 @@ def standstills(watch: Watch, ended: Columns) -> Iterator[Finding]:
         return
     times, span = _times(history, pending), tuning.STANDSTILL_SECONDS
     waiting, runs = pending.p50, np.interp(pending.at, running.at, running.p50)
-    # A short job starts and ends between two samples, so the jobs that ended count too.
-    ran = ended.take((ended.param("node") != "") | (ended.param("finishstate") == "completed"))
-    short = np.searchsorted(times, ran.time[ran.value < span / 2] / 1e6)
-    started = np.diff(runs, prepend=runs[0]) > 0
-    started[short[short < len(times)]] = True
-    is_calm = trailing(times, started | (waiting < tuning.WAITING_JOBS), times, span) == 0
-    bad = is_calm & _is_covered(times, span)
-    if not (subject.severity or bad[times >= watch.since].any()):
+    started, is_short = np.diff(runs, prepend=runs[0]) > 0, waiting < tuning.WAITING_JOBS
+
+    def is_calm() -> Mask:
+        return (trailing(times, started | is_short, times, span) == 0) & _is_covered(times, span)
+
+    if not (subject.severity or is_calm()[times >= watch.since].any()):
         return
+    # A short job starts and ends between two samples, so the jobs that ended count too.
+    jobs = ended()
+    ran = jobs.take((jobs.param("node") != "") | (jobs.param("finishstate") == "completed"))
+    short = np.searchsorted(times, ran.time[ran.value < span / 2] / 1e6)
+    started[short[short < len(times)]] = True
     usual = _sampled(history.whole("batchjobs"), "batchjobs", "RUNNING") or running
     few = runs <= tuning.RUNNING_SHARE * quantile(usual.p50, 0.75)
     reasons = history.records("batchwaiting", times[0], watch.until)
@@ -46,12 +51,12 @@ def standstills(watch: Watch, ended: Columns) -> Iterator[Finding]:
     theirs = trailing(reasons.time / 1e6, held, times, span) / trailing(
         times, times > 0, times, span
     )
-    bad &= few & (waiting - theirs >= tuning.WAITING_JOBS)
+    bad = is_calm() & few & (waiting - theirs >= tuning.WAITING_JOBS)
     good = started & (trailing(times, started, times, HOUR) >= 2)
-    good |= started & (waiting < tuning.WAITING_JOBS)
+    good |= started & is_short
 
     def onset(noticed: int) -> float:
-        moving = np.flatnonzero((started | (waiting < tuning.WAITING_JOBS))[:noticed])
+        moving = np.flatnonzero((started | is_short)[:noticed])
         return float(times[moving[-1] + 1 if len(moving) else 0] - history.step)
 
     def with_figures(finding: Finding, last: int) -> Finding:
@@ -129,19 +134,21 @@ def _usual_age(history: History, state: str, before: float) -> float:
 
 
 def idleness(watch: Watch) -> Iterator[Finding]:
-    subject = watch.subject("idle", "arex", "ACCEPTED-PREPARING")
+    subject = watch.subject("idle", "arex", _ARRIVAL)
 
     def pauses(history: History) -> tuple[Floats, Floats]:
         """The times at which the host wrote anything, each with the seconds since the last job."""
         times = history.start + history.step * (history.alive + 1.0)
-        came = history.counts(history.named("ACCEPTED-PREPARING"))[history.alive] > 0
+        came = history.counts(history.named(_ARRIVAL))[history.alive] > 0
         return times, times - np.maximum.accumulate(np.where(came, times, times[0] - 1))
 
     times, idle = pauses(watch.history)
     if not subject.severity and idle[times >= watch.since].max(initial=0) < tuning.IDLE_SECONDS:
         return
     if not subject.severity:
-        times, idle = pauses(watch.history.whole())
+        times, idle = pauses(watch.history.whole(_ARRIVAL, "arcjobs"))
+    if not len(times):
+        return
     # The pauses that had ended by each time, and for how long the host had then had jobs.
     longest = np.maximum.accumulate(np.where(idle == 0, np.roll(idle, 1) * (times > times[0]), 0))
     known = times - idle - times[np.argmax(idle == 0)] >= tuning.MIN_USUAL_DAYS * DAY
