@@ -29,7 +29,7 @@ def command(serve: bool, local_ui: int) -> None:
     """Run the whole path on loopback, and print what the store then holds.
 
     It makes a throwaway CA and store, times real work, samples this host, and publishes that
-    together with a real A-REX's output, or with a simulated fleet. It needs no root, and leaves
+    together with a real A-REX's output and simulated hosts in trouble. It needs no root, and leaves
     nothing behind.
 
     \b
@@ -38,6 +38,7 @@ def command(serve: bool, local_ui: int) -> None:
       perfstore demo --serve
     """
     require_store()
+    from perfstore.demo.fleet import TROUBLED
     from perfstore.demo.jobs import STALLED_JOB, UNNOTICED_JOB
     from perfstore.demo.tour import started
 
@@ -52,6 +53,9 @@ def command(serve: bool, local_ui: int) -> None:
                 tour.query("summary", "--by", "host,metric", "--where", sampled)
                 timings = "unit = s and system != sysinfo"
                 tour.query("summary", "--by", "host,system,metric", "--where", timings)
+                click.echo()
+                tour.publish_fleet(TROUBLED)
+                tour.query("findings", "--where", "host ~ *.simulated.example")
                 click.echo("\nFor the dashboard, run: perfstore demo --serve")
                 return
             tour.publish_fleet()

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from perflog.internal.records.line import format_record
 from perfstore.demo import jobs
-from perfstore.simulator import Release, simulate
+from perfstore.simulator import JOB_SCENARIOS, Release, simulate
 
 NOTICE = "The hosts under simulated.example are simulated. Their figures were never measured."
 
@@ -40,6 +40,11 @@ class Site:
         return f"{self.name}.simulated.example"
 
 
+#: The sites that the short demo shows.
+TROUBLED = (
+    Site("juniper", "7.0.0", "node-failing", hours_ago=3, days=1, seed=2),
+    Site("kestrel", "7.0.0", "arex-down", hours_ago=2, days=1),
+)
 FLEET = (
     Site("aurora", "7.0.0", "iowait", hours_ago=7, size=4, upgraded=34),
     Site("birch", "7.0.0", "calm", upgraded=29),
@@ -50,6 +55,9 @@ FLEET = (
     Site("glacier", "7.0.0", "failing", hours_ago=5, upgraded=31),
     Site("heath", "7.0.0", "stopped", hours_ago=11, upgraded=35),
     Site("isle", "6.21.0", "upgrade", hours_ago=14, size=2.5),
+    *TROUBLED,
+    Site("larch", "7.0.0", "jobs-stuck", hours_ago=4, days=1, seed=2),
+    Site("maple", "7.0.0", "disk-full", hours_ago=2, days=1),
 )
 #: The site that has the two jobs which the demo points to.
 SHOWCASE = FLEET[1]
@@ -76,8 +84,10 @@ class Simulated:
         self._streams = [
             replace(each, times=each.times + shift.total_seconds()) for each in simulation.streams
         ]
-        last = start - timedelta(hours=site.hours_ago) if site.scenario == "silent" else end
-        self._jobs = list(jobs.ordinary(site.host, start - timedelta(days=site.days), last))
+        first, onset = start - timedelta(days=site.days), start - timedelta(hours=site.hours_ago)
+        last = onset if site.scenario in ("silent", "arex-down") else end
+        has_own_jobs = site.scenario in JOB_SCENARIOS
+        self._jobs = [] if has_own_jobs else list(jobs.ordinary(site.host, first, last))
         if site is SHOWCASE:
             self._jobs += [jobs.unnoticed(site.host, now), *jobs.stalled(site.host, now, end)]
         self._reached = 0.0

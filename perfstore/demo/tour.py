@@ -6,7 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
@@ -80,10 +80,10 @@ class Tour:
             shutil.copyfile(file, conf.with_name("perfdata") / file.name)
         self._run("perforator", conf=conf)
 
-    def publish_fleet(self) -> None:
-        self._show(f"Publishing some days of {len(fleet.FLEET)} simulated compute elements.")
+    def publish_fleet(self, sites: Sequence[fleet.Site] = fleet.FLEET) -> None:
+        self._show(f"Publishing the records of {len(sites)} simulated compute elements.")
         now = datetime.now(UTC)
-        for site in fleet.FLEET:
+        for site in sites:
             self._fleet[self._compute_element(site.host)] = fleet.Simulated(site, now)
         self.advance_fleet()
 
