@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
+
 from perflog.internal.records.line import format_record
 from perfstore.demo import jobs
 from perfstore.simulator import JOB_SCENARIOS, Release, simulate
@@ -88,6 +90,12 @@ class Simulated:
         last = onset if site.scenario in ("silent", "arex-down") else end
         has_own_jobs = site.scenario in JOB_SCENARIOS
         self._jobs = [] if has_own_jobs else list(jobs.ordinary(site.host, first, last))
+        # No job is at work while the host is down, which shows as a gap between its samples.
+        samples = np.concatenate([e.times for e in self._streams if e.metric == "arcversion"])
+        up = set((samples // _STEP.seconds).tolist())
+        self._jobs = [
+            job for job in self._jobs if up >= {e.time.timestamp() // _STEP.seconds for e in job}
+        ]
         if site is SHOWCASE:
             self._jobs += [jobs.unnoticed(site.host, now), *jobs.stalled(site.host, now, end)]
         self._reached = 0.0

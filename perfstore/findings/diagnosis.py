@@ -39,8 +39,9 @@ def _diagnosed(finding: Finding) -> Finding:
 def facts(finding: Finding) -> dict[str, str]:
     """What the table's filters can test."""
     own = {"kind": finding.kind, "system": finding.system or "", "metric": finding.metric or ""}
-    lead = finding.moved_with[0].metric if finding.moved_with else ""
-    return {**finding.figures, **finding.params, **own, "lead": lead}
+    for lead in finding.moved_with[:1]:
+        own.update(lead=lead.metric, lead_of=" ".join(lead.params.values()))
+    return {**finding.figures, **finding.params, **own}
 
 
 def case_of(finding: Finding) -> Case | None:

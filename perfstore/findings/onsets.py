@@ -120,5 +120,6 @@ def _finding(
         size.after,
         tuple(leads[:MAX_LEADS]),
         Evidence.of(history, size.unit, charted, max(0, min(first, day_before))),
+        figures={"lrms": lrms} if (lrms := timing.parts[-1].params.get("lrms")) else {},
         rate=size.after["count"] / ((episode.end - episode.onset) * history.step),
     )

@@ -9,7 +9,7 @@ from perflog.internal.times import moment
 from perfstore.findings.causes import Incident, incidents
 from perfstore.findings.diagnosis import summary
 from perfstore.findings.model import Finding
-from perfstore.findings.sentences import describe_lead
+from perfstore.findings.sentences import capitalised, describe, describe_lead
 
 _MAX_OTHER_FINDINGS = 3
 
@@ -23,13 +23,19 @@ def details(incident: Incident, zone: tzinfo = UTC) -> list[str]:
     """The sentences that follow the headline: what to do, the other findings, and the leads."""
     head, *others = incident.findings
     lines = [head.advice] if head.advice and head.lasting else []
-    lines += [f"Also: {summary(finding, zone)}" for finding in others[:_MAX_OTHER_FINDINGS]]
+    lines += [f"Also: {_symptom(finding, zone)}" for finding in others[:_MAX_OTHER_FINDINGS]]
     if rest := others[_MAX_OTHER_FINDINGS:]:
         lines.append(f"More findings with the same cause: {len(rest)}.")
     labels = ["Likeliest lead"] + ["Other lead"] * len(incident.leads)
     return lines + [
         f"{label}: {describe_lead(lead)}." for label, lead in zip(labels, incident.leads)
     ]
+
+
+def _symptom(finding: Finding, zone: tzinfo) -> str:
+    """A timing says only what moved, since the headline has the diagnosis."""
+    is_timing = finding.after and "storage" not in finding.params
+    return capitalised(describe(finding, zone)) if is_timing else summary(finding, zone)
 
 
 def standing(incident: Incident, zone: tzinfo = UTC) -> str:

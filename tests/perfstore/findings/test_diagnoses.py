@@ -53,6 +53,7 @@ SQUEUE = slower("backends lrmscalltiming", lrms="slurm", command="squeue")
         (slower("arex SCAN-JOBS", lead="controldirfiles"), "controldir-large"),
         (slower("arex SCAN-JOBS", lead="fslatency"), "filesystem-slow"),
         (slower("arex SCAN-JOBS"), None),
+        (slower("infosys infosysphase", lead="memavailable"), None),
         (slower("infosys infosysphase"), "infosys-slow"),
         (found("stopped", "infosys infosysphase"), "infosys-slow"),
         (slower("data transfertime", deliveryhost="dds1"), "storage-slow"),
