@@ -47,6 +47,8 @@ class Mail:
         mail["Date"], mail["Message-ID"] = formatdate(localtime=True), make_msgid(None, self._host)
         mail["Auto-Submitted"] = "auto-generated"
         mail.set_content(body, cte="quoted-printable")
+        # Python can fold a subject before its first word, which then gains a space.
+        mail.policy = mail.policy.clone(max_line_length=998)
         if os.path.exists(SENDMAIL):
             self._sendmail(bytes(mail))
         else:

@@ -28,9 +28,12 @@ def url(storage, name="1.dat"):
 
 
 class Site:
-    """It takes jobs as soon as it is made. `options` are added to our block of arc.conf."""
+    """It takes jobs as soon as it is made. `options` are added to our block of arc.conf.
 
-    def __init__(self, sandbox, store, authority, lrms="slurm", cpus=1, options=""):
+    With no `store`, nothing of ours is set up.
+    """
+
+    def __init__(self, sandbox, store=None, authority=None, lrms="slurm", cpus=1, options=""):
         self.sandbox, self.store = sandbox, store
         sandbox.shell(f"echo 127.0.0.1 {' '.join(STORAGE)} >> /etc/hosts")
         sandbox.shell("mkdir -m 755 /run/site /run/site/broken")
@@ -39,16 +42,18 @@ class Site:
             start_slurm(sandbox, nodes=[node.partition(".")[0] for node in NODES], cpus=cpus)
         else:
             start_condor(sandbox)
-        credential = authority.host(HOST)
-        blocks = (
-            f"forcedefaultvoms = {VO}\n"  # This continues the queue's block.
-            f"{(ROOT / 'etc/arc.conf').read_text()}perflog_url = {store.url}\n"
-            f"perflog_cert = {credential.cert}\nperflog_key = {credential.key}\n"
-            f"perflog_cert_dir = {authority.ca_dir}\n{options}\n"
-        )
+        blocks = f"forcedefaultvoms = {VO}\n"  # This continues the queue's block.
+        if store:
+            credential = authority.host(HOST)
+            blocks += (
+                f"{(ROOT / 'etc/arc.conf').read_text()}perflog_url = {store.url}\n"
+                f"perflog_cert = {credential.cert}\nperflog_key = {credential.key}\n"
+                f"perflog_cert_dir = {authority.ca_dir}\n{options}\n"
+            )
         self.ce = Arex(sandbox, lrms, extra=blocks, **({} if lrms == "slurm" else {"user": USER}))
-        self.ce.switch_on_writers()
-        self.ce.run("systemdata")
+        if store:
+            self.ce.switch_on_writers()
+            self.ce.run("systemdata")
         self.ce.start()
         self.ce.accept_jobs()
 

@@ -1,4 +1,4 @@
-"""A store is killed while it judges uploads and takes decisions, and loses nothing of either.
+"""A store is killed while it judges uploads, takes decisions and sends messages, and loses none.
 
 The work is a fixed script, which is always finished in the end. So the result is the same however
 much of it was done between two kills. `SOAK_KILLS` sets their number, and `SOAK_SEED` their timing.
@@ -18,7 +18,10 @@ import pytest
 
 from perfstore import maintenance
 from perfstore.archive import Origin
+from perfstore.notifying.receivers import Service
 from tests.perfstore.incidents.timeline import HOST, STEADY, Timeline, lines, spells, timing
+from tests.perfstore.notifying.telling import Telling
+from tests.support.receivers import webhook
 
 KILLS = int(os.environ.get("SOAK_KILLS", 12))
 SEED = int(os.environ.get("SOAK_SEED", 1))
@@ -33,11 +36,12 @@ MUTE_HOUR, ACCEPT_HOUR = 40, 48
 # A fork of this server starts at once, so no kill is spent on an import.
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload([__name__, "perfstore.index.embedded"])
+Service("json://127.0.0.1", "").check()  # This loads Apprise, and sends nothing.
 
 
-def play(data, done, is_working=None):
+def play(data, done, url, is_working=None):
     """Go on from the first step that is not known to be done. To repeat one is harmless."""
-    with closing(Timeline(data)) as site:
+    with closing(Telling(data, url)) as site:
         if is_working:
             is_working.release()
         for step in range(done.value, len(ENDS)):
@@ -45,12 +49,14 @@ def play(data, done, is_working=None):
             content = lines([STEADY, SCAN, OWN], ENDS[step - 1] if step else 0, end)
             site.store.accept(Origin(HOST, (HOST,), "", "", str(step)), io.BytesIO(content), 0)
             findings = site.verdict().findings
+            site.tell()
             if end in (MUTE_HOUR, ACCEPT_HOUR):
                 latest = max(findings, key=lambda each: each.onset).incident
                 if end == MUTE_HOUR:
                     site.reader.mute(latest, timedelta(days=1), None)
                 else:
                     site.reader.accept(latest, None)
+                site.tell()
             done.value = step + 1
         site.hour = ENDS[-1]
         found = site.verdict(since=0).findings
@@ -58,29 +64,39 @@ def play(data, done, is_working=None):
         return sorted(facts), site.incidents.events()
 
 
-def serve(data, done, is_working):
-    play(data, done, is_working)
+def serve(data, done, url, is_working):
+    play(data, done, url, is_working)
     signal.pause()
 
 
-def reindex(data, _, is_working):
+def reindex(data, _done, _url, is_working):
     is_working.release()
     maintenance.reindex(data, None)
     signal.pause()
 
 
+@pytest.fixture
+def hook():
+    with webhook() as opened:
+        yield opened
+
+
 @pytest.mark.timeout(300 + 10 * KILLS)
-def test_no_incident_or_decision_is_lost_and_nothing_is_told_twice(tmp_path):
-    findings, events = spared = play(tmp_path / "spared", processes.RawValue("i", 0))
+def test_no_incident_decision_or_message_is_lost(tmp_path, hook):
+    findings, events = spared = play(tmp_path / "spared", processes.RawValue("i", 0), hook.url())
     assert " ".join(each.what for each in events) == "opened worse ended opened opened ended"
     assert [metric for metric, is_muted, *_ in findings if is_muted] == ["mine"]
+    messages = hook.titles
+    standings = [title.partition(":")[0] for title in messages]
+    assert standings == ["WARNING", "NOW CRITICAL", "ENDED", "WARNING", "WARNING", "ENDED"]
     chance = random.Random(SEED)
     for run in range(-(-KILLS // KILLS_IN_RUN)):
         data, done = tmp_path / str(run), processes.RawValue("i", 0)
         Timeline(data).close()
+        hook.clear()
         for _ in range(KILLS_IN_RUN):
             work, is_working = reindex if chance.random() < 0.1 else serve, processes.Semaphore(0)
-            process = processes.Process(target=work, args=(data, done, is_working))
+            process = processes.Process(target=work, args=(data, done, hook.url(), is_working))
             process.start()
             try:
                 assert is_working.acquire(timeout=200)
@@ -89,4 +105,7 @@ def test_no_incident_or_decision_is_lost_and_nothing_is_told_twice(tmp_path):
                 process.kill()
                 process.join()
             assert process.exitcode == -signal.SIGKILL
-        assert play(data, done) == spared
+        assert play(data, done, hook.url()) == spared
+        # A kill just after a receiver has taken a message repeats that message.
+        assert list(dict.fromkeys(hook.titles)) == messages
+        assert len(hook) <= len(messages) + KILLS_IN_RUN

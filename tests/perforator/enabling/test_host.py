@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from perflog.internal.config.load import load_config, read_config
 from perflog.internal.errors import PerflogError, UsageError
 from perforator import old_logs, schedules
+from perforator.checks.messages import check_messages
 from perforator.enabling import report
 from perforator.enabling.host import plan_disabling, plan_enabling
 from perforator.enabling.installation import program, shipped
@@ -514,3 +515,45 @@ def test_what_another_store_has_had_is_named_as_leaving_for_a_new_one(site):
     site.configure(perflog_url=URL)
     leaving = " ".join(report.what_leaves(load_config(site.arcconf)))
     assert f"What was published to {site.store.url}, and is still kept" in leaving
+
+
+def test_mail_is_set_kept_changed_and_undone(machine):
+    def enable(mail):
+        plan = plan_enabling(read_config(machine.arcconf), None, machine.root, mail).plan
+        plan.carry_out()
+        return load_config(machine.arcconf)
+
+    config = enable("o'neil+arc@example.org, b@example.org")
+    assert enable(None).mail == config.mail == ("o'neil+arc@example.org", "b@example.org")
+    assert "Nothing leaves" not in "".join(report.what_leaves(config))
+    assert "A message goes to o'neil" in "".join(report.who_is_told(config))
+    assert (enable("root").mail, enable("none").mail) == (("root",), ())
+    machine.disable()
+    assert machine.read("etc/arc.conf") == ARC
+
+
+@pytest.mark.parametrize("mail", ["", "-oQ/tmp", "a@", "Kari Nordmann", "a@b.org\n[arex]", "|cmd"])
+def test_a_bad_mail_address_is_refused(machine, mail):
+    with pytest.raises(UsageError, match="--mail must be mail addresses"):
+        plan_enabling(read_config(machine.arcconf), None, machine.root, mail)
+
+
+def test_enable_and_check_say_when_mail_needs_the_stores_package(machine, monkeypatch):
+    monkeypatch.setattr("importlib.util.find_spec", lambda _: None)
+    config = plan_enabling(read_config(machine.arcconf), None, machine.root, "root").config
+    (check,) = check_messages(config, send_test=False)
+    assert check.verdict == "FAILED" and "install arc-perflog-store" in check.text
+    assert check.text in "".join(report.who_is_told(config))
+
+
+def test_check_sends_a_test_only_when_asked(machine, tmp_path):
+    pytest.importorskip("apprise")
+    from tests.support.receivers import webhook
+
+    with webhook() as hook:
+        (tmp_path / "receivers").write_text(f"{hook.url()}\nnonsense\n")
+        (tmp_path / "receivers").chmod(0o600)
+        machine.write("etc/arc.conf", f"[custom:perflog]\nperflog_notify={tmp_path}/receivers\n")
+        for send_test in (False, True):
+            checks = check_messages(load_config(machine.arcconf), send_test=send_test)
+            assert [each.verdict for each in checks] == ["ok", "FAILED"] and len(hook) == send_test

@@ -1,7 +1,19 @@
+import io
+import logging
+
 import pytest
 
 from perfstore.notifying import mail
 from tests.support.receivers import mail_server, webhook
+
+
+@pytest.fixture
+def log(caplog):
+    """All that reaches the store's log. `caplog` also has what does not propagate."""
+    caplog.set_level(logging.DEBUG)
+    logging.root.addHandler(handler := logging.StreamHandler(io.StringIO()))
+    yield handler.stream.getvalue
+    logging.root.removeHandler(handler)
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
-"""A timeline that has receivers, and hosts whose trouble shows in one sample."""
+"""A timeline that has receivers."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from perfstore.notifying.ledger import Ledger
 from perfstore.notifying.message import Sender
@@ -42,3 +42,12 @@ class Telling(Timeline):
     def mute(self, hours):
         id = self.verdict().findings[0].incident
         self.reader.mute(id, timedelta(hours=hours), None)
+
+
+def heartbeat(host, age_seconds, *minutes_ago):
+    """Samples by the real clock, of an A-REX that was last at work so long before."""
+    times = (datetime.now(UTC) - timedelta(minutes=each) for each in minutes_ago)
+    return "".join(
+        f"{time:%FT%T.%f}Z, {host}, -, sysinfo, -, -, arexheartbeat, -, {age_seconds} s\n"
+        for time in times
+    )
