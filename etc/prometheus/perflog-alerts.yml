@@ -83,6 +83,14 @@ groups:
             Add space or lower --keep-days. The store's log names the hosts. They keep their records
             meanwhile, until their spools are full.
 
+      - alert: PerflogReceiverFailing
+        expr: perflog_receiver_failing_seconds > 1800
+        labels:
+          severity: warning
+        annotations:
+          summary: "The store's messages do not reach the receiver on {{ $labels.receiver }}"
+          description: "They are kept meanwhile. The store's log says why."
+
       - alert: PerflogRecordsLeftOut
         expr: perflog:left_out_records > 0
         labels:
