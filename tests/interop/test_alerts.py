@@ -46,14 +46,23 @@ def recorded(ce, calls):
     return [Record.from_dict(json.loads(line)) for line in lines]
 
 
-def replayed(records, steps):
-    """A file that has a random half of `records` again at each of the times `steps`."""
+def replayed(records, steps, scatter=0):
+    """A file that has `records` again at each of the times `steps`.
+
+    Every step has them all. A random choice among a timing's few records would jump between
+    them, and make the test depend on how alike they happened to be.
+    """
     chance = random.Random(0)
+
+    def value(record):
+        return (
+            record.value * chance.lognormvariate(0, scatter) if record.unit == "s" else record.value
+        )
+
     return b"".join(
-        format_record(record._replace(time=step))
+        format_record(record._replace(time=step, value=value(record)))
         for step in steps
         for record in records
-        if chance.random() < 0.5 or len(steps) < 10
     )
 
 
@@ -80,7 +89,8 @@ def test_a_slow_batch_command_is_found_named_and_alerted(sandbox, store, authori
 
     # What the healthy host wrote becomes its last two days, which end a quarter of an hour ago.
     healthy, now = recorded(ce, calls=8), datetime.now(UTC)
-    store.put(credential, "days", replayed(healthy, [now - n * STEP for n in range(3, 580)]))
+    days = [now - n * STEP for n in range(3, 580)]
+    store.put(credential, "days", replayed(healthy, days, scatter=0.2))
     with alerting(tmp_path, store, credential) as monitoring:
         wait_for(lambda: monitoring.query("perflog_host_judged") == [1], "a scrape")
         assert monitoring.query("perflog_finding") == []
@@ -94,7 +104,7 @@ def test_a_slow_batch_command_is_found_named_and_alerted(sandbox, store, authori
         ce.run("perforator")
 
         def alerted():
-            return [a for a in monitoring.alerts if "squeue" in str(a["annotations"])]
+            return [a for a in monitoring.alerts if a["labels"].get("diagnosis") == "batch-slow"]
 
         alert = wait_for(alerted, "Alertmanager's notification", seconds=120)[0]
 
