@@ -139,3 +139,17 @@ tests:
             exp_annotations:
               summary: "The store's disk is filling up: 2kiB are free"
               description: "Add space or lower --keep-days. To see who uploads most, run: perfstore hosts"
+
+  - name: A receiver alerts once it has failed for half an hour
+    interval: 1m
+    input_series:
+      - {series: 'perflog_receiver_failing_seconds{receiver="line 2 of /r"}', values: 0+60x40}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: PerflogReceiverFailing}
+      - eval_time: 35m
+        alertname: PerflogReceiverFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, receiver: line 2 of /r}
+            exp_annotations:
+              summary: "The store's messages do not reach the receiver on line 2 of /r"
+              description: "They are kept meanwhile. The store's log says why."

@@ -11,6 +11,8 @@ import pytest
 from perflog.internal.errors import PerflogError
 from perfstore import maintenance
 from perfstore.notifying import ledger
+from perfstore.notifying.message import Sender, compose
+from perfstore.notifying.news import News
 from tests.perfstore.incidents.test_vitals import sampled
 from tests.perfstore.incidents.timeline import HOST, STEADY, spells, timing
 from tests.perfstore.notifying.telling import URL, Telling
@@ -51,6 +53,12 @@ def test_an_incident_is_told_as_it_opens_gets_worse_and_ends(site, hook):
 def test_a_notice_and_its_end_are_not_told(site, hook):
     site.go([STEADY, timing(spells((28, 31, 0.005), otherwise=0.001))], 28, 30, 34)
     assert site.told() == [("opened", "notice"), ("ended", "recovered")] and not hook
+
+
+def test_a_sampler_that_freezes_while_arc_goes_on_is_told(site, hook):
+    sampler = timing(spells((28, inf, 0)), "probetiming", "probe=load;status=ok", "sysinfo")
+    site.go([STEADY, sampler], 28, 30)
+    assert len(hook) == 1 and "sampling" in hook.titles[0]
 
 
 def test_what_was_over_before_it_was_noticed_is_not_told(site, hook):
@@ -179,6 +187,16 @@ def test_a_receiver_that_hangs_holds_up_no_other(site, hook):
         site.notifier.wait()
         site.tell()
     assert standings(hook) == standings(other)
+
+
+def test_a_message_on_a_whole_fleet_names_each_host_and_fits_in_a_chat(site):
+    site.go(arex_down((1, inf)), 2)
+    incident = site.verdict().incidents[0]
+    hosts = [f"ce{number}.example.org" for number in range(100)]
+    news = [News(host, ledger.Entry(host, 0, [], ""), "opened", incident) for host in hosts]
+    title, body = compose(news, Sender(URL)).written()
+    assert title == "CRITICAL: 100 incidents on 100 hosts: arex-down" and len(body) < 4000
+    assert all(host in body for host in hosts) and body.count(incident.head.advice) == 1
 
 
 def play_fleet(site, hook, troubled, hosts=5, last_upload=inf, minutes=range(0, 45, 3)):
