@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -30,6 +31,7 @@ from perfstore.query.releases.sentences import doubts
 from perfstore.query.releases.shifts import is_compared
 from perfstore.query.scope import PARTIAL, Scope
 from perfstore.rollups import HOLDING
+from perfstore.rollups.kinds import LOCAL
 
 #: More lines than this cannot be told apart. The table has every host.
 _MAX_LINES = 7
@@ -42,6 +44,8 @@ _MAX_READ_AT_ONCE = 120
 _MAX_JUDGED_AT_ONCE = 12
 _MAX_VALUES = 30
 _DAY = timedelta(days=1)
+#: The roll-ups keep these parameters for all hosts together, so they cost the same in any fleet.
+_SHARED = [key for key in HOLDING if key not in LOCAL]
 
 
 def page(question: Question) -> dict[str, Any]:
@@ -50,7 +54,8 @@ def page(question: Question) -> dict[str, Any]:
     # A finding's link names the part that it is about, as in `command=squeue`.
     part = {key: question.text(key) for key in HOLDING if question.text(key)}
     records = period.where(is_("metric", name), question.where, *map(is_, part, part.values()))
-    kinds = [(row["system"], row["unit"]) for row in _most_first(records.rollup("system"))]
+    series = records.rollup("system", *_SHARED)
+    kinds = _kinds(series)
     whole = question.here(**dict.fromkeys(part)) if part else None
     if not kinds:
         about = _about(find_metric(name), name, part)
@@ -79,8 +84,10 @@ def page(question: Question) -> dict[str, Any]:
     if is_compared(metric, part):
         effects, untold = question.store.releases(lately(records.on(sample)))
     facts = Facts(metric, metric.title(part), hosts, list(verdicts.values()), effects)
-    series = records.on(sample).rollup(*HOLDING)
-    parameters = [key for key in HOLDING if len({row[key] for row in series}) > 1]
+    series = [row for row in series if (row["system"], row["unit"]) == (system, unit)]
+    if not metric.plain or LOCAL.intersection(metric.parameters):
+        series = records.on(sample).rollup(*HOLDING)
+    parameters = [key for key in HOLDING if len({row.get(key) for row in series}) > 1]
     by = question.text("by") or next(iter(parameters), None)
     known = series if parameters == [by] else None
     return {
@@ -107,8 +114,12 @@ def _about(metric: Metric | None, name: str, part: Mapping[str, str]) -> dict[st
     return {"name": name, "title": title, "meaning": metric and metric.meaning}
 
 
-def _most_first(rows: list[Row]) -> list[Row]:
-    return sorted(rows, key=itemgetter("count"), reverse=True)
+def _kinds(series: list[Row]) -> list[tuple[str, str]]:
+    """Each system and unit that has this metric's name, the one with most records first."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for row in series:
+        counts[row["system"], row["unit"]] += row["count"]
+    return [kind for kind, _ in counts.most_common()]
 
 
 def _is_judged_anew(question: Question) -> bool:

@@ -12,7 +12,7 @@ from perflog.internal.records.units import readable
 from perflog.internal.words import plural
 from perfstore.dashboard.answers import Answer, in_short, sentence, tone_of
 from perfstore.findings import Finding, Verdict
-from perfstore.findings.sentences import describe
+from perfstore.findings.sentences import describe, subject
 from perfstore.query.releases import sentences as releases
 from perfstore.query.releases.effects import Effect
 
@@ -46,7 +46,7 @@ def of_metric(facts: Facts, ours: str, until: datetime, zone: tzinfo) -> Answer:
     sentences = [
         *_spread(facts, hit, over),
         *(_of_ours(each) for each in facts.verdicts if hit and each.host == ours not in hit | over),
-        *(f"On {host}, {describe(finding, zone)}" for host, finding in described),
+        *(f"On {host}, {_in_brief(facts, finding, zone)}" for host, finding in described),
     ]
     if rest := list(hit)[_MAX_DESCRIBED:]:
         sentences.append(f"It also has one on {in_short(rest)}.")
@@ -65,9 +65,9 @@ def _spread(facts: Facts, hit: dict[str, Finding], over: dict[str, Finding]) -> 
     title, verdicts = facts.title, facts.verdicts
     worsened = "rose" if facts.metric.role == "failure" else "slowed"
     well = sum(verdict.state == "well" for verdict in verdicts)
-    untold = len(verdicts) - len(hit) - len(over) - well
+    alive = [each for each in verdicts if each.state != "silent"]
+    untold, silent = len(alive) - len(hit) - len(over) - well, len(verdicts) - len(alive)
     if hit:
-        alive = [each for each in verdicts if each.state != "silent"]
         judged = sum(bool(each.judged or each.findings) for each in alive)
         opening = "one host" if len(hit) == 1 else "some hosts"
         if len(hit) > max(1, len(alive) / 2):
@@ -85,8 +85,14 @@ def _spread(facts: Facts, hit: dict[str, Finding], over: dict[str, Finding]) -> 
         return
     rest = [f"It had one that is over on {in_short(list(over))}."] * bool(over)
     rest += [f"Could not tell for {plural(untold, 'host')}."] * bool(untold)
+    rest += [f"{plural(silent, 'more host is', 'more hosts are')} silent."] * bool(silent)
     if rest:
         yield " ".join(rest)
+
+
+def _in_brief(facts: Facts, finding: Finding, zone: tzinfo) -> str:
+    told = describe(finding, zone)
+    return told.replace(facts.title, "it", 1) if subject(finding) == facts.title else told
 
 
 def _of_ours(verdict: Verdict) -> str:

@@ -133,11 +133,10 @@ def _answer(
     elif judged:
         said = [f"No release made a clear change, to any of {plural(judged, 'timing')}."]
     else:
-        said = [
-            "Could not tell what a release did, because too few hosts made the same change.",
-            sentences.describe(effects[0].as_row()),
-        ]
+        said = ["Could not tell what a release did, because too few hosts made the same change."]
+    if effects[0].low is None:
+        said.append(sentences.describe(effects[0].as_row()))
     if 0 < judged < len(effects):
-        said.append(f"Too few hosts to tell for {plural(len(effects) - judged, 'more timing')}.")
+        said.append(f"Too few hosts to tell for {plural(len(effects) - judged, 'timing')} in all.")
     is_slower = any(effect.ratio > 1 for effect in clear)
     return Answer("warn" if is_slower else "plain", [*said, *doubts])

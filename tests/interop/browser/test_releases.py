@@ -20,7 +20,7 @@ def fleet(tmp_path_factory):
     home = tmp_path_factory.mktemp("releases")
     with StoreProcess(home / "store", Authority(home / "ca")) as store:
         publish_upgrades(store)
-        timing = HOSTILE, HOSTILE, {}, 1, "s"
+        timing = "arex", HOSTILE, {}, 1, "s"
         put(store, ODD, history(ODD, {0: OLD, 60: HOSTILE}, lambda *_: [timing]))
         yield store
 

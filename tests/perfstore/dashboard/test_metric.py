@@ -19,7 +19,9 @@ def threaded(tmp_path, authority):
 def test_it_says_which_hosts_changed_and_which_differ(scene):
     found = answer(page(scene, "/metric", name="SCAN-JOBS", host="slow3.example"))
     assert found.startswith(f"It is some hosts: {SCAN} has a finding on 3 of 8 hosts. It had one")
-    assert f"Could not tell for 2 hosts. On slow3.example, {SCAN} has been" in found
+    assert (
+        "Could not tell for 1 host. 1 more host is silent. On slow3.example, it has been" in found
+    )
     assert re.search(rf"far above the median host's on slow40.example \(\d+ times\), {OLD}", found)
     assert "as high on ARC" not in found
     one = answer(page(scene, "/metric", name="SCAN-JOBS", where=f"host ~ *3* or host = {CALM}"))
@@ -129,7 +131,7 @@ def test_a_host_on_which_it_stopped_before_the_period_still_counts(store):
             *((ago, "arex", "other", {}, 1, "s") for ago in range(1, 4000, 5)),
         )
     found = answer(page(store, "/metric", name="m", since="2h"))
-    assert found.startswith("It is one host") and "On off.example, m has had no records" in found
+    assert found.startswith("It is one host") and "On off.example, it has had no records" in found
 
 
 def test_of_many_hosts_only_some_are_judged_anew_or_read_until_all_are_asked_for(
