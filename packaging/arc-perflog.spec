@@ -1,5 +1,5 @@
 # make_packages.py has laid out each package's files, and defines the macros that are not set here.
-# The spec uses none of EL9's own macros, so that Debian's rpmbuild can build it.
+# The spec uses none of EL's own macros, so that Debian's rpmbuild can build it.
 
 %global debug_package %{nil}
 %global _build_id_links none
@@ -22,7 +22,7 @@ Group:          Applications/System
 License:        Unspecified
 Packager:       %{our_packager}
 AutoProv:       no
-Requires:       %{site_requires}, perl-interpreter, findutils, gawk, tzdata
+Requires:       %{site_requires}, ca-certificates, perl-interpreter, findutils, gawk, tzdata
 Requires(post): %{site_requires}
 Requires(preun): findutils
 Suggests:       arc-perflog-store
@@ -37,7 +37,7 @@ Nothing is recorded or sent until you run "perforator enable".
 Summary:        Findings and dashboard for ARC compute elements' timing records
 Group:          Applications/System
 AutoProv:       no
-Requires:       %{store_requires}, tzdata
+Requires:       %{store_requires}, ca-certificates, tzdata
 Requires(pre):  shadow-utils
 Requires(post): %{store_requires}
 Requires(preun): findutils
@@ -59,7 +59,7 @@ for package in arc-perflog arc-perflog-store; do
     cp -a . %{buildroot}
 done
 install -d %{buildroot}/etc/perfstore %{buildroot}/var/lib/perfstore
-for list in readers bans robots; do
+for list in readers bans robots receivers; do
     install -m 0644 usr/share/arc-perflog/etc/perfstore/$list %{buildroot}/etc/perfstore/
 done
 
@@ -116,7 +116,10 @@ fi
 %{store_home}
 %doc /usr/share/doc/arc-perflog-store
 %dir /etc/perfstore
-%config(noreplace) /etc/perfstore/*
+%config(noreplace) /etc/perfstore/readers
+%config(noreplace) /etc/perfstore/bans
+%config(noreplace) /etc/perfstore/robots
+%config(noreplace) %attr(0640, root, perfstore) /etc/perfstore/receivers
 %dir %attr(0750, perfstore, perfstore) /var/lib/perfstore
 
 %changelog

@@ -30,6 +30,13 @@ _UNUSED = (
     *("bin", "share", "etc", ".lock", "_plotly_utils", "narwhals*"),
     *("**/tests", "**/*.a", "**/*.h", "**/*.pyi"),
 )
+_STORE_EXTRAS = ("store", "opensearch")
+#: opensearch-py asks for this, and so for 20 MB of gRPC, which only its gRPC transport loads.
+_LEFT_OUT = ("opensearch-protobufs",)
+_SYSTEM_CAS = {
+    "deb": "/etc/ssl/certs/ca-certificates.crt",
+    "rpm": "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+}
 _COMPLETIONS = {"bash": "bash-completion/completions/{}", "zsh": "zsh/vendor-completions/_{}"}
 
 
@@ -48,8 +55,10 @@ class Package:
 
     @property
     def requirements(self) -> list[Requirement]:
-        store = PROJECT["optional-dependencies"]["store"] if self.name == STORE else []
-        return [Requirement(line) for line in PROJECT["dependencies"] + store]
+        extras = _STORE_EXTRAS if self.name == STORE else ()
+        lines = [line for extra in extras for line in PROJECT["optional-dependencies"][extra]]
+        needed = map(Requirement, PROJECT["dependencies"] + lines)
+        return [requirement for requirement in needed if requirement.name != PROJECT["name"]]
 
     @property
     def dependencies(self) -> list[tuple[str, str]]:
@@ -115,7 +124,7 @@ def _add_libraries(package: Package, private: Path) -> None:
         *("pip", "install", "--target", private, "--only-binary", ":all:", "--excludes", "-"),
         *("--python-version", package.python, "--python-platform", machine, "--link-mode", "copy"),
         *map(str, package.requirements),
-        given="\n".join(package.supplied),
+        given="\n".join([*package.supplied, *_LEFT_OUT]),
     )
     # The dashboard takes one script from plotly, and never imports it.
     plotly = [*private.glob("plotly/*"), *private.glob("plotly/package_data/*")]
@@ -125,6 +134,10 @@ def _add_libraries(package: Package, private: Path) -> None:
     subprocess.run(["rm", "-rf", "--", *unused], check=True)
     for path in private.rglob("*"):
         path.chmod(0o755 if path.is_dir() else 0o644)
+    # A webhook is trusted by the CAs that the host trusts, as with a distribution's own certifi.
+    for bundle in private.glob("certifi/cacert.pem"):
+        bundle.unlink()
+        bundle.symlink_to(_SYSTEM_CAS[package.format])
 
 
 def _add_command(package: Package, command: str, tree: Path) -> None:

@@ -19,7 +19,7 @@ def listing(package):
     return output(*(["rpm", "-qpl"] if package.suffix == ".rpm" else ["dpkg", "-c"]), package)
 
 
-@pytest.mark.parametrize("distribution", ["debian12", "debian13", "el9"])
+@pytest.mark.parametrize("distribution", ["debian12", "debian13", "el9", "el10"])
 def test_every_file_of_ours_is_in_a_package(distribution):
     site, store = map(listing, built(distribution))
     programs = ("perflog", "systemdata", "perforator", "perfstore")

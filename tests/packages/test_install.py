@@ -1,6 +1,6 @@
 """Install, use, upgrade and remove the packages, with the real dpkg and rpm.
 
-The RPMs are installed on this Debian host, with EL9's versions of Python in place of EL9.
+The RPMs are installed on this Debian host, with EL's versions of Python in place of EL.
 """
 
 import json
@@ -16,16 +16,23 @@ from tests.support.commands import ROOT, write_arcconf
 
 COMMANDS = ("perflog", "systemdata", "perforator", "perfstore")
 NAMES = ("arc-perflog", "arc-perflog-store")
+MODULES = "/usr/lib/python{}/site-packages"
+EL_CAS = "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem"
 Manager = namedtuple("Manager", "install remove")
 
 IMPORT_ALL = """
 import importlib, pkgutil, sys
 for name in sys.argv[1:]:
     for module in pkgutil.walk_packages(importlib.import_module(name).__path__, name + "."):
-        try:
-            importlib.import_module(module.name)
-        except ModuleNotFoundError as error:
-            assert error.name == "opensearchpy", error
+        importlib.import_module(module.name)
+"""
+
+# Apprise finds its services by looking through its files.
+USE_LIBRARIES = """
+import apprise, certifi, opensearchpy, ssl
+assert apprise.Apprise.instantiate("mailto://localhost?from=a@example.org&to=b@example.org")
+assert apprise.Apprise.instantiate("mmosts://example.org/token")
+assert ssl.create_default_context(cafile=certifi.where()).get_ca_certs()
 """
 
 # The store's user could not run a Python that lies in a private home directory.
@@ -36,7 +43,7 @@ mount -t overlay none "$1" -o lowerdir="$1",upperdir=/run/upper/home,workdir=/ru
 """
 
 
-@pytest.fixture(params=["debian12", "el9"])
+@pytest.fixture(params=["debian12", "el9", "el10"])
 def manager(request, host):
     packages = built(request.param)
     if request.param == "debian12":
@@ -47,11 +54,13 @@ def manager(request, host):
     for directory in python.parents:
         if not directory.stat().st_mode & 1:
             host.run("bash", "-euc", OPEN_UP, "-", directory)
-    # EL9's python3-dateutil is the one library that the RPMs do not bring.
+    # python3-dateutil is the one library that the RPMs do not bring.
+    modules = MODULES.format({"el9": "3.9", "el10": "3.12"}[request.param])
     for library in ROOT.glob(".venv-3.9/lib/*/site-packages/[ds]*"):
         if library.name in ("dateutil", "six.py"):
-            host.run("mkdir", "-p", "/usr/lib/python3.9/site-packages")
-            host.run("cp", "-r", library, "/usr/lib/python3.9/site-packages")
+            host.run("mkdir", "-p", modules)
+            host.run("cp", "-r", library, modules)
+    host.write(EL_CAS, host.path("/etc/ssl/certs/ca-certificates.crt").read_text())
     rpm = ["rpm", "--dbpath=/run/rpm", "--nodeps"]
     return Manager([*rpm, "-U", "--replacepkgs", "--force-debian", *packages], [*rpm, "-e", *NAMES])
 
@@ -84,7 +93,7 @@ def test_from_installing_to_removing(host, manager, authority):
 
     # Nothing is switched on.
     added = files(host, "/etc/", "/var/log", "/var/spool") - settings - {"/var/log/dpkg.log"}
-    lists = {f"/etc/perfstore/{name}" for name in ("readers", "bans", "robots")}
+    lists = {f"/etc/perfstore/{name}" for name in ("readers", "bans", "robots", "receivers")}
     assert {path for path in added if not path.endswith("-")} == lists
     host.shell("systemdata; perforator; test ! -e /var/log/arc/perfdata", cwd="/")
 
@@ -92,13 +101,14 @@ def test_from_installing_to_removing(host, manager, authority):
         assert "arc-perflog" in host.run(f"/usr/bin/{command}", "--version", cwd="/").stdout
     host.run("/usr/lib/arc-perflog/bin/python", "-Ic", IMPORT_ALL, *COMMANDS[:3])
     host.run("/usr/lib/arc-perflog-store/bin/python", "-Ic", IMPORT_ALL, "perfstore")
+    host.run("/usr/lib/arc-perflog-store/bin/python", "-Ic", USE_LIBRARIES)
     completing = (
         ". /usr/share/bash-completion/completions/perforator; COMP_WORDS=(perforator ch);"
         "COMP_CWORD=1; _perforator_completion perforator; echo ${COMPREPLY[@]}"
     )
     assert host.run("bash", "-c", completing, cwd="/").stdout == "check\n"
     units = [path for path in files(host, "/run/upper/usr") - before if "/systemd/system/" in path]
-    assert len(units) == 6
+    assert len(units) == len(list(ROOT.glob("etc/systemd/*")))
     assert host.run("systemd-analyze", "verify", "--man=no", *units).stderr == ""
 
     # A record goes from a program on the system's Python to the store.
@@ -109,7 +119,7 @@ def test_from_installing_to_removing(host, manager, authority):
     write_arcconf(host.path("/etc/arc.conf"), perflog_url="https://localhost:8443")
     python = host.path("/usr/lib/arc-perflog/bin/python").readlink().name
     logging = "import perflog; perflog.get_logger('app').timing('packaged', 0.25)"
-    modules = {"PYTHONPATH": "/usr/lib/python3.9/site-packages"} if python == "python3.9" else {}
+    modules = {"PYTHONPATH": MODULES.format(python.removeprefix("python"))}  # EL looks there.
     host.shell("systemdata", cwd="/")
     host.run(python, "-c", logging, env=modules, cwd="/")
     host.shell("perforator", cwd="/")

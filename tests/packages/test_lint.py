@@ -11,8 +11,9 @@ def test_lintian_reports_no_error(distribution):
     subprocess.run(["lintian", "--allow-root", "--fail-on=error", *built(distribution)], check=True)
 
 
-def test_rpmlint_reports_no_error():
-    command = ["rpmlint", "--config", ROOT / "packaging/rpmlint.toml", *built("el9")]
+@pytest.mark.parametrize("distribution", ["el9", "el10"])
+def test_rpmlint_reports_no_error(distribution):
+    command = ["rpmlint", "--config", ROOT / "packaging/rpmlint.toml", *built(distribution)]
     report = subprocess.run(command, capture_output=True, text=True).stdout
     assert "2 packages and 0 specfiles checked; 0 errors" in report, report
 
