@@ -16,11 +16,15 @@ LIGHT = ("-Xms512m", "-Xmx512m", "-XX:TieredStopAtLevel=1")
 
 
 class OpenSearchProcess:
-    """One node that can be stopped and started again, on the same port and data."""
+    """One node that can be stopped and started again, on the same ports and data.
 
-    def __init__(self, java_options=LIGHT):
+    `cluster` has the settings by which it founds or joins a cluster.
+    """
+
+    def __init__(self, java_options=LIGHT, cluster=None):
         self.java_options = java_options
-        self.port = 0
+        self.cluster = cluster or {"discovery.type": "single-node"}
+        self.port = self.transport_port = 0
         self.process = None
         self.session = requests.Session()
         self.session.trust_env = False
@@ -59,12 +63,12 @@ class OpenSearchProcess:
         settings = {
             "network.host": "127.0.0.1",
             "http.port": self.port,
-            "transport.port": 0,
+            "transport.port": self.transport_port,
             "node.portsfile": "true",
-            "discovery.type": "single-node",
             "cluster.routing.allocation.disk.threshold_enabled": "false",
             "path.data": self.directory / "data",
             "path.logs": self.directory / "logs",
+            **self.cluster,
         }
         environment = {
             "PATH": os.defpath,
@@ -91,6 +95,7 @@ class OpenSearchProcess:
             return ports.exists() and ports.read_text().split()
 
         self.port = int(wait_for(listening, "OpenSearch", seconds=280)[0].rpartition(":")[2])
+        self.transport_port = int(ports.with_stem("transport").read_text().rpartition(":")[2])
         self.request("GET", "/_cluster/health?wait_for_status=yellow&timeout=200s")
         return self
 
