@@ -8,10 +8,10 @@ BIN := .venv/bin
 COMMA := ,
 PYTEST := pytest --numprocesses=auto --dist=loadfile
 # These tests need root and real peers, and have targets of their own.
-USUAL := --ignore=tests/interop --ignore=tests/packages --ignore=tests/arc7
+USUAL := $(addprefix --ignore=tests/,interop packages arc7 booted soak)
 PIP := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test coverage test-oldest test-newest test-packages interop arc7 soak lint bench man packages peers
+.PHONY: demo test coverage test-oldest test-newest test-packages interop arc7 booted soak lint bench man packages peers
 
 demo: .venv/has-store
 	@$(BIN)/perfstore demo
@@ -44,14 +44,23 @@ test-packages: .venv/has-dev .venv-3.9/has-lowest .venv-3.12/pyvenv.cfg packages
 interop: .venv/has-dev peers
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile --durations=10 tests/interop
 
-# ARC 7 with Slurm and with HTCondor, in a Debian 13 root that the first run builds.
+# Real jobs on ARC 7, in a Debian root that the first run builds. trixie has ARC 7.0, Slurm and
+# HTCondor. DEBIAN=forky has ARC 7.2 and Slurm, and we make no packages for it.
+DEBIAN ?= trixie
 arc7: .venv/has-dev peers
+	$(if $(filter trixie,$(DEBIAN)),$(MAKE) packages ONLY=debian13)
+	DEBIAN=$(DEBIAN) $(BIN)/python -m tests.arc7.root
+	DEBIAN=$(DEBIAN) $(BIN)/pytest tests/arc7
+
+# Our packages under systemd, beside ARC 7, Postfix and Icinga, in a Debian 13 guest.
+booted: .venv/has-dev peers
+	@scripts/install-debs systemd-container
 	$(MAKE) packages ONLY=debian13
-	$(BIN)/python -m tests.arc7.root
-	$(BIN)/pytest tests/arc7
+	$(BIN)/python -m tests.booted.guest
+	$(BIN)/pytest tests/booted
 
 soak: .venv/has-dev peers
-	SOAK_KILLS=1000 $(BIN)/pytest --timeout=0 -s tests/interop/test_soak*.py
+	SOAK_KILLS=1000 $(BIN)/pytest --timeout=0 -s tests/interop/test_soak*.py tests/soak
 	FUZZ_EXAMPLES=20000 $(BIN)/pytest --timeout=0 --numprocesses=auto \
 	  $$(find tests -name 'test_fuzz*.py')
 

@@ -1,5 +1,8 @@
 """An HTCondor pool on one host, with four slots."""
 
+import pytest
+
+from tests.arc7.root import RELEASE
 from tests.interop.rigs.sandbox import HOST
 
 #: HTCondor takes no jobs from root or from nobody.
@@ -33,6 +36,8 @@ UPDATE_INTERVAL = 10
 
 def start_condor(sandbox, extra=""):
     """Return once `USER` can run a job. `extra` is added to the pool's configuration."""
+    if RELEASE != "trixie":
+        pytest.skip(f"Debian {RELEASE} has no HTCondor")
     user, group = USER.split(":")
     sandbox.shell(f"""
         rm -f /etc/condor/config.d/*

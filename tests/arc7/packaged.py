@@ -3,11 +3,16 @@
 import json
 import re
 
+import pytest
+
+from tests.arc7.root import RELEASE
 from tests.interop.rigs.arex import CONTROLDIR
 from tests.packages.conftest import built
 
 CRON_FILE = "/etc/cron.d/arc-perflog"
 NAMES = ("arc-perflog", "arc-perflog-store")
+
+needs_packages = pytest.mark.skipif(RELEASE != "trixie", reason="our packages are for Debian 13")
 
 
 def typed(sandbox, *command, **options):
@@ -19,8 +24,9 @@ def rows(sandbox, *command):
     return [json.loads(line) for line in typed(sandbox, *command, "--format", "json").splitlines()]
 
 
-def install(sandbox):
-    typed(sandbox, "apt-get", "install", "-y", "--no-install-recommends", *built("debian13"))
+def install(sandbox, packages=None):
+    packages = packages or built("debian13")
+    typed(sandbox, "apt-get", "install", "-y", "--no-install-recommends", *packages)
 
 
 def run_cron_jobs(sandbox):

@@ -7,6 +7,7 @@ from tests.arc7.packaged import (
     NAMES,
     assert_information_system_runs,
     install,
+    needs_packages,
     rows,
     run_cron_jobs,
     run_job,
@@ -17,7 +18,7 @@ from tests.interop.rigs.arex import PERFLOGDIR, Arex
 from tests.interop.rigs.sandbox import HOST
 from tests.interop.rigs.slurm import start_slurm
 
-pytestmark = pytest.mark.timeout(1800)
+pytestmark = [pytest.mark.timeout(1800), needs_packages]
 
 
 def settings(sandbox):

@@ -9,6 +9,7 @@ import pytest
 from tests.arc7.packaged import (
     CRON_FILE,
     install,
+    needs_packages,
     rows,
     run_cron_jobs,
     run_job,
@@ -20,7 +21,7 @@ from tests.interop.rigs.sandbox import HOST
 from tests.interop.rigs.slurm import start_slurm
 from tests.support.releases import LAST, released_tree
 
-pytestmark = pytest.mark.timeout(1800)
+pytestmark = [pytest.mark.timeout(1800), needs_packages]
 
 OLD = "/opt/arc-perflog"
 URL = f"https://{HOST}:9443"

@@ -40,7 +40,7 @@ cachedir = /var/spool/arc/cache
 maxtransfertries = 1
 
 [arex/ws]
-wsurl = https://{HOST}:8443/arex
+wsurl = https://{HOST}:{{port}}/arex
 
 [arex/ws/jobs]
 allowaccess = testers
@@ -73,11 +73,12 @@ class Arex:
     ARC's unmarked local times differ from UTC.
     """
 
-    def __init__(self, sandbox, lrms="fork", arex="", extra="", user="nobody:nogroup"):
-        self.sandbox, self.lrms, self._urls = sandbox, lrms, {}
+    def __init__(self, sandbox, lrms="fork", arex="", extra="", user="nobody:nogroup", port=8443):
+        self.sandbox, self.lrms, self.port, self._urls = sandbox, lrms, port, {}
         self.is_arc7 = " 7." in sandbox.run("arched", "--version").stdout
         settings = {"lrms": lrms, "options": _LRMS_OPTIONS.get(lrms, ""), "user": user}
-        sandbox.write("/etc/arc.conf", _ARC_CONF.format(arex=arex, extra=extra, **settings))
+        settings.update(arex=arex, extra=extra, port=port)
+        sandbox.write("/etc/arc.conf", _ARC_CONF.format(**settings))
         sandbox.shell(
             f"""
             ln -sf /usr/share/zoneinfo/Europe/Oslo /etc/localtime
@@ -116,10 +117,14 @@ class Arex:
         """Start the web service, make a user for it, and serve `FILES_URL`."""
         self.sandbox.start("files", self.sandbox.python, Path(__file__).with_name("input_files.py"))
         self.sandbox.run("/usr/share/arc/arc-arex-ws-start")
+        self.make_user()
+
+    def make_user(self):
+        """Make the user who submits jobs, and wait for the web service."""
         self.sandbox.shell(
             "arcctl test-ca usercert -n tester --no-auth; arcproxy", cwd="/run/home", env=_CLIENT
         )
-        self.sandbox.wait_until("ss -ltn | grep -q :8443", "A-REX's web service")
+        self.sandbox.wait_until(f"ss -ltn | grep -q :{self.port}", "A-REX's web service")
 
     def submit(self, *jobs, xrsl=""):
         """Return the jobs' ids. A job is a shell command, followed by the URLs of its input files.
@@ -127,7 +132,8 @@ class Arex:
         A job's standard output is kept, for `output`. `xrsl` is added to each description.
         """
         interface = "arcrest" if self.is_arc7 else "emies"
-        target = ["-C", f"https://{HOST}:8443/arex", "-T", interface, "-Q", "NONE", "-t", "120"]
+        endpoint = f"https://{HOST}:{self.port}/arex"
+        target = ["-C", endpoint, "-T", interface, "-Q", "NONE", "-t", "120"]
         jobids = []
         for command, *urls in jobs:  # One at a time, since A-REX 7.0.0 refuses a bulk submission.
             inputs = "".join(f'("in{index}" "{url}")' for index, url in enumerate(urls))
