@@ -215,9 +215,9 @@ class Store:
         faults = self.archive.is_partial, bool(roller.failure)
         return Condition(roller.building, left_out, crowded, *faults)
 
-    def hosts(self) -> list[dict[str, Any]]:
-        """Each uploader, with what the archive holds from it."""
-        return self.archive.hosts()
+    def hosts(self, name: str | None = None) -> list[dict[str, Any]]:
+        """Each uploader, or the one of this name, with what the archive holds from it."""
+        return self.archive.hosts(name)
 
     def rejected(
         self, host: str | None = None, since: datetime | None = None, until: datetime | None = None

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime, time, timedelta, timezone, tzinfo
-from zoneinfo import ZoneInfo
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
 
 from perflog.internal.errors import UsageError
 
@@ -35,6 +37,11 @@ _DAYS_AHEAD = {"yesterday": -1, "tomorrow": 1}
 _MAX_AHEAD = timedelta(days=31)
 _HALF_A_YEAR = timedelta(days=182)
 _OFFSET = re.compile(r"([+-])([01][0-9]|2[0-3]):?([0-5][0-9])")
+#: A time of day and then a zone as we print one: `CET`, `-03`, `UTC+01:00` or `Europe/Oslo`.
+_WITH_ZONE = re.compile(
+    r"(.*:[0-9]{2}) ((?!gmt)[a-z]{2,4}t|msk|wib|wita|[+-][0-9]{2}|utc[+-][0-9:]{5}|\w+/[a-z_/-]+)"
+    r"( [0-9]{4})?"
+)
 #: What a refused time looks like, in lower case, and what to tell its writer.
 _LIKELY_CAUSES = (
     (r"^[0-9]{1,2}[-./][0-9]{1,2}[-./][0-9]{2}", "put the year first, then the month"),
@@ -110,6 +117,11 @@ def parse_when(text: str, zone: tzinfo | None = None, now: datetime | None = Non
     if words == "now":
         return now
     with suppress(ValueError, ArithmeticError):
+        if match := _WITH_ZONE.fullmatch(words[:100]):
+            # A fixed offset, so that a change of the clocks in `zone` cannot move the time.
+            fixed = timezone(now.astimezone(zone).utcoffset() or timedelta())
+            wall = parse_when(match[1] + (match[3] or ""), fixed, now).astimezone(fixed)
+            return _in_zone(wall, match[2], zone)
         if words and (match := _DAY_AND_CLOCK.fullmatch(words)):
             day = now.astimezone(zone).date() + timedelta(days=_DAYS_AHEAD.get(match[1], 0))
             hour, minute, second = (int(part or 0) for part in match.groups()[1:])
@@ -123,6 +135,24 @@ def parse_when(text: str, zone: tzinfo | None = None, now: datetime | None = Non
                 return now - parse_duration(re.sub(r"^(now ?)?- ?| ago$", "", words))
         return _spelt_date(words, zone, now)
     raise _not_a_time(text, "2h, yesterday, 09:30, 2026-12-25 or 2026-12-25T09:30:00Z")
+
+
+def _in_zone(wall: datetime, name: str, usual: tzinfo) -> datetime:
+    """The time at which the clocks of the zone called `name` show `wall`.
+
+    An abbreviation means what it does in the `usual` zone. If that does not use it, all the zones
+    that do must agree: CET has one meaning, but CST has three. Otherwise this raises `ValueError`.
+    """
+    if not name.isalpha():
+        named = guess_zone(f"{name}:00" if name[0] in "+-" else name)
+        return wall.replace(tzinfo=named).astimezone(timezone.utc)
+
+    def readings(zones: Iterable[tzinfo]) -> set[datetime]:
+        times = (wall.replace(tzinfo=zone, fold=fold) for zone in zones for fold in (0, 1))
+        return {each.astimezone(timezone.utc) for each in times if f"{each:%Z}".lower() == name}
+
+    (only,) = readings([usual]) or readings(map(ZoneInfo, _zone_names()))
+    return only
 
 
 def _not_a_time(text: str, examples: str) -> UsageError:
@@ -180,6 +210,26 @@ def find_zone(name: str | None) -> tzinfo:
             return ZoneInfo(name)
     cause = ": letter case counts" if "/" in name and name.islower() else ""
     raise UsageError(f"{name[:64]!r} is not a time zone such as Europe/Oslo, UTC or +01:00{cause}")
+
+
+def guess_zone(text: str) -> tzinfo:
+    """As `find_zone`, but in any letter case, and also by its city or as `UTC+01:00`.
+
+    This is for what a reader types. A name that is stored or sent must be an exact one.
+    """
+    wanted = "_".join(text.lower().split())
+    # A URL turns the plus sign of an offset into a space.
+    if match := re.fullmatch(r"(?:utc)?[_+]?(-?)([0-9]{2}:[0-9]{2})", wanted):
+        return find_zone((match[1] or "+") + match[2])
+    with suppress(UsageError):
+        return find_zone(text)
+    names = [name for name in _zone_names() if f"/{name.lower()}".endswith(f"/{wanted}")]
+    return find_zone(min(names, key=lambda name: (name.count("/") != 1, name), default=text))
+
+
+@cache
+def _zone_names() -> set[str]:
+    return available_timezones()
 
 
 def host_zone_name() -> str:

@@ -7,15 +7,28 @@ from collections.abc import Sequence
 from datetime import tzinfo
 from typing import Literal, NamedTuple
 
+from perflog.internal.records.metrics import meaning_of
 from perflog.internal.words import plural
-from perfstore.findings import Finding, Verdict
-from perfstore.findings.model import worst_first
-from perfstore.findings.sentences import describe, describe_lead
+from perfstore.dashboard.standing import STATES, by_place, state_of
+from perfstore.findings import Finding, Incident, Verdict
+from perfstore.findings.diagnosis import summary
+from perfstore.findings.sentences import subject
 
 #: The colour of an answer or a badge. Only a well-founded all-clear is `good`.
 Tone = Literal["good", "plain", "warn", "bad"]
 
 _MAX_NAMED = 3
+#: The words of diagnoses and kinds that are no plain English.
+_SPELLINGS = {
+    "arex": "A-REX",
+    "controldir": "control directory",
+    "infosys": "information provider",
+    "change": "slower after a change",
+    "memory": "memory short",
+    "certificate": "certificate expiry",
+    "clock": "clock wrong",
+}
+_MOVES = {"drift": "growing slower"}
 _MAX_NAME = 80
 
 
@@ -31,43 +44,35 @@ def tone_of(finding: Finding) -> Tone:
 
 
 def of_fleet(verdicts: Sequence[Verdict]) -> Answer:
-    """`verdicts` has the worst first."""
-    troubled = [finding for verdict in verdicts if (finding := verdict.alerting)]
-    quiet = sum(verdict.lasting for verdict in verdicts) - len(troubled)
-    unknown = [verdict for verdict in verdicts if verdict.state == "unknown"]
-    well = sum(verdict.state == "well" for verdict in verdicts)
-    over = len(verdicts) - len(troubled) - len(unknown) - well - quiet
-    rest = [f"{plural(over, 'host')} had a finding that is over."] if over else []
-    if quiet:
-        rest.append(f"What lasts on {plural(quiet, 'host')} is muted or minor.")
+    states = [state_of(verdict) for verdict in verdicts]
+    count = Counter(states)
+    troubled, well = count["critical"] + count["warning"], count["well"]
+    rest = [f"What lasts on {plural(count['muted'], 'host')} is muted."] * bool(count["muted"])
+    rest += [f"{plural(count['over'], 'host')} had an incident that is over."] * bool(count["over"])
+    unknown = [
+        each.reason or "" for each, state in zip(verdicts, states) if state == "could not tell"
+    ]
     if unknown:
-        reasons = [each.reason or "" for each in unknown]
-        rest.append(f"Could not tell for {plural(len(unknown), 'host')}{_why(reasons)}.")
+        rest.append(f"Could not tell for {plural(len(unknown), 'host')}{_why(unknown)}.")
     if troubled:
-        kinds = Counter(
-            "slowed" if each.kind in ("slower", "drift") else each.kind for each in troubled
-        )
-        listed = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
-        needs = (
-            f"{len(troubled):,} of {plural(len(verdicts), 'host')} need{'s' * (len(troubled) == 1)}"
-        )
+        levels = ", ".join(f"{count[each]:,} {each}" for each in STATES[:2] if count[each])
+        needs = f"{troubled:,} of {plural(len(verdicts), 'host')} need{'s' * (troubled == 1)}"
         if len(verdicts) == 1:
-            needs, listed = f"{verdicts[0].host} needs", next(iter(kinds))
-        healthy = [f"{plural(well, 'host')} {'is' if well == 1 else 'are'} well."] if well else []
+            incidents = (each for each in verdicts[0].incidents if each.worst.alerts)
+            needs = f"{verdicts[0].host} needs"
+            levels = in_short(list(dict.fromkeys(map(diagnosis, incidents))))
+        healthy = [f"{plural(well, 'host')} {'is' if well == 1 else 'are'} well."] * bool(well)
         others = " ".join([*healthy, *rest])
-        return Answer(
-            tone_of(min(troubled, key=worst_first)),
-            [f"{needs} attention: {listed}.", *filter(None, [others])],
-        )
-    if not (well or over or quiet):
+        lead = f"{needs} attention: {levels}."
+        return Answer("bad" if count["critical"] else "warn", [lead, *filter(None, [others])])
+    if len(unknown) == len(verdicts):
         return Answer("plain", rest or ["Could not tell: the filter leaves out every host."])
-    if not rest:
-        return Answer(
-            "good", [f"Nothing slowed, stopped or began to fail on {plural(well, 'host')}."]
-        )
-    opening = "Nothing needs attention" if quiet else "No finding lasts"
-    judged = plural(well + over + quiet, "host")
-    return Answer("plain", [f"{opening} on the {judged} that could be judged.", *rest])
+    judged = plural(len(verdicts) - len(unknown), "host")
+    if unknown:
+        judged = f"the {judged} that could be judged"
+    if any(verdict.findings for verdict in verdicts) or unknown:
+        return Answer("plain" if rest else "good", [f"Nothing needs attention on {judged}.", *rest])
+    return Answer("good", [f"Nothing slowed, stopped or began to fail on {judged}."])
 
 
 def _why(reasons: Sequence[str]) -> str:
@@ -79,21 +84,42 @@ def _why(reasons: Sequence[str]) -> str:
 
 
 def of_host(verdict: Verdict, zone: tzinfo) -> Answer:
-    if not verdict.findings and verdict.reason:
-        return Answer("plain", [f"Could not tell, because {verdict.reason}."])
-    if not verdict.findings:
-        clear = f"Nothing slowed, stopped or began to fail, in {plural(verdict.judged, 'timing')}."
-        unjudged = [name[:_MAX_NAME] for name in verdict.unjudged]
-        doubt = [f"Too few records to tell for {in_short(unjudged)}."] if unjudged else []
-        return Answer("good", [clear, *doubt])
-    first, *others = verdict.incidents
-    sentences = [sentence(describe(first.worst, zone))]
-    if first.leads:
-        sentences.append(f"Likeliest lead: {describe_lead(first.leads[0])}.")
-    if began := len(first.findings) - 1:
-        sentences.append(f"{plural(began, 'more finding')} began with it.")
-    sentences += [f"Also, {describe(other.worst, zone)}" for other in others[:_MAX_NAMED]]
-    return Answer(tone_of(verdict.alerting or first.worst), sentences)
+    places, state = by_place(verdict.incidents), state_of(verdict)
+    if alerting := places["critical"] + places["warning"]:
+        first, *others = alerting
+        also = in_short(list(dict.fromkeys(map(diagnosis, others))))
+        sentences = [summary(first.head, zone), *[f"Also wrong: {also}."] * bool(others)]
+        return Answer(tone_of(first.worst), sentences)
+    rest = [
+        f"{plural(len(own), 'incident')} {'is' if len(own) == 1 else 'are'} {place}."
+        for place, own in places.items()
+        if own and place != "notice"
+    ]
+    if verdict.reason:
+        return Answer("plain", [f"Could not tell, because {verdict.reason}.", *rest])
+    if verdict.unjudged:
+        timings = (name.partition(" ")[::2] for name in verdict.unjudged)
+        names = [meaning_of(system, metric, "s").title({}) for system, metric in timings]
+        rest.append(f"Too few records to tell for {in_short(list(dict.fromkeys(names)))}.")
+    clear = f"Nothing slowed, stopped or began to fail, in {plural(verdict.judged, 'timing')}."
+    lead = "Nothing needs attention." if verdict.findings else clear
+    return Answer("good" if state == "well" else "plain", [lead, *rest])
+
+
+def diagnosis(incident: Incident) -> str:
+    """What is wrong, in a few words: `disk full`, or without a diagnosis `timing slower`."""
+    head = incident.head
+    if not head.diagnosis:
+        return f"{subject(head).removeprefix('the ')} {_MOVES.get(head.kind, head.kind)}"
+    return " ".join(_SPELLINGS.get(word, word) for word in head.diagnosis.split("-"))
+
+
+def heading(name: str) -> str:
+    """A plain name as a title. A name that is one word may be a metric's own, and is kept."""
+    if name.startswith("the ") or " " in name.partition(" (")[0]:
+        name = name.removeprefix("the ")
+        return name[:1].upper() + name[1:]
+    return name
 
 
 def in_short(names: Sequence[str]) -> str:

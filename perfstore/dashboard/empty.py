@@ -1,79 +1,72 @@
-"""Why a page has nothing to show. Each function returns sentences for the reader."""
+"""Why a page has nothing to show."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
-from perflog.internal.query.filter import comparisons
-from perflog.internal.query.slips import nearest, period_slips, why_empty
+from perflog.internal.query.filter import Comparison, comparisons
+from perflog.internal.query.printer import filter_text
+from perflog.internal.query.slips import filter_slips, period_slips, why_empty
 from perflog.internal.records.metrics import find_metric
 from perflog.internal.records.record import parse_time
 from perflog.internal.records.units import Quantity, readable
 from perflog.internal.times import moment
 from perfstore.dashboard.answers import sentence
 from perfstore.dashboard.question import Question
+from perfstore.dashboard.slips import LISTED, in_terms
 from perfstore.query.scope import Scope
 from perfstore.rollups import HOLDING
 
-#: The fields whose values can be listed cheaply, to find a misspelt one. So can `HOLDING`'s.
-_LISTED = ("host", "metric", "system", "version")
 _MAX_NAME = 80
-
-
-def closest(name: str, known: Collection[str]) -> str | None:
-    """The known name that `name` is the first part of, or else most likely a misspelling of."""
-    starting = [each for each in known if each.lower().startswith(name.lower())]
-    return min(starting, key=len) if starting else nearest(name, known)
 
 
 def why_nothing(question: Question, unfiltered: Scope, noun: str) -> list[str]:
     """Why the filter and the period leave none of the `unfiltered` records, such as timings."""
-    if slips := period_slips(question.period.since, question.period.until):
+    if slips := period_slips(question.period.since, question.period.until, question.zone):
         return [sentence(slip) for slip in slips]
     totals = unfiltered.rollup() if question.where else []
-    if not totals:
+    if not (question.where and totals):
         return [f"There is no {noun} in this period."]
-    count = sum(row["count"] for row in totals)
-    reasons = [*_unknown_values(question, unfiltered, noun), *why_empty(question.text("where"))]
-    if len(totals) == 1 and _tests_the_value(question):
+    count, terms = sum(row["count"] for row in totals), list(comparisons(question.where))
+    misspelt = in_terms(question)
+    # What the store knows of a value is better than a guess from the text alone.
+    outdone = {guess for term in misspelt for guess in why_empty(filter_text(term))}
+    reasons = [
+        *filter_slips(question.fixed_where),
+        *(slip for own in misspelt.values() for slip in own),
+        *_elsewhere(question, [term for term in terms if term not in misspelt], unfiltered, noun),
+        *(guess for guess in why_empty(question.fixed_where) if guess not in outdone),
+    ]
+    tests_value = any(each.name == "value" and isinstance(each.operand, Quantity) for each in terms)
+    if len(totals) == 1 and tests_value:
         largest = readable(totals[0]["max"], totals[0]["unit"])
         reasons.append(f"the largest value in the period is {largest}")
     opening = f"No {noun} matches the filter, of the {count:,} in this period."
-    return [opening, *map(sentence, reasons)]
+    return [opening, *map(sentence, dict.fromkeys(reasons))]
 
 
-def _unknown_values(question: Question, unfiltered: Scope, noun: str) -> Iterator[str]:
-    asked: dict[str, set[str]] = defaultdict(set)
-    for term in comparisons(question.where) if question.where else ():
-        is_listed = term.name in (HOLDING if term.is_param else _LISTED)
-        if is_listed and term.operator == "=" and isinstance(term.operand, str):
-            asked[term.name].add(term.operand)
-    for name in sorted(asked):
-        known = {row[name] for row in unfiltered.rollup(name) if row[name]}
-        for value in sorted(asked[name] - known):
-            remark = _remark(question, name, value, known)
+def _elsewhere(
+    question: Question, terms: list[Comparison], unfiltered: Scope, noun: str
+) -> Iterator[str]:
+    """The values that are spelt right, but that none of these records has."""
+    asked = {
+        (term.name, term.operand)
+        for term in terms
+        if term.name in (HOLDING if term.is_param else LISTED)
+        if term.operator == "=" and isinstance(term.operand, str)
+    }
+    known = {name: {row[name] for row in unfiltered.rollup(name)} for name in dict(asked)}
+    for name, value in sorted(asked):
+        if value not in known[name]:
+            remark = _remark(question, name, value)
             yield f"no {noun} here has the {name} {value[:_MAX_NAME]}{remark}"
 
 
-def _remark(question: Question, name: str, value: str, known: Collection[str]) -> str:
-    """A name that is right, but has no such records, must not be called a misspelling."""
-    if name == "host":
-        known = lasts = {
-            name: row["last_record"] for name, row in question.store.known_hosts().items()
-        }
-        if value in lasts:
-            last = lasts[value] and parse_time(lasts[value])
-            is_earlier = last and last < question.period.since
-            return (
-                f", whose last record is from {moment(last, question.zone)}" if is_earlier else ""
-            )
-    elif name == "metric" and (row := find_metric(value)) and row.name == value:
-        return ", which is a sample and no timing" if row.system == "sysinfo" else ""
-    meant = closest(value, known)
-    return f": did you mean {meant[:_MAX_NAME]}?" if meant else ""
-
-
-def _tests_the_value(question: Question) -> bool:
-    terms = comparisons(question.where) if question.where else ()
-    return any(term.name == "value" and isinstance(term.operand, Quantity) for term in terms)
+def _remark(question: Question, name: str, value: str) -> str:
+    if name == "host" and (row := question.store.known_hosts().get(value)):
+        last = row["last_record"] and parse_time(row["last_record"])
+        if last and last < question.period.since:
+            return f", whose last record is from {moment(last, question.zone)}"
+    if name == "metric" and (metric := find_metric(value)) and metric.system == "sysinfo":
+        return ", which is a sample and no timing"
+    return ""

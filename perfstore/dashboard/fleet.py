@@ -8,16 +8,17 @@ from operator import attrgetter, itemgetter
 from typing import Any
 
 from perflog.internal.records.record import Record
+from perfstore.dashboard import standing
 from perfstore.dashboard.answers import Answer, of_fleet
 from perfstore.dashboard.empty import why_nothing
 from perfstore.dashboard.question import Question
 from perfstore.dashboard.versions import versions_at_the_end
-from perfstore.findings import Finding, Incident, Verdict
+from perfstore.findings import Incident, Verdict
 from perfstore.jobs.progress import stalled_jobs
 from perfstore.query.scope import TIMINGS, WORK, Scope
 
-#: So many incidents are in view, and up to so many more are folded away.
-_MAX_INCIDENTS, _MAX_FOLDED = 20, 500
+#: So many incidents are in view, and the rest are folded away.
+_MAX_INCIDENTS = 20
 _MAX_SILENT = 5
 _MAX_METRICS = 100
 _MAX_STALLED, _MAX_STALLED_PER_HOST = 200, 20
@@ -30,7 +31,7 @@ def page(question: Question) -> dict[str, Any]:
     metrics = period.where(WORK, question.where).rollup("system", "metric")
     unmatched = _why_unmatched(question, period) if known and not metrics else []
     allowed = [name for name in known if question.allows(name)]
-    report = question.report(allowed)
+    report = standing.report(question, allowed)
     verdicts = {verdict.host: verdict for verdict in report.verdicts}
     for name in allowed:
         verdicts.setdefault(name, Verdict(name, reason="none of its lines gave a record"))
@@ -38,28 +39,28 @@ def page(question: Question) -> dict[str, Any]:
     stalled = [
         jobs for host, jobs in stalled_jobs(question.period).items() if question.allows(host)
     ]
-    incidents, answer = report.incidents, of_fleet(list(verdicts.values()))
-    if unmatched and (question.where or not incidents):
+    places, answer = standing.by_place(report.incidents), of_fleet(list(verdicts.values()))
+    if unmatched and (question.where or not report.findings):
         answer = Answer("plain", unmatched)
-    shown = _in_view(incidents)
+    alerting = places["critical"] + places["warning"]
+    shown = _in_view(alerting)
+    hosts = [
+        {
+            **known[name],
+            **_standing(verdict, question.period),
+            "version": versions.get(name),
+        }
+        for name, verdict in verdicts.items()
+    ]
     return {
         "is_empty": not known,
         "answer": answer,
         "hidden_hosts": len(known) - len(allowed),
         "incidents": shown,
-        "folded": [each for each in incidents if each not in shown][:_MAX_FOLDED],
-        "all_incidents": len(incidents),
-        "hosts": [
-            {
-                **known[name],
-                "verdict": verdict,
-                "version": versions.get(name),
-                "spells": [
-                    _spell(each, question.period) for each in verdict.findings[:_MAX_SPELLS]
-                ],
-            }
-            for name, verdict in verdicts.items()
-        ],
+        "more": [each for each in alerting if each not in shown],
+        "places": places,
+        "focus": next((each.onset for each in (*shown, *places["over"])), None),
+        "hosts": sorted(hosts, key=lambda row: standing.STATES.index(row["state"])),
         "metrics": nlargest(_MAX_METRICS, metrics, key=itemgetter("sum")),
         "all_metrics": len(metrics),
         "stalled": _longest(stalled),
@@ -68,11 +69,25 @@ def page(question: Question) -> dict[str, Any]:
 
 
 def _in_view(incidents: list[Incident]) -> list[Incident]:
-    """Retired hosts stay silent for ever, and must not push out the other findings."""
-    silent = [each for each in incidents if each.worst.kind == "silent" and each.worst.lasting]
-    others = incidents[len(silent) :]
+    """Many hosts may fall silent at once, and they must not push out the other incidents."""
+    silent = [each for each in incidents if each.head.kind == "silent"]
+    others = [each for each in incidents if each.head.kind != "silent"]
     room = max(_MAX_SILENT, _MAX_INCIDENTS - len(others))
     return [*nlargest(room, silent, key=attrgetter("onset")), *others][:_MAX_INCIDENTS]
+
+
+def _standing(verdict: Verdict, period: Scope) -> dict[str, Any]:
+    """A host's cells in the table. Notices are only counted."""
+    incidents = verdict.incidents
+    told = [each for each in incidents if each.severity != "notice"]
+    state = standing.state_of(verdict)
+    return {
+        "state": state,
+        "reason": verdict.reason,
+        "incidents": [each for each in told if not each.ended or state == "over"],
+        "notices": len(incidents) - len(told),
+        "spells": [_spell(each, period) for each in told[:_MAX_SPELLS]],
+    }
 
 
 def _why_unmatched(question: Question, period: Scope) -> list[str]:
@@ -82,13 +97,14 @@ def _why_unmatched(question: Question, period: Scope) -> list[str]:
     return why_nothing(question, period.where(TIMINGS), "timing")
 
 
-def _spell(finding: Finding, period: Scope) -> dict[str, Any]:
-    """When a finding was in force, in per cent of the period."""
+def _spell(incident: Incident, period: Scope) -> dict[str, Any]:
+    """When an incident was in force, in per cent of the period."""
     start, end = (
         100 * min(max((time - period.since) / (period.until - period.since), 0), 1)
-        for time in (finding.onset, finding.ended or period.until)
+        for time in (incident.onset, incident.ended or period.until)
     )
-    return {"kind": finding.kind, "left": round(start, 1), "width": round(end - start, 1)}
+    place = standing.place_of(incident)
+    return {"place": place, "left": round(start, 1), "width": round(end - start, 1)}
 
 
 def _longest(stalled: list[list[Record]]) -> list[Record]:

@@ -9,17 +9,21 @@ from typing import Any
 
 from perflog.internal.query.algebra import is_
 from perflog.internal.query.summary import Row
+from perflog.internal.records.metrics import meaning_of
 from perflog.internal.records.record import parse_time
 from perflog.internal.words import plural
-from perfstore.dashboard import evidence, jobs, workload
-from perfstore.dashboard.answers import Answer, of_host
+from perfstore.dashboard import evidence, jobs, standing, workload
+from perfstore.dashboard.answers import Answer, heading, of_host
 from perfstore.dashboard.charts import STEPS, Chart, chart, mark, percentiles
-from perfstore.dashboard.empty import closest, why_nothing
+from perfstore.dashboard.empty import why_nothing
+from perfstore.dashboard.evidence import Mark
 from perfstore.dashboard.question import Question
+from perfstore.dashboard.slips import closest
 from perfstore.dashboard.versions import versions_at_the_end
+from perfstore.findings import Incident
 from perfstore.query.scope import TIMINGS, WORK, Scope
 
-_MAX_INCIDENTS = 8
+_MAX_CHARTED = 3
 _MAX_CHARTS = 12
 _MAX_TIMINGS = 100
 _SLOWEST = 10
@@ -29,17 +33,20 @@ _MAX_UPGRADES = 10
 def page(question: Question) -> dict[str, Any]:
     name = question.required("name", "a host's name").lower().removesuffix(".")
     period = question.period.rounded().where(is_("host", name))
-    known = question.store.known_hosts()
-    if name not in known:
-        return {"name": name, "facts": None, "meant": closest(name, known)}
-    (verdict,) = question.report(host=name).verdicts
+    facts = question.store.known_hosts(name).get(name)
+    if not facts:
+        return {"name": name, "facts": None, "meant": closest(name, question.store.known_hosts())}
+    (verdict,) = standing.report(question, host=name).verdicts
+    places = standing.by_place(verdict.incidents)
+    alerting = places["critical"] + places["warning"]
+    charted = (alerting or places["over"])[:_MAX_CHARTED]
     history = question.store.versions([name]).get(name, [])
     upgrades = [mark(each.since, each.name) for each in history[1:][-_MAX_UPGRADES:]]
     work = period.where(WORK, question.where)
     timings = nlargest(_MAX_TIMINGS + 1, work.rollup("system", "metric"), key=itemgetter("sum"))
     stages, its_jobs = workload.stages(period.where(question.where)), jobs.of_a_host(question, name)
     matching = its_jobs["count"] if its_jobs else 0
-    last = known[name]["last_record"] and parse_time(known[name]["last_record"])
+    last = facts["last_record"] and parse_time(facts["last_record"])
     answer = of_host(verdict, question.zone)
     if question.where and not (
         timings if matching else period.where(TIMINGS, question.where).rollup()
@@ -48,20 +55,20 @@ def page(question: Question) -> dict[str, Any]:
             f"The filter matches {plural(matching, 'job')}, and none of ARC's own timings."
         ]
         reasons = only_jobs if matching else why_nothing(question, period.where(TIMINGS), "timing")
-        silence = answer.sentences[:1] if verdict.state == "silent" else []
-        answer = Answer("bad" if silence else "plain", [*silence, *reasons])
+        kept = answer if alerting else Answer("plain", [])
+        answer = Answer(kept.tone, [*kept.sentences, *reasons])
     return {
         "name": name,
-        "facts": known[name],
+        "facts": facts,
         "version": versions_at_the_end(question, [name]).get(name),
         "verdict": verdict,
         "answer": answer,
         "last_day": last + timedelta(seconds=1) if last and last < period.since else None,
-        "incidents": [
-            evidence.shown(question, incident, upgrades)
-            for incident in verdict.incidents[:_MAX_INCIDENTS]
-        ],
-        "is_sampled": bool(verdict.findings and period.where(is_("system", "sysinfo")).rollup()),
+        "places": places,
+        "alerting": alerting,
+        "charted": [_charted(question, incident, upgrades) for incident in charted],
+        "focus": charted[0].onset if charted else None,
+        "is_sampled": bool(charted and period.where(is_("metric", "loadavg", "cpuusage")).rollup()),
         "jobs": its_jobs,
         "stages": stages,
         "has_stages": bool(stages or (question.where and workload.stages(period))),
@@ -73,15 +80,28 @@ def page(question: Question) -> dict[str, Any]:
     }
 
 
+def _charted(question: Question, incident: Incident, upgrades: list[Mark]) -> dict[str, Any]:
+    """The charts of its head and its leads. Its own page has the rest."""
+    period = evidence.with_onset(question.period, incident)
+    return {
+        "incident": incident,
+        "charts": evidence.charts(question, incident.findings[:1], period, upgrades),
+        "is_widened": period != question.period,
+    }
+
+
 def _charts(
-    question: Question, host: str, work: Scope, timings: list[Row], upgrades: list[dict[str, Any]]
+    question: Question, host: str, work: Scope, timings: list[Row], upgrades: list[Mark]
 ) -> list[Chart]:
     wanted = work.where(is_("metric", *(row["metric"] for row in timings)))
     curves = wanted.curves("system", "metric", step=work.step(STEPS)) if timings else []
     by_name = {(each.labels["system"], each.labels["metric"]): each for each in curves}
     return [
         chart(
-            *(metric, question.period, "s", percentiles(by_name[system, metric])),
+            heading(meaning_of(system, metric, "s").title({})),
+            *(question.period, "s", percentiles(by_name[system, metric])),
+            metric=metric,
+            system=system,
             note=f"{system[:40]}, {count:,} records",
             link=question.link("/metric", name=metric, system=system, host=host),
             marks=upgrades,

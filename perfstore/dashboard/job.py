@@ -59,9 +59,7 @@ def page(question: Question) -> dict[str, Any]:
         "records": records[skip : skip + _MAX_RECORDS],
         "matching": len(records),
         "all_records": len(job.records),
-        "guesses": map(
-            sentence, why_empty(question.text("where")) if where and not records else ()
-        ),
+        "guesses": map(sentence, why_empty(question.fixed_where) if where and not records else ()),
     }
 
 

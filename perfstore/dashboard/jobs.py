@@ -20,8 +20,8 @@ from perflog.internal.records.units import as_number
 from perflog.internal.words import plural
 from perfstore.dashboard.answers import sentence
 from perfstore.dashboard.charts import STEPS, Chart, chart, line
-from perfstore.dashboard.empty import closest
 from perfstore.dashboard.question import Question
+from perfstore.dashboard.slips import closest
 from perfstore.jobs import fields, standouts
 from perfstore.jobs.alive import longest
 from perfstore.jobs.fields import Order
@@ -156,7 +156,9 @@ def term(name: str, value: str | None) -> str:
 
 
 def _slips(question: Question, listing: Listing) -> list[str]:
-    return period_slips(question.period.since, question.period.until) or listing.slips()
+    return (
+        period_slips(question.period.since, question.period.until, question.zone) or listing.slips()
+    )
 
 
 def _outcomes(jobs: Jobs) -> list[Row]:

@@ -19,10 +19,11 @@ from perflog.internal.records.metrics import CATALOGUE, Metric, find_metric, mea
 from perflog.internal.times import EPOCH
 from perfstore.dashboard.answers import Answer, sentence
 from perfstore.dashboard.charts import STEPS, Chart, chart, line, mark
-from perfstore.dashboard.empty import closest, why_nothing
+from perfstore.dashboard.empty import why_nothing
 from perfstore.dashboard.metric_answer import Facts, of_metric
 from perfstore.dashboard.question import Question
 from perfstore.dashboard.releases import drawn_effects
+from perfstore.dashboard.slips import closest
 from perfstore.dashboard.versions import versions_at_the_end
 from perfstore.findings import Verdict
 from perfstore.findings.sentences import capitalised
@@ -96,6 +97,9 @@ def page(question: Question) -> dict[str, Any]:
         "kind": (system, unit),
         "kinds": kinds[:_MAX_KINDS],
         "answer": of_metric(facts, question.text("host"), question.period.until, question.zone),
+        "focus": next(
+            (each.findings[0].onset for each in verdicts.values() if each.findings), None
+        ),
         "effects": drawn_effects(question, effects),
         "untold": [sentence(doubt) for doubt in doubts(untold)[:_MAX_KINDS]],
         "hosts": hosts,

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
-from functools import cached_property
+from functools import cached_property, partial
 from urllib.parse import urlencode
 
 from perflog.internal.errors import UsageError
 from perflog.internal.query.algebra import EVERYTHING, NOTHING, given
 from perflog.internal.query.filter import Filter, comparisons, parse_filter
-from perflog.internal.times import find_zone, parse_when
+from perflog.internal.query.printer import filter_text
+from perflog.internal.times import guess_zone, parse_when
 from perfstore.findings import Report
 from perfstore.index import Selection
 from perfstore.query.releases.upgrades import DEFAULT_LENGTH
@@ -25,6 +28,7 @@ SUBJECT: tuple[str, ...] = ("name", "id", "host", "uid", "system", "unit", "by",
 SUBJECT += ("from", "to", *HOLDING)
 #: Names in links are cut to this length, since a host can send one far longer than any URL.
 _MAX_NAME = 500
+_INSTANT = re.compile(r"[0-9-]{10}T[0-9:.]{5,15}Z")
 
 
 @dataclass
@@ -50,7 +54,21 @@ class Question:
             raise UsageError(f"{name}: {error}") from None
         if time and time.year not in YEARS:
             raise UsageError(f"{name}: a time must lie between {YEARS[0]} and {YEARS[-1]}")
+        if time and name == "until" and ":" not in self.text(name) and time == self.time("since"):
+            # From a day to the same day is all of that day.
+            local = time.astimezone(zone)
+            if (local.hour, local.minute, local.second, local.microsecond) == (0, 0, 0, 0):
+                return (local + timedelta(days=1)).astimezone(UTC)
         return time
+
+    def typed(self, name: str) -> str:
+        """A time for its box. Links have times in UTC, but a box shows them in the page's zone."""
+        with suppress(UsageError):
+            if _INSTANT.fullmatch(self.text(name)) and (time := self.time(name)):
+                local = time.astimezone(self.zone)
+                comes_twice = local.utcoffset() != local.replace(fold=1 - local.fold).utcoffset()
+                return f"{local:%Y-%m-%d %H:%M:%S}" + f" {local:%z}" * comes_twice
+        return self.text(name)
 
     @cached_property
     def now(self) -> datetime:
@@ -58,7 +76,7 @@ class Question:
 
     @cached_property
     def zone(self) -> tzinfo:
-        return find_zone(self.text("tz") or "UTC")
+        return guess_zone(self.text("tz") or "UTC")
 
     @property
     def browsers_zone(self) -> str:
@@ -67,7 +85,28 @@ class Question:
 
     @cached_property
     def where(self) -> Filter | None:
-        return parse_filter(self.text("where")) if self.text("where") else None
+        """The filter, whose times are read as `since` and `until` are."""
+        read_time = partial(parse_when, zone=self.zone, now=self.now)
+        return parse_filter(self.text("where"), read_time) if self.text("where") else None
+
+    @cached_property
+    def fixed_where(self) -> str:
+        """The filter as text that means the same in any zone, and on any day."""
+        terms = comparisons(self.where or EVERYTHING)
+        has_times = any(isinstance(term.operand, datetime) for term in terms)
+        return filter_text(self.where) if self.where and has_times else self.text("where")
+
+    @cached_property
+    def carried(self) -> dict[str, str]:
+        """What goes along to another page, which is nothing that would be refused there too."""
+        sound = []
+        with suppress(UsageError):
+            sound += ["tz"] * bool(self.zone)
+            with suppress(UsageError):
+                sound += ["where"] * bool(self.where)
+            since, until = self.time("since"), self.time("until")
+            sound += ["since", "until"] * (not since or since < (until or self.now))
+        return {name: self.text(name) for name in CARRIED if name in sound and self.text(name)}
 
     @cached_property
     def period(self) -> Scope:
@@ -103,10 +142,13 @@ class Question:
         tested = {term.name for term in comparisons(self.where or EVERYTHING) if not term.is_param}
         return [name for name in PARTIAL if name in tested]
 
-    def report(self, hosts: list[str] | None = None, host: str | None = None) -> Report:
-        """The findings on some hosts, or on one."""
+    def report(
+        self, hosts: list[str] | None = None, host: str | None = None, *, is_whole: bool = False
+    ) -> Report:
+        """The findings on some hosts, or on one. With `is_whole`, the filter is left out."""
+        where = None if is_whole else self.where
         until = None if self.period.until == self.now else self.period.until
-        return self.store.report(Selection(self.where, self.period.since, until, hosts), host)
+        return self.store.report(Selection(where, self.period.since, until, hosts), host)
 
     def link(self, path: str, /, **params: str | None) -> str:
         """A link to another page, for the same period and filter unless `params` says otherwise."""
@@ -115,7 +157,10 @@ class Question:
             name: text if name == "where" else text and text[:_MAX_NAME]
             for name, text in params.items()
         }
-        wanted = {**given, **{name: self.text(name) for name in CARRIED if name not in given}}
+        wanted = {
+            **given,
+            **{name: text for name, text in self.carried.items() if name not in given},
+        }
         query = urlencode({name: text for name, text in wanted.items() if text}, safe=":/")
         return f"{path}?{query}" if query else path
 
@@ -128,17 +173,27 @@ class Question:
 
     def between(self, since: datetime | None, until: datetime | None) -> str:
         """A link to this page for another period, whose times mean the same on any day."""
-        return self.here(since=_instant(since), until=_instant(until))
+        return self.here(since=_instant(since), until=_instant(until), **self._fixed_filter())
 
-    def moves(self) -> dict[str, str]:
-        """Links that shift or zoom the period, for those who cannot drag."""
+    def in_utc(self) -> str:
+        """A link to this page with no zone. A time of day stays the same moment."""
+        timed = (name for name in ("since", "until") if ":" in self.carried.get(name, ""))
+        times = {name: _instant(self.time(name)) for name in timed}
+        return self.here(tz=None, **times, **self._fixed_filter())
+
+    def _fixed_filter(self) -> dict[str, str]:
+        return {"where": self.fixed_where} if "where" in self.carried else {}
+
+    def moves(self, focus: datetime | None = None) -> dict[str, str]:
+        """Links that shift or zoom the period, for those who cannot drag. Zoom aims at `focus`."""
         since, until = self.period.since, self.period.until
         half = max((until - since) / 2, timedelta(seconds=4))
         room = max(timedelta(0), min(half, self.now - until))
+        start = max(since, min((focus or since + half) - half / 2, until - half))
         moves = {
             "Earlier": self.between(since - half, until - half),
             "Later": self.between(since + room, until + room),
-            "Zoom in": self.between(since + half / 2, since + half * 1.5),
+            "Zoom in": self.between(start, start + half),
             "Zoom out": self.between(since - 2 * half + room, until + room),
         }
         return {name: link for name, link in moves.items() if room or name != "Later"}

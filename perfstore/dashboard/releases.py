@@ -121,7 +121,7 @@ def _answer(
 ) -> Answer:
     doubts = list(map(sentence, sentences.doubts(untold)[:_MAX_DESCRIBED]))
     if not effects:
-        slips = why_empty(question.text("where")) if question.where else ()
+        slips = why_empty(question.fixed_where) if question.where else ()
         return Answer(
             "plain", [*(doubts or [sentence(sentences.NO_CHANGE)]), *map(sentence, slips)]
         )

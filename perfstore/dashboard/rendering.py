@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
@@ -11,18 +12,24 @@ from jinja2.runtime import Context
 from perflog.internal.cli.program import printable
 from perflog.internal.query.summary import Row
 from perflog.internal.records.endings import REASONS
+from perflog.internal.records.metrics import Metric, find_metric, meaning_of
 from perflog.internal.records.record import parse_time
 from perflog.internal.records.units import readable
-from perflog.internal.times import calendar_day
+from perflog.internal.times import calendar_day, moment
 from perflog.internal.words import plural
-from perfstore.dashboard.answers import tone_of
+from perfstore.dashboard import standing
+from perfstore.dashboard.answers import diagnosis, heading, tone_of
 from perfstore.dashboard.charts import Chart
 from perfstore.dashboard.question import CARRIED, SUBJECT
 from perfstore.findings import Finding, sentences
+from perfstore.findings.diagnosis import summary
 from perfstore.jobs import sentences as job_sentences
 from perfstore.query.releases import sentences as release_sentences
 
+_IN_THE_PAGE = ("alt", "link", "note", "system")
 _SKEW = timedelta(minutes=2)
+#: The most incidents in one list.
+_MAX_FOLDED = 200
 
 
 def render(template: str, **values: Any) -> str:
@@ -56,8 +63,23 @@ def _minute(context: Context, time: datetime | str) -> str:
 
 
 @jinja2.pass_context
-def _described(context: Context, finding: Finding) -> str:
-    return sentences.describe(finding, _zone(context))
+def _moment(context: Context, time: datetime) -> str:
+    return moment(time, _zone(context))
+
+
+@jinja2.pass_context
+def _summary(context: Context, finding: Finding) -> str:
+    return summary(finding, _zone(context))
+
+
+def _steps(advice: str) -> list[str]:
+    """Its sentences. A full stop between backquotes ends none."""
+    return re.findall(r"(?=\S)(?:`[^`]*`|.)+?(?:(?<=\.)(?= [A-Z`])|$)", advice, re.DOTALL)
+
+
+def _catalogued(system: str | None, metric: str) -> Metric:
+    known = find_metric(metric)
+    return meaning_of(system or "", metric, known.unit if known else "s")
 
 
 @jinja2.pass_context
@@ -81,7 +103,7 @@ def _short(text: str | None, most: int = 80) -> str:
 
 def _figures(chart: Chart) -> Chart:
     """What the script needs of a chart. The rest is in the page already."""
-    return {name: part for name, part in chart.items() if name not in ("alt", "link", "note")}
+    return {name: part for name, part in chart.items() if name not in _IN_THE_PAGE}
 
 
 _ENVIRONMENT = jinja2.Environment(
@@ -104,7 +126,13 @@ _ENVIRONMENT.filters.update(
     some=plural,
     tone=tone_of,
     figures=_figures,
-    described=_described,
+    moment=_moment,
+    summary=_summary,
+    steps=_steps,
+    heading=heading,
+    diagnosis=diagnosis,
+    place=standing.place_of,
+    state=standing.state_of,
     lead=sentences.describe_lead,
     job_summary=_job_summary,
     factor=release_sentences.factor,
@@ -114,6 +142,9 @@ _ENVIRONMENT.filters.update(
 )
 _ENVIRONMENT.tests["unusual"] = job_sentences.is_unusual
 _ENVIRONMENT.globals.update(
+    catalogued=_catalogued,
+    MAX_FOLDED=_MAX_FOLDED,
+    STATE_TONES=standing.TONES,
     CARRIED=CARRIED,
     SUBJECT=SUBJECT,
     REASONS=REASONS,

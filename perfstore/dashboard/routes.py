@@ -10,10 +10,11 @@ from typing import Any
 
 from aiohttp import web
 
-from perfstore.dashboard import fleet, host, job, jobs, live, metric, releases
+from perfstore.dashboard import fleet, host, incident, job, jobs, live, metric, releases
 from perfstore.dashboard.answers import sentence
 from perfstore.dashboard.question import Question
 from perfstore.dashboard.rendering import render
+from perfstore.dashboard.slips import slips
 from perfstore.http import access, lanes
 from perfstore.http.errors import Refusal, as_refusal
 from perfstore.http.keys import SETTINGS
@@ -24,12 +25,17 @@ Page = Callable[[Question], dict[str, Any]]
 _PAGES: dict[str, tuple[str, Page]] = {
     "/": ("fleet", fleet.page),
     "/host": ("host", host.page),
+    "/incident": ("incident", incident.page),
     "/metric": ("metric", metric.page),
     "/releases": ("releases", releases.page),
     "/job": ("job", job.page),
     "/jobs": ("jobs", jobs.page),
     "/live": ("live", live.page),
 }
+
+
+#: The pages whose filter tests records, and which leave it to us to name its slips.
+_FILTERED = ("fleet", "host", "metric", "releases", "live")
 
 
 def add_routes(app: web.Application) -> None:
@@ -53,30 +59,46 @@ async def _static(file: Path, request: web.Request) -> web.StreamResponse:
 
 
 async def _page(template: str, page: Page, request: web.Request) -> web.Response:
+    if page is live.page:
+        access.require_reader(request)
     question = Question(request.path, dict(request.query))
-    shell: dict[str, Any] = {"page": template, "question": question, "has_live": False}
-    settings = request.app[SETTINGS]
-    shell |= {"notice": settings.notice, "is_local": isinstance(settings, LocalSettings)}
+    question.store = access.view(request)
+    shell = _shell(request, question, template, has_live=question.store.names is None)
 
     def html() -> str:
         _ = question.zone  # A mistake in it must be found before a template needs it.
-        values = page(question)
-        warnings = map(sentence, question.store.condition().notes())
+        values = {"focus": None, **page(question)}
+        warnings = list(map(sentence, question.store.condition().notes()))
+        if template in _FILTERED:
+            said = values["answer"].sentences if "answer" in values else ()
+            warnings += [slip for slip in slips(question) if slip not in said]
         return render(template, **shell, **values, status=200, warnings=warnings)
 
     try:
-        if page is live.page:
-            access.require_reader(request)
-        question.store = access.view(request)
-        shell["has_live"] = question.store.names is None
-        text = await lanes.run(request, html)
-    except Refusal as refusal:
-        if "text/html" not in request.headers.get("Accept", ""):
-            raise
-        return _error_page(refusal, shell)
+        return web.Response(text=await lanes.run(request, html), content_type="text/html")
+    except Refusal:
+        raise
     except Exception as error:
         return _error_page(as_refusal(error), shell)
-    return web.Response(text=text, content_type="text/html")
+
+
+def refusal_page(request: web.Request, refusal: Refusal) -> web.Response:
+    """What a browser is shown of a request that got no further than the gate or the router."""
+    question = Question(request.path, dict(request.query))
+    return _error_page(refusal, _shell(request, question, "error", has_live=False))
+
+
+def _shell(request: web.Request, question: Question, page: str, has_live: bool) -> dict[str, Any]:
+    """What the base template needs. A caller who is refused learns nothing of the store."""
+    settings = request.app[SETTINGS]
+    return {
+        "page": page,
+        "question": question,
+        "has_live": has_live,
+        "notice": None if page == "error" else settings.notice,
+        "is_local": isinstance(settings, LocalSettings),
+        "is_on_loopback": access.is_local(request),
+    }
 
 
 def _error_page(refusal: Refusal, shell: dict[str, Any]) -> web.Response:

@@ -10,6 +10,7 @@ from aiohttp import web
 from perflog.internal.protocol import HOST_HEADER
 from perfstore.http.errors import Refusal
 from perfstore.http.keys import INCIDENTS, STORE, TRUST
+from perfstore.questions.asking import QUESTIONS
 from perfstore.questions.view import View
 from perfstore.trust.policy import Caller, Peer, Untrusted
 
@@ -17,6 +18,7 @@ _PEER: web.RequestKey[Peer | None] = web.RequestKey("peer")
 _LOCAL_USER = Caller("the local UI", "", "person", name=None, names=(), is_reader=True)
 # Any port, because an SSH tunnel may have another at its near end.
 _LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?", re.I | re.A)
+_ONLY_READS = "the local UI can only read, mute and accept"
 _CANNOT_UPLOAD = {
     "host": "is a host certificate with no host name in it; a wildcard does not count",
     "person": "is a personal certificate; uploading takes a host certificate",
@@ -96,7 +98,7 @@ def refuse_cross_site(request: web.Request) -> None:
 def require_host(request: web.Request) -> Host:
     found = caller(request)
     if found is _LOCAL_USER:
-        raise Refusal(403, "the local UI is read-only")
+        raise Refusal(403, _ONLY_READS)
     if found.name is None:
         raise Refusal(403, f"{found.subject} {_CANNOT_UPLOAD[found.kind]}")
     machine = request.headers.get(HOST_HEADER, "").strip().lower()
@@ -108,6 +110,6 @@ def _local_user(request: web.Request) -> Caller:
     # A web page can point its own name at 127.0.0.1, but the browser still sends that name.
     if not _LOOPBACK_HOST.fullmatch(request.headers.get("Host", "")):
         raise Refusal(403, "the local UI answers only as localhost or 127.0.0.1")
-    if request.method not in ("GET", "HEAD"):
-        raise Refusal(403, "the local UI is read-only")
+    if request.method not in ("GET", "HEAD") and (request.method, request.path) not in QUESTIONS:
+        raise Refusal(403, _ONLY_READS)
     return _LOCAL_USER

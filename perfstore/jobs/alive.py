@@ -94,10 +94,10 @@ def longest(period: Scope, host: str, most: int) -> Jobs:
 def _reached(
     store: Queryable, hosts: Collection[str] | None, since: datetime
 ) -> dict[str, datetime]:
-    now = datetime.now(UTC)
+    now, only = datetime.now(UTC), min(hosts) if hosts and len(hosts) == 1 else None
     return {
         row["host"]: min(last, now)
-        for row in store.hosts()
+        for row in store.hosts(only)
         if row["last_record"] and (hosts is None or row["host"] in hosts)
         if (last := parse_time(row["last_record"])) >= since
     }

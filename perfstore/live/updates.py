@@ -10,7 +10,7 @@ import asyncio
 import json
 import time
 from collections import deque
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
@@ -21,10 +21,13 @@ from aiohttp import web
 from perflog.internal.errors import UsageError
 from perflog.internal.query.algebra import NOTHING, given, is_
 from perflog.internal.query.filter import Filter, matcher, parse_filter
-from perflog.internal.records.metrics import find_metric
+from perflog.internal.query.summary import Row
+from perflog.internal.records.metrics import find_metric, meaning_of
+from perfstore.decoding.rows import from_micros
 from perfstore.http import access, lanes
 from perfstore.index import Selection
 from perfstore.live.cursor import parse_cursor
+from perfstore.live.feed import Feed
 from perfstore.live.fetch import fetch, named_metrics, seconds
 from perfstore.live.keys import CLUSTER, FEED
 from perfstore.live.replay import Replay, first_cursor
@@ -37,7 +40,8 @@ _LEASE_SECONDS = 10
 #: The page's first records are looked for this far back, and then further while they are few.
 _LOOK_BACK_SECONDS = (60, 600, 3600)
 _MAX_SECONDS = 100 * 365 * 86400
-_MAX_READ_SECONDS = 1
+#: A page that is more reads of the archive behind than this, which is 1 MiB, starts anew.
+_MAX_READS = 16
 _MAX_RECORDS = 200
 _MAX_HISTORIES = 8
 _FETCH_SECONDS = 0.5
@@ -57,24 +61,14 @@ class Updates:
         where = parse_filter(text) if text else None
         window = seconds(request, "seconds", 600, 0, _MAX_SECONDS)
         self._renew(request, text)
-        feed, stored = request.app[FEED], []
-        if asked := request.query.get("cursor"):
-            cursor = parse_cursor(asked)
-        else:
-            # In this order no record is missed, and one that comes in between is in both lists.
-            cursor = await asyncio.to_thread(first_cursor, feed.archive, None)
-            stored = await lanes.run(request, partial(_stored, access.view(request), where, window))
-        since = datetime.now(UTC) - timedelta(seconds=window)
-        replay = Replay(feed.archive, feed.pages, cursor, matcher(where, since))
-        events, (sample,) = await asyncio.gather(
-            _events(request, replay), fetch(request.app[CLUSTER], metrics, _FETCH_SECONDS)
+        (news, replay), (sample,) = await asyncio.gather(
+            _news(request, where, window), fetch(request.app[CLUSTER], metrics, _FETCH_SECONDS)
         )
         nodes = sample["nodes"]
         hosts = request.query.getall("history", [])[:_MAX_HISTORIES]
         history = await _history(request, metrics[0], hosts, window) if hosts else []
         answer = {
-            "records": [*stored, *(each for each in events["records"] if each not in stored)],
-            "missed": events["missed"],
+            **news,
             "cursor": str(replay.cursor),
             "caught_up": replay.is_caught_up,
             "now": time.time(),
@@ -106,27 +100,69 @@ class Updates:
         self._leases.pop(text)[0].close()
 
 
-def _stored(view: View, where: Filter | None, window: float) -> list[dict[str, Any]]:
-    """The latest matching records that the store already has."""
+async def _news(
+    request: web.Request, where: Filter | None, window: float
+) -> tuple[dict[str, Any], Replay]:
+    """The records since the page's cursor, or with `anew` those that replace all that it has.
+
+    The page shows only the latest records. So one that is far behind, as after a large upload,
+    does not read its way forward: it starts anew at the archive's end, as a new page does. It also
+    does if the archive has been replaced, since its cursor then means nothing.
+    """
+    feed, asked = request.app[FEED], request.query.get("cursor")
+    matches = matcher(where, datetime.now(UTC) - timedelta(seconds=window))
+    cursor = parse_cursor(asked) if asked else None
+    missed = []
+    if cursor and cursor.epoch == feed.archive.epoch:
+        replay = Replay(feed.archive, feed.pages, cursor, matches)
+        records, missed = await _events(feed, replay)
+        if replay.is_caught_up:
+            return {"records": _named(records), "missed": missed, "anew": False}, replay
+    # In this order no record is missed, and one that comes in between is in both lists.
+    cursor = await asyncio.to_thread(first_cursor, feed.archive, None)
+    stored = await lanes.run(request, partial(_stored, access.view(request), where, window))
+    replay = Replay(feed.archive, feed.pages, cursor, matches)
+    records, _ = await _events(feed, replay)
+    stored += [each for each in records if each not in stored]
+    return {"records": _named(stored), "missed": missed, "anew": True}, replay
+
+
+def _stored(view: View, where: Filter | None, window: float) -> list[Row]:
+    """The latest matching records that the store already has, however many others match."""
     for back in _LOOK_BACK_SECONDS:
         since = datetime.now(UTC) - timedelta(seconds=min(back, window))
-        with closing(view.records(Selection(where, since))) as records:
-            latest = deque(records, _MAX_RECORDS)
-        if len(latest) == _MAX_RECORDS or back >= window:
+        times = view.columns(Selection(where, since), _MAX_RECORDS).time
+        if len(times) == _MAX_RECORDS or back >= window:
             break
-    return [record.as_dict() for record in latest]
+    if not len(times):
+        return []
+    # Any number of records may share the earliest of those times, so they are read by themselves.
+    first, later = (from_micros(int(times[0]) + micros) for micros in (0, 1))
+    parts = Selection(where, first, later), Selection(where, later)
+    found = [record for part in parts for record in view.records(part, limit=_MAX_RECORDS)]
+    return [record.as_dict() for record in found[-_MAX_RECORDS:]]
 
 
-async def _events(request: web.Request, replay: Replay) -> dict[str, list[Any]]:
+async def _events(feed: Feed, replay: Replay) -> tuple[list[Row], list[Row]]:
     """The latest of the records that the watch has yet to pass, and any notice of a gap."""
     records: deque[bytes] = deque(maxlen=_MAX_RECORDS)
     missed: deque[bytes] = deque(maxlen=1)
-    deadline = time.monotonic() + _MAX_READ_SECONDS
-    while not replay.is_caught_up and time.monotonic() < deadline:
-        for event in (await request.app[FEED].read(replay)).split(b"\n\n")[:-1]:
+    for _ in range(_MAX_READS):
+        for event in (await feed.read(replay)).split(b"\n\n")[:-1]:
             kept = records if event.startswith(b"event: record") else missed
             kept.append(event.partition(b"\ndata: ")[2])
-    return {"records": list(map(json.loads, records)), "missed": list(map(json.loads, missed))}
+        if replay.is_caught_up:
+            break
+    return list(map(json.loads, records)), list(map(json.loads, missed))
+
+
+def _named(records: list[Row]) -> list[Row]:
+    """Each record with its metric's plain name and meaning, if the catalogue has them."""
+    for record in records:
+        known = meaning_of(record["system"], record["metric"], record["unit"])
+        if known.plain:
+            record |= {"called": known.called(record["params"]), "meaning": known.meaning}
+    return records
 
 
 async def _history(

@@ -92,21 +92,22 @@ class View:
     def decider(self) -> Decider:
         return Decider(self._incidents, self._caller, self.names)
 
-    def hosts(self) -> list[dict[str, Any]]:
-        return [row for row in self._store.hosts() if self.sees(row["host"])]
+    def hosts(self, name: str | None = None) -> list[dict[str, Any]]:
+        return [row for row in self._store.hosts(name) if self.sees(row["host"])]
 
     def names_of_hosts(self) -> list[str]:
         """Each host that has records."""
         return list(filter(self.sees, self._store.revisions()))
 
-    def known_hosts(self) -> dict[str, Row]:
+    def known_hosts(self, only: str | None = None) -> dict[str, Row]:
         """The rows of `hosts` by name, and one for each host that only has records.
 
         A certificate may hold several names. Lines that name one are stored and judged under it,
-        though another is the uploader's.
+        though another is the uploader's. With `only`, no other host's row is read.
         """
-        known = {row["host"]: row for row in self.hosts()}
-        for name in sorted(filter(self.sees, self._store.revisions().keys() - known.keys())):
+        known = {row["host"]: row for row in self.hosts(only)}
+        others = set() if only in known else set(self.names_of_hosts()) - known.keys()
+        for name in sorted(others & {only} if only else others):
             own = Selection(hosts=[name])
             # The latest record stands in for the latest upload. Retention may have left none.
             last = format_time(from_micros(int(self.columns(own, 1).time.max(initial=0))))

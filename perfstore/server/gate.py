@@ -8,6 +8,7 @@ import logging
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from perfstore.dashboard import refusal_page
 from perfstore.http import access
 from perfstore.http.errors import Refusal, as_refusal
 from perfstore.http.keys import COUNTERS, SETTINGS
@@ -74,7 +75,11 @@ def _refuse(request: web.Request, refusal: Refusal) -> web.Response:
     if request.writer.output_size and request.transport:
         # Part of the answer has been sent. Only a broken connection tells the client it is cut.
         request.transport.abort()
-    response = refusal.response()
+    is_for_a_person = "text/html" in request.headers.get("Accept", "")
+    if is_for_a_person and not request.path.startswith(("/v1/", "/metrics")):
+        response = refusal_page(request, refusal)
+    else:
+        response = refusal.response()
     # Untrusted callers are not throttled, so each of their attempts must cost them a handshake.
     if refusal.status == 403 or not request.content.is_eof():
         response.force_close()

@@ -78,8 +78,12 @@ def resolve_name(name: str) -> tuple[str, bool]:
     return name.removeprefix("params."), name not in FIELDS
 
 
-def parse_filter(text: str) -> Filter:
-    """Read a filter, or raise `FilterError`."""
+def _iso_time(text: str) -> datetime:
+    return parse_instant(text, timezone.utc)
+
+
+def parse_filter(text: str, read_time: Callable[[str], datetime] = _iso_time) -> Filter:
+    """Read a filter, or raise `FilterError`. `read_time` reads what `time` is compared with."""
     try:
         encoded = text[: MAX_LENGTH + 1].encode()
     except UnicodeEncodeError as error:
@@ -87,7 +91,7 @@ def parse_filter(text: str) -> Filter:
     if len(encoded) > MAX_LENGTH:
         fits = encoded[:MAX_LENGTH].decode(errors="ignore")
         raise FilterError(f"longer than {MAX_LENGTH} bytes", len(fits) + 1)
-    return _Grammar(text).whole()
+    return _Grammar(text, read_time).whole()
 
 
 def comparisons(where: Filter) -> Iterator[Comparison]:
@@ -207,8 +211,9 @@ def _tokens(text: str) -> Iterator[_Token]:
 class _Grammar:
     """Recursive descent. `not` binds tightest, then `and`, then `or`."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, read_time: Callable[[str], datetime]) -> None:
         self._ahead = list(_tokens(text))[::-1]
+        self._read_time = read_time
 
     def whole(self) -> Filter:
         tree = self._either(0)
@@ -254,7 +259,7 @@ class _Grammar:
         if name == "value" and self._ahead[-1].kind == "word" and is_unit(self._ahead[-1].text):
             text += " " + self._ahead.pop().text
         try:
-            typed = parse_quantity(text) if name == "value" else parse_instant(text, timezone.utc)
+            typed = parse_quantity(text) if name == "value" else self._read_time(text)
         except UsageError as error:
             raise FilterError(str(error), token.position) from None
         return Comparison(name, False, symbol, typed)

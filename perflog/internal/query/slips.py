@@ -8,8 +8,8 @@ from __future__ import annotations
 import difflib
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
-from datetime import datetime, timezone
+from collections.abc import Callable, Collection, Iterable, Iterator
+from datetime import datetime, timezone, tzinfo
 
 from perflog.internal.errors import UsageError
 from perflog.internal.query.filter import (
@@ -21,7 +21,7 @@ from perflog.internal.query.filter import (
     parse_filter,
 )
 from perflog.internal.query.glob import glob_matcher
-from perflog.internal.records.metrics import CATALOGUE, find_metric
+from perflog.internal.records.metrics import CATALOGUE, JOB_STATES, find_metric
 from perflog.internal.records.units import NUMBER, UNITS, Quantity, is_unit
 from perflog.internal.times import find_zone
 
@@ -31,9 +31,10 @@ _REGULAR_EXPRESSION = re.compile(r"^\^|\$$|^\.\*|\\[.dw]|\||\[.+\]|^%|%$")
 _WITH_UNIT = re.compile(rf"{NUMBER} ?(\D+)")
 #: What people call a record's `value`.
 _MEASUREMENTS = ("duration", "elapsed", "latency", "seconds", "size", "bytes", "speed")
+_STATES = (*JOB_STATES, "PENDING", "RUNNING", "SUSPENDED", "COMPLETING", "TRANSFERRING")
 #: Names whose values are always written in one letter case.
-_LETTER_CASE = {
-    "state": str.upper,
+_LETTER_CASE: dict[str, Callable[[str], str]] = {
+    "state": lambda text: text.upper() if text.strip("*").upper() in _STATES else text,
     **dict.fromkeys(("host", "lrms", "stage", "finishstate", "status", "role", "mode"), str.lower),
 }
 _NAMES = {*FIELDS, *(name for row in CATALOGUE for name in (*row.parameters, *row.named))}
@@ -101,12 +102,14 @@ def zone_slips() -> list[str]:
     return []
 
 
-def period_slips(since: datetime | None, until: datetime | None) -> list[str]:
+def period_slips(
+    since: datetime | None, until: datetime | None, zone: tzinfo = timezone.utc
+) -> list[str]:
     """Why a period can hold no record."""
     if since and until and until <= since:
-        return [f"the period ends at {_plain(until)}, which is not after its start"]
+        return [f"the period ends at {_plain(until, zone)}, which is not after its start"]
     if since and since > datetime.now(timezone.utc):
-        return [f"the period starts at {_plain(since)}, which is in the future"]
+        return [f"the period starts at {_plain(since, zone)}, which is in the future"]
     return []
 
 
@@ -187,5 +190,5 @@ def _contradictions(where: Filter) -> Iterator[str]:
             yield f"{row.name} has the unit {row.unit}, and not {term.operand.unit}"
 
 
-def _plain(time: datetime) -> str:
-    return f"{time.astimezone(timezone.utc):%Y-%m-%d %H:%M:%S} UTC"
+def _plain(time: datetime, zone: tzinfo) -> str:
+    return f"{time.astimezone(zone):%Y-%m-%d %H:%M:%S %Z}"

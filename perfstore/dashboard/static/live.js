@@ -9,7 +9,9 @@ const MAX_TROUBLES = 20;
 const MAX_POINTS = 2000;
 const PAUSE_MS = 1000;
 const STALE_MS = 4000;
-const TIMEOUT_MS = 10000;
+const TIMEOUT_MS = 60000;
+/** A line breaks where its node gave no value for this long. */
+const OUTAGE_SECONDS = 5;
 /** An agent connects again within 30 s of the store's start. */
 const RECONNECT_SECONDS = 45;
 /** For these metrics, the lowest values are the ones that need attention. */
@@ -22,8 +24,8 @@ const lines = new Map();
 /** The nodes whose stored samples have been asked for, and every node seen since the page opened. */
 const [recalled, seen] = [new Set(), new Set()];
 let [cursor, heard, wanted, isCaughtUp] = ["", performance.now(), [], false];
+let isPaused = false;
 
-const isPaused = () => byId("pause").ariaPressed === "true";
 
 /** Text is only replaced when it changes, so that a reader's selection lasts. */
 function setText(id, text) {
@@ -90,7 +92,7 @@ function lineOf(node, params) {
   const name = [node, ...Object.keys(params).sort().reverse().map((key) => params[key])].join(" ");
   // Stored samples are five minutes apart, or a step of a long period.
   const longestGap = Math.max(660, seconds / 40);
-  if (!lines.has(name)) lines.set(name, { name, node, x: [], y: [], longestGap });
+  if (!lines.has(name)) lines.set(name, { name, node, x: [], y: [], longestGap, breaks: [] });
   return lines.get(name);
 }
 
@@ -105,6 +107,8 @@ function showLines({ nodes, history, now, unit }) {
   const current = Object.entries(nodes).flatMap(([node, { instances }]) =>
     instances.filter(isDrawn).map(({ params, value }) => {
       const line = lineOf(node, params);
+      if (now - line.heard > OUTAGE_SECONDS) line.breaks.push(now - OUTAGE_SECONDS / 2);
+      line.heard = now;
       if (now - line.x.at(-2) < seconds / MAX_POINTS) line.x.pop(), line.y.pop();
       line.x.push(now), line.y.push(value);
       return line;
@@ -125,7 +129,7 @@ function showLines({ nodes, history, now, unit }) {
   draw(byId("live"), { lines: shown, unit, range: [now - seconds, now], own: true });
 }
 
-function row({ time, host, system, metric, value, unit, params }) {
+function row({ time, host, system, metric, value, unit, params, called, meaning = "" }) {
   const cell = (className, ...children) => element("td", { className }, ...children);
   const shown = Object.entries(params).slice(0, 20).flatMap(([key, text]) => [
     element("span", {}, element("i", {}, key.slice(0, 80)), " ",
@@ -136,7 +140,7 @@ function row({ time, host, system, metric, value, unit, params }) {
     cell("time", clock(Date.parse(time) / 1000)),
     cell("", link("/host", { name: host }, host)),
     cell("wide", system.slice(0, 80)),
-    cell("metric", link("/metric", { name: metric, system }, metric)),
+    cell("metric", Object.assign(link("/metric", { name: metric, system }, called ?? metric), { title: meaning })),
     cell("number", readable(value, unit)),
     cell("params", ...shown));
   made.dataset.time = time;
@@ -144,8 +148,9 @@ function row({ time, host, system, metric, value, unit, params }) {
 }
 
 /** New rows go in among the old ones, which stay as they are. */
-function showRecords({ records, missed }) {
+function showRecords({ records, missed, anew }) {
   const body = byId("events").querySelector("tbody");
+  if (anew) body.replaceChildren();
   for (const record of records) {
     body.insertBefore(row(record), [...body.rows].find(({ dataset }) => dataset.time <= record.time) ?? null);
   }
@@ -163,6 +168,7 @@ async function update() {
   asked.forEach((node) => query.append("history", node));
   const response = await fetch(`${updates}&${query}`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
   const answer = await response.json();
+  if (response.status === 503) return showStale("waiting", "warn", `The store cannot answer yet: ${answer.error}.`);
   if (!response.ok) return showStale("refused", "bad", `The store refused: ${answer.error}.`);
   asked.forEach((node) => recalled.add(node));
   [cursor, heard, isCaughtUp] = [answer.cursor, performance.now(), answer.caught_up];
@@ -173,10 +179,13 @@ async function update() {
   showRecords(answer);
 }
 
-byId("pause").addEventListener("click", ({ target }) => (target.ariaPressed = !isPaused()));
+byId("pause").addEventListener("click", () => {
+  isPaused = !isPaused;
+  setText("pause", isPaused ? "Resume" : "Pause");
+});
 
 for (;;) {
-  if (isPaused()) {
+  if (isPaused) {
     showStale("paused", "plain", "The page is paused.");
   } else {
     const lost = () => showStale("no connection", "bad", "The store does not answer.");

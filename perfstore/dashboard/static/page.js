@@ -1,4 +1,4 @@
-// What every page does: its period and filter, its links, and finding a row in a long table.
+// What every page does: its period and filter, its links, finding a row, and muting and accepting.
 
 const byId = (id) => document.getElementById(id);
 const filters = document.querySelector("#controls form");
@@ -21,13 +21,29 @@ document.querySelector(".opener")?.addEventListener("click", ({ target }) => {
 });
 
 // A link to another period takes along the filter that has been typed but not yet applied.
-filters?.elements.where.addEventListener("input", ({ target }) => {
+filters?.elements.where?.addEventListener("input", ({ target }) => {
   for (const link of document.querySelectorAll("a.preset")) {
     const url = new URL(link.href);
     target.value.trim() ? url.searchParams.set("where", target.value) : url.searchParams.delete("where");
     link.href = url;
   }
 });
+
+// The local UI's cookie can only read, since every port of this host gets it. This store is ours alone.
+const token = new URLSearchParams(location.search).get("token");
+if (token && document.body.dataset.status === "200") localStorage.setItem("token", token);
+
+for (const form of document.querySelectorAll("[data-decides]")) {
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    const fields = { ...Object.fromEntries(new FormData(form, event.submitter)), ...(localStorage.token && { token: localStorage.token }) };
+    const refusal = await fetch(`${form.dataset.decides}?${new URLSearchParams(fields)}`, { method: "PUT" })
+      .then(async (response) => !response.ok && `Nothing was changed: ${(await response.json()).error}.`)
+      .catch(() => "The store does not answer. Reload to see whether it took the decision.");
+    if (refusal) Object.assign(byId("refused"), { textContent: refusal, hidden: false });
+    else location.reload();
+  });
+}
 
 const ownZone = Intl.DateTimeFormat().resolvedOptions().timeZone;
 if (byId("zone")?.hidden && ownZone !== "UTC") {

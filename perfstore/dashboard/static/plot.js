@@ -16,12 +16,13 @@ function asText(label) {
 }
 
 /** The points of a line, which breaks where its host was silent instead of crossing the gap. */
-function points({ x, y, longestGap }, size) {
+function points({ x, y, longestGap, breaks = [] }, size) {
   const kept = x.map((time, i) => [time, y[i]]).filter(([, value]) => value !== null);
   const gaps = kept.slice(1).map(([time], i) => time - kept[i][0]);
   const longest = longestGap ?? 6 * gaps.toSorted((a, b) => a - b)[gaps.length >> 1];
+  const isAfterGap = (time, gap) => gap > longest || breaks.some((at) => time - gap < at && at < time);
   const broken = kept.flatMap(([time, value], i) =>
-    gaps[i - 1] > longest ? [[time, null], [time, value / size]] : [[time, value / size]]);
+    isAfterGap(time, gaps[i - 1]) ? [[time, null], [time, value / size]] : [[time, value / size]]);
   return { x: broken.map(([time]) => clock(time)), y: broken.map(([, value]) => value) };
 }
 
@@ -95,7 +96,7 @@ export function draw(target, chart) {
     annotations: shown.filter(({ label }) => label).map((mark, i) => ({
       text: asText(mark.label), x: clock(mark.x), yref: "paper", y: 1, yanchor: "top", yshift: -15 * (i % 3),
       xanchor: mark.x - range[0] > (range[1] - range[0]) / 4 ? "right" : "left",
-      showarrow: false, font: { color: markColour(mark) },
+      showarrow: false, bgcolor: colour("--card"), opacity: 0.9, font: { color: markColour(mark) },
     })),
   };
   const config = { displayModeBar: false, responsive: true, doubleClick: false, showAxisDragHandles: false };

@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from perfstore.demo.authority import Authority
 from tests.support.scene import publish_scene
 from tests.support.store import StoreProcess
+from tests.support.troubles import publish_troubles
 
 
 @pytest.fixture(scope="package")
@@ -24,6 +25,7 @@ def scene(tmp_path_factory):
     home = tmp_path_factory.mktemp("scene")
     with StoreProcess(home / "store", Authority(home / "ca"), "--local-ui", "0") as store:
         publish_scene(store)
+        publish_troubles(store)
         yield store
 
 

@@ -2,6 +2,7 @@ import re
 import signal
 import threading
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 
 import requests
 from playwright.sync_api import expect
@@ -85,9 +86,17 @@ def test_of_many_nodes_it_draws_the_ones_that_matter_and_names_those_that_fail(s
         expect(tab.locator("#nodes")).to_have_text("10 of 11 nodes answer")
         expect(tab.locator("#troubles")).to_have_text("broken.example: statvfs <b>timed</b> out")
         expect(tab.locator(".legend > span")).to_have_text([f"n{n}.example" for n in range(8)])
-        tab.get_by_label("Where").fill("host = n9.example")
-        tab.get_by_role("button", name="Apply").click()
+        for where in ("host = ", "host = n9.example"):  # The metric outlasts the mistake.
+            tab.get_by_label("Where").fill(where)
+            with tab.expect_navigation():
+                tab.get_by_role("button", name="Apply").click()
         expect(tab.locator(".legend > span")).to_have_text(["n9.example"])
+        tab.get_by_role("button", name="Pause").click()
+        expect(tab.locator("#state")).to_have_text("paused")
+        tab.wait_for_timeout(5500)  # An outage, through which no line may be drawn.
+        tab.get_by_role("button", name="Resume").click()
+        expect(tab.locator("#state")).to_have_text("live")
+        assert None in tab.locator("#live").evaluate("chart => chart.data[0].y")
     tab.get_by_label("Where").fill("")
     tab.get_by_role("button", name="Apply").click()
     expect(tab.locator("#period")).to_contain_text("with no filter")
@@ -114,6 +123,27 @@ def test_a_frozen_or_restarted_store_shows_within_seconds_and_no_record_is_lost(
     tab.context.request.get(store.local_login)  # Each start has a new token.
     publish(store, "ce.example", (0, "arex", "second", {}, 2, "s"))
     expect(tab.locator("#events .metric")).to_have_text(["second", "first"])
+    # The demo starts with a new archive, in which the same records come again.
+    store.kill()
+    store.data = store.data.with_name("another")
+    store.start()
+    again = [(1, "arex", "first", {}, 2, "s"), (0, "arex", "third", {}, 2, "s")]
+    publish(store, "ce.example", *again)
+    tab.context.request.get(store.local_login)
+    expect(tab.locator("#events .metric")).to_have_text(["third", "first"])
+    expect(tab.locator("#state")).to_have_text("live")
+
+
+def test_it_passes_a_large_upload(store, new_tab):
+    tab = new_tab(store)
+    tab.goto("/live")
+    expect(tab.locator("#state")).to_have_text("live")
+    now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%f}Z"
+    lines = f"{now}, ce.example, -, arex, -, -, quick, -, 0.001 s\n" * 100_000
+    lines += f"{now}, ce.example, -, arex, -, -, SCAN-JOBS, -, 3 s\n"
+    store.put(store.authority.host("ce.example"), "large", lines.encode())
+    expect(tab.locator("#events .metric")).to_have_text(["the scan of one directory of jobs"])
+    expect(tab.locator("#state")).to_have_text("live")
 
 
 def test_a_mistyped_filter_is_named_while_nothing_matches(store, new_tab):

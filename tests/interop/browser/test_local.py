@@ -23,7 +23,7 @@ def test_the_printed_url_leads_to_the_hosts_finding_and_its_chart(new_tab, tmp_p
             assert tab.goto("/").status == 403
             tab.goto(url)
             tab.get_by_role("link", name=HOST).first.click()
-            expect(tab.locator("body")).to_contain_text(f"({slowed.truth.params['command']})")
+            expect(tab.locator("body")).to_contain_text(f"command {slowed.truth.params['command']}")
             expect(tab.locator(".js-plotly-plot").first).to_be_visible()
             assert "token" not in tab.url
         finally:

@@ -51,7 +51,7 @@ def test_the_filter_and_the_period_survive_every_link_and_back(scene, new_tab):
     tab.get_by_role("link", name="6h", exact=True).click()  # A preset keeps what was typed.
     chosen = {"since": "6h", "where": "system = arex"}
     expect(tab.locator("[aria-current=true]")).to_have_text("6h")
-    for step in ("slow8.example", "SCAN-JOBS", "Live", "perfstore"):
+    for step in ("slow8.example", "Scan of one directory of jobs", "Live", "perfstore"):
         tab.get_by_role("link", name=step, exact=True).first.click()
         expect(tab.locator("#period")).to_contain_text("where system = arex")
         assert asked(tab).items() >= chosen.items()
@@ -162,7 +162,7 @@ def test_the_keyboard_reaches_a_host_a_zoom_and_a_charts_values(scene, new_tab):
     wait_for_charts(tab)
     press("Values")
     expect(tab.locator(".values tr").nth(1)).to_contain_text(re.compile(r"\d ms"))
-    expect(tab.get_by_role("img", name="A chart of SCAN-JOBS. p50 goes from").first).to_be_visible()
+    expect(tab.get_by_role("img", name="directory of jobs. p50 goes from").first).to_be_visible()
 
 
 def test_charts_follow_a_switch_to_light(scene, new_tab):

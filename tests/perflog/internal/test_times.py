@@ -9,7 +9,14 @@ import pytest
 
 from perflog.internal.errors import UsageError
 from perflog.internal.records.record import parse_time
-from perflog.internal.times import find_zone, moment, parse_duration, parse_step, parse_when
+from perflog.internal.times import (
+    find_zone,
+    guess_zone,
+    moment,
+    parse_duration,
+    parse_step,
+    parse_when,
+)
 
 OSLO = ZoneInfo("Europe/Oslo")
 NOW = parse_time("2026-12-25T23:30:00Z")
@@ -70,7 +77,7 @@ def test_when(text, utc):
         "25 Dec 26",
         "Dec 25 0930",
         "2 decades",
-        "25 Dec 09:30 CET",
+        "25 Dec 09:30 CST",
         "25 Dec 09:30 GMT+2",
     ],
 )
@@ -85,7 +92,7 @@ def test_an_unclear_time_is_refused(text):
         ("25.12.2026", "the year first"),
         ("1798187400", "write @"),
         ("2026-12-25 9:30 pm", "24-hour clock"),
-        ("Fri Dec 25 09:30:00 CET 2026", "as an offset"),
+        ("Fri Dec 25 09:30:00 CST 2026", "as an offset"),
         ("2026-12-25 09:30 UTC+1", "as an offset"),
     ],
 )
@@ -119,6 +126,36 @@ def test_durations():
 def test_what_is_no_zone_is_refused(name):
     with pytest.raises(UsageError, match="not a time zone"):
         find_zone(name)
+
+
+@pytest.mark.parametrize(
+    "zone",
+    ["UTC", "+05:30", "Europe/Oslo", "America/Los_Angeles", "Asia/Kathmandu", "Europe/Moscow",
+     "Europe/Dublin", "America/Sao_Paulo", "Pacific/Guam", "Asia/Shanghai"],
+)  # fmt: skip
+def test_a_printed_time_can_be_typed_back(zone):
+    zone, clocks_go_back = find_zone(zone), parse_time("2026-10-25T00:30:00Z")
+    for hours in (0, 1, 7 * 24 + 8, 7 * 24 + 9, -100 * 24, -400 * 24):
+        time = clocks_go_back + timedelta(hours=hours)
+        assert parse_when(moment(time, zone, NOW), zone, NOW) == time
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["25 Dec 09:30 CET", "Fri Dec 25 09:30:00 CET 2026", "2026-12-25 17:30 jst",
+     "25 Dec 09:30 Europe/Oslo", "25 Dec 09:30 UTC+01:00"],
+)  # fmt: skip
+def test_a_time_may_name_another_zone_if_that_has_one_meaning(text):
+    assert parse_when(text, find_zone("UTC"), NOW) == parse_time("2026-12-25T08:30:00Z")
+
+
+@pytest.mark.parametrize(
+    ("typed", "zone"),
+    [("Oslo", "Europe/Oslo"), ("europe/oslo", "Europe/Oslo"), ("new york", "America/New_York"),
+     ("01:00", "UTC+01:00"), ("UTC-03:30", "UTC-03:30")],
+)  # fmt: skip
+def test_a_zone_is_guessed_from_what_a_reader_types(typed, zone):
+    assert str(guess_zone(typed)) == zone
 
 
 def test_an_offset_is_a_zone():

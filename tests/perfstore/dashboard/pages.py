@@ -14,6 +14,8 @@ def page(store, path, status=200, caller=None, **params):
 
 
 def text(html):
+    """What a reader sees, which leaves out a metric's explanation until that is opened."""
+    html = re.sub(r'(<details class="meaning">.*?</summary>).*?</details>', r"\1", html)
     return " ".join(unescape(re.sub(r"<[^>]*>", " ", html)).split())
 
 
@@ -33,8 +35,9 @@ def rows(html, id):
 
 
 def charts(html):
+    """By the name of their metric, or else by their title."""
     found = map(json.loads, re.findall(r"data-chart='([^']*)'", html))
-    return {chart["title"]: chart for chart in reversed(list(found))}
+    return {chart.get("metric", chart["title"]): chart for chart in reversed(list(found))}
 
 
 def links(html):

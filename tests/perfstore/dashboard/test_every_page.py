@@ -90,7 +90,7 @@ def test_a_name_that_is_right_is_not_called_a_misspelling(scene):
         return answer(page(scene, path, **params))
 
     assert f"{SILENT}, whose last record is from" in why(where=f"host = {SILENT}", since="1h")
-    assert why("/host", name=CALM, where=f"host = {OLD}").endswith(f"has the host {OLD}.")
+    assert f"has the host {OLD}." in why("/host", name=CALM, where=f"host = {OLD}")
     assert "loadavg, which is a sample and no timing." in why(where="metric = loadavg")
     assert "has the command squeu: did you mean squeue?" in why(where="command = squeu")
 

@@ -19,19 +19,21 @@ from tests.support.serving import line
 
 def test_findings_come_first_and_worst_first_as_sentences(scene):
     html = page(scene, "/")
-    assert answer(html).startswith("4 of 9 hosts need attention: 1 silent, 3 slowed. 3 hosts are")
-    silent, *slowed, over = rows(html, "findings")
-    assert silent.startswith(f"silent {SILENT} : the host has been silent since")
+    assert answer(html).startswith("4 of 9 hosts need attention: 4 critical. 3 hosts are well.")
+    silent, *slowed = rows(html, "findings")
+    assert silent.startswith(f"critical {SILENT} The host has sent nothing since")
+    assert "run perforator status on it" in silent
     assert {row.split()[1] for row in slowed} == set(SLOW)
     for row in slowed:
         assert re.search(r"(19|20|21) times slower since \d+ \w+ .* lead: the CPU's iowait", row)
-    assert over.startswith(f"slower, now over {RECOVERED}")
+    (over,) = rows(html, "over")
+    assert over.startswith(f"over {RECOVERED} The scan of one directory of jobs was")
 
 
 def test_every_host_has_a_state(scene):
     found = {row.split()[0]: row.partition(" ")[2] for row in rows(page(scene, "/"), "hosts")}
-    expected = {SILENT: "silent", RECOVERED: "slowed, now over", YOUNG: "could not tell it has too"}
-    expected |= dict.fromkeys(SLOW, "slowed ARC") | dict.fromkeys((CALM, OLD, UPGRADED), "well")
+    expected = {SILENT: "critical ARC 6.21.0 host silent", RECOVERED: "over", YOUNG: "could not"}
+    expected |= dict.fromkeys(SLOW, "critical ARC") | dict.fromkeys((CALM, OLD, UPGRADED), "well")
     assert {host: row[: len(expected[host])] for host, row in found.items()} == expected
     assert next(iter(found)) == SILENT
 
@@ -41,7 +43,7 @@ def test_an_all_clear_is_only_for_hosts_that_were_all_judged(scene):
         return answer(page(scene, "/", where=" or ".join(f"host = {host}" for host in hosts)))
 
     assert for_hosts(UPGRADED, OLD) == "Nothing slowed, stopped or began to fail on 2 hosts."
-    assert for_hosts(CALM, YOUNG).startswith("No finding lasts on the 1 host that could be judged.")
+    assert for_hosts(CALM, YOUNG).startswith("Nothing needs attention on the 1 host that could")
     assert for_hosts(YOUNG).startswith("Could not tell for 1 host, because it has too little")
 
 
@@ -66,7 +68,7 @@ def test_a_period_that_has_not_begun_has_no_stalled_job(scene):
 
 def test_a_site_is_told_of_its_host_by_name(scene):
     found = answer(page(scene, "/", caller=scene.authority.host("slow8.example")))
-    assert found == "slow8.example needs attention: slowed."
+    assert found == "slow8.example needs attention: scan of one directory of jobs slower."
 
 
 def test_many_silent_hosts_push_out_no_slowdown(store):

@@ -15,7 +15,7 @@ def hours_ago(unix_time):
 @pytest.mark.parametrize(("host", "hours"), SLOW.items())
 def test_a_slowed_host_is_told_how_much_since_when_and_with_what(scene, host, hours):
     html = page(scene, "/host", name=host)
-    assert re.match(r"SCAN-JOBS has been (19|20|21) times slower since", answer(html))
+    assert re.match(r"The scan of one .* has been (19|20|21) times slower since", answer(html))
     assert "Likeliest lead: the CPU's iowait share rose" in answer(html)
     found = charts(part(html, "findings"))
     timing = found.pop("SCAN-JOBS")
@@ -26,11 +26,11 @@ def test_a_slowed_host_is_told_how_much_since_when_and_with_what(scene, host, ho
     assert last[0] < 0.05 < last[1] < 0.5 < timing["lines"][0]["y"][-3]
 
 
-def test_a_zoomed_period_is_kept_and_links_to_an_earlier_onset(scene):
+def test_a_zoomed_period_is_kept_but_an_incidents_charts_reach_back_to_its_onset(scene):
     html = page(scene, "/host", name="slow40.example", since="6h", until="2h")
-    assert {round(hours_ago(chart["range"][0])) for chart in charts(html).values()} == {6}
-    _, params = links(html)["It began before this period: show its onset"]
-    assert hours_ago(datetime.fromisoformat(params["since"]).timestamp()) > 40
+    for section, (least, most) in (("timings", (5, 7)), ("findings", (41, 60))):
+        starts = [hours_ago(chart["range"][0]) for chart in charts(part(html, section)).values()]
+        assert least < min(starts) <= max(starts) < most
 
 
 def test_an_all_clear_needs_history_and_a_host_that_still_reports(scene):
@@ -40,7 +40,7 @@ def test_an_all_clear_needs_history_and_a_host_that_still_reports(scene):
         assert found.startswith("Could not tell") and "too little history" in found
     for params in ({}, {"since": "1h"}, {"where": "value > 10h"}):
         html = page(scene, "/host", name=SILENT, **params)
-        assert answer(html).startswith("The host has been silent since")
+        assert answer(html).startswith("The host has sent nothing since")
 
 
 def test_a_silent_host_links_to_its_last_day(scene):

@@ -60,7 +60,7 @@ def test_a_findings_link_keeps_its_command(threaded):
         )
         publish(store, host, *facts)
     host_page = page(store, "/host", name="hit.example", since="2h")
-    path, params = links(host_page)["the batch command squeue"]
+    path, params = links(host_page)["Batch command squeue"]
     html = page(store, path, **params)
     assert answer(html).startswith("It is one host: the batch command squeue has a finding on 1 of")
     assert re.search(r"^hit.example .* 2\d(\.\d)? s ", rows(html, "hosts")[0])

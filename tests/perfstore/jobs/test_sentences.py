@@ -15,7 +15,7 @@ START = datetime(2026, 3, 2, 9, tzinfo=UTC)
 
 
 class StoreWithOneUsualStage:
-    def hosts(self):
+    def hosts(self, name=None):
         return []
 
     def rollup(self, selection, by):

@@ -40,14 +40,14 @@ def test_the_local_ui_shows_nothing_without_its_token(store):
         assert session.get(f"{home}/v1/records", timeout=120).status_code == 200
 
 
-def test_the_local_ui_reads_everything_and_writes_nothing(store, authority):
+def test_the_local_ui_reads_everything_and_stores_no_record(store, authority):
     store.put(authority.host("ce1.example.org"), "f", line())
     assert json.loads(local(store, "GET", "/v1/records").text)["host"] == "ce1.example.org"
     for method, path in [("PUT", "/v1/perflogs/f"), ("POST", "/v1/push"), ("DELETE", "/")]:
         response = local(store, method, path, data=line(value=2))
         assert (response.status_code, response.json()["error"]) == (
             403,
-            "the local UI is read-only",
+            "the local UI can only read, mute and accept",
         )
     assert len(store.query("records")) == 1
 
