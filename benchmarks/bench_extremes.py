@@ -61,7 +61,7 @@ def _a_year(scratch: Path) -> Iterator[Result]:
         for name in PAGES:
             costs = (page_cpu(store, name, year, days) for days in (LONG.days, 7))
             work = f"The {name} page over a year of {LONG.hosts} hosts"
-            yield Result(work, "a week", *costs, "s", 1 / 3)
+            yield Result(work, "a week", *costs, "s", 1 / 2)
         yield _memory(store, "a year")
 
 
