@@ -110,9 +110,9 @@ def _measured(question: Question, finding: Finding, period: Scope) -> tuple[str,
     This serves every judge that keeps no evidence. A sample is drawn by its level, with a line for
     each value of the parameters that the finding leaves open. What comes as events is added up.
     """
-    named = {"host": finding.host, "system": finding.system, "metric": finding.metric}
+    named = {"system": finding.system, "metric": finding.metric}
     terms = (is_(name, text) for name, text in {**named, **finding.params}.items() if text)
-    records = period.rounded().where(*terms)
+    records = period.rounded().on([finding.host]).where(*terms)
     known = find_metric(finding.metric or "") or Metric("", finding.metric or "", (), "s", "timing")
     are_events = known.role in _EVENT_ROLES or finding.kind in _EVENT_KINDS
     step = max(records.step(STEPS // 2 if are_events else 2 * STEPS), _MIN_STEP)

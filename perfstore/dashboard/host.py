@@ -32,7 +32,7 @@ _MAX_UPGRADES = 10
 
 def page(question: Question) -> dict[str, Any]:
     name = question.required("name", "a host's name").lower().removesuffix(".")
-    period = question.period.rounded().where(is_("host", name))
+    period = question.period.rounded().on([name])
     facts = question.store.known_hosts(name).get(name)
     if not facts:
         return {"name": name, "facts": None, "meant": closest(name, question.store.known_hosts())}

@@ -96,8 +96,8 @@ def _changes(question: Question, incident: Incident) -> Iterator[Change]:
     for each in question.store.versions([incident.host]).get(incident.host, [])[1:]:
         if since <= each.since <= until:
             yield Change(each.since, each.name, f"The version became {each.name[:80]}.")
-    own = Scope(question.store, since, until).where(
-        is_("host", incident.host), is_("system", "sysinfo"), is_("metric", "hostchange")
+    own = Scope(question.store, since, until, hosts=[incident.host]).where(
+        is_("system", "sysinfo"), is_("metric", "hostchange")
     )
     options = defaultdict(list)  # One edit has a record for each option.
     for record in own.records(_MAX_CHANGE_RECORDS):

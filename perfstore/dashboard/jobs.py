@@ -113,7 +113,7 @@ def of_a_host(question: Question, host: str) -> dict[str, Any] | None:
 
 def _ended(period: Scope, host: str | None) -> int:
     """About how many jobs ended, from the roll-ups."""
-    own = period.rounded().where(is_("host", host) if host else None)
+    own = period.rounded().on([host] if host else None)
     return sum(row["count"] for row in own.where(is_("metric", "jobturnaround")).rollup())
 
 

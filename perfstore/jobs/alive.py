@@ -78,7 +78,7 @@ def longest(period: Scope, host: str, most: int) -> Jobs:
     They are the longest that ended in the period, and the oldest that its latest sample names.
     """
     store, until = period.store, to_micros(period.until)
-    own = period.where(is_("host", host), is_("metric", "jobturnaround"), is_("unit", "s"))
+    own = period.on([host]).where(is_("metric", "jobturnaround"), is_("unit", "s"))
     ends = _valid(Columns.of(sorted(own.slowest(most), key=attrgetter("time"))))
     keys = job_keys(ends)
     signs = Signs(store, dict(zip(keys, ends.time.tolist(), strict=True)))

@@ -130,7 +130,7 @@ def _storage(job: Job) -> list[Row]:
 
 def _usual(store: Queryable, host: str, queue: str | None, end: datetime) -> dict[str, Row]:
     week = Scope(store, end - USUAL_PERIOD, end + timedelta(seconds=1)).rounded()
-    same = week.where(is_("host", host), is_("metric", "jobstage"), is_("unit", "s"))
+    same = week.on([host]).where(is_("metric", "jobstage"), is_("unit", "s"))
     return {
         row["stage"]: {"count": row["count"], **whole_seconds(row)}
         for row in same.where(is_("queue", queue) if queue else None).rollup("stage")
