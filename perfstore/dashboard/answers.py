@@ -22,7 +22,8 @@ _MAX_NAMED = 3
 _SPELLINGS = {
     "arex": "A-REX",
     "controldir": "control directory",
-    "infosys": "information provider",
+    "filesystem": "file system",
+    "infosys": "information system",
     "change": "slower after a change",
     "memory": "memory short",
     "certificate": "certificate expiry",

@@ -27,7 +27,7 @@ def test_findings_come_first_and_worst_first_as_sentences(scene):
     for row in slowed:
         assert re.search(r"(19|20|21) times slower since \d+ \w+ .* lead: the CPU's iowait", row)
     (over,) = rows(html, "over")
-    assert over.startswith(f"over {RECOVERED} The scan of one directory of jobs was")
+    assert over.startswith(f"over {RECOVERED}") and "slower for 6 h" in over
 
 
 def test_every_host_has_a_state(scene):
@@ -68,7 +68,7 @@ def test_a_period_that_has_not_begun_has_no_stalled_job(scene):
 
 def test_a_site_is_told_of_its_host_by_name(scene):
     found = answer(page(scene, "/", caller=scene.authority.host("slow8.example")))
-    assert found == "slow8.example needs attention: scan of one directory of jobs slower."
+    assert found == "slow8.example needs attention: file system slow."
 
 
 def test_many_silent_hosts_push_out_no_slowdown(store):

@@ -15,7 +15,9 @@ def hours_ago(unix_time):
 @pytest.mark.parametrize(("host", "hours"), SLOW.items())
 def test_a_slowed_host_is_told_how_much_since_when_and_with_what(scene, host, hours):
     html = page(scene, "/host", name=host)
-    assert re.match(r"The scan of one .* has been (19|20|21) times slower since", answer(html))
+    assert re.match(
+        r"A file system is slow: the scan .* has been (19|20|21) times slower since", answer(html)
+    )
     assert "Likeliest lead: the CPU's iowait share rose" in answer(html)
     found = charts(part(html, "findings"))
     timing = found.pop("SCAN-JOBS")
