@@ -1,7 +1,7 @@
 """How often the detector is wrong, beside Apache Otava.
 
 `FINDINGS_SEEDS=FIRST:END` picks other simulated hosts. The detector was tuned on seeds under 100.
-`FINDINGS_SERIES` names a directory of labelled real series, as docs/performance.md describes.
+`FINDINGS_SERIES` names a directory of labelled real series, as README.md describes.
 """
 
 from __future__ import annotations

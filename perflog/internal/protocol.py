@@ -1,4 +1,4 @@
-"""What the publisher and the store must agree on. docs/api.md describes the whole protocol.
+"""What the publisher and the store must agree on. docs/reference/api.md has the whole protocol.
 
 Sites and the store upgrade at different times, so a name or a limit here never changes.
 """

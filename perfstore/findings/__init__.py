@@ -1,4 +1,4 @@
-"""What slowed, since when and why. docs/findings.md explains the method.
+"""What slowed, since when and why. docs/internals/findings.md explains the method.
 
 This file and the modules that put findings into words need neither numpy nor a store, so
 that a client can use them. `perfstore.incidents` runs the detector, and keeps what it finds.

@@ -1,4 +1,4 @@
-"""Runs every test on one host's history. docs/findings.md explains the method."""
+"""Runs every test on one host's history. docs/internals/findings.md explains the method."""
 
 from __future__ import annotations
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Limits:
-    """docs/limits.md explains each of these. Times are seconds, and sizes are bytes."""
+    """docs/reference/limits.md explains each of these. Times are seconds, and sizes are bytes."""
 
     rate: int = 6000  # A minute, for each host.
     daily_quota: int = 50 * 2**30

@@ -1,4 +1,4 @@
-"""Tells people of incidents, once. docs/alerts.md says what they get.
+"""Tells people of incidents, once. docs/guide/alerts.md says what they get.
 
 There is no queue of messages. The `ledger` has what each receiver knows, `news` is how the record
 of incidents differs from that, and the `notifier` sends the difference as one `message` when

@@ -1,1 +1,1 @@
-"""Who a caller is, and what it may do. docs/security.md states the rules."""
+"""Who a caller is, and what it may do. docs/reference/security.md states the rules."""

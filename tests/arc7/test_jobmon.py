@@ -8,7 +8,7 @@ from tests.support.commands import ROOT
 
 
 def test_the_manuals_set_up_records_each_job_of_a_cluster(sandbox, tmp_path):
-    manual = (ROOT / "docs/application-developer.md").read_text()
+    manual = (ROOT / "docs/reference/job-monitoring.md").read_text()
     section = manual.partition("### When jobs have a private /dev/shm")[2].partition("\n## ")[0]
     fstab, option, condor = re.findall(r"(?m)\| `([^`]+)` \|$", section)
     sandbox.write("/etc/fstab", f"{fstab}\n")

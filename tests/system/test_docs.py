@@ -14,7 +14,7 @@ from perflog.internal.records.record import format_time
 from scripts import man_pages
 from tests.support.commands import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def examples(page):
@@ -65,10 +65,10 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 def test_the_readme_lists_every_page():
     listed = (ROOT / "README.md").read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in listed] == []
+    assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in listed] == []
 
 
-@pytest.mark.parametrize("page", ["docs/configuration.md", "man/man5/perflog.conf.5"])
+@pytest.mark.parametrize("page", ["docs/reference/configuration.md", "man/man5/perflog.conf.5"])
 def test_every_option_is_documented(page):
     assert [option for option in OPTIONS if option not in (ROOT / page).read_text()] == []
 

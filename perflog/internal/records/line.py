@@ -1,4 +1,4 @@
-"""How a record is spelt as a line. docs/formats.md describes the same for people."""
+"""How a record is spelt as a line. docs/reference/formats.md describes the same for people."""
 
 from __future__ import annotations
 

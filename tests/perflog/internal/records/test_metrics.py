@@ -1,4 +1,4 @@
-"""Run this module with `python -m` to write the table in docs/metrics.md afresh."""
+"""Run this module with `python -m` to write the table in docs/reference/metrics.md afresh."""
 
 from typing import get_args
 
@@ -12,7 +12,7 @@ from tests.perflog.internal.reading.lines import brief
 from tests.perflog.written import facts, records
 from tests.support.commands import ROOT
 
-PAGE = ROOT / "docs" / "metrics.md"
+PAGE = ROOT / "docs/reference/metrics.md"
 MARK = "<!-- The rest is generated: python -m tests.perflog.internal.records.test_metrics -->\n"
 
 #: For each row of the four subsystems, its function and a call of it.
