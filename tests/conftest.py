@@ -5,6 +5,8 @@ import sqlite3
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import commands, forking
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -31,11 +33,31 @@ for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         signal.signal(number, lambda *_: None)
 
 
-def pytest_configure():
-    """The loader only warns of a library that it cannot preload, and the tests would then pass."""
+def pytest_configure(config):
+    config.addinivalue_line("markers", "unforked: the test's commands do their own imports")
+    # The loader only warns of a library that it cannot preload, and the tests would then pass.
     wanted = os.environ.get("EXPECTED_SQLITE", sqlite3.sqlite_version)
     if sqlite3.sqlite_version != wanted:
         raise pytest.UsageError(f"Python has loaded SQLite {sqlite3.sqlite_version}, not {wanted}")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Tests with real peers, and those marked `unforked`, start each command from nothing."""
+    suite = item.path.relative_to(commands.ROOT / "tests").parts[0]
+    is_quick = suite in (
+        "conformance",
+        "perflog",
+        "perforator",
+        "perfstore",
+        "system",
+        "systemdata",
+    )
+    commands.may_fork = is_quick and not item.get_closest_marker("unforked")
+
+
+def pytest_unconfigure():
+    forking.stop_servers()
 
 
 @pytest.fixture(autouse=True)

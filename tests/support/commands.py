@@ -9,6 +9,8 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
+from tests.support import forking
+
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "tests" / "samples"
 PEERS = Path(os.environ.get("PEERS_DIR", ROOT / ".peers")).absolute()
@@ -25,15 +27,30 @@ def argv(program, *args):
     return [python, "-m", program, *map(str, args)]
 
 
-def run(program, *args, status=0, env=None, **options):
+#: Whether commands may be forks. conftest.py says so for each test, and a benchmark never does.
+may_fork = False
+
+
+def start(command, **options):
+    """`Popen` for a command line from `argv`, as a fork wherever that makes no difference."""
+    # `perflog time` reads its environment from /proc.
+    is_ours = command[1] == "-m" and command[2:4] != ["perflog", "time"]
+    is_forked = may_fork and is_ours and forking.can_fork(options)
+    return (forking.Forked if is_forked else subprocess.Popen)(command, **options)
+
+
+def run(program, *args, status=0, env=None, input=None, timeout=None, **options):
     """Run one of our commands, with `env` added. `status=None` accepts any exit status."""
     options.setdefault("text", True)
-    if "input" not in options:
-        options.setdefault("stdin", subprocess.DEVNULL)
+    options.setdefault("stdin", subprocess.DEVNULL if input is None else subprocess.PIPE)
     added = {name: str(value) for name, value in (env or {}).items()}
-    result = subprocess.run(
-        argv(program, *args), capture_output=True, env={**os.environ, **added}, **options
-    )
+    options.update(stdout=subprocess.PIPE, stderr=subprocess.PIPE, env={**os.environ, **added})
+    with start(argv(program, *args), **options) as process:
+        try:
+            printed = process.communicate(input, timeout)
+        finally:
+            process.kill()
+    result = subprocess.CompletedProcess(process.args, process.returncode, *printed)
     assert status in (None, result.returncode), f"exit {result.returncode}: {result.stderr}"
     return result
 

@@ -11,7 +11,7 @@ from perflog.internal.files.directory import open_for_append
 from perflog.internal.records.line import format_record
 from perflog.internal.records.record import Record
 from perfstore.client import Client, Notice, Sample
-from tests.support.commands import argv, wait_for
+from tests.support.commands import argv, start, wait_for
 
 
 class AgentProcess:
@@ -39,9 +39,7 @@ class AgentProcess:
     def start(self):
         command = argv("perforator", "agent", "--config", self.arcconf, *self.options)
         with self.log_file.open("wb") as log:
-            self.process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-            )
+            self.process = start(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         return self
 
     def logged(self, text, times=1):

@@ -7,7 +7,7 @@ import subprocess
 
 import requests
 
-from tests.support.commands import argv, wait_for, write_arcconf
+from tests.support.commands import argv, start, wait_for, write_arcconf
 
 
 class StoreProcess:
@@ -58,7 +58,7 @@ class StoreProcess:
             *("--reserve", "1M", *self.options),  # No test depends on this machine's free space.
         )
         with self.log_file.open("wb") as log:
-            self.process = subprocess.Popen(
+            self.process = start(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **popen_options
             )
 
