@@ -11,13 +11,17 @@ PYTEST := pytest --numprocesses=auto --dist=loadfile
 USUAL := $(addprefix --ignore=tests/,interop packages arc7 booted soak)
 PIP := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test coverage test-oldest test-newest test-packages interop arc7 booted soak lint bench man packages peers
+.PHONY: demo test coverage test-oldest test-packages interop arc7 booted soak lint bench man packages peers
 
 demo: .venv/has-store
 	@$(BIN)/perfstore demo
 
-test: .venv/has-dev
-	$(BIN)/$(PYTEST) $(USUAL)
+# `make test ON=3.13` runs the tests on that Python, in an environment of its own.
+test: $(if $(ON),.venv-$(ON)/has-newest,.venv/has-dev)
+	$(<D)/bin/$(PYTEST) $(USUAL)
+
+# numpy's idle threads would spin in each process that a test starts.
+test coverage test-oldest interop: export OPENBLAS_NUM_THREADS = 1
 
 # The lines that `make test` never runs, counting its child processes.
 coverage: .venv/has-dev
@@ -34,9 +38,6 @@ test-oldest: .venv-3.9/has-lowest .venv-3.11/has-lowest
 	scripts/with-el9-sqlite .venv-3.9/bin/$(PYTEST) \
 	  tests/systemdata/test_jobstages.py tests/systemdata/test_unlocked.py
 	scripts/with-el9-sqlite .venv-3.11/bin/$(PYTEST) tests/perfstore
-
-test-newest: .venv-3.13/has-newest
-	.venv-3.13/bin/$(PYTEST) $(USUAL)
 
 test-packages: .venv/has-dev .venv-3.9/has-lowest .venv-3.12/pyvenv.cfg packages peers
 	$(BIN)/$(PYTEST) tests/packages
