@@ -28,7 +28,7 @@ PRELOADED = {
 }
 #: Variables that the loader, Python or an import reads once, so that a fork cannot change them.
 _READ_AT_START = ("LD_", "PYTHON", "LANG", "LC_", "TZ", "SSL_", "OPENSSL_", "COVERAGE_")
-_OPTIONS = {"stdin", "stdout", "stderr", "env", "cwd", "text", "errors", "encoding"}
+_OPTIONS = {"stdin", "stdout", "stderr", "env", "text", "errors", "encoding"}
 _PR_SET_CHILD_SUBREAPER = 36
 
 _servers = {}
@@ -52,14 +52,14 @@ def can_fork(options):
 class Forked(subprocess.Popen):
     """`Popen` for `[PYTHON, "-m", PROGRAM, ...]`, with the options that `can_fork` allows."""
 
-    def _execute_child(self, args, _executable, _preexec, _close, _passed, cwd, env, *rest):
+    def _execute_child(self, args, _executable, _preexec, _close, _passed, _cwd, env, *rest):
         pipes = rest[3:9]  # The reading and the writing end for each of the three streams.
         given = (pipes[0], pipes[3], pipes[5])
         streams = [own if end == -1 else end for own, end in enumerate(given)]
         with open("/proc/self/status") as status:  # os.umask would change it for other threads.
             umask = next(int(line.split()[1], 8) for line in status if line.startswith("Umask:"))
         environment = dict(os.environ if env is None else env)
-        request = [args[3:], os.path.abspath(cwd or "."), environment, umask]
+        request = [args[3:], os.getcwd(), environment, umask]
         with _lock, _adopting():
             _, channel = _server(args[0], args[2])
             socket.send_fds(channel, [json.dumps(request).encode()], streams)

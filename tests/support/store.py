@@ -51,11 +51,14 @@ class StoreProcess:
         return re.search(r"local UI on (\S+)", self.log)[1]
 
     def start(self, **popen_options):
+        # No test depends on this machine's free space. An earlier release, which `cwd` selects,
+        # keeps no reserve and has no such option.
+        reserve = () if "cwd" in popen_options else ("--reserve", "1M")
         command = argv(
             *("perfstore", "serve", "--data", self.data, "--listen", f"127.0.0.1:{self.port}"),
             *("--cert", self.credential.cert, "--key", self.credential.key),
             *("--ca-dir", self.authority.ca_dir, "--readers", self.readers_file),
-            *("--reserve", "1M", *self.options),  # No test depends on this machine's free space.
+            *(*reserve, *self.options),
         )
         with self.log_file.open("wb") as log:
             self.process = start(
