@@ -6,6 +6,8 @@ import os
 import selectors
 import signal
 import subprocess
+import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -16,11 +18,19 @@ from systemdata.probe import Context, DeadlineError, ProbeError
 _MAX_OUTPUT = 64 * 2**20
 _MAX_MESSAGE = 1000
 
+#: How long an ending process waits for a program to start. One on a dead mount never does.
+_START_SECONDS = 5
+
+#: The process groups of the programs, and the threads that do not know theirs yet.
 _running: set[int] = set()
+_starting: set[int] = set()
 
 
 def kill_programs() -> None:
     """Kill every program that a probe is waiting for. Call it before this process ends."""
+    deadline = time.monotonic() + _START_SECONDS
+    while _starting and time.monotonic() < deadline:
+        time.sleep(0.01)
     for group in list(_running):
         _kill(group)
 
@@ -57,15 +67,7 @@ def said_by(
     context: Context, command: Sequence[str], environ: Mapping[str, str] = os.environ
 ) -> Said:
     name, seconds = os.path.basename(command[0]), context.time_left()
-    with subprocess.Popen(
-        command,
-        env={**environ, "LC_ALL": "C"},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        start_new_session=True,  # A site's wrapper script must be killed with its children.
-    ) as process:
-        _running.add(process.pid)
+    with _start(command, environ) as process:
         try:
             output, errors = _read_both(context, name, process)
             process.wait(context.time_left())
@@ -76,6 +78,23 @@ def said_by(
                 _kill(process.pid)
             _running.discard(process.pid)
     return Said(name, process.returncode, output, errors)
+
+
+def _start(command: Sequence[str], environ: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    _starting.add(threading.get_ident())
+    try:
+        process = subprocess.Popen(
+            command,
+            env={**environ, "LC_ALL": "C"},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,  # A site's wrapper script must be killed with its children.
+        )
+        _running.add(process.pid)
+        return process
+    finally:
+        _starting.discard(threading.get_ident())
 
 
 def _read_both(context: Context, name: str, process: subprocess.Popen[bytes]) -> list[str]:

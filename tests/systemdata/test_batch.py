@@ -1,4 +1,6 @@
+import subprocess
 import threading
+import time
 from collections import Counter
 from dataclasses import replace
 
@@ -286,8 +288,18 @@ def test_a_command_that_hangs_is_killed_with_its_children(tmp_path):
     wait_for(lambda: has_ended(tmp_path / "pid"))
 
 
-def test_a_process_that_is_ending_can_kill_its_commands(tmp_path):
+def test_a_process_that_is_ending_kills_even_a_command_that_has_only_just_started(
+    tmp_path, monkeypatch
+):
+    def slow_to_return(*args, start=subprocess.Popen, **options):
+        process = start(*args, **options)
+        time.sleep(0.3)  # As on a busy host, where the command runs first.
+        return process
+
+    monkeypatch.setattr(subprocess, "Popen", slow_to_return)
+    monkeypatch.setattr("systemdata.programs._START_SECONDS", 200)
     probe = replace(batchjobs.PROBE, timeout=500)
     threading.Thread(target=measure, args=(hanging_squeue(tmp_path), probe), daemon=True).start()
     wait_for(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
-    wait_for(lambda: kill_programs() or has_ended(tmp_path / "pid"))
+    kill_programs()
+    wait_for(lambda: has_ended(tmp_path / "pid"))

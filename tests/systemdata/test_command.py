@@ -112,4 +112,4 @@ def test_a_command_that_is_stopped_takes_squeue_with_it(tmp_path):
     with subprocess.Popen(argv("systemdata", "--config", hanging_squeue(tmp_path).path)) as command:
         wait_for(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
         command.terminate()
-    wait_for(lambda: has_ended(tmp_path / "pid"), seconds=20)
+    wait_for(lambda: has_ended(tmp_path / "pid"))

@@ -125,7 +125,7 @@ def test_it_stops_at_once_though_the_store_is_silent_and_squeue_hangs(store, tmp
             assert agent.stop() == 0
             # Any of the waits that it must cut short is 10 s or more. The benchmark times the stop.
             assert time.monotonic() - started < 5
-    wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE, seconds=5)
+    wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
 
 
 @pytest.mark.parametrize(
