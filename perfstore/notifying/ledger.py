@@ -33,8 +33,9 @@ class Entry:
     #: Its findings' subjects, by which it is known in a record that gives it another id.
     subjects: list[str]
     headline: str
-    #: The worst severity that needs no message: it was told, or is from before the receiver.
+    #: The worst severity that needs no message, and since when the incident has been milder.
     known: Severity = "notice"
+    eased: float | None = None
     is_told: bool = False
     #: Whether a message on it was begun. It is then told even if it ends before one gets through.
     is_owed: bool = False
@@ -49,8 +50,8 @@ class Account:
 
     #: When the receiver was last among those listed.
     listed: float
-    #: By incident. `None` until the incidents from before the receiver have been noted.
-    entries: dict[str, Entry] | None = None
+    #: By incident.
+    entries: dict[str, Entry] = field(default_factory=dict)
     last_sent: float = 0
     #: Since when it fails, why, and when it is tried again.
     failing_since: float | None = None
@@ -72,9 +73,10 @@ class State:
     run_error: str | None = None
 
     def open_accounts(self, keys: Collection[str], now: float) -> None:
-        """A receiver that replaces another, as when a password is mended, takes its account."""
+        """One that replaces a failing receiver, as when a password is mended, takes its account."""
         latest = max((each.listed for each in self.accounts.values()), default=0)
-        gone = [k for k, each in self.accounts.items() if k not in keys and each.listed == latest]
+        failing = (k for k, each in self.accounts.items() if each.failure and each.listed == latest)
+        gone = [key for key in failing if key not in keys]
         for key in keys:
             if key not in self.accounts:
                 self.accounts[key] = self.accounts.pop(gone.pop(0)) if gone else Account(now)
@@ -139,7 +141,6 @@ class Ledger:
                 "upgrade arc-perflog"
             )
         for key, account in fields["accounts"].items():
-            if account["entries"]:
-                account["entries"] = {id: Entry(**each) for id, each in account["entries"].items()}
+            account["entries"] = {id: Entry(**each) for id, each in account["entries"].items()}
             fields["accounts"][key] = Account(**account)
         return State(**fields)

@@ -45,14 +45,14 @@ def watched_run(
     receivers, problem = receivers_of(config)
     is_default = config.path in (None, Path("/etc/arc.conf"))
     options = [] if is_default else ["--config", os.path.abspath(config.path or "")]
-    sender, began = Sender(None, ["--local", *options], find_zone(config.timezone)), clock()
+    sender = Sender(None, ["--local", *options], find_zone(config.timezone))
     turn = partial(_turn, config.directory, receivers, clock)
 
     def tell(incidents: Incidents) -> None:
         with turn() as notifier:
             notifier.ledger.state.failed_runs, notifier.ledger.state.run_error = 0, None
             _tell_of_runs(notifier, config.hostname, options)
-            notifier.tell(incidents, sender, began=began)
+            notifier.tell(incidents, sender)
 
     with turn() as notifier:
         if notifier.ledger.state.failed_runs >= _MAX_FAILED_RUNS:

@@ -19,6 +19,8 @@ _MAX_TITLE_CHARS = 200
 _MAX_LISTED, _MAX_NAMED = 10, 100
 _HOW_ENDED = {
     "recovered": "It has recovered.",
+    "eased": "It is now only a notice, and alerts no one unless it gets worse.",
+    "removed": "arc.conf no longer has what it was about. No recovery was measured.",
     "accepted": "Someone has accepted it.",
     "withdrawn": "It is withdrawn: records that came late disprove it.",
     None: "The kept records no longer show it. No recovery was measured.",
@@ -72,7 +74,7 @@ def compose(news: Sequence[News], sender: Sender) -> Message:
     else:
         where = first.entry.host if len(hosts) == 1 else plural(len(hosts), "host")
         troubles = ", ".join(dict.fromkeys(each.trouble for each in news))
-        standing = (first.severity or "ended").upper()
+        standing = (first.severity or ("eased" if first.what == "eased" else "ended")).upper()
         title = f"{standing}: {plural(len(news), 'incident')} on {where}: {troubles}"
     lines, room = [], _MAX_LISTED
     for group in groups.values():
@@ -89,7 +91,7 @@ def compose(news: Sequence[News], sender: Sender) -> Message:
 def _standing(news: News) -> str:
     if news.severity:
         return ("NOW " if news.what == "worse" else "") + news.severity.upper()
-    return "ENDED" if news.what == "ended" else "CAME AND WENT"
+    return "CAME AND WENT" if news.what == "passed" else news.what.upper()
 
 
 def _headline(news: News, zone: tzinfo) -> str:

@@ -20,6 +20,8 @@ from perfstore.notifying.ledger import Entry
 
 #: After the store has been away, hosts get this long to upload before their silence is told.
 _RETURN_SECONDS = 20 * MINUTE
+#: An incident that has been milder for this long is news again if it gets worse.
+_EASED_SECONDS = 2 * HOUR
 _MAX_SUBJECTS = 10
 
 
@@ -27,16 +29,19 @@ class News(NamedTuple):
     id: str
     entry: Entry
     #: `passed` is an incident that began and ended while its receiver could not be reached.
-    what: Literal["opened", "worse", "ended", "passed"]
+    #: `eased` is one that lasts only as a notice, which may be for ever.
+    what: Literal["opened", "worse", "eased", "ended", "passed"]
     #: `None` if a record that was made again no longer has it.
     incident: Incident | None
-    #: Why it ended: recovered, accepted or withdrawn.
+    #: Why it no longer alerts: `eased`, or as its last event says.
     how: str | None = None
 
     @property
     def severity(self) -> Severity | None:
-        """`None` once it is over."""
-        return self.incident.severity if self.incident and not self.incident.ended else None
+        """`None` if it no longer alerts."""
+        return (
+            self.incident.severity if self.incident and self.what in ("opened", "worse") else None
+        )
 
     @property
     def trouble(self) -> str:
@@ -62,19 +67,6 @@ class Survey:
             if not incident.ended
         }
 
-    def old_entries(self, added: float) -> dict[str, Entry]:
-        """Entries for what is no news to a new receiver, and so is told only if it gets worse.
-
-        That is what began over an hour before the receiver came. If the store had not noticed it
-        by then, as with a first replay of its history, it is what began over a day before.
-        """
-        entries = {}
-        for id, incident in self._lasting.items():
-            was_noticed = any(each.time.timestamp() < added for each in self._record.events_of(id))
-            if added - incident.onset.timestamp() > (HOUR if was_noticed else DAY):
-                entries[id] = replace(_entry(incident), known=incident.severity)
-        return entries
-
     def news(self, entries: dict[str, Entry], resumed: float) -> list[News]:
         """Bring a receiver's entries up to date, and return what it may be told now."""
         found = [each for id in entries.keys() - self._lasting if (each := self._end(id, entries))]
@@ -84,13 +76,24 @@ class Survey:
                 if incident.head.kind == "silent":
                     entries[id].not_before = resumed + _RETURN_SECONDS
             entry = entries[id]
-            if is_worse(incident.severity, entry.known) and not self._is_held(entry, incident):
-                what: Literal["opened", "worse"] = "opened" if entry.known == "notice" else "worse"
-                found.append(News(id, entry, what, incident))
+            if (news := self._change(id, entry, incident)) and not self._is_held(entry, incident):
+                found.append(news)
         due = {each.id for each in found}
         for id, entry in entries.items():
             entry.due = (entry.due or self._now.timestamp()) if id in due else None
         return found
+
+    def _change(self, id: str, entry: Entry, incident: Incident) -> News | None:
+        """The news on an incident that lasts."""
+        now = self._now.timestamp()
+        entry.eased = (entry.eased or now) if is_worse(entry.known, incident.severity) else None
+        if entry.eased and now - entry.eased >= _EASED_SECONDS:
+            if incident.severity == "notice":
+                return News(id, entry, "eased", incident, "eased")
+            entry.known = incident.severity
+        if is_worse(incident.severity, entry.known):
+            return News(id, entry, "opened" if entry.known == "notice" else "worse", incident)
+        return None
 
     def _is_held(self, entry: Entry, incident: Incident) -> bool:
         if incident.head.muted or self._now.timestamp() < entry.not_before:

@@ -38,7 +38,6 @@ class Notifier:
         self, ledger: Ledger, receivers: Sequence[Receiver], clock: Callable[[], float]
     ) -> None:
         self.ledger, self.receivers, self._clock = ledger, receivers, clock
-        self._began = clock()
         self._lock = threading.RLock()
         self._deliveries: dict[str, threading.Thread] = {}
         self._closing, self._cancellation = threading.Event(), cancelling.Cancellation()
@@ -70,15 +69,12 @@ class Notifier:
             state.open_accounts(list(map(key_of, self.receivers)), now - now % _LOOK_SECONDS)
             return [(each, state.accounts[key_of(each)]) for each in self.receivers]
 
-    def tell(self, incidents: Incidents, sender: Sender, *, began: float | None = None) -> None:
-        """Begin a delivery to each receiver whose news is ripe.
-
-        `began` is since when new receivers have been listed, if that is before the last round.
-        """
+    def tell(self, incidents: Incidents, sender: Sender) -> None:
+        """Begin a delivery to each receiver whose news is ripe."""
         if incidents.store.condition().building is not None:
             return
-        if any(account.entries is None for _, account in self.accounts()):
-            incidents.catch_up()  # What is old must be in the record, to be known as old.
+        if not self.ledger.state.looked:
+            incidents.catch_up()  # All that a first replay finds to last makes one message.
         survey, now = Survey(incidents, incidents.store.archive.clock()), self._clock()
         with self._lock:
             state = self.ledger.state
@@ -86,8 +82,6 @@ class Notifier:
                 state.resumed = now
             state.looked = now - now % _LOOK_SECONDS
             for receiver, account in self.accounts():
-                if account.entries is None:
-                    account.entries = survey.old_entries(began or self._began)
                 if self._is_busy(receiver):
                     continue
                 news = survey.news(account.entries, state.resumed)
@@ -99,7 +93,6 @@ class Notifier:
                         each.entry.is_owed = True
                     told = partial(_note_told, account, news, now)
                     self.deliver(receiver, account, compose(news, sender), told)
-            self._began = now
             self._save()
 
     def deliver(
@@ -144,7 +137,7 @@ class Notifier:
             else:
                 account.failing_since, account.retry = None, 0
                 told()
-                _log.info("told %s: %s", receiver.name, message.title)
+                _log.info("told %s: %s", receiver.name, message.written()[0])
             self._save()
 
     def _save(self) -> None:
@@ -175,7 +168,6 @@ class Notifier:
 
 
 def _note_told(account: Account, news: Sequence[News], now: float) -> None:
-    assert account.entries is not None
     account.last_sent = now
     for each in news:
         if each.severity:

@@ -124,25 +124,37 @@ def test_nothing_is_told_again_and_the_end_still_is(site, hook, upset):
     assert standings(hook) == ["CRITICAL", "ENDED"] and "recovered" in hook[1]["message"]
 
 
-def test_a_new_receiver_is_told_nothing_old_until_it_gets_worse(site, hook):
-    site.go(WORSENING, 28, 30, 30.5)
+@pytest.mark.parametrize("replaces", [False, True])
+def test_a_new_receiver_is_told_what_lasts_once(site, hook, replaces):
+    records = arex_down((1, inf))
+    site.go(records, 2, 5)
     with webhook() as added:
-        site.restart(hook.url(), added.url())
-        site.tell()
-        assert not added
-        site.go(WORSENING, 33, 37)
-    assert standings(added) == standings(hook)[1:] == ["NOW CRITICAL", "ENDED"]
+        site.restart(*([] if replaces else [hook.url()]), added.url())
+        site.go(records, 5.5, 6)
+    assert standings(added) == standings(hook) == ["CRITICAL"]
 
 
-@pytest.mark.parametrize("onset, told", [(1, []), (29, ["CRITICAL", "ENDED"])])
-def test_the_first_replay_of_a_store_tells_only_what_is_fresh(tmp_path, hook, onset, told):
-    records = arex_down((onset, 31))
+def test_the_first_replay_of_a_store_tells_only_what_lasts(tmp_path, hook):
+    records = arex_down((1, 2), (8, 41))
     with closing(Telling(tmp_path / "data", hook.url())) as site:
-        site.send(records, 0, 30)
+        site.send(records, 0, 40)
         site.restart()
-        site.go(records, 30.5, 33)
-        assert len(site.told()) == 2
-    assert standings(hook) == told
+        site.go(records, 40.5, 43)
+    assert standings(hook) == ["CRITICAL", "ENDED"]
+
+
+@pytest.mark.parametrize(
+    "between, told", [(1, ["EASED", "CRITICAL"]), (12, ["NOW CRITICAL"]), (50, [])]
+)
+def test_an_incident_that_has_eased_is_told_when_it_is_bad_again(site, hook, between, told):
+    expired = spells((2, 7, between), otherwise=50)
+    records = [
+        *arex_down(),
+        sampled("crls", expired, "count", "state=expired"),
+        sampled("crls", lambda hour: 100 - expired(hour), "count", "state=valid"),
+    ]
+    site.go(records, 2, 3, 6, 6.5, 8)
+    assert standings(hook) == ["CRITICAL", *told]
 
 
 def test_a_receiver_that_was_down_gets_one_message_on_how_things_stand(site, hook, log):
