@@ -31,7 +31,7 @@ def command(
     """Let an incident alert no one for a while. It stays listed.
 
     INCIDENT is the id that 'perfstore findings' shows. Its mute also ends if it gets worse. A
-    host's mute holds for whatever happens on that host, until the time ends.
+    host's mute does the same for each of the host's incidents, and also holds for any that begin.
 
     \b
     Example:

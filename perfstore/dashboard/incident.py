@@ -37,6 +37,7 @@ _CHANGES = {
 _ENDINGS = {
     "recovered": "The store saw that it had recovered.",
     "accepted": "It ended, because it was accepted.",
+    "removed": "It ended when arc.conf no longer had what it was about.",
     "withdrawn": "It was withdrawn, because later records disproved it.",
 }
 

@@ -18,6 +18,9 @@ _SYMPTOM_EARLY, _SYMPTOM_LATE = timedelta(hours=1), timedelta(hours=6)
 #: These parameters name the thing at fault. Findings that differ in one have different causes.
 _CULPRITS = ("node", "storage", "deliveryhost", "mountpoint", "path", "process")
 
+#: What has yet to run out has broken nothing.
+_NOT_YET = ("nearly full", "expiring")
+
 
 @dataclass(frozen=True)
 class Incident:
@@ -91,11 +94,14 @@ def accounts_for(cause: Finding, other: Finding) -> bool:
     # A drift's onset is too vague to go by, so drifts go by their diagnosis alone.
     drifts = [cause.kind, other.kind].count("drift")
     delay = other.onset - cause.onset
+    if cause.kind == other.kind == "expiring":  # The certificate and the CRLs expire apart.
+        return cause.metric == other.metric
     if cause.diagnosis and cause.diagnosis == other.diagnosis:
         return bool(drifts) or abs(delay) <= _SYMPTOM_LATE
     case = case_of(cause)
     if case and case.explains({**facts(other), "diagnosis": other.diagnosis or ""}):
         is_too_small = cause.severity == "notice" != other.severity
+        is_too_small |= cause.figures.get("how") in _NOT_YET
         return not is_too_small and (drifts == 2 or -_SYMPTOM_EARLY <= delay <= _SYMPTOM_LATE)
     # With no diagnosis, all that speaks for one cause is that the same thing happened at once.
     is_alike = other.diagnosis is None and cause.kind == other.kind

@@ -9,9 +9,12 @@ from functools import cache
 
 from perflog.internal.vitals.rules import KINDS, watches
 from perflog.internal.vitals.samples import METRICS, Samples, Track
-from perflog.internal.vitals.watch import Spell, Trouble, spells
-from perfstore.findings.history import History
+from perflog.internal.vitals.watch import Spell, Trouble, Watch, spells
+from perfstore.findings.history import HOUR, MINUTE, History
 from perfstore.findings.model import Finding
+
+#: An edit of arc.conf is recorded within this time of the last reading that it left in place.
+_EDIT_SECONDS = 20 * MINUTE
 
 
 def vitals(history: History, first: int, lasting: Sequence[Finding]) -> Iterator[Finding]:
@@ -30,13 +33,31 @@ def vitals(history: History, first: int, lasting: Sequence[Finding]) -> Iterator
         held = _as_spell(old) if old else None
         for spell in spells(watch, since.timestamp(), held):
             is_old = held and spell.onset == held.onset
+            removed = None if spell.ended else _removal(watch, samples, history.end)
+            ended = spell.ended or removed
             yield replace(
                 old if old and is_old else replace(new, onset=_time(spell.onset)),
-                ended=None if spell.ended is None else _time(spell.ended),
+                ended=None if ended is None else _time(ended),
                 severity=spell.trouble.severity,
-                figures=spell.trouble.figures,
+                figures={**spell.trouble.figures, **({"end": "removed"} if removed else {})},
             )
     yield from known.values()  # No data is no recovery.
+
+
+def _removal(watch: Watch, samples: Samples, now: float) -> float | None:
+    """When a directory, certificate or service was taken out of arc.conf, if it was.
+
+    Its readings stopped at an edit, and the host has been sampled without it for an hour since.
+    """
+    if not (watch.kind == "unanswered" or "path" in watch.params) or watch.times[-1] > now - HOUR:
+        return None
+    # A directory that hangs has no free space to show, but is still looked at.
+    looks = samples.named("fslatency", **watch.params) if watch.params else []
+    last = max([watch.times[-1], *(each.times[-1] for each in looks)])
+    edits = (time for each in samples.named("hostchange", kind="config") for time in each.times)
+    edit = min((time for time in edits if last <= time <= last + _EDIT_SECONDS), default=None)
+    beats = (each.times[-1] for each in samples.named("arexprocess"))
+    return edit if edit and max(beats, default=0) >= edit + HOUR else None
 
 
 def _as_spell(finding: Finding) -> Spell:

@@ -150,15 +150,17 @@ class Casework:
         """End what was accepted while the host's records ended at `through` or before."""
         for decision in (each for each in self.accepts if each.through <= through):
             when, seen = int(decision.time.timestamp()), time_of(decision.through)
-            # With the host retired, nothing on it can ever be seen to recover.
             is_retired = any(each.kind == "silent" for each in decision.findings)
             for track in self._tracks:
                 finding = track.finding
                 lasted = finding.onset <= seen and (not finding.ended or finding.ended > seen)
-                is_meant = is_retired or any(covers(each, finding) for each in decision.findings)
-                if track.accepted is None and lasted and is_meant:
+                if track.accepted is not None or not lasted:
+                    continue
+                # Nothing on a retired host can be seen to recover. One that is back is judged anew.
+                is_left_behind = is_retired and track.seen <= decision.through
+                if is_left_behind or _is_meant(decision, track):
                     track.accepted = when
-                    if track.source == "detector" or (is_retired and track.source == "judge"):
+                    if track.source == "detector" or (is_left_behind and track.source == "judge"):
                         track.finding = replace(finding, ended=finding.ended or seen)
 
     @property
@@ -235,8 +237,17 @@ class Casework:
     def _decided_id(self, finding: Finding) -> str | None:
         """The id that it had in a record that has been lost, if a decision has kept that."""
         known = {track.finding.incident for track in self._loaded.values()}
-        ids = (each.incident for each in self._decisions if each.names(finding))
+        ids = (each.incident for each in self._decisions if each.incident and each.names(finding))
         return next((id for id in ids if id not in known), None)
+
+
+def _is_meant(accept: Decision, track: Track) -> bool:
+    """Whether that is what someone accepted. A judge's finding is not, once it has got worse."""
+    own = [each for each in accept.findings if covers(each, track.finding)]
+    if track.source != "judge" or not own:
+        return bool(own)
+    severity = diagnose([track.finding])[0].severity or "warning"
+    return not all(is_worse(severity, each.severity or "critical") for each in own)
 
 
 def _diagnosed(track: Track, earlier: Finding | None) -> Finding:

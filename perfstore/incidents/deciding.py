@@ -12,6 +12,7 @@ from perflog.internal.errors import UsageError
 from perfstore.findings import Incident
 from perfstore.incidents.decisions import Decision
 from perfstore.incidents.service import Incidents, Story
+from perfstore.index import Selection
 
 _log = logging.getLogger(__name__)
 
@@ -37,13 +38,15 @@ class Decider:
         return self._keep(self._on(incident, "mute", note), duration)
 
     def mute_host(self, host: str, duration: timedelta, note: str | None) -> Decision:
-        """Mute all that is wrong on a host, and all that goes wrong until the time ends."""
+        """Mute what is wrong on a host unless it gets worse, and all that goes wrong meanwhile."""
         store, host = self.incidents.store, host.lower()
         if host not in store.revisions() or not (self.hosts is None or host in self.hosts):
             raise UsageError(
                 f"no host that you may see is called {host[:80]}; 'perfstore hosts' lists them"
             )
-        return self._keep(Decision("mute", store.archive.clock(), self.name, host, note), duration)
+        lasting = [f for f in self.incidents.report(Selection(), host).findings if f.lasting]
+        decision = Decision("mute", store.archive.clock(), self.name, host, note, findings=lasting)
+        return self._keep(decision, duration)
 
     def accept(self, id: str, note: str | None) -> Decision:
         """End an incident as it stands. To repeat that changes nothing."""

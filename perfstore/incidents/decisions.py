@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 
 FORMAT = 1
 _SAME_ONSET = timedelta(hours=1)
-_SUBJECT = ("kind", "system", "metric", "params")
+_KEPT = ("kind", "system", "metric", "params", "severity")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ class Decision:
     note: str | None = None
     #: When a mute ends.
     until: datetime | None = None
-    #: The incident, with its severity and lasting findings at the time. A host's mute has none.
+    #: The incident, with its severity and lasting findings at the time. A host's mute has only
+    #: findings, which are all that then lasted on the host.
     incident: str | None = None
     severity: Severity | None = None
     findings: Sequence[Finding] = ()
@@ -56,6 +57,15 @@ class Decision:
         """Whether it is about this finding, which another record may date a little differently."""
         return any(
             covers(each, finding) and abs(each.onset - finding.onset) <= _SAME_ONSET
+            for each in self.findings
+        )
+
+    def is_exceeded_by(self, finding: Finding) -> bool:
+        """Whether it is one of the decision's findings, and has got worse since."""
+        return finding.lasting and any(
+            covers(each, finding)
+            and finding.onset <= each.onset + _SAME_ONSET
+            and is_worse(finding.severity or "warning", each.severity or "critical")
             for each in self.findings
         )
 
@@ -80,7 +90,7 @@ class Decision:
 
     def as_line(self) -> bytes:
         findings = [
-            {"onset": format_time(each.onset), **{name: getattr(each, name) for name in _SUBJECT}}
+            {"onset": format_time(each.onset), **{name: getattr(each, name) for name in _KEPT}}
             for each in self.findings
         ]
         rest = {"severity": self.severity, "findings": findings, "through": self.through}
@@ -109,7 +119,9 @@ def with_mutes(
         # The last mute of the incident stands, and so does the last of its host.
         own = [each for each in mutes if each.incident and each.bears_on(incident)][-1:]
         own = [each for each in own if not is_worse(incident.severity, each.severity or "critical")]
-        ends = (each.until for each in (*own, *downtime) if each.until and each.until > now)
+        # Trouble that begins in a downtime is expected. Older trouble that gets worse is not.
+        own += [each for each in downtime if not any(map(each.is_exceeded_by, incident.findings))]
+        ends = (each.until for each in own if each.until and each.until > now)
         until = max(ends, default=None)
         found += (
             replace(each, muted=until) if each.lasting else each for each in incident.findings

@@ -94,7 +94,7 @@ class Judging:
             end = min(limit, (known[-1] + 1) * DAY)
             through = min(coverage.end or end, end)
             start = max(min([*new, (through - 1) // DAY]), known[-1] - _MAX_REPLAY_DAYS) * DAY
-            if not (start + DAY >= through and end - through < 2 * DAY and self._glance(end)):
+            if not (start + DAY >= through and end - through < 2 * DAY and self._glanced(end)):
                 self._replay(known, start, end)
             if (upload[1] if upload else end) >= (coverage.end or 0):
                 # Records that no judge reads still show that the host is alive.
@@ -115,6 +115,14 @@ class Judging:
         progress.is_retired, progress.accepts = cases.is_retired, len(cases.accepts)
         changed = cases.changed(lambda id: self._record.host_of(id) is not None)
         self._record.save(self._dossier, changed, self._ceilings, self._now)
+
+    def _glanced(self, end: int) -> bool:
+        """A glance that fails leaves it to the replay, which saves all that can be judged."""
+        try:
+            return self._glance(end)
+        except Exception as error:
+            fault_of(self._host, error)
+            return False
 
     def _glance(self, end: int) -> bool:
         """Judge a usual upload from the last day's records. False if that will not do."""
@@ -209,10 +217,12 @@ class Judging:
         self._coverage.add(history, every, judged)
         self._coverage.patience = patience(history)
         first = min(max(0, history.step_of(since - _HINDSIGHT_SECONDS)), history.size - 1)
-        cases.withdraw_disproved(history)
-        cases.follow(history, is_latest=is_latest)
-        cases.detect(history, first)
-        cases.ask_judges(history, first, is_latest=is_latest)
+        try:
+            cases.withdraw_disproved(history)
+            cases.follow(history, is_latest=is_latest)
+            cases.detect(history, first)
+        finally:  # A timing that the detector fails on must not hide a full disk.
+            cases.ask_judges(history, first, is_latest=is_latest)
         cases.apply_accepts(through=history.end)
         if is_latest:
             self._ceilings = Ceilings.of(judged_of(timings(cases.baseline(history))), judged)

@@ -78,7 +78,7 @@ class Event(NamedTuple):
     #: The worst that it has been since it opened.
     severity: Severity
     #: Why it ended. A silence is withdrawn when a backlog shows that the host was at work.
-    how: Literal["recovered", "accepted", "withdrawn"] | None
+    how: Literal["recovered", "accepted", "withdrawn", "removed"] | None
     #: Whether the incident was over before the store noticed it, as in an import of old files.
     is_history: bool
 
@@ -310,6 +310,8 @@ def _how_ended(tracks: Iterable[Track]) -> str:
     tracks = [track for track in tracks if not track.is_withdrawn]
     if any(track.accepted is not None for track in tracks):
         return "accepted"
+    if any(track.finding.figures.get("end") == "removed" for track in tracks):
+        return "removed"
     return "recovered" if tracks else "withdrawn"
 
 

@@ -128,6 +128,8 @@ class Track:
 
 def covers(wide: Finding, narrow: Finding) -> bool:
     """Whether `narrow` is the same kind of trouble in the same records as `wide`, or in some."""
+    if wide.metric == "jobturnaround":  # A failing node is no part of "most jobs fail".
+        return wide.subject == narrow.subject
     is_alike = wide.kind == narrow.kind or (wide.kind in SLOWNESS and narrow.kind in SLOWNESS)
     return (
         is_alike

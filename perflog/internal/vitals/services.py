@@ -62,7 +62,7 @@ def arex_down(samples: Samples) -> Iterator[Watch]:
             figures["age"] = roughly(age)
         # After a gap, as when the host has just booted, A-REX gets a sample's time to start.
         is_sure = overdue and time - previous < 2 * _BUSY_SECONDS
-        return Trouble("critical", figures, is_sure, None if age is None else time - age)
+        return Trouble("critical", figures, is_sure, None if age is None else time - max(age, 0))
 
     yield Watch("down", "arexheartbeat", {}, times, assess)
 

@@ -49,8 +49,9 @@ def test_a_muted_incident_stays_listed_until_the_time_ends(slow):
     assert [each.note for each in slow.incidents.story(slow.id).decisions] == ["known", None, None]
 
 
-def test_getting_worse_ends_an_incidents_mute_but_not_a_downtime(slow):
+def test_getting_worse_ends_a_mute_but_new_trouble_ends_no_downtime(slow):
     slow.reader.mute(slow.id, 100 * HOURS, None)
+    slow.reader.mute_host(HOST, 100 * HOURS, None)
     slow.send(SCAN, 48, 62)
     assert slow.state() == "critical"
     slow.reader.mute_host(HOST.upper(), 10 * HOURS, None)

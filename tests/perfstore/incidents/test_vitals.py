@@ -1,10 +1,12 @@
 """Vital signs, from uploads to incidents."""
 
 from datetime import timedelta
+from math import inf
 
 import pytest
 
-from tests.perfstore.incidents.timeline import STEADY, at
+from perfstore.incidents import casework
+from tests.perfstore.incidents.timeline import STEADY, at, spells
 
 
 def sampled(metric, value, unit, params="-", *, on_hosts_clock=True):
@@ -55,3 +57,70 @@ def test_a_wrong_clock_is_told_until_it_is_set_right_and_not_again(site, skew):
     site.live(records, 6, 7, every=0.5, skew=skew)
     assert lasting(site) == [("clock", "critical")]
     assert set(site.live(records, 7, 12, every=1)) == {"ok"}
+
+
+RUNNING = sampled("arexprocess", lambda _: 1, "count", "state=running")
+
+
+def disk(free, path="/grid"):
+    place = f"role=session;path={path}"
+    return [
+        sampled("diskfree", free, "B", place),
+        sampled("diskused", lambda hour: free(hour) and 1e12 - free(hour), "B", place),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("is_edited", "hangs", "ends"),
+    [(True, False, True), (False, False, False), (True, True, False)],
+)
+def test_a_full_disk_that_is_no_longer_sampled_ends_only_if_arc_conf_dropped_it(
+    site, is_edited, hangs, ends
+):
+    records = [
+        *(RUNNING, *disk(spells((0, 5, 1e6), otherwise=None))),
+        sampled("fslatency", lambda hour: 0.01 if hour < 5 or hangs else None, "s", "path=/grid"),
+        sampled(
+            "hostchange", lambda h: 1 if h == 5 and is_edited else None, "count", "kind=config"
+        ),
+    ]
+    site.live(records, 0, 5, every=5)
+    site.live(records, 5, 8, every=1)
+    assert site.told() == [("opened", "critical"), *[("ended", "removed")] * ends]
+
+
+def test_a_retired_host_that_comes_back_with_its_old_trouble_alerts_again(site):
+    full = [STEADY, *disk(lambda _: 1e6)]
+    site.live(full, 0, 5, every=5)
+    site.hour = 9
+    (silence,) = (each for each in site.verdict().findings if each.kind == "silent")
+    site.reader.accept(silence.incident, None)
+    assert not lasting(site)
+    site.live(full, 10, 11, every=0.5)
+    assert lasting(site) == [("disk-full", "critical")]
+
+
+def test_an_accepted_shortage_alerts_even_if_it_gets_worse_at_once(site):
+    records = [STEADY, *disk(spells((5, inf, 1e6), otherwise=1.9e10))]
+    assert site.live(records, 0, 5, every=5) == ["warning"]
+    site.reader.accept(site.verdict().alerting.incident, None)
+    assert site.live(records, 5, 5.25, every=1 / 12) == ["critical"] * 3
+
+
+def test_what_has_yet_to_run_out_is_the_cause_of_nothing(site):
+    records = [
+        *disk(lambda _: 1.9e10),
+        sampled("arexheartbeat", spells((1, inf, 1000), otherwise=5), "s"),
+        sampled("certlifetime", lambda _: 9e5, "s", "path=/host.pem"),
+        sampled("crls", lambda _: 90, "count", "state=expired"),
+    ]
+    site.send(records, 0, 2)
+    assert [len(each.findings) for each in site.verdict().incidents] == [1] * 4
+
+
+def test_a_failing_detector_hides_no_vital_sign(site, monkeypatch):
+    records = [STEADY, *disk(spells((5, inf, 1e6), otherwise=5e11))]
+    site.live(records, 0, 5, every=5)
+    for name in ("detect", "without_trouble"):
+        monkeypatch.setattr(casework, name, lambda *_: 1 / 0)
+    assert site.live(records, 5, 5.25) == ["critical"]
