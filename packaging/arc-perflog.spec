@@ -8,6 +8,8 @@
 %global __os_install_post %{nil}
 # rpmbuild finds the system libraries that the wheels need. These are in the packages themselves.
 %global __requires_exclude ^(lib(gfortran|quadmath|scipy_openblas)|/usr/lib/arc-perflog|perl.Perflog)
+# It would also require each wheel's dependencies from the distribution, which lacks them.
+%global __pythondist_requires %{nil}
 %global site_home /usr/lib/arc-perflog
 %global store_home /usr/lib/arc-perflog-store
 %global site_code %{site_modules}/perflog %{site_modules}/systemdata %{site_modules}/perforator

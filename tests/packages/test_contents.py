@@ -28,6 +28,18 @@ def test_every_file_of_ours_is_in_a_package(distribution):
         assert f"/{name}\n" in (store if is_stores else site)
 
 
+@pytest.mark.parametrize("distribution", ["el9", "el10"])
+def test_an_rpm_requires_only_what_el_has(distribution):
+    """The tests install it with --nodeps, so they would not notice."""
+    known = re.compile(
+        r"/bin/sh|/usr/bin/(env|perl|sh|bash)|/bin/bash|(config|perl|rpmlib|rtld)\(.*|python\(abi\)"
+        r"|(ld-linux-[\w-]+|lib(c|dl|gcc_s|m|pthread|rt|stdc\+\+|util|z))\.so\..*"
+        r"|ca-certificates|findutils|gawk|perl-interpreter|python3-dateutil|shadow-utils|tzdata"
+    )
+    lines = output("rpm", "-qpR", *built(distribution)).splitlines()
+    assert [line for line in lines if not known.fullmatch(line.split()[0])] == []
+
+
 def test_the_rpm_requires_the_perl_modules_that_the_hooks_load():
     required = re.findall(r"^perl\((.*)\)", output("rpm", "-qpR", built("el9")[0]), re.M)
     assert {"File::Find", "Getopt::Long", "POSIX"} <= set(required)
