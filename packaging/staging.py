@@ -166,7 +166,8 @@ def _add_shared_files(package: Package, wheel: Path, tree: Path) -> None:
         _write(tree / "usr" / name, text).chmod(0o755 if text.startswith("#!") else 0o644)
     manual = tree / "usr/share/doc" / package.name
     shutil.copytree(ROOT / "docs", manual / "docs")
-    shutil.copy(ROOT / "README.md", manual)
+    for page in ("README.md", "CHANGELOG.md"):
+        shutil.copy(ROOT / page, manual)
 
 
 def _write(path: Path, text: str) -> Path:
