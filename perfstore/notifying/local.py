@@ -50,9 +50,13 @@ def watched_run(
 
     def tell(incidents: Incidents) -> None:
         with turn() as notifier:
-            notifier.ledger.state.failed_runs, notifier.ledger.state.run_error = 0, None
-            _tell_of_runs(notifier, config.hostname, options)
             notifier.tell(incidents, sender)
+            notifier.wait()
+            state = notifier.ledger.state
+            state.run_error = _why_unjudged(incidents)
+            if not state.run_error:
+                state.failed_runs = 0
+                _tell_of_runs(notifier, config.hostname, options)
 
     with turn() as notifier:
         if notifier.ledger.state.failed_runs >= _MAX_FAILED_RUNS:
@@ -66,6 +70,15 @@ def watched_run(
         raise
     if problem:
         raise problem
+
+
+def _why_unjudged(incidents: Incidents) -> str | None:
+    """A run that could not judge the latest records has failed too, though it went on."""
+    revisions = incidents.store.revisions()
+    for host, dossier in incidents.record.dossiers(revisions).items():
+        if dossier.coverage.fault or dossier.progress.revision != revisions[host]:
+            return dossier.coverage.fault or "its incidents could not be kept"
+    return None
 
 
 @contextmanager

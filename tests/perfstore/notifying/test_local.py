@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from perflog.internal.errors import PerflogError
 from perfstore.__main__ import main
 from perfstore.commands import _local
+from perfstore.incidents import casework
 from perfstore.local import LocalCopy
 from tests.perfstore.notifying.telling import heartbeat
 
@@ -90,6 +91,14 @@ def test_a_refresh_that_keeps_failing_is_told_once(ce, mailbox, monkeypatch, err
     ce.refresh()
     ce.refresh()
     assert standings(mailbox) == ["WARNING", "ENDED"]
+
+
+def test_records_that_cannot_be_judged_are_told_of(ce, mailbox, monkeypatch):
+    monkeypatch.setattr(casework, "detect", lambda *_: 1 / 0)
+    ce.write(5, 15, 10, 5)
+    for _ in range(6):
+        ce.run("refresh")
+    assert standings(mailbox) == ["WARNING"] and "could not be judged" in mailbox[0].get_content()
 
 
 def test_a_bad_file_of_receivers_stops_no_mail_and_loses_no_message(ce, mailbox, hook, tmp_path):
