@@ -76,6 +76,7 @@ bench: .venv/has-dev .venv/has-bench peers
 
 man: .venv/has-dev
 	$(BIN)/python -m scripts.man_pages
+	$(BIN)/python -m scripts.diagnoses_page
 	$(BIN)/python -m tests.perflog.internal.records.test_metrics
 	$(BIN)/python -m tests.system.test_surface
 

@@ -10,11 +10,17 @@ from pathlib import Path
 import pytest
 
 from perflog.internal.config.load import OPTIONS
+from perflog.internal.diagnoses.table import cases
 from perflog.internal.records.record import format_time
-from scripts import man_pages
+from scripts import diagnoses_page, man_pages
 from tests.support.commands import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "benchmarks/README.md", *MANUAL]
+
+
+def name(page):
+    return str(page.relative_to(ROOT))
 
 
 def examples(page):
@@ -27,7 +33,7 @@ def against(store, code):
     line = f"{now}, -, -, backends, -, -, lrmscalltiming, command=squeue, 75 s\n"
     store.put(store.authority.host("ce1.example.org"), "f", line)
     files = {"cert": store.reader.cert, "key": store.reader.key, "ca_dir": store.authority.ca_dir}
-    arguments = ", ".join(f"{name}={str(path)!r}" for name, path in files.items())
+    arguments = ", ".join(f"{key}={str(path)!r}" for key, path in files.items())
     return re.sub(r"Client\(.*?\)", f"Client({store.url!r}, {arguments})", code)
 
 
@@ -35,7 +41,7 @@ def prose(page):
     return re.sub(r"^```.*?^```$", "", page.read_text(), flags=re.M | re.S)
 
 
-@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=name)
 def test_a_pages_examples_run_in_order(page, tmp_path, request):
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     environment = {**os.environ, "PATH": path, "PERFLOG_DIR": "./perf"}
@@ -53,7 +59,7 @@ def test_a_pages_examples_run_in_order(page, tmp_path, request):
         assert result.returncode == 0, f"{code}\n{result.stderr}"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name)
 def test_links_lead_to_a_file_and_a_heading(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose(page)):
         target = page.parent / path if path else page
@@ -65,7 +71,20 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 def test_the_readme_lists_every_page():
     listed = (ROOT / "README.md").read_text()
-    assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in listed] == []
+    assert [page for page in MANUAL if f"({name(page)})" not in listed] == []
+
+
+def test_the_page_on_diagnoses_is_current():
+    assert diagnoses_page.PAGE.read_text() == diagnoses_page.page(), "run: make man"
+    assert {f"## {case.diagnosis}" for case in cases()} <= set(diagnoses_page.page().splitlines())
+
+
+def test_the_pages_that_the_source_points_to_exist():
+    folders = ("benchmarks", "etc", "man", "perflog", "perforator", "perfstore", "systemdata")
+    files = (path for folder in folders for path in (ROOT / folder).rglob("*"))
+    texts = (path.read_bytes() for path in files if path.is_file() and path.suffix != ".pyc")
+    named = {each.decode() for text in texts for each in re.findall(rb"docs/[\w/-]+\.md", text)}
+    assert named and named <= set(map(name, MANUAL))
 
 
 @pytest.mark.parametrize("page", ["docs/reference/configuration.md", "man/man5/perflog.conf.5"])
@@ -82,7 +101,7 @@ def test_the_man_page_is_current_and_every_command_has_an_example_and_a_version(
         assert "Example" in shown and "--version" in shown, context.command_path
 
 
-@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=name)
 def test_a_page_whose_examples_log_keeps_their_records_out_of_the_hosts_own(page):
     logs = any(re.search(r"perflog (log|stat|time) ", code) for _, code in examples(page))
     assert not logs or "PERFLOG_DIR=" in page.read_text()

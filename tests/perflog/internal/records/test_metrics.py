@@ -1,5 +1,6 @@
 """Run this module with `python -m` to write the table in docs/reference/metrics.md afresh."""
 
+import re
 from typing import get_args
 
 import pytest
@@ -48,6 +49,9 @@ CALLS = {
 WRITERS = {
     "controldirentries": "",
     "infosysphase": "the provider's hook",
+    "controldirreadcount": "the provider's hook",
+    "controldirreadtotal": "the provider's hook",
+    "clockoffset": "`perforator`",
     "recordslost": "every writer",
 }
 
@@ -71,6 +75,13 @@ def page():
 
 def test_the_manual_has_the_current_catalogue():
     assert PAGE.read_text() == page(), __doc__
+
+
+def test_the_manual_credits_systemdata_only_with_metrics_that_its_source_names():
+    folders = (ROOT / "systemdata", ROOT / "perflog/internal/jobfiles")
+    source = "".join(path.read_text() for folder in folders for path in folder.rglob("*.py"))
+    credited = re.findall(r"(?m)^\| `(\w+)` .* `systemdata` \|$", page())
+    assert credited and [name for name in credited if name not in source] == []
 
 
 def test_rows_are_well_formed_and_a_name_has_one_meaning():
