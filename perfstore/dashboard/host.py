@@ -21,7 +21,8 @@ from perfstore.dashboard.question import Question
 from perfstore.dashboard.slips import closest
 from perfstore.dashboard.versions import versions_at_the_end
 from perfstore.findings import Incident
-from perfstore.query.scope import TIMINGS, WORK, Scope
+from perfstore.query.scope import TIMINGS, WORK
+from perfstore.rollups import Curve
 
 _MAX_CHARTED = 3
 _MAX_CHARTS = 12
@@ -43,7 +44,12 @@ def page(question: Question) -> dict[str, Any]:
     history = question.store.versions([name]).get(name, [])
     upgrades = [mark(each.since, each.name) for each in history[1:][-_MAX_UPGRADES:]]
     work = period.where(WORK, question.where)
-    timings = nlargest(_MAX_TIMINGS + 1, work.rollup("system", "metric"), key=itemgetter("sum"))
+    totals = work.rollup("system", "metric")
+    timings = nlargest(_MAX_TIMINGS + 1, totals, key=itemgetter("sum"))
+    # One read serves the charts, and shows in which steps the slowest records lie.
+    wanted = [*timings[:_MAX_CHARTS], *nlargest(_SLOWEST, totals, key=itemgetter("max"))]
+    step, names = work.step(STEPS), is_("metric", *{row["metric"] for row in wanted})
+    curves = work.where(names).curves("system", "metric", step=step) if wanted else []
     stages, its_jobs = workload.stages(period.where(question.where)), jobs.of_a_host(question, name)
     matching = its_jobs["count"] if its_jobs else 0
     last = facts["last_record"] and parse_time(facts["last_record"])
@@ -72,11 +78,11 @@ def page(question: Question) -> dict[str, Any]:
         "jobs": its_jobs,
         "stages": stages,
         "has_stages": bool(stages or (question.where and workload.stages(period))),
-        "timing_charts": _charts(question, name, work, timings[:_MAX_CHARTS], upgrades),
+        "timing_charts": _charts(question, name, curves, timings[:_MAX_CHARTS], upgrades),
         "timings": timings[:_MAX_TIMINGS],
         "more_timings": len(timings) > _MAX_TIMINGS,
         "load": workload.charts(period, question.period),
-        "slowest": work.slowest(_SLOWEST) if timings else [],
+        "slowest": work.slowest_among(_SLOWEST, curves, step),
     }
 
 
@@ -91,10 +97,8 @@ def _charted(question: Question, incident: Incident, upgrades: list[Mark]) -> di
 
 
 def _charts(
-    question: Question, host: str, work: Scope, timings: list[Row], upgrades: list[Mark]
+    question: Question, host: str, curves: list[Curve], timings: list[Row], upgrades: list[Mark]
 ) -> list[Chart]:
-    wanted = work.where(is_("metric", *(row["metric"] for row in timings)))
-    curves = wanted.curves("system", "metric", step=work.step(STEPS)) if timings else []
     by_name = {(each.labels["system"], each.labels["metric"]): each for each in curves}
     return [
         chart(

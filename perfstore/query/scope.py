@@ -152,13 +152,12 @@ class Scope:
     def slowest(self, count: int) -> list[Record]:
         """The records with the highest values. The roll-ups' maxima show which steps hold them."""
         step = max(self.step(_STEPS_TO_SEARCH), _CELLS[-1][1])
+        return self.slowest_among(count, self.curves(step=step), step)
+
+    def slowest_among(self, count: int, curves: Sequence[Curve], step: timedelta) -> list[Record]:
+        """As `slowest`, for a caller who has read curves that hold those records."""
         peaks = heapq.nlargest(
-            count,
-            (
-                peak
-                for each in self.curves(step=step)
-                for peak in zip(each.max, each.time, strict=True)
-            ),
+            count, (peak for each in curves for peak in zip(each.max, each.time, strict=True))
         )
         if not peaks:
             return []
