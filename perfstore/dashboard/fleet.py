@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from datetime import timedelta
 from heapq import nlargest
 from itertools import chain
 from operator import attrgetter, itemgetter
 from typing import Any
 
+from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record
 from perfstore.dashboard import standing
 from perfstore.dashboard.answers import Answer, of_fleet
@@ -23,12 +26,14 @@ _MAX_SILENT = 5
 _MAX_METRICS = 100
 _MAX_STALLED, _MAX_STALLED_PER_HOST = 200, 20
 _MAX_SPELLS = 8
+#: For a period of over twice this length, the table of timings has only this much of its end.
+_SUMMED = timedelta(days=45)
 
 
 def page(question: Question) -> dict[str, Any]:
     known = question.store.known_hosts()
     period = question.period.rounded()
-    metrics = period.where(WORK, question.where).rollup("system", "metric")
+    metrics, summed = _metrics(question, period)
     unmatched = _why_unmatched(question, period) if known and not metrics else []
     allowed = [name for name in known if question.allows(name)]
     report = standing.report(question, allowed)
@@ -62,10 +67,20 @@ def page(question: Question) -> dict[str, Any]:
         "focus": next((each.onset for each in (*shown, *places["over"])), None),
         "hosts": sorted(hosts, key=lambda row: standing.STATES.index(row["state"])),
         "metrics": nlargest(_MAX_METRICS, metrics, key=itemgetter("sum")),
+        "summed_since": summed.since if summed.since > period.since else None,
         "all_metrics": len(metrics),
         "stalled": _longest(stalled),
         "all_stalled": sum(map(len, stalled)),
     }
+
+
+def _metrics(question: Question, period: Scope) -> tuple[list[Row], Scope]:
+    """Each timing's figures, and their period. Of a long one, the end will do if it has any."""
+    start = min(period.until, question.now) - _SUMMED
+    end = replace(period, since=start).rounded() if period.since < start - _SUMMED else period
+    if (rows := end.where(WORK, question.where).rollup("system", "metric")) or end is period:
+        return rows, end
+    return period.where(WORK, question.where).rollup("system", "metric"), period
 
 
 def _in_view(incidents: list[Incident]) -> list[Incident]:

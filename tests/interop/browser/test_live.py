@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import requests
 from playwright.sync_api import expect
 
+from tests.support.commands import wait_for
 from tests.support.live import AgentProcess
 from tests.support.scene import publish
 
@@ -96,7 +97,8 @@ def test_of_many_nodes_it_draws_the_ones_that_matter_and_names_those_that_fail(s
         tab.wait_for_timeout(5500)  # An outage, through which no line may be drawn.
         tab.get_by_role("button", name="Resume").click()
         expect(tab.locator("#state")).to_have_text("live")
-        assert None in tab.locator("#live").evaluate("chart => chart.data[0].y")
+        chart = tab.locator("#live")
+        wait_for(lambda: None in chart.evaluate("chart => chart.data[0].y"), "a break in the line")
     tab.get_by_label("Where").fill("")
     tab.get_by_role("button", name="Apply").click()
     expect(tab.locator("#period")).to_contain_text("with no filter")

@@ -103,3 +103,12 @@ def test_a_job_that_moves_again_is_not_stalled_and_one_that_was_sampled_earlier_
     others = sample(20, "early", 990), sample(15, "late", 9), sample(10, "late", 1000)
     publish(store, "node.example", *moved, *others, sample(10, "last", 950), sample(5, "last", 1))
     assert [row.split()[0] for row in rows(page(store, "/"), "stalled")] == ["late", "early"]
+
+
+def test_the_timings_of_a_long_period_are_those_of_its_end_and_say_so(store):
+    publish(store, "ce.example", (200 * 1440, "arex", "old", {}, 1, "s"))
+    html = page(store, "/", since="1y")
+    assert rows(html, "metrics")[0].startswith("old") and " only</b>" not in html
+    publish(store, "ce.example", (1, "arex", "new", {}, 1, "s"))
+    html = page(store, "/", since="1y")
+    assert [row.split()[0] for row in rows(html, "metrics")] == ["new"] and " only</b>" in html
