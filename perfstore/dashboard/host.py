@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from datetime import timedelta
 from heapq import nlargest
 from operator import itemgetter
@@ -25,6 +26,8 @@ from perfstore.query.scope import TIMINGS, WORK
 from perfstore.rollups import Curve
 
 _MAX_CHARTED = 3
+#: An incident would be lost in a chart that went on for longer than this on each side of it.
+_MAX_MARGIN = timedelta(days=7)
 _MAX_CHARTS = 12
 _MAX_TIMINGS = 100
 _SLOWEST = 10
@@ -88,11 +91,13 @@ def page(question: Question) -> dict[str, Any]:
 
 def _charted(question: Question, incident: Incident, upgrades: list[Mark]) -> dict[str, Any]:
     """The charts of its head and its leads. Its own page has the rest."""
-    period = evidence.with_onset(question.period, incident)
+    wide = evidence.with_onset(question.period, incident)
+    until = min(wide.until, (incident.ended or wide.until) + _MAX_MARGIN)
+    period = replace(wide, since=max(wide.since, incident.onset - _MAX_MARGIN), until=until)
     return {
         "incident": incident,
         "charts": evidence.charts(question, incident.findings[:1], period, upgrades),
-        "is_widened": period != question.period,
+        "is_widened": wide != question.period,
     }
 
 
