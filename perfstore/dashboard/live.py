@@ -15,7 +15,7 @@ from perfstore.dashboard.slips import closest
 #: Slow calls. Samples, stalls, stages and transfers are long by nature, and would push those out.
 _SLOW_CALLS = (
     "value > 1s and system != sysinfo and system != jobmon "
-    "and metric != jobstage and metric != jobturnaround "
+    "and metric != jobstage and metric != jobturnaround and metric != storagetime "
     "and metric != transfertime and metric != schedulertime"
 )
 

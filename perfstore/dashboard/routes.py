@@ -67,7 +67,7 @@ async def _page(template: str, page: Page, request: web.Request) -> web.Response
 
     def html() -> str:
         _ = question.zone  # A mistake in it must be found before a template needs it.
-        values = {"focus": None, **page(question)}
+        values: dict[str, Any] = {"focus": None, **page(question)}
         warnings = list(map(sentence, question.store.condition().notes()))
         if template in _FILTERED:
             said = values["answer"].sentences if "answer" in values else ()

@@ -112,7 +112,7 @@ async def _news(
     feed, asked = request.app[FEED], request.query.get("cursor")
     matches = matcher(where, datetime.now(UTC) - timedelta(seconds=window))
     cursor = parse_cursor(asked) if asked else None
-    missed = []
+    missed: list[Row] = []
     if cursor and cursor.epoch == feed.archive.epoch:
         replay = Replay(feed.archive, feed.pages, cursor, matches)
         records, missed = await _events(feed, replay)
