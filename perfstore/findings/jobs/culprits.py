@@ -169,9 +169,13 @@ def _failures(finding: Finding, trials: _Trials, own: Ints) -> Finding:
     late = _of_late(trials.jobs, own)
     everyone = trials.spoilt[late[0] : late[-1] + 1]
     is_critical = trials.spoilt[late].sum() >= max(len(everyone) / 4, tuning.RECOVERED_JOBS)
+    figures = {"failed": f"{len(failed):,}", "jobs": f"{len(own):,}", **commonest(failed)}
+    if node := finding.params.get("node"):
+        # ARC records a node's full name, which scontrol refuses.
+        figures["shortname"] = node.partition(".")[0]
     return replace(
         finding,
-        figures={"failed": f"{len(failed):,}", "jobs": f"{len(own):,}", **commonest(failed)},
+        figures=figures,
         example=failed.param("jobid")[-1],
         severity="critical" if is_critical else "warning",
     )

@@ -141,8 +141,8 @@ def test_a_name_that_a_host_chose_stays_text(name):
 
 
 def test_a_name_in_a_command_is_quoted_for_the_shell():
-    node = replace(failing("arex jobturnaround", node="a; reboot"), figures={"lrms": "slurm"})
-    assert "NodeName='a; reboot' State" in diagnose([node])[0].advice
+    node = replace(failing("arex jobturnaround", node="a; reboot"), figures={"lrms": "condor"})
+    assert "`condor_drain 'a; reboot'`" in diagnose([node])[0].advice
 
 
 def test_an_edit_of_arc_conf_at_the_onset_is_the_diagnosis(tmp_path):

@@ -41,7 +41,7 @@ def cluster(first_node=lambda _: "well", others=lambda _: "well"):
     def records(hour, step):
         states = [first_node(hour), others(hour), others(hour)] * 2
         return [
-            job(f"{step}-{place}", f"wn{place % 3 + 1}", state == "broken")
+            job(f"{step}-{place}", f"wn{place % 3 + 1}.example.org", state == "broken")
             for place, state in enumerate(states)
             if state != "off"
         ]
@@ -71,8 +71,8 @@ def test_a_broken_node_is_named_within_the_hour_and_told_once_until_it_is_mended
     site.send(jobs, 0, 2)
     site.live(jobs, 2, 3, every=0.5)
     (finding,) = site.verdict().findings
-    assert finding.summary.startswith("Jobs fail on node wn1: 24 of 24 since ")
-    assert "NodeName=wn1" in finding.advice and "exit code 127" in finding.advice
+    assert finding.summary.startswith("Jobs fail on node wn1.example.org: 24 of 24 since ")
+    assert "NodeName=wn1 " in finding.advice and "exit code 127" in finding.advice
     assert f"arcctl job log {finding.example}" in finding.advice
     assert site.live(jobs, 3, 5, every=0.5)[-1] != "critical"
     assert told(site) == [("node-failing", False)]

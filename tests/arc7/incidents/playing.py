@@ -1,0 +1,54 @@
+"""Uploads records to a store whose clock follows them, and notes each incident that alerts."""
+
+import io
+import itertools
+import tempfile
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from perflog.internal.records.line import format_record
+from perfstore.archive import Origin
+from perfstore.findings import Incident
+from perfstore.incidents.service import Incidents
+from perfstore.index import Selection
+from perfstore.store import Store
+from tests.interop.rigs.sandbox import HOST
+
+UPLOAD_SECONDS = 600
+
+
+@dataclass
+class Alert:
+    """An incident that was a warning or worse at some upload."""
+
+    noticed: datetime
+    #: As it stood after each upload at which it alerted, and at the end of the run.
+    told: list[Incident]
+    final: Incident
+
+
+def alerts_of(records, begin):
+    """The records from before `begin` come in one upload, and the rest as a host sends them."""
+    now, alerts = begin, {}
+
+    def upload_time(record):
+        turn = record.time.timestamp() // UPLOAD_SECONDS + 1
+        return max(begin, datetime.fromtimestamp(turn * UPLOAD_SECONDS, UTC))
+
+    with (
+        tempfile.TemporaryDirectory() as home,
+        Store(Path(home, "data"), clock=lambda: now) as store,
+        Incidents(store) as kept,
+    ):
+        store.catch_up()
+        for now, upload in itertools.groupby(records, upload_time):
+            lines = io.BytesIO(b"".join(map(format_record, upload)))
+            store.accept(Origin(HOST, (HOST,), "", "", now.isoformat()), lines, None)
+            for incident in kept.report(Selection(None, records[0].time, None), HOST).incidents:
+                name = incident.head.incident
+                if incident.severity != "notice" and not (incident.ended and name in alerts):
+                    alerts.setdefault(name, Alert(now, [], incident)).told.append(incident)
+                if name in alerts:
+                    alerts[name].final = incident
+    return sorted(alerts.values(), key=lambda alert: alert.noticed)

@@ -1,0 +1,74 @@
+"""Holds what the store said against what was planted."""
+
+import textwrap
+from datetime import timedelta
+
+from tests.arc7.incidents.playing import UPLOAD_SECONDS
+
+#: The records from just before a repair come with the next upload.
+_SLACK = timedelta(seconds=UPLOAD_SECONDS)
+_ROW = "{:<30} {:<18} {:<18} {:<9} {:>11} {:>11}  {}"
+
+
+def report(faults, planted, alerts):
+    """Print each alert's words, and then a row for each fault. True if all of them are right."""
+    rows, wrong = [], 0
+    for alert in alerts:
+        print(_words(alert), end="\n\n")
+    own = [[] for _ in range(len(faults) + 1)]
+    for alert in alerts:  # It goes to the last fault that was caused before it was noticed.
+        own[sum(begun < alert.noticed for begun, _ in planted)].append(alert)
+    for alert in own[0]:
+        rows.append(_row("nothing", "", alert, "", "", "WRONG: a false alarm"))
+        wrong += 1
+    for fault, (begun, repaired), said in zip(faults, planted, own[1:], strict=True):
+        said.sort(key=lambda alert: alert.told[-1].head.diagnosis != fault.diagnosis)
+        for alert in said or [None]:
+            is_extra = alert and alert is not said[0]
+            flaw = "one more incident" if is_extra else flaw_of(fault, repaired, alert)
+            named = alert and _minutes(alert.noticed - begun)
+            ended = alert and alert.final.ended and _minutes(alert.final.ended - repaired)
+            names = ("", "") if is_extra else (fault.what, fault.diagnosis)
+            rows.append(_row(*names, alert, named, ended, f"WRONG: {flaw}" if flaw else "right"))
+            wrong += bool(flaw)
+    print(_ROW.format("Planted", "Expected", "Said", "Severity", "Named after", "Ended after", ""))
+    print(*rows, sep="\n")
+    print("Times are on the stretched clock, from the fault's start and from its repair.")
+    return not wrong
+
+
+def flaw_of(fault, repaired, alert):
+    if not alert:
+        return "not noticed"
+    if others := {each.head.diagnosis for each in (*alert.told, alert.final)} - {fault.diagnosis}:
+        return f"called {', '.join(sorted(map(str, others)))}"
+    if fault.culprit not in alert.told[0].head.summary:
+        return f"{fault.culprit} is not named"
+    if alert.noticed > repaired + _SLACK:
+        return "noticed only after its repair"
+    if not alert.final.ended:
+        return "it never ended"
+    if alert.final.ended < repaired - _SLACK:
+        return "it ended before its repair"
+    return None
+
+
+def _row(what, expected, alert, named, ended, verdict):
+    said = (alert.told[-1].head.diagnosis or "no diagnosis") if alert else "-"
+    severity = alert.told[-1].severity if alert else "-"
+    return _ROW.format(what, expected, said, severity, named or "-", ended or "-", verdict)
+
+
+def _words(alert):
+    first, head = alert.told[0], alert.told[0].head
+    others = (each.summary for each in alert.final.findings if each.subject != head.subject)
+    lines = [
+        f"{alert.noticed:%d %b %H:%M} {first.severity}, {head.diagnosis}: {head.summary}",
+        f"  {head.advice}",
+        *(f"  With it: {summary}" for summary in others),
+    ]
+    return "\n".join(textwrap.fill(line, 100, subsequent_indent="    ") for line in lines)
+
+
+def _minutes(span):
+    return f"{span.total_seconds() / 60:.0f} min"
