@@ -8,7 +8,7 @@ BIN := .venv/bin
 COMMA := ,
 PYTEST := pytest --numprocesses=auto --dist=loadfile
 # These tests need root and real peers, and have targets of their own.
-USUAL := $(addprefix --ignore=tests/,interop packages arc7 booted soak)
+USUAL := $(addprefix --ignore=tests/,interop packages arc7 booted incidents soak)
 PIP := -m pip install --quiet --disable-pip-version-check
 
 .PHONY: demo test coverage test-oldest test-packages interop arc7 booted soak lint bench man packages peers
@@ -59,6 +59,10 @@ booted: .venv/has-dev peers
 	$(MAKE) packages ONLY=debian13
 	$(BIN)/python -m tests.booted.guest
 	$(BIN)/pytest tests/booted
+
+# Nine incidents on ARC 7, each of which must be named. AGAIN=1 judges the last run's records again.
+incidents: .venv/has-dev peers
+	$(BIN)/python -m tests.arc7.incidents
 
 soak: .venv/has-dev peers
 	SOAK_KILLS=1000 $(BIN)/pytest --timeout=0 -s tests/interop/test_soak*.py tests/soak

@@ -135,7 +135,9 @@ def _follow(
         span = (times[own] >= finding.onset.timestamp()) & (times[own] <= ends[last])
         return describe(finding, trials, own[span])
 
-    return watch.follow(subject, ends, odds >= tuning.CULPRIT_ODDS, odds == 0, onset, with_figures)
+    # While the others fail too, a sound job leaves the odds as they are. It is still not bad.
+    bad = (odds >= tuning.CULPRIT_ODDS) & (share > 0)
+    return watch.follow(subject, ends, bad, odds == 0, onset, with_figures)
 
 
 def _others_share(trials: _Trials, own: Ints, at: Floats) -> Floats:

@@ -89,6 +89,6 @@ FAULTS = (
     Fault("that source gives 503", "storage-failing", _failing_source, 21, 22, STORAGE[1]),
     Fault("A-REX is frozen", "arex-down", Site.freeze_arex, 9, 16),
     Fault("the session disk is full", "disk-full", _full_disk, 9, 16, SESSIONDIR),
-    Fault(f"{_OLD_JOBS:,} old jobs", "controldir-large", _old_jobs, 33, 30),
+    Fault(f"{_OLD_JOBS:,} old jobs", "controldir-large", _old_jobs, 39, 30),
     Fault("the web service is frozen", "service-down", _frozen_web_service, 5, 14),
 )

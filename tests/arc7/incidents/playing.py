@@ -22,10 +22,17 @@ UPLOAD_SECONDS = 600
 class Alert:
     """An incident that was a warning or worse at some upload."""
 
-    noticed: datetime
     #: As it stood after each upload at which it alerted, and at the end of the run.
-    told: list[Incident]
+    told: dict[datetime, Incident]
     final: Incident
+
+    @property
+    def noticed(self):
+        return min(self.told)
+
+    def told_until(self, time):
+        """At least the first. After a repair, a symptom that has yet to end heads the incident."""
+        return [each for now, each in self.told.items() if now <= max(time, self.noticed)]
 
 
 def alerts_of(records, begin):
@@ -47,8 +54,8 @@ def alerts_of(records, begin):
             store.accept(Origin(HOST, (HOST,), "", "", now.isoformat()), lines, None)
             for incident in kept.report(Selection(None, records[0].time, None), HOST).incidents:
                 name = incident.head.incident
-                if incident.severity != "notice" and not (incident.ended and name in alerts):
-                    alerts.setdefault(name, Alert(now, [], incident)).told.append(incident)
+                if any(finding.alerts for finding in incident.findings):
+                    alerts.setdefault(name, Alert({}, incident)).told[now] = incident
                 if name in alerts:
                     alerts[name].final = incident
     return sorted(alerts.values(), key=lambda alert: alert.noticed)

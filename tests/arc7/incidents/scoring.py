@@ -22,7 +22,7 @@ def report(faults, planted, alerts):
         rows.append(_row("nothing", "", alert, "", "", "WRONG: a false alarm"))
         wrong += 1
     for fault, (begun, repaired), said in zip(faults, planted, own[1:], strict=True):
-        said.sort(key=lambda alert: alert.told[-1].head.diagnosis != fault.diagnosis)
+        said.sort(key=lambda alert: alert.told[alert.noticed].head.diagnosis != fault.diagnosis)
         for alert in said or [None]:
             is_extra = alert and alert is not said[0]
             flaw = "one more incident" if is_extra else flaw_of(fault, repaired, alert)
@@ -40,9 +40,10 @@ def report(faults, planted, alerts):
 def flaw_of(fault, repaired, alert):
     if not alert:
         return "not noticed"
-    if others := {each.head.diagnosis for each in (*alert.told, alert.final)} - {fault.diagnosis}:
+    heads = [each.head for each in alert.told_until(repaired)]
+    if others := {head.diagnosis for head in heads} - {fault.diagnosis}:
         return f"called {', '.join(sorted(map(str, others)))}"
-    if fault.culprit not in alert.told[0].head.summary:
+    if not any(fault.culprit in each.head.summary for each in alert.told.values()):
         return f"{fault.culprit} is not named"
     if alert.noticed > repaired + _SLACK:
         return "noticed only after its repair"
@@ -54,13 +55,14 @@ def flaw_of(fault, repaired, alert):
 
 
 def _row(what, expected, alert, named, ended, verdict):
-    said = (alert.told[-1].head.diagnosis or "no diagnosis") if alert else "-"
-    severity = alert.told[-1].severity if alert else "-"
+    first = alert and alert.told[alert.noticed]
+    said, severity = (first.head.diagnosis or "no diagnosis", first.severity) if first else "--"
     return _ROW.format(what, expected, said, severity, named or "-", ended or "-", verdict)
 
 
 def _words(alert):
-    first, head = alert.told[0], alert.told[0].head
+    first = alert.told[alert.noticed]
+    head = first.head
     others = (each.summary for each in alert.final.findings if each.subject != head.subject)
     lines = [
         f"{alert.noticed:%d %b %H:%M} {first.severity}, {head.diagnosis}: {head.summary}",

@@ -59,6 +59,9 @@ SQUEUE = slower("backends lrmscalltiming", lrms="slurm", command="squeue")
         (slower("data transfertime", deliveryhost="dds1"), "storage-slow"),
         (failing("data transferfailed", deliveryhost="dds1"), "storage-failing"),
         (failing("backends lrmscalltiming", command="sbatch"), "submission-failing"),
+        (failing("data transferfailed"), "storage-failing"),
+        (slower("arex jobstage", stage="stagein"), "storage-slow"),
+        (slower("data transfertime", lead="diskfree"), None),
         (slower("app step"), None),
         (Finding("ce1", "silent", ONSET), "host-silent"),
     ],
@@ -111,12 +114,26 @@ def test_a_slow_batch_system_takes_in_what_waits_for_it():
         (failing("arex jobturnaround", node="wn1"), SQUEUE),
         (SQUEUE, slower("backends jobcreationtiming", began=24 * 60)),
         (found("filling", path="/s"), failing("data transferfailed")),
+        (SQUEUE, slower("infosys controldirreadtiming")),
+        (SQUEUE, slower("infosys infosysphase", phase="GMJobsInfo")),
+        (SQUEUE, slower("arex jobstage", stage="stagein")),
         (slower("app one"), slower("app two", began=120)),
         (slower("backends lrmscalltiming", was=1e-5), slower("backends jobhandlingtiming", 60)),
     ],
 )
 def test_unrelated_trouble_is_not_merged(pair):
     assert [size for _, size in grouped(*pair)] == [1, 1]
+
+
+def test_a_storage_host_that_is_named_only_when_its_jobs_end_heads_the_slow_transfers():
+    named = slower("data storagetime", began=180, storage="se1")
+    (incident,) = incidents(diagnose([slower("arex jobstage", stage="stagein"), named]))
+    assert incident.head.params == {"storage": "se1"}
+
+
+def test_a_standstill_takes_in_the_scan_that_its_waiting_jobs_slow():
+    scan = slower("backends controldirscantiming", 30, lead="batchjobs")
+    assert grouped(found("standstill", "sysinfo batchjobs"), scan) == [("jobs-not-starting", 2)]
 
 
 def test_a_symptom_that_outlasts_its_cause_heads_the_incident():
