@@ -95,8 +95,7 @@ def test_a_kill_in_mid_transaction_loses_and_doubles_nothing(data, moment):
     code = f"""if True:
         import os, pathlib
         from perfstore.rollups import jobs, rollups, writing
-        from perfstore.query.scope import Scope
-from perfstore.store import Store
+        from perfstore.store import Store
         from tests.perfstore.index.records import *
         {moment} = lambda *_: os.kill(os.getpid(), 9)
         rollups.MAX_FRESH_CELLS = 0
