@@ -57,13 +57,15 @@ class Metric(NamedTuple):
     parameters: tuple[str, ...]
     unit: str
     role: Role
-    #: The plain name, with its parameters in braces. `called` fills them in.
+    #: The plain name, with its parameters in braces, and after ` | ` one that needs none.
     plain: str = ""
     meaning: str = ""
     #: Further parameters, which a line can only give as `key=value`.
     named: tuple[str, ...] = ()
     stock: bool = False
     clock: bool = False
+    #: A state of ARC's jobs, if the metric is written by the clock while any job is in it.
+    during: str = ""
     #: `up` or `down`, or empty for a metric that is never a lead.
     bad: str = ""
     least: float = 0.0
@@ -72,10 +74,14 @@ class Metric(NamedTuple):
     but: tuple[tuple[str, str], ...] = ()
 
     def called(self, params: Mapping[str, str]) -> str:
-        """`free space under /var`. Without a plain name or its parameters, `diskfree (cache)`."""
+        """`free space under /var`, or without its parameter `free space`.
+
+        A metric that has no plain name is called `diskfree (cache)`.
+        """
         short = {key: text[:_MAX_NAME_CHARS] for key, text in params.items()}
-        if self.plain and short.keys() >= set(re.findall(r"{(\w+)}", self.plain)):
-            return self.plain.format_map(short)
+        for plain in filter(None, self.plain.split(" | ")):
+            if short.keys() >= set(re.findall(r"{(\w+)}", plain)):
+                return plain.format_map(short)
         name = self.name[:_MAX_NAME_CHARS]
         return f"{name} ({', '.join(short.values())})" if short else name
 
@@ -122,6 +128,7 @@ def _rows(text: str) -> Iterator[Metric]:
             named=tuple(key[:-1] for key in keys if key.endswith("=")),
             stock=traits.pop("ARC", None) is not None,
             clock=traits.pop("clock", None) is not None,
+            during=traits.pop("during", ""),
             bad=traits.pop("bad", ""),
             least=float(traits.pop("least", 0)),
             echo=traits.pop("echo", None) is not None,

@@ -93,14 +93,16 @@ def test_rows_are_well_formed_and_a_name_has_one_meaning():
         assert metric.bad in ("", "up", "down")
         assert metric.meaning.endswith(".")
         params = dict.fromkeys((*metric.parameters, *metric.named), "x")
-        assert metric.called(params) == metric.plain.format_map(params)
+        assert metric.called(params) == metric.plain.split(" | ")[0].format_map(params)
+        assert metric.called({}) == metric.plain.split(" | ")[-1]
         assert {key for key, _ in metric.but} <= params.keys()
 
 
 def test_a_series_has_words_and_a_role_whether_or_not_it_has_a_row():
     free = meaning_of("sysinfo", "diskfree", "B")
     assert free.called({"role": "cache", "path": "/{x}"}) == "free space under /{x}"
-    assert free.called({"role": "cache"}) == "diskfree (cache)"
+    assert free.called({"role": "cache"}) == "free space"
+    assert meaning_of("mine", "backup", "s").called({"disk": "a"}) == "backup (a)"
     assert meaning_of("mine", "backup", "s").is_judged({})
     assert meaning_of("mine", "diskfree", "s").role == "timing"
     assert meaning_of("sysinfo", "ping", "s").may_lead({})
