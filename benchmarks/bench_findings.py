@@ -2,6 +2,7 @@
 
 `FINDINGS_SEEDS=FIRST:END` picks other simulated hosts. The detector was tuned on seeds under 100.
 `FINDINGS_SERIES` names a directory of labelled real series, as README.md describes.
+`FINDINGS_JOBLOGS` names a directory of job logs for the sweeps. Without it their jobs are drawn.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
+from benchmarks.findings import sweeps
 from benchmarks.findings.contestants import OURS, Contestants, contestants
 from benchmarks.findings.scoring import PERIOD, Tally, marks, real_marks, simulations
 from benchmarks.harness import Result
@@ -28,6 +30,14 @@ MEASURES = {
     "harmless": ("Harmless changes with an alarm", 0.05),
     "labelled": ("Real series: labelled anomalies missed", 11 / 23),
     "unlabelled": ("Real series: unlabelled days with an alarm", 0.03),
+    "sound": ("Sweeps: sound days with an alarm", 0.02),
+    "young": ("Sweeps: the same, in a host's first week", 0.03),
+    **{
+        f"{ratio} times, {age}": (f"Sweeps: {ratio} times slower on {age} hosts, missed", share)
+        for ratio, share in zip(sweeps.RATIOS, (0.25, 0.05, 0.05), strict=True)
+        for age in ("young", "old")
+    },
+    "dated": ("Sweeps: found without an onset within 30 minutes", 0.1),
 }
 
 #: A healthy host is asked about each of its last days.
@@ -39,7 +49,7 @@ Marks = Iterator[tuple[str, str, dict[str, bool]]]
 def run(scratch: Path) -> Iterator[Result]:
     tallies: dict[str, Tally] = defaultdict(Tally)
     with contestants(scratch) as everyone:
-        for name, case, found in (*_simulated(everyone), *_real(everyone)):
+        for name, case, found in (*_simulated(everyone), *_real(everyone), *_swept()):
             tallies[name].add(found)
             if name == OURS and not all(found.values()):
                 print(f"wrong on {case}: {found}", file=sys.stderr)
@@ -48,13 +58,22 @@ def run(scratch: Path) -> Iterator[Result]:
         if asked := ours.asked[mark]:
             unit = f"of {asked}"
             yield Result(work, "the target", ours.wrong[mark], share * asked, unit, 1)
-            for name, theirs in tallies.items():
+            for name, theirs in (each for each in tallies.items() if each[1].asked[mark]):
                 yield Result(work, name, ours.wrong[mark], theirs.wrong[mark], unit)
 
 
+def _seeds() -> range:
+    return range(*map(int, os.environ.get("FINDINGS_SEEDS", "100:106").split(":")))
+
+
+def _swept() -> Marks:
+    for number, history in enumerate(sweeps.hosts(os.environ.get("FINDINGS_JOBLOGS"), _seeds()[0])):
+        for case, found in (*sweeps.sound_days(history), *sweeps.planted(history, number, 13)):
+            yield OURS, case, found
+
+
 def _simulated(everyone: Contestants) -> Marks:
-    seeds = range(*map(int, os.environ.get("FINDINGS_SEEDS", "100:106").split(":")))
-    for host in simulations(seeds):
+    for host in simulations(_seeds()):
         days = HEALTHY_DAYS if host.truth.group == "healthy" else 1
         periods = [(host.end - (day + 1) * PERIOD, host.end - day * PERIOD) for day in range(days)]
         for name, answers in everyone.ask(host.host, host.lines(), periods).items():

@@ -26,10 +26,10 @@ def simulations(seeds: range) -> Iterator[Simulation]:
 def marks(truth: Truth, rows: Sequence[Row]) -> dict[str, bool]:
     """Whether the rows, worst first, got each thing right that the truth lets us ask.
 
-    A fault that was not found has neither its cause nor its onset right.
+    A notice is no alarm. A fault that was not found has neither its cause nor its onset right.
     """
     if truth.group != "fault":
-        return {truth.group: not rows}
+        return {truth.group: all(row.get("severity") == "notice" for row in rows)}
     right = [row for row in rows if _reports(row, truth)]
     found = {"found": bool(right)}
     if truth.cause or truth.params:

@@ -7,39 +7,30 @@ from collections.abc import Iterator
 import numpy as np
 
 from perflog.internal.records.metrics import find_metric, meaning_of
+from perfstore.findings import tuning
 from perfstore.findings.arrays import Floats, Ints, Mask, median, quantile
 from perfstore.findings.episode import Episode
-from perfstore.findings.history import DAY, HOUR, WEEK, History
-from perfstore.findings.timings import MIN_STEPS, Timing
-
-#: A host's files arrive one by one and a quarter of an hour late, so a shorter pause is nothing.
-MIN_PAUSE = HOUR
-#: A timing that ran for less than this may have been a trial.
-_MAX_TRIAL = 6 * HOUR
-#: A stopped timing must have missed this many of the steps in which it usually has records.
-_MIN_MISSED = 10
+from perfstore.findings.history import DAY, WEEK, History
+from perfstore.findings.timings import Timing
 
 
 def stops(timing: Timing, first: int) -> Iterator[Episode]:
     """The pauses that reach past step `first`, and are far longer than any that is usual.
 
-    Only the steps in which the host wrote something else count towards a pause.
+    Only the steps in which the timing was due count towards a pause.
     """
-    if not _runs_by_clock(timing):
-        return
-    history = timing.history
-    alive = history.alive
+    history, alive = timing.history, _due(timing)
     present = timing.counts[alive] > 0
     seen = np.flatnonzero(present)
-    ends = np.append(seen[1:], len(alive))
+    ends = np.append(seen, len(alive))[1:]
     pauses = ends - seen - 1
-    for number in np.flatnonzero(pauses >= _MIN_MISSED):
+    for number in np.flatnonzero(pauses >= tuning.MISSED_STEPS):
         start, end = int(seen[number]) + 1, int(ends[number])
         lasted = (alive[end - 1] - alive[start] + 1) * history.step
         earlier = (alive[start] - alive[seen[0]]) * history.step
-        if number < MIN_STEPS or alive[end - 1] < first or lasted < MIN_PAUSE:
+        if number < tuning.MIN_STEPS or alive[end - 1] < first or lasted < tuning.MIN_PAUSE_SECONDS:
             continue
-        if earlier < _MAX_TRIAL:
+        if earlier < tuning.TRIAL_SECONDS:
             continue
         if earlier < DAY and present[seen[0] : start].mean() < 0.9:
             continue  # It may be work that pauses every night.
@@ -48,23 +39,29 @@ def stops(timing: Timing, first: int) -> Iterator[Episode]:
         total = np.concatenate(([0], np.cumsum(expected)))
         missed = total[ends] - total[seen + 1]
         usual = np.sort(missed[:number])[-2 if earlier > WEEK else -1]
-        if missed[number] >= max(_MIN_MISSED, 2.5 * usual):
+        if missed[number] >= max(tuning.MISSED_STEPS, tuning.MISSED_MARGIN * usual):
             gains = np.where(present, -20, -np.log1p(-0.95 * expected))
-            score = missed[number] / _MIN_MISSED
+            score = missed[number] / tuning.MISSED_STEPS
             yield Episode.of("stopped", timing, alive, gains, start, end, score)
 
 
-def _runs_by_clock(timing: Timing) -> bool:
-    """Work that comes only with jobs has not stopped when there are none.
+def _due(timing: Timing) -> Ints:
+    """The steps in which the host wrote something, and the timing had reason to run.
 
-    The catalogue cannot say that of a site's own timing. Such a one counts if its records came at
-    an even pace, which work that follows jobs does not keep.
+    Work that comes only with jobs has not stopped when there are none. The catalogue cannot say
+    that of a site's own timing. Such a one counts if its records came at an even pace, which work
+    that follows jobs does not keep.
     """
+    history, meaning = timing.history, meaning_of(timing.system, timing.metric, "s")
+    if meaning.during:
+        counted = (s for s in history.named("arcjobs") if s.params.get("state") == meaning.during)
+        return np.flatnonzero(history.counts([each.only(each.p50 > 0) for each in counted]))
     if find_metric(timing.metric):
-        meaning = meaning_of(timing.system, timing.metric, "s")
-        return any(meaning.runs_by_clock(part.params) for part in timing.parts)
-    pauses = np.diff(np.flatnonzero(timing.counts[timing.history.alive])).astype(float)
-    return len(pauses) > 0 and quantile(pauses, 0.98) <= 2 * median(pauses)
+        by_clock = any(meaning.runs_by_clock(part.params) for part in timing.parts)
+    else:
+        pauses = np.diff(np.flatnonzero(timing.counts[history.alive])).astype(float)
+        by_clock = len(pauses) > 0 and quantile(pauses, 0.98) <= 2 * median(pauses)
+    return history.alive if by_clock else history.alive[:0]
 
 
 def _usual_share(history: History, at: Ints, present: Mask) -> Floats:
@@ -80,4 +77,8 @@ def _usual_share(history: History, at: Ints, present: Mask) -> Floats:
 def patience(history: History) -> float:
     """How many seconds without a record make this host silent. One with many gaps gets longer."""
     pauses = np.sort(np.diff(history.alive)) * history.step
-    return max(MIN_PAUSE, 1.5 * float(pauses[-3])) if len(pauses) >= 3 else MIN_PAUSE
+    return (
+        max(tuning.MIN_PAUSE_SECONDS, 1.5 * float(pauses[-3]))
+        if len(pauses) >= 3
+        else tuning.MIN_PAUSE_SECONDS
+    )

@@ -8,14 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from perfstore.findings import tuning
 from perfstore.findings.episode import Episode
 from perfstore.findings.failing import failed_counts, failures, without_habitual
 from perfstore.findings.fit import Fit
 from perfstore.findings.slower import joins
 from perfstore.findings.timings import Timing
-
-#: A parameter's value holds an episode if the other values moved by less than this share of it.
-_HOLDS = 0.4
 
 
 class Scanned(NamedTuple):
@@ -53,7 +51,7 @@ def attribute_failures(timing: Timing, first: int) -> list[Episode]:
 def _holds(own: float, others: Iterable[float]) -> bool:
     """Whether one value changed far more than the others. NaN is one with too few records."""
     known = [each for each in others if not math.isnan(each)]
-    return not known or float(np.median(known)) < _HOLDS * own
+    return not known or float(np.median(known)) < tuning.HOLDING_SHARE * own
 
 
 def _more_failed(timing: Timing, episode: Episode) -> float:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from perfstore.findings import tuning
 from perfstore.findings.arrays import (
     Floats,
     Ints,
@@ -17,15 +18,11 @@ from perfstore.findings.arrays import (
     spread,
 )
 from perfstore.findings.history import DAY, HOUR, MINUTE, History, Series
-from perfstore.findings.rhythm import rhythm
+from perfstore.findings.seasonality import seasonality
 
 #: The samples that tell how much work a host has.
 BUSYNESS = ("loadavg", "cpuusage", "arcjobs", "numberofdtr")
 
-_MIN_STEPS = 48
-#: A burst of work can show in one sign before the others, so a sign must stray for this long.
-#: Half of it is enough if the sign still strays.
-_MIN_STRAY = 3 * HOUR
 
 #: The kinds of sign, in the order of `_signs_of_work`.
 _USE, _JOBS, _TRANSFERS, _RECORDS = range(4)
@@ -39,14 +36,14 @@ class Busyness:
     def __init__(self, history: History) -> None:
         self._history = history
         is_known = history.size >= history.steps(DAY)
-        kinds = [list(_rows(history, signs)) for signs in _signs_of_work(history) if is_known]
+        signs = enumerate(_signs_of_work(history) if is_known else ())
+        kinds = [list(_rows(history, each, kind)) for kind, each in signs]
         rows = np.array([row for kind in kinds for row in kind]).reshape(-1, 2, history.size)
         kind_of_row = np.repeat(np.arange(len(kinds)), [len(kind) for kind in kinds])
         self._usual = rows[:, 0]
-        unusual = _borne_out(history, rows[:, 1], kind_of_row)
-        self._unusual = _within_range(history, unusual)
+        self._unusual = _borne_out(history, rows[:, 1], kind_of_row)
+        self._crowding = _crowding(history, rows[:, 1], kind_of_row)
         self._demand = self._unusual[kind_of_row != _USE]
-        self._surplus = (unusual.sum(axis=0) / max(len(unusual), 1)).clip(0)
         # Only changes within a day teach how a series follows the work. A slowdown that lasts for
         # days would otherwise be put down to whatever else changed in those days.
         self._swings = np.array([_less_daily_mean(history.day, row) for row in self._unusual])
@@ -54,7 +51,7 @@ class Busyness:
     def explains(self, at: Ints, values: Floats, trusted: Mask) -> tuple[Floats, Floats]:
         """What the usual work adds to the values in the steps `at`, and what other work adds."""
         trusted = trusted & (at < _earlier(self._history).stop)
-        if trusted.sum() < _MIN_STEPS or not len(self._usual):
+        if trusted.sum() < tuning.MIN_WORK_STEPS or not len(self._usual):
             return np.zeros(len(at)), np.zeros(len(at))
         known, left = at[trusted], values[trusted] - median(values[trusted])
         limit = 4 * spread(left)
@@ -70,13 +67,13 @@ class Busyness:
         slopes = _slopes(self._demand[:, earlier], values[earlier] - values[earlier].mean())
         return np.asarray(values - slopes @ self._demand)
 
-    def allowance(self, at: Ints) -> Floats:
-        """What unusual work may have added besides. A timing follows it in no straight line.
+    def allowance(self, at: Ints, explained: Floats) -> Floats:
+        """What unusual work may have added, beyond what the regression has `explained`.
 
-        The fewer days a timing has, the less is known of how it follows the work.
+        A nearly idle past shows no slope, so the regression expects nothing of a burst of jobs.
+        But a timing may well rise as much as the load does, if it is jobs that raise the load.
         """
-        days = (at[-1] - at[0]) * self._history.step / DAY
-        return np.asarray(self._surplus[at] * np.interp(days, (2, 14), (0.6, 0.2)))
+        return np.asarray(self._crowding[at] - explained.clip(0)).clip(0)
 
 
 def _less_daily_mean(days: Ints, values: Floats) -> Floats:
@@ -91,59 +88,60 @@ def _slopes(signs: Floats, values: Floats) -> Floats:
     return np.asarray(np.linalg.solve(products, signs @ values), np.float64)
 
 
-def _rows(history: History, signs: Sequence[_Sign]) -> Iterator[tuple[Floats, Floats]]:
-    """For each sign that varies: in every step, its rhythm and how far it is from that."""
+def _rows(history: History, signs: Sequence[_Sign], kind: int) -> Iterator[tuple[Floats, Floats]]:
+    """For each sign that varies: its seasonality and its residual, in every step."""
+    # A timing has a fixed cost and one for each job. A bare logarithm of a count would make more of
+    # the first job than of the next hundred, so counts are padded by their mean.
+    fixed = 0.1 if kind == _USE else 1
     steps = np.arange(history.size)
     for at, values in signs:
-        if len(at) >= _MIN_STEPS and np.ptp(values) > 0:
-            logs = despiked(np.log(values + 0.1 * values.mean()), 0.2)
-            usual = rhythm(history, at, logs, np.ones(len(at), bool))
+        if len(at) >= tuning.MIN_WORK_STEPS and np.ptp(values) > 0:
+            logs = despiked(np.log(values + fixed * values.mean()), 0.2)
+            usual = seasonality(history, at, logs, np.ones(len(at), bool))
             yield np.interp(steps, at, usual - median(usual)), np.interp(steps, at, logs - usual)
 
 
 def _earlier(history: History) -> slice:
     """The steps that teach how the signs behave. A fault in the latest ones must not."""
-    return slice(max(history.size // 2, history.size - history.steps(4 * DAY), 1))
-
-
-def _within_range(history: History, signs: Floats) -> Floats:
-    """Work far beyond what the host is used to is no excuse for slowness, but a lead."""
-    earlier = signs[:, _earlier(history)]
-    low, high = earlier.min(axis=1, keepdims=True), earlier.max(axis=1, keepdims=True)
-    return np.clip(signs, low - 0.5, high + 0.5)
+    untaught = history.steps(tuning.UNTAUGHT_DAYS * DAY)
+    return slice(max(history.size // 2, history.size - untaught, 1))
 
 
 def _borne_out(history: History, signs: Floats, kinds: Ints) -> Floats:
-    """The signs, with a kind that strays from the others replaced by what the others suggest.
+    """The signs, with load that strays from the work replaced by what the work suggests.
 
-    More work moves every kind. A fault moves one, as a slow disk or a runaway process raises the
-    load, and that must not explain the fault away.
+    A slow disk or a runaway process raises the load too, and that must not explain the fault away.
     """
-    if not len(signs):
+    earlier, demand, borne = _earlier(history), signs[kinds != _USE], signs.copy()
+    if not len(use := signs[kinds == _USE]):
         return signs
-    earlier = _earlier(history)
-    suggested, strays = np.empty_like(signs), np.empty_like(signs)
-    for number, sign in enumerate(signs):
-        others = signs[kinds != kinds[number]]
-        suggested[number] = _slopes(others[:, earlier], sign[earlier]) @ others
-        strays[number] = _straying(history, sign - suggested[number])
-    if not np.isin(kinds, (_JOBS, _TRANSFERS)).any():
-        strays /= 1.5  # With no count of the work to hold it against, the load is trusted further.
-    is_worst = kinds[:, None] == kinds[strays.argmax(axis=0)]
-    return np.where(is_worst & (strays.max(axis=0) > 1), suggested, signs)
+    suggested = np.array([_slopes(demand[:, earlier], sign[earlier]) @ demand for sign in use])
+    strays = np.max([_straying(history, off) for off in use - suggested], axis=0)
+    borne[kinds == _USE] = np.where(strays > 1, suggested, use)
+    return borne
+
+
+def _crowding(history: History, signs: Floats, kinds: Ints) -> Floats:
+    """How far the load rose in each step, but no further than the jobs or transfers did."""
+    use, demand = signs[kinds == _USE], signs[np.isin(kinds, (_JOBS, _TRANSFERS))]
+    if not (len(use) and len(demand)):
+        return np.zeros(history.size)
+    load, work = (smoothed(each.max(axis=0), history.steps(HOUR / 4)) for each in (use, demand))
+    return np.minimum(load, work).clip(0, np.log(tuning.MAX_CROWDING_RATIO))
 
 
 def _straying(history: History, off: Floats) -> Floats:
     """In each long run of steps that are off, how far that is. 1 is the most that is usual."""
     long, short = (
-        np.abs(smoothed(off, history.steps(each / 2))) for each in (_MIN_STRAY, HOUR / 2)
+        np.abs(smoothed(off, history.steps(each / 2)))
+        for each in (tuning.MIN_STRAY_SECONDS, HOUR / 2)
     )
     earlier = long[_earlier(history)]
     usual = max(2.5 * spread(earlier), quantile(earlier, 0.98), 0.03)
     strays = np.zeros(history.size)
     edges = np.flatnonzero(np.diff(short > usual / 2, prepend=False, append=False))
     for start, end in edges.reshape(-1, 2):
-        if (end - start) * history.step >= _MIN_STRAY / (1 + (end == history.size)):
+        if (end - start) * history.step >= tuning.MIN_STRAY_SECONDS / (1 + (end == history.size)):
             strays[start:end] = np.mean(short[start:end]) / usual
     return strays
 

@@ -9,12 +9,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from perfstore.findings.absence import MIN_PAUSE
 from perfstore.findings.arrays import Ints
 from perfstore.findings.history import HOUR, History, time_of
 from perfstore.findings.model import Finding, worst_first
 from perfstore.findings.sentences import duration, name
-from perfstore.findings.timings import MIN_STEPS, Timing
+from perfstore.findings.timings import Timing
+from perfstore.findings.tuning import MIN_PAUSE_SECONDS, MIN_STEPS
 from perfstore.findings.verdict import Verdict
 
 #: An all-clear needs records from this long before the period, or half its length if that is less.
@@ -32,7 +32,7 @@ Span = tuple[int, int]
 class Coverage:
     """It grows with each history that is judged, and is stored as JSON."""
 
-    #: The stretches with records, in order. Pauses of up to `MIN_PAUSE` lie inside them.
+    #: The stretches with records, in order. Pauses of up to `MIN_PAUSE_SECONDS` lie inside them.
     runs: list[Span] = field(default_factory=list)
     #: For each timing, as "system metric": when it had records, and when enough to be judged.
     seen: dict[str, Span] = field(default_factory=dict)
@@ -40,7 +40,7 @@ class Coverage:
     #: The time of the latest record, if that is known more exactly than by its step.
     latest: float | None = None
     #: The host is silent once it has no record for this many seconds.
-    patience: float = MIN_PAUSE
+    patience: float = MIN_PAUSE_SECONDS
     #: Why the latest records could not be judged, if they could not.
     fault: str | None = None
 
@@ -55,11 +55,11 @@ class Coverage:
 
     def add_steps(self, times: Ints, step: int) -> None:
         """Note the steps that begin at these times, which rise, as having records."""
-        cuts = np.flatnonzero(np.diff(times) - step > MIN_PAUSE) + 1
+        cuts = np.flatnonzero(np.diff(times) - step > MIN_PAUSE_SECONDS) + 1
         own = [(int(run[0]), int(run[-1]) + step) for run in np.split(times, cuts) if len(run)]
         runs: list[Span] = []
         for start, end in sorted([*map(_span, self.runs), *own]):
-            if runs and start - runs[-1][1] <= MIN_PAUSE:
+            if runs and start - runs[-1][1] <= MIN_PAUSE_SECONDS:
                 runs[-1] = runs[-1][0], max(runs[-1][1], end)
             else:
                 runs.append((start, end))
@@ -77,7 +77,7 @@ class Coverage:
         for (start, end), (next_start, _) in pairwise(self.runs):
             alive += end - start
             # A stray record with an old date does not make the time since then a silence.
-            if next_start - end > self.patience and alive >= MIN_PAUSE:
+            if next_start - end > self.patience and alive >= MIN_PAUSE_SECONDS:
                 yield Finding(host, "silent", time_of(end), time_of(next_start))
         if self.is_silent(now):
             yield Finding(host, "silent", time_of(self.runs[-1][1]))

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from perfstore.findings import tuning
 from perfstore.findings.absence import patience, stops
 from perfstore.findings.attribution import Scanned, attribute_failures, attribute_slowdowns
 from perfstore.findings.busyness import Busyness
 from perfstore.findings.coverage import Coverage
 from perfstore.findings.diagnosis import diagnose
-from perfstore.findings.doubts import matters
 from perfstore.findings.drift import Days
 from perfstore.findings.episode import Episode
 from perfstore.findings.failing import attempts, strikes_many_jobs
@@ -23,16 +24,12 @@ from perfstore.findings.history import History
 from perfstore.findings.jobs.judge import judge_jobs
 from perfstore.findings.model import Finding
 from perfstore.findings.onsets import as_findings
-from perfstore.findings.rhythm import is_weekend_in_doubt
+from perfstore.findings.seasonality import is_weekend_in_doubt
 from perfstore.findings.slower import joins, slowdowns
-from perfstore.findings.timings import MIN_STEPS, Timing, timings
+from perfstore.findings.timings import Timing, timings
 from perfstore.findings.verdict import Verdict
+from perfstore.findings.vetoes import MORE_WORK, OF_EPISODES, first_veto
 from perfstore.findings.vitals import vitals
-
-#: The timings with the most records are judged, up to this many.
-MAX_TIMINGS = 300
-#: A p95 scatters in rarer and larger ways than a median, so it must be this much clearer.
-_MIN_SCORE_OF_TAIL = 1.5
 
 #: A judge finds what was in force at or after a step. It also gets the findings that are held to
 #: last, and returns its own again: ended only if it measured a recovery.
@@ -78,14 +75,39 @@ def detect(history: History, first: int, baseline: History | None = None) -> lis
     return as_findings(history, work, episodes, first)
 
 
+def passed_over(history: History, first: int) -> list[Episode]:
+    """The stretches past step `first` that stood out and were no finding, each with its veto."""
+    work = Busyness(history)
+    vetoed: list[Episode] = []
+    for whole in judged_of(timings(history)):
+        told: list[Episode] = []
+        for timing in filter(_has_enough, chain([whole], *whole.splits())):
+            fit = _scan(timing, work, first).fit
+            idle = replace(fit, residual=fit.residual + fit.busyness, allowance=0 * fit.allowance)
+            own = (
+                replace(each, veto=each.veto or first_veto(OF_EPISODES, each))
+                for each in slowdowns(fit, first)
+            )
+            busy = (replace(each, veto=MORE_WORK) for each in slowdowns(idle, first))
+            for episode in chain(own, busy):
+                if episode.end > first and not any(map(episode.overlaps, told)):
+                    told.append(episode)
+        vetoed += (each for each in told if each.veto)
+    return vetoed
+
+
 def judged_of(every: Iterable[Timing]) -> list[Timing]:
     """The timings that are judged, those with the most records first."""
-    commonest = sorted(every, key=lambda timing: -timing.counts.sum())[:MAX_TIMINGS]
+    commonest = sorted(every, key=lambda timing: -timing.counts.sum())[: tuning.MAX_TIMINGS]
     return list(filter(_has_enough, commonest))
 
 
 def _has_enough(timing: Timing) -> bool:
-    return len(timing.signal.at) >= MIN_STEPS
+    return len(timing.signal.at) >= tuning.MIN_STEPS
+
+
+def _matters(episode: Episode) -> bool:
+    return not first_veto(OF_EPISODES, episode)
 
 
 def _slowdowns(judged: Sequence[Timing], work: Busyness, first: int) -> list[Episode]:
@@ -102,14 +124,14 @@ def _slowdowns(judged: Sequence[Timing], work: Busyness, first: int) -> list[Epi
             episodes += (
                 each
                 for each in _scan(tail, work, first).episodes
-                if each.score >= _MIN_SCORE_OF_TAIL and not any(map(each.overlaps, episodes))
+                if each.score >= tuning.MIN_TAIL_SCORE and not any(map(each.overlaps, episodes))
             )
-        found.append(Scanned(whole.fit, list(filter(matters, episodes))))
+        found.append(Scanned(whole.fit, list(filter(_matters, episodes))))
     slower = [each for _, episodes in found for each in episodes if each.kind == "slower"]
     for episode in sorted(slower, key=lambda episode: -episode.score):
         for fit, own in found:
             if not any(map(episode.overlaps, own)) and (joined := joins(fit, episode)):
-                own += filter(matters, [joined])
+                own += filter(_matters, [joined])
     return [each for _, episodes in found for each in episodes]
 
 
@@ -121,23 +143,25 @@ def _scan(timing: Timing, work: Busyness, first: int) -> Scanned:
     if drifting := days.drift():
         episode, trend = drifting
         fit = Fit.of(timing, work, everything, trend)
-        episodes.append(replace(episode, fit=replace(fit, excess=fit.excess + trend)))
+        episodes.append(replace(episode, fit=replace(fit, residual=fit.residual + trend)))
     elif (faster := days.speed_up()) is not None:
         fit, trend = Fit.of(timing, work, everything, faster), faster
     suspects = [fit.suspect()]
-    if is_weekend_in_doubt(timing.history, fit.at, fit.excess + fit.rhythm):
-        # A fault that passes for the weekly rhythm stands out only in a fit that has none.
+    if is_weekend_in_doubt(timing.history, fit.at, fit.residual + fit.seasonal):
+        # A fault that passes for the weekly seasonality stands out only in a fit that has none.
         other = Fit.of(timing, work, everything, trend, weekly=False).suspect()
         if not np.array_equal(other, suspects[0]):
             suspects.append(other)
     refits = (Fit.of(timing, work, ~each, trend) if each.any() else fit for each in suspects)
-    scans = (Scanned(each, list(slowdowns(each, first))) for each in refits)
+    scans = (
+        Scanned(each, [one for one in slowdowns(each, first) if not one.veto]) for each in refits
+    )
     fit, slower = max(scans, key=_largest)
     return Scanned(fit, [*episodes, *slower])
 
 
 def _largest(scanned: Scanned) -> float:
-    """The size of the largest slowdown: its mean excess times its length."""
+    """The size of the largest slowdown: its mean residual times its length."""
     fit, episodes = scanned
     sizes = (fit.shift(each.onset, each.end) * (each.end - each.onset) for each in episodes)
     return max(sizes, default=0)

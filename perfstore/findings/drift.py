@@ -7,17 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from perfstore.findings import tuning
 from perfstore.findings.arrays import Floats, Ints, medians
 from perfstore.findings.episode import Episode
 from perfstore.findings.fit import Fit
 
-_MIN_DAYS = 7
-_MIN_RISING_DAYS = 5
-_MIN_FASTER_DAYS = 4
 _MIN_STEPS_IN_DAY = 4
-_MIN_RATIO = 1.3
-#: How many standard errors a change must have.
-_MIN_SCORE = 7.0
 #: A drift can add a steady share each day (a bend near 0), or a steady amount.
 _BENDS = (0.01, 1.0, 4.0)
 
@@ -41,9 +36,9 @@ class Days:
         days = np.flatnonzero(sizes >= max(_MIN_STEPS_IN_DAY, sizes.max() / 8))
         # A sudden slowdown on the last day must neither make a drift nor hide one.
         self._days = days = days[:-1]
-        self._levels = medians(day, fit.excess, len(sizes))[days]
+        self._levels = medians(day, fit.residual, len(sizes))[days]
         self._middles = np.bincount(day, fit.at)[days] / sizes[days]
-        # A trend spoils the rhythm's idea of a weekend, so that is fitted again with each shape.
+        # A trend spoils the fit's level for weekends, so that is fitted again with each shape.
         self._weekends = np.bincount(day, history.weekend[fit.at])[days] / sizes[days]
 
     def drift(self) -> tuple[Episode, Floats] | None:
@@ -52,21 +47,24 @@ class Days:
         The days must follow a rise from some day on, and far better than they follow one step up.
         """
         fit, history, middles = self._fit, self._fit.timing.history, self._middles
-        if len(middles) < _MIN_DAYS or np.ptp(self._levels) < math.log(_MIN_RATIO) / 2:
+        if (
+            len(middles) < tuning.DRIFT_DAYS
+            or np.ptp(self._levels) < math.log(tuning.DRIFT_RATIO) / 2
+        ):
             return None
-        starts = np.append(fit.at[0], middles[: 1 - _MIN_RISING_DAYS])
+        starts = np.append(fit.at[0], middles[: 1 - tuning.RISING_DAYS])
         forms = [(start, bend) for start in starts for bend in _BENDS]
         best = self._best(_rises(middles, history.size, *np.array(forms).T[:, :, None]))
-        if best.score < 1 or best.height < math.log(_MIN_RATIO):
+        if best.score < 1 or best.height < math.log(tuning.DRIFT_RATIO):
             return None
         # A step in the course of a day leaves that day at some level in between.
         steps = self._steps(1)
         partial = [share * steps[:-1] + (1 - share) * steps[1:] for share in (0.25, 0.5, 0.75)]
-        if best.error > 0.6 * self._best(np.vstack((steps, *partial))).error:
+        if best.error > tuning.DRIFT_ERROR_SHARE * self._best(np.vstack((steps, *partial))).error:
             return None
         start, bend = forms[best.number]
         trend = best.height * _rises(fit.at, history.size, start, bend)
-        left, last = fit.excess - trend, self._day == self._day[-1]
+        left, last = fit.residual - trend, self._day == self._day[-1]
         if np.median(left[last]) < np.median(left) - best.height / 2:
             return None  # The timing is back to what it was.
         onset = int(fit.at[max(1, np.searchsorted(fit.at, start))])
@@ -76,10 +74,12 @@ class Days:
     def speed_up(self) -> Floats | None:
         """How much slower each step was before a lasting speed-up, whose level is now usual."""
         fit = self._fit
-        if len(self._levels) < _MIN_DAYS or np.ptp(self._levels) < math.log(_MIN_RATIO):
+        if len(self._levels) < tuning.DRIFT_DAYS or np.ptp(self._levels) < math.log(
+            tuning.DRIFT_RATIO
+        ):
             return None
-        best = self._best(self._steps(_MIN_FASTER_DAYS))
-        if best.score > -1 or best.height > -math.log(_MIN_RATIO):
+        best = self._best(self._steps(tuning.FASTER_DAYS))
+        if best.score > -1 or best.height > -math.log(tuning.DRIFT_RATIO):
             return None
         # The speed-up lies between the middles of two days, where the running sum turns.
         middle = np.mean(self._levels[: best.number + 1]) + best.height / 2
@@ -102,7 +102,7 @@ class Days:
         errors = ((levels - heights[:, None] * shapes) ** 2).sum(axis=1)
         best = int(np.argmin(errors))
         scatter = max(math.sqrt(errors[best] / (len(levels) - 4)), 0.01)
-        score = heights[best] * math.sqrt(sizes[best]) / scatter / _MIN_SCORE
+        score = heights[best] * math.sqrt(sizes[best]) / scatter / tuning.DRIFT_SIGMAS
         return _Shape(best, float(heights[best]), float(errors[best]), float(score))
 
 

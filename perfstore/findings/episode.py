@@ -25,6 +25,8 @@ class Episode:
     #: For every step, the log odds that the episode began there and not at `onset`.
     odds: Floats
     fit: Fit | None = None
+    #: Why it is no finding, if it only stood out.
+    veto: str | None = None
 
     @classmethod
     def of(
@@ -50,6 +52,12 @@ class Episode:
         if end == len(at) and size - last < timing.history.steps(DAY):
             last = size
         return cls(kind, timing, int(at[start]), last, score, odds, fit)
+
+    @property
+    def shift(self) -> float:
+        """The mean residual of a slowdown or a drift."""
+        assert self.fit is not None
+        return self.fit.shift(self.onset, self.end)
 
     def overlaps(self, other: Episode) -> bool:
         return self.onset < other.end and other.onset < self.end

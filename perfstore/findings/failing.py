@@ -10,19 +10,14 @@ import numpy as np
 
 from perflog.internal.records.metrics import has_failed
 from perfstore.decoding.rows import unpack
+from perfstore.findings import tuning
 from perfstore.findings.arrays import Floats, Ints, best_stretch, quantile
 from perfstore.findings.episode import Episode
-from perfstore.findings.fit import MIN_EARLIER
 from perfstore.findings.history import History
 from perfstore.findings.jobs.tuning import MIN_JOBS_STRUCK
 from perfstore.findings.timings import Timing, whole
+from perfstore.findings.tuning import MIN_EARLIER_STEPS
 
-#: Calls of one step fail together, so a step counts as at most this many.
-_MAX_CALLS_IN_STEP = 6
-#: The log odds that a stretch needs against the usual share of failures.
-_MIN_ODDS = 15.0
-_MIN_SHARE = 0.1
-_MIN_FAILED_STEPS = 3
 _MAX_EPISODES = 4
 
 
@@ -48,7 +43,7 @@ def without_habitual(timing: Timing) -> Timing:
     parts = timing.parts
     for split in timing.splits():
         for one in split if "command" in split[0].params else ():
-            early = np.flatnonzero(one.counts)[: 2 * MIN_EARLIER]
+            early = np.flatnonzero(one.counts)[: 2 * MIN_EARLIER_STEPS]
             if failed_counts(one)[early].sum() > one.counts[early].sum() / 4:
                 parts = [part for part in parts if not any(part is each for each in one.parts)]
     return replace(timing, parts=parts)
@@ -58,28 +53,31 @@ def failures(timing: Timing, first: int) -> Iterator[Episode]:
     """The stretches that reach past step `first`, in which far more failed than is usual."""
     at = np.flatnonzero(timing.counts)
     shares = failed_counts(timing)[at] / timing.counts[at]
-    calls = np.minimum(timing.counts[at], _MAX_CALLS_IN_STEP)
-    if len(at) < MIN_EARLIER + _MIN_FAILED_STEPS or (shares > 0).sum() < _MIN_FAILED_STEPS:
+    calls = np.minimum(timing.counts[at], tuning.MAX_CALLS_IN_STEP)
+    if (
+        len(at) < MIN_EARLIER_STEPS + tuning.FAILED_STEPS
+        or (shares > 0).sum() < tuning.FAILED_STEPS
+    ):
         return
-    free = np.arange(len(at)) >= MIN_EARLIER
+    free = np.arange(len(at)) >= MIN_EARLIER_STEPS
     for _ in range(_MAX_EPISODES):
         # The two shares and the stretch depend on each other, so each is worked out in turn.
-        usual = _share(shares[: max(MIN_EARLIER, len(at) // 3)], calls)
-        raised = min(max(4 * usual, 2 * _MIN_SHARE), (1 + usual) / 2)
+        usual = _share(shares[: max(MIN_EARLIER_STEPS, len(at) // 3)], calls)
+        raised = min(max(4 * usual, 2 * tuning.FAILING_SHARE), (1 + usual) / 2)
         for _ in range(3):
             gains = _gains(shares, calls, usual, raised)
             start, end, odds = best_stretch(np.where(free, gains, -1e6))
-            if odds < _MIN_ODDS / 3:
+            if odds < tuning.FAILING_ODDS / 3:
                 return
             usual, raised = _share(shares[:start], calls), _share(shares[start:end], calls[start:])
         free[start:end] = False
-        score = odds / max(_MIN_ODDS, 2 * _usual_peak(timing, at[:start], gains[:start]))
+        score = odds / max(tuning.FAILING_ODDS, 2 * _usual_peak(timing, at[:start], gains[:start]))
         if gains[end:].sum() > -6:
             end = len(at)
         if (
             score >= 1
-            and raised >= max(min(3 * usual, (1 + usual) / 2), usual + _MIN_SHARE)
-            and (shares[start:end] > 0).sum() >= _MIN_FAILED_STEPS
+            and raised >= max(min(3 * usual, (1 + usual) / 2), usual + tuning.FAILING_SHARE)
+            and (shares[start:end] > 0).sum() >= tuning.FAILED_STEPS
             and at[end - 1] >= first
         ):
             yield Episode.of("failing", timing, at, gains, start, end, score)
@@ -91,8 +89,8 @@ def failure_odds(shares: Floats, calls: Floats, usual: float, raised: float) -> 
     A fault that has only eased has not ended, so half of that share will do.
     """
     usual = min(usual, 0.98)
-    eased = min(max(4 * usual, 2 * _MIN_SHARE, raised / 2), (1 + usual) / 2)
-    return _gains(shares, np.minimum(calls, _MAX_CALLS_IN_STEP), usual, eased)
+    eased = min(max(4 * usual, 2 * tuning.FAILING_SHARE, raised / 2), (1 + usual) / 2)
+    return _gains(shares, np.minimum(calls, tuning.MAX_CALLS_IN_STEP), usual, eased)
 
 
 def strikes_many_jobs(episode: Episode) -> bool:

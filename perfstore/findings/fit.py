@@ -1,4 +1,4 @@
-"""A timing held against what is usual for it."""
+"""A timing's residual: what is left of it when the work and the seasonality are taken out."""
 
 from __future__ import annotations
 
@@ -19,13 +19,12 @@ from perfstore.findings.arrays import (
     spread,
 )
 from perfstore.findings.busyness import Busyness
-from perfstore.findings.rhythm import rhythm
+from perfstore.findings.seasonality import seasonality
 from perfstore.findings.timings import Timing
+from perfstore.findings.tuning import MIN_EARLIER_STEPS
 
 #: A step is never taken to be more exact than this, however regular its timing is.
 _MIN_NOISE = 0.02
-#: This many steps must come before a slowdown, to show what is usual.
-MIN_EARLIER = 8
 
 
 @dataclass(frozen=True)
@@ -34,11 +33,11 @@ class Fit:
 
     timing: Timing
     #: The logarithm of how many times slower than usual each step was.
-    excess: Floats
-    #: What the rhythm added to the usual level, and what more or less work than usual added.
-    rhythm: Floats
+    residual: Floats
+    #: What the seasonality added to the usual level, and what more or less work than usual added.
+    seasonal: Floats
     busyness: Floats
-    #: How much of the excess may yet be due to more work than usual.
+    #: How much of the residual may yet be due to more work than usual.
     allowance: Floats
     #: The steps from which the usual level was learnt.
     trusted: Mask
@@ -56,9 +55,14 @@ class Fit:
         at, values = timing.signal.at, timing.signal.values - trend
         usual_work, other_work = work.explains(at, values, trusted)
         values = values - usual_work - other_work
-        level = rhythm(timing.history, at, values, trusted, weekly=weekly)
+        level = seasonality(timing.history, at, values, trusted, weekly=weekly)
         return cls(
-            timing, values - level, level - median(level), other_work, work.allowance(at), trusted
+            timing,
+            values - level,
+            level - median(level),
+            other_work,
+            work.allowance(at, other_work),
+            trusted,
         )
 
     @property
@@ -72,15 +76,20 @@ class Fit:
     @cached_property
     def noise(self) -> float:
         """The usual scatter of one step."""
-        return max(spread(self.excess[self.trusted]), _MIN_NOISE)
+        return max(spread(self.residual[self.trusted]), _MIN_NOISE)
+
+    @cached_property
+    def jitter(self) -> float:
+        """The scatter from one step to the next, which no lull or fault adds to."""
+        return spread(np.diff(self.residual)) / math.sqrt(2)
 
     @cached_property
     def steady(self) -> Floats:
-        """The excess with lone outliers pulled in."""
-        return despiked(self.excess, self.noise)
+        """The residual with lone outliers pulled in."""
+        return despiked(self.residual, self.noise)
 
     def shift(self, first: int, end: int) -> float:
-        """The mean excess from step `first` up to `end`, or NaN with under three steps of it."""
+        """The mean residual from step `first` up to `end`, or NaN with under three steps of it."""
         within = slice(*np.searchsorted(self.at, (first, end)))
         if len(self.at[within]) < 3:
             return math.nan
@@ -88,20 +97,19 @@ class Fit:
 
     def suspect(self) -> Mask:
         """The long stretch that stands out most. It must not teach what is usual."""
-        size, found = len(self.at), np.zeros(len(self.at), bool)
-        jitter = spread(np.diff(self.excess)) / math.sqrt(2)
+        size, found, jitter = len(self.at), np.zeros(len(self.at), bool), self.jitter
         # If most steps are slow then slow passes for usual, and the first steps look fast. They
         # may also be a quiet night, so only a large rise counts against a small share of them.
-        before, rise = rises(self.steady, MIN_EARLIER, 3)
+        before, rise = rises(self.steady, MIN_EARLIER_STEPS, 3)
         rise[rise < np.where(before < size / 4, math.log(4), 0.2)] = 0
         scores = rise * np.sqrt(before * (size - before) / size)
         change = int(np.argmax(scores))
         level = median(self.steady[: before[change]]) if scores[change] > 3 * jitter else 0
-        above, line = np.minimum(self.steady - level, 1 + 2 * jitter)[MIN_EARLIER:], 0.15
+        above, line = np.minimum(self.steady - level, 1 + 2 * jitter)[MIN_EARLIER_STEPS:], 0.15
         for _ in range(2):
             start, end, total = best_stretch(above - line)
             if end - start < size / 100 or total <= 2 * jitter * math.sqrt(end - start):
                 return found
             line = max(line, float(above[start:end].mean()) / 3)
-        found[MIN_EARLIER:][start:end] = True
+        found[MIN_EARLIER_STEPS:][start:end] = True
         return found

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from perflog.internal.records.metrics import Metric, meaning_of
+from perfstore.findings import tuning
 from perfstore.findings.arrays import (
     Floats,
     Ints,
@@ -25,12 +26,7 @@ from perfstore.findings.changes import KINDS, Change, changes
 from perfstore.findings.episode import Episode
 from perfstore.findings.history import HOUR, MINUTE, History, Series
 from perfstore.findings.model import MAX_LEADS, Lead
-from perfstore.findings.rhythm import is_weekend_in_doubt, rhythm
-
-#: A sample must move by this share of its level.
-_MIN_CHANGE = 0.08
-#: A resource with under a tenth left ranks with a jump of 20 standard deviations.
-_RANK_OF_RUNNING_OUT = math.log(20)
+from perfstore.findings.seasonality import seasonality
 
 
 @dataclass(frozen=True)
@@ -63,13 +59,9 @@ class Sample:
 
     @cached_property
     def unusual(self) -> Floats:
-        """In every step, how far the sample is from its rhythm, and from what the work explains."""
+        """In every step, the residual of the sample: less its seasonality and the work."""
         at, logs = self.series.at, self.logs
-        weekly = not is_weekend_in_doubt(self._history, at, logs)
-        left = logs - rhythm(self._history, at, logs, np.ones(len(at), bool), weekly=weekly)
-        # A level that changed for days leaves a false rhythm, which adds jumps and removes none.
-        if np.abs(np.diff(left)).mean() > 1.2 * np.abs(np.diff(logs)).mean():
-            left = logs
+        left = logs - seasonality(self._history, at, logs, np.ones(len(at), bool))
         filled = np.interp(np.arange(self._history.size), at, despiked(left, 0))
         return filled if self.meaning.role == "work" else self._work.less_demand(filled)
 
@@ -83,12 +75,9 @@ class Sample:
         near = np.flatnonzero(is_near | (odds[1:] > -4))
         sizes = np.abs(jumps[near]) * np.sqrt(np.minimum((size - steps[near]) / width, 1))
         best = near[np.argmax(sizes)]
-        if (height := abs(jumps[best])) < _MIN_CHANGE:
+        if (height := abs(jumps[best])) < tuning.LEAD_SHARE:
             return None
-        # A sample that wanders by the hour shows a jump best over a shorter time.
-        quick, quick_scatter = self._jumps(onset, max(width // 3, 1))
-        quick_height = min(height, quick[best] * np.sign(jumps[best]))
-        if (score := max(height / scatter, quick_height / quick_scatter)) < least:
+        if (score := height / scatter) < least:
             return None
         # A sample that rose slowly fits many onsets, and one that jumped fits only its own.
         fitting = steps[near[sizes >= sizes.max() - max(scatter, 0.08 * sizes.max())]]
@@ -116,7 +105,11 @@ class Sample:
         if self.meaning.role != "resource" or not 0 < start < end:
             return None
         left, usual = median(values[start:end]), median(values[:start])
-        return Suspect(self, episode.onset, 0, _RANK_OF_RUNNING_OUT) if left < usual / 10 else None
+        return (
+            Suspect(self, episode.onset, 0, math.log(tuning.RUNNING_OUT_SIGMAS))
+            if left < usual / 10
+            else None
+        )
 
     def trend(self, episode: Episode) -> Suspect | None:
         """How closely the sample's days follow those of a drifting timing."""
@@ -127,7 +120,7 @@ class Sample:
         own = medians(day[self.series.at], self.logs, day[-1] + 1)[days]
         timing = medians(day[signal.at], signal.values, day[-1] + 1)[days]
         change = median(own[-3:]) - median(own[:3])
-        if abs(change) < _MIN_CHANGE or not np.ptp(timing):
+        if abs(change) < tuning.LEAD_SHARE or not np.ptp(timing):
             return None
         closeness = abs(float(np.corrcoef(own, timing)[0, 1]))
         rank = math.log(min(abs(change), 1) / (1.02 - closeness)) / 2
@@ -198,7 +191,7 @@ def _matters(sample: Sample, episode: Episode) -> bool:
     worsening = after - before if sample.meaning.bad == "up" else before - after
     # What little was left of a resource may be less than its `least`, and losing it matters.
     has_run_out = sample.meaning.role == "resource" and after < before / 10
-    return has_run_out or worsening > max(sample.meaning.least, abs(before) * _MIN_CHANGE / 2)
+    return has_run_out or worsening > max(sample.meaning.least, abs(before) * tuning.LEAD_SHARE / 2)
 
 
 def _prior(suspect: Suspect, episode: Episode) -> float:

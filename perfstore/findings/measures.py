@@ -37,7 +37,7 @@ def _slowness(episode: Episode) -> Measures:
     fit, timing = episode.fit, episode.timing
     assert fit is not None
     within = (fit.at >= episode.onset) & (fit.at < episode.end)
-    ratio = math.exp(np.median(fit.excess[within]))
+    ratio = math.exp(np.median(fit.residual[within]))
     # A drift may begin with the history, and then its first day shows what was usual.
     first_day = int(fit.at[0]) + timing.history.steps(DAY) if episode.kind == "drift" else 0
     before = figures(timing, 0, max(episode.onset, first_day))
@@ -49,7 +49,7 @@ def _slowness(episode: Episode) -> Measures:
     # The chart holds the mix of parameters and of file sizes still, as the test did.
     signal = timing.signal.values
     observed = np.exp(signal - median(signal[within])) * (after[timing.statistic] or 0)
-    usual, width = observed / np.exp(fit.excess), math.exp(2 * fit.noise)
+    usual, width = observed / np.exp(fit.residual), math.exp(2 * fit.noise)
     lines = observed, usual, usual / width, usual * width
     return Measures(timing.statistic, ratio, before, after, "s", fit.at, lines)
 

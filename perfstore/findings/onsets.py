@@ -1,4 +1,15 @@
-"""Makes findings of episodes. Those that began together settle their onset and leads together."""
+"""Makes findings of episodes. Those that began together settle their onset and leads together.
+
+One noisy timing dates a fault poorly, so an episode carries a curve and not just a step: for every
+step, the log odds that the fault began there and not at the likeliest one. That is the CUSUM of
+its residual, with its peak at 0. A sharp fault gives a narrow peak, and a faint one a plateau.
+
+1. Episodes whose curves allow a common step are one group.
+2. Their curves are added, as evidence of one event is, and the median of the sum is the onset.
+3. Leads are sought where the sum allows. An upgrade or a sharp jump of a sample is dated more
+   exactly than any timing, so it moves the onset to itself if that step is nearly as likely.
+4. Each episode takes the group's onset, unless its own records rule that out.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +18,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from perfstore.findings import tuning
 from perfstore.findings.arrays import Floats
 from perfstore.findings.busyness import Busyness
 from perfstore.findings.changes import Change
@@ -16,12 +28,6 @@ from perfstore.findings.history import DAY, HOUR, History, Series
 from perfstore.findings.leads import Leads, Suspect, as_lead, ranked
 from perfstore.findings.measures import measure
 from perfstore.findings.model import MAX_LEADS, Finding
-
-#: Log odds against the likeliest onset. A step above the first is as good a choice. A step above
-#: the second is possible, and so is taken if the rest of a group began there.
-_LIKELY, _POSSIBLE = -3, -10
-#: A lead that jumps by this many standard deviations dates a finding better than its timing does.
-_SHARP = 8
 
 
 def as_findings(
@@ -33,14 +39,20 @@ def as_findings(
 
 
 def _by_onset(history: History, episodes: Sequence[Episode]) -> list[list[Episode]]:
-    """Group the episodes that may well have begun at the same moment, the clearest first."""
+    """Group the episodes that may well have begun at the same moment, the clearest first.
+
+    An episode is held against a group's first one only, so that a chain of vague episodes cannot
+    join two faults. A drift has no moment, and stays alone.
+    """
     groups: list[list[Episode]] = []
     near = history.steps(HOUR / 4)
 
     def fits(episode: Episode, leader: Episode) -> bool:
         if "drift" in (episode.kind, leader.kind) or not episode.overlaps(leader):
             return False
-        together = (episode.odds + leader.odds).max() > _POSSIBLE
+        # The sum peaks at the step that suits both best, and says how much that costs them.
+        # Two sharp episodes a step apart fail that test, and are one event all the same.
+        together = (episode.odds + leader.odds).max() > tuning.POSSIBLE_ODDS
         return bool(together) or abs(episode.onset - leader.onset) <= near
 
     for episode in sorted(episodes, key=lambda episode: -episode.score):
@@ -56,12 +68,13 @@ def _findings(group: list[Episode], leads: Leads, first: int) -> Iterator[Findin
     leader = group[0]
     odds = _joint_odds(group)
     if leader.kind != "drift":
+        # The median lies in the middle of a plateau, where the peak would lie at a chance end.
         chances = np.cumsum(np.exp(odds))
         leader = replace(leader, onset=int(np.searchsorted(chances, chances[-1] / 2)))
     suspects, change = leads.suspects(leader, odds), leads.change_near(leader, odds)
-    sharp = [each.step for each in ranked(suspects, leader)[:1] if each.score > _SHARP]
+    sharp = [each.step for each in ranked(suspects, leader)[:1] if each.score > tuning.SHARP_SIGMAS]
     onset = next(
-        (step for step in ([change.step] if change else sharp) if odds[step] > _LIKELY),
+        (step for step in ([change.step] if change else sharp) if odds[step] > tuning.LIKELY_ODDS),
         leader.onset,
     )
     for episode in group:
@@ -71,8 +84,14 @@ def _findings(group: list[Episode], leads: Leads, first: int) -> Iterator[Findin
 
 
 def _can_start(episode: Episode, onset: int) -> bool:
+    """Whether the episode's own records allow the group's onset.
+
+    Its odds may be somewhat worse there than those that let it join, since a lead may have moved
+    the onset since. A stop cannot begin before its last record. Any other finding needs records
+    on both sides of its onset, from which its figures are taken.
+    """
     counts = episode.timing.counts
-    if episode.kind == "drift" or episode.odds[onset] <= 1.5 * _POSSIBLE:
+    if episode.kind == "drift" or episode.odds[onset] <= 1.5 * tuning.POSSIBLE_ODDS:
         return False
     if episode.kind == "stopped":
         return onset < episode.end and not counts[onset : episode.end].any()
@@ -81,7 +100,12 @@ def _can_start(episode: Episode, onset: int) -> bool:
 
 
 def _joint_odds(group: Sequence[Episode]) -> Floats:
-    """The log odds of each onset. Steps and timings are not independent, so they count for less."""
+    """The log odds of each onset, by all of a group's timings.
+
+    A plain sum would be far too sure: neighbouring steps share their noise, and so do the timings
+    of one host. So it is divided, and many timings count for little more than two. If each step is
+    ruled out by some episode, having come after its end, the clearest episode decides alone.
+    """
     odds: Floats = np.sum([episode.odds for episode in group], axis=0) / (1 + len(group) / 2)
     return odds - odds.max() if np.isfinite(odds.max()) else group[0].odds
 
@@ -95,6 +119,7 @@ def _finding(
     leads = [as_lead(series, episode, size.at, size.lines[0]) for series in samples]
     lines = [(series.at, series.p50) for series in samples]
     if change:
+        # An event has no samples. As a series that steps from 0 to 1, it gets a correlation too.
         ran = (size.at >= change.step).astype(float)
         metric, params = "hostchange", {"kind": change.kind, "options": ", ".join(change.names)}
         if change.kind == "upgrade":

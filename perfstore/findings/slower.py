@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from perfstore.findings import tuning
 from perfstore.findings.arrays import (
     Floats,
     Ints,
@@ -18,28 +19,12 @@ from perfstore.findings.arrays import (
     spread,
     upper_spread,
 )
-from perfstore.findings.doubts import is_beyond_doubt, least_odds
 from perfstore.findings.episode import Episode
-from perfstore.findings.fit import MIN_EARLIER, Fit
-from perfstore.findings.history import DAY, HOUR, MINUTE
+from perfstore.findings.fit import Fit
+from perfstore.findings.history import DAY
+from perfstore.findings.tuning import MIN_EARLIER_STEPS
+from perfstore.findings.vetoes import OF_STRETCHES, Stretch, first_veto, least_odds
 
-#: The lengths of the stretches that are tried, in steps with records.
-_LENGTHS = (3, 4, 6, 9, 14, 24, 36, 60, 96, 160, 288, 576)
-#: How many standard deviations a stretch must stand out by, for each length. A host with many
-#: timings has more stretches to try, and needs up to a quarter more.
-_MIN_SCORES = np.linspace(6.0, 4.4, len(_LENGTHS))
-#: How many times slower a stretch must be, by how long it lasts.
-_MIN_RATIOS = {15 * MINUTE: 3.0, HOUR: 1.7, 2 * HOUR: 1.35, 6 * HOUR: 1.3}
-#: The same by the history before it. With little of that, the host's rhythm is unknown.
-_MIN_RATIOS_WHEN_NEW = {6 * HOUR: 2.0, DAY: 1.5, 4 * DAY: 1.3}
-#: A shorter slowdown is nothing, unless it still lasts and the host is very new.
-_MIN_SPELL = 10 * MINUTE
-#: A stretch must beat the worst one of an ordinary day by this factor.
-_PEAK_MARGIN = 1.9
-#: A stretch so slow for so long need not beat earlier ones, which were slowdowns too.
-_NEVER_ORDINARY_RATIO, _NEVER_ORDINARY_SECONDS = 5.0, 3 * HOUR
-#: A slowdown that has lasted a day becomes a new one if it gets this many times worse.
-_MIN_WORSENING = 2.0
 _MAX_TRIES = 12
 
 
@@ -48,14 +33,14 @@ class _Scan:
     """Every stretch of one length, by the index at which it starts."""
 
     length: int
-    #: The mean excess, scaled down where a stretch has few records.
+    #: The mean residual, scaled down where a stretch has few records.
     heights: Floats
     #: The height over the least that makes a finding, or 0 if the stretch is ruled out.
     scores: Floats
 
 
 def slowdowns(fit: Fit, first: int) -> Iterator[Episode]:
-    """The slowdowns that reach past step `first`, the clearest first."""
+    """The stretches that stand out and reach past step `first`, with or without a veto."""
     scans = list(_scans(fit, first))
     free, history = np.ones(len(fit.at), bool), fit.timing.history
     for _ in range(_MAX_TRIES):
@@ -64,13 +49,17 @@ def slowdowns(fit: Fit, first: int) -> Iterator[Episode]:
             return
         peak = int(np.argmax(scan.scores))
         start, end = _edges(fit, peak, peak + scan.length, free)
-        score = min(scan.scores[peak], _against_peaks(fit, scan, peak, start))
-        if score >= 1 and is_beyond_doubt(fit, start, end):
+        stretch = Stretch(fit, start, end, _against_peaks(fit, scan, peak, start))
+        score = min(scan.scores[peak], stretch.over_peaks)
+        if veto := first_veto(OF_STRETCHES, stretch):
+            yield replace(_episode(fit, start, end, end, score), veto=veto)
+        else:
             limit = end + int(np.argmin(np.append(free[end:], False)))
             if worse := _worsening(fit, start, end):
                 yield _episode(fit, start, worse, worse, score)
             found = _episode(fit, worse or start, end, limit, score, floor=start if worse else None)
-            if found.end == history.size or found.end - found.onset >= history.steps(_MIN_SPELL):
+            least = history.steps(tuning.MIN_SPELL_SECONDS)
+            if found.end == history.size or found.end - found.onset >= least:
                 yield found
             free[start:end] = False
         for each in scans:
@@ -81,15 +70,17 @@ def slowdowns(fit: Fit, first: int) -> Iterator[Episode]:
 def joins(fit: Fit, other: Episode) -> Episode | None:
     """This timing's part in another's slowdown. With the time known, less proof is needed."""
     start, end = map(int, np.searchsorted(fit.at, (other.onset, other.end)))
-    length, shift = end - start, fit.shift(other.onset, other.end)
-    if start < MIN_EARLIER or not shift >= math.log(1.25):
+    left = replace(fit, residual=fit.residual - fit.allowance)
+    length, shift = end - start, left.shift(other.onset, other.end)
+    if start < MIN_EARLIER_STEPS or not shift >= math.log(tuning.JOINING_RATIO):
         return None
     total, window = running_total(fit.steady[:start]), min(length, start // 4)
     trust = math.sqrt(min(fit.weights[start:end].mean() / fit.weights[:start].mean(), 1))
-    if shift * trust < 3.5 * spread((total[window:] - total[:-window]) / window):
+    if shift * trust < tuning.JOINING_SIGMAS * spread((total[window:] - total[:-window]) / window):
         return None
     own = _edges(fit, start, end, np.ones(len(fit.at), bool))
-    if abs(own[0] - start) > max(3, length / 4) or not is_beyond_doubt(fit, start, end, 0.5):
+    is_apart = abs(own[0] - start) > max(3, length / 4)
+    if is_apart or first_veto(OF_STRETCHES, Stretch(fit, start, end, proof=0.5)):
         return None
     return _episode(fit, *own, len(fit.at), score=0)
 
@@ -102,14 +93,15 @@ def _scans(fit: Fit, first: int) -> Iterator[_Scan]:
     doubted = running_total((~fit.trusted).astype(float))
     earliest = int(np.searchsorted(fit.at, first))
     caution = math.sqrt(least_odds(history) / 10)
-    scatter, measured, decay = fit.noise, 1, 0.25
-    for length, least_score in zip(_LENGTHS, _MIN_SCORES, strict=True):
-        if length > size - MIN_EARLIER:
+    scatter = fit.noise
+    sigmas = np.linspace(*tuning.MIN_SIGMAS, len(tuning.LENGTHS_IN_STEPS))
+    for length, least_score in zip(tuning.LENGTHS_IN_STEPS, sigmas, strict=True):
+        if length > size - MIN_EARLIER_STEPS:
             return
         weight = weights[length:] - weights[:-length]
         means = (sums[length:] - sums[:-length]) / weight
-        tried = np.flatnonzero(means > math.log(min(_MIN_RATIOS.values())))
-        tried = tried[tried >= max(MIN_EARLIER, earliest - length + 1)]
+        tried = np.flatnonzero(means > math.log(min(tuning.MIN_RATIOS.values())))
+        tried = tried[tried >= max(MIN_EARLIER_STEPS, earliest - length + 1)]
         if not len(tried):
             return  # A longer stretch is made of such stretches, and so is no slower.
         trust = np.sqrt(np.minimum(weight / (weights[-1] / size * length), 1))
@@ -117,20 +109,21 @@ def _scans(fit: Fit, first: int) -> Iterator[_Scan]:
         if fit.trusted.sum() >= 8 * length:
             some = slice(None, None, length // 3)
             usual = heights[some][doubted[length:][some] - doubted[:-length][some] <= length / 2]
-            scatter, measured = max(_upward_scatter(usual), 0.01) if len(usual) else scatter, length
-            decay = float(np.clip(math.log(fit.noise / scatter, length), 0, 0.35))
-        elif length < 288:
-            # The history is too short to show the scatter. It goes on falling as it has so far.
-            scatter, measured = scatter * (measured / length) ** decay, length
+            scatter = max(_upward_scatter(usual), 0.01) if len(usual) else scatter
         means -= (allowed[length:] - allowed[:-length]) / weight
         heights = means * trust
-        needed = scatter * caution * least_score
+        # A timing that jumps between two values seems steady, as most steps lie at one of them.
+        needed = max(scatter, 0.8 * fit.jitter / math.sqrt(length)) * caution * least_score
         if not len(tried := tried[heights[tried] >= needed]):
             continue
         lasted = (fit.at[tried + length - 1] - fit.at[tried] + 1) * history.step
         earlier = (fit.at[tried] - fit.at[0]) * history.step
-        least = np.maximum(_least(_MIN_RATIOS, lasted), _least(_MIN_RATIOS_WHEN_NEW, earlier))
-        tried = tried[(means[tried] >= least) & (lasted >= np.minimum(_MIN_SPELL, earlier / 10))]
+        least = np.maximum(
+            _least(tuning.MIN_RATIOS, lasted), _least(tuning.MIN_RATIOS_WHEN_NEW, earlier)
+        )
+        tried = tried[
+            (means[tried] >= least) & (lasted >= np.minimum(tuning.MIN_SPELL_SECONDS, earlier / 10))
+        ]
         scores = np.zeros(len(means))
         scores[tried] = heights[tried] / needed
         yield _Scan(length, heights, scores)
@@ -156,43 +149,44 @@ def _against_peaks(fit: Fit, scan: _Scan, peak: int, start: int) -> float:
         return math.inf
     days = fit.timing.history.day[fit.at[: len(earlier)]]
     peaks = np.maximum.reduceat(earlier, np.flatnonzero(np.diff(days, prepend=-1)))
-    bar = max(_PEAK_MARGIN * quantile(peaks, 0.8), 0.01)
-    if scan.length * fit.timing.history.step >= _NEVER_ORDINARY_SECONDS:
-        bar = min(bar, math.log(_NEVER_ORDINARY_RATIO))
+    bar = max(tuning.PEAK_MARGIN * quantile(peaks, 0.8), 0.01)
+    if scan.length * fit.timing.history.step >= tuning.NEVER_ORDINARY_SECONDS:
+        bar = min(bar, math.log(tuning.NEVER_ORDINARY_RATIO))
     return float(scan.heights[peak] / bar)
 
 
 def _edges(fit: Fit, start: int, end: int, free: Mask) -> tuple[int, int]:
-    """Move a stretch's edges to where the excess crosses half of its height (a CUSUM)."""
+    """Move a stretch's edges to where the residual crosses half of its height (a CUSUM)."""
     middle = (start + end) // 2
     for _ in range(3):
         total = running_total(np.where(free, _gains(fit, start, end), -1e6))
-        start = middle - int(np.argmin(total[MIN_EARLIER : middle + 1][::-1]))
+        start = middle - int(np.argmin(total[MIN_EARLIER_STEPS : middle + 1][::-1]))
         end = middle + 1 + int(np.argmax(total[middle + 1 :]))
     return start, end
 
 
 def _gains(fit: Fit, start: int, end: int, base: float = 0) -> Floats:
     """For each step, the log odds that it is as slow as the stretch, and not at level `base`."""
-    height = float(np.average(fit.steady[start:end], weights=fit.weights[start:end])) - base
+    left = fit.steady - fit.allowance - base
+    height = float(np.average(left[start:end], weights=fit.weights[start:end]))
     # A timing that is plainly slow has not recovered, even if it was far slower before.
     line = min(max(height, 0.1) / 2, max(math.log(1.75), 2.5 * fit.noise))
     reach = line + 1.5 * fit.noise
     odds = 2 * line / fit.noise**2 * fit.weights / fit.weights.mean()
-    return np.asarray(np.clip(fit.steady - base - line, -reach, reach) * odds)
+    return np.asarray(np.clip(left - line, -reach, reach) * odds)
 
 
 def _worsening(fit: Fit, start: int, end: int) -> int | None:
     """The index at which a slowdown of over a day got far worse, and stayed so."""
     history = fit.timing.history
     earliest = max(
-        MIN_EARLIER, int(np.searchsorted(fit.at, fit.at[start] + history.steps(DAY))) - start
+        MIN_EARLIER_STEPS, int(np.searchsorted(fit.at, fit.at[start] + history.steps(DAY))) - start
     )
-    if end - start < earliest + MIN_EARLIER:
+    if end - start < earliest + MIN_EARLIER_STEPS:
         return None
-    before, rise = rises(fit.steady[start:end], earliest, MIN_EARLIER)
+    before, rise = rises(fit.steady[start:end], earliest, MIN_EARLIER_STEPS)
     best = int(np.argmax(rise * np.sqrt(before * (end - start - before))))
-    is_clear = rise[best] >= max(math.log(_MIN_WORSENING), 2 * fit.noise)
+    is_clear = rise[best] >= max(math.log(tuning.WORSENING_RATIO), 2 * fit.noise)
     return start + int(before[best]) if is_clear else None
 
 
@@ -205,7 +199,7 @@ def _episode(
     """
     gains = _gains(fit, start, end, 0 if floor is None else float(fit.steady[floor:start].mean()))
     after = fit.steady[end:limit]
-    recovered = len(after) >= 3 and gains[end:limit].sum() < -8
+    recovered = len(after) >= 3 and gains[end:limit].sum() < -tuning.RECOVERY_ODDS
     if recovered and len(after) < end - start:
         # A long slowdown has dips of its own. It has ended only when the timing stays down.
         total = running_total(fit.steady[start:end])

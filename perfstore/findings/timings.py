@@ -10,19 +10,15 @@ from functools import cached_property
 import numpy as np
 
 from perflog.internal.records.metrics import ERROR_PARAMETERS, meaning_of
+from perfstore.findings import tuning
 from perfstore.findings.arrays import Floats, Ints, median, quantile
 from perfstore.findings.history import History, Series
 
-#: A timing needs records in this many steps to be judged.
-MIN_STEPS = 12
 #: These parameters say how a call ended, and not what it was.
 _OUTCOMES = (*ERROR_PARAMETERS, "status")
 #: These parameters name the work itself, so a finding gives them even if they have one value.
 _NAMING = ("command", "probe", "stage", "phase")
 _MIN_STEPS_OF_PART = 6
-_MAX_VALUES = 50
-#: With fewer records in a step, its p95 says more about their number than about the tail.
-_MIN_RECORDS_FOR_TAIL = 20
 
 
 def is_timing(series: Series) -> bool:
@@ -62,14 +58,14 @@ class Timing:
                     for value, parts in by_value.items()
                     if value is not None
                 ]
-                yield sorted(split, key=lambda timing: -timing.counts.sum())[:_MAX_VALUES]
+                yield sorted(split, key=lambda timing: -timing.counts.sum())[: tuning.MAX_VALUES]
 
     def tail(self) -> Timing | None:
         """The same timing judged by its p95, if its steps have enough records for that."""
         parts = [
-            part.only(part.count >= _MIN_RECORDS_FOR_TAIL)
+            part.only(part.count >= tuning.MIN_TAIL_RECORDS)
             for part in self.parts
-            if median(part.count) >= _MIN_RECORDS_FOR_TAIL
+            if median(part.count) >= tuning.MIN_TAIL_RECORDS
         ]
         return replace(self, parts=parts, statistic="p95") if parts else None
 

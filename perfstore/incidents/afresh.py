@@ -14,6 +14,7 @@ from perfstore import cancelling
 from perfstore.findings.coverage import NO_TIMINGS, ONLY_PROBES, Coverage
 from perfstore.findings.detector import Judgement, judge
 from perfstore.findings.model import Finding, worst_first
+from perfstore.findings.near_misses import near_misses
 from perfstore.findings.reading import read_history
 from perfstore.findings.verdict import Verdict
 from perfstore.incidents.clock import AHEAD_SECONDS
@@ -62,6 +63,19 @@ class Afresh:
         if since < until - span and not verdict.reason:
             return replace(verdict, reason=f"only the period's last {span.days} days were judged")
         return verdict
+
+    def near_misses(
+        self, verdict: Verdict, period: tuple[datetime, datetime], metric: str | None
+    ) -> list[str]:
+        """Why the stretches that stood out in the period's last week are no findings."""
+        since, until = max(period[0], period[1] - _SPANS[0]), period[1]
+        start = until - _SPANS[0] - _EARLIER
+        with cancelling.holding(self._turn):
+            try:
+                history = read_history(self._store, verdict.host, start, until, None)
+                return near_misses(history, since, metric, verdict.findings) if history else []
+            except Exception as error:
+                return [fault_of(verdict.host, error)]
 
     def _judge(
         self, host: str, _revision: int, where: Filter, span: timedelta, until: datetime | None

@@ -18,7 +18,8 @@ from perfstore.findings.coverage import name_of
 from perfstore.findings.detector import judged_of
 from perfstore.findings.failing import attempts, failed_counts
 from perfstore.findings.history import History
-from perfstore.findings.timings import MIN_STEPS, Timing
+from perfstore.findings.timings import Timing
+from perfstore.findings.tuning import MIN_STEPS
 from perfstore.incidents.usual import Usual, means
 
 #: The lengths of the stretches that are looked at, in steps with records.

@@ -22,12 +22,12 @@ from typing import Any, Literal, NamedTuple
 
 from perflog.internal.diagnoses.table import Severity
 from perflog.internal.errors import PerflogError
-from perfstore.findings.absence import MIN_PAUSE
 from perfstore.findings.causes import Incident
 from perfstore.findings.coverage import Coverage
 from perfstore.findings.evidence import Evidence
 from perfstore.findings.history import DAY, time_of
 from perfstore.findings.model import Finding, is_worse
+from perfstore.findings.tuning import MIN_PAUSE_SECONDS
 from perfstore.incidents.glance import Ceilings
 from perfstore.incidents.track import Track
 from perfstore.incidents.usual import Usual
@@ -213,7 +213,7 @@ class Record:
         finding = track.finding
         ends = (each.ended.timestamp() if each.ended else _NEVER for each in (track.shown, finding))
         # A period that ended just after a host's last record does not hold its silence.
-        onset = finding.onset.timestamp() + MIN_PAUSE * (track.source == "silence")
+        onset = finding.onset.timestamp() + MIN_PAUSE_SECONDS * (track.source == "silence")
         self._rows(
             """REPLACE INTO findings VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8,
                    coalesce(?9, (SELECT evidence FROM findings WHERE number = ?1)))""",

@@ -131,6 +131,12 @@ class Incidents:
             verdicts = self._verdicts(*asked, is_named=bool(host), is_fleet=is_fleet)
         return Report.of(period.since, period.until, verdicts)
 
+    def near_misses(self, report: Report, metric: str | None) -> list[str]:
+        """Why the stretches that stood out on the report's hosts are no findings."""
+        period = report.since, min(report.until, self.store.archive.clock())
+        judged = (each for each in report.verdicts if each.judged)
+        return [text for each in judged for text in self._afresh.near_misses(each, period, metric)]
+
     def story(self, id: str, hosts: Collection[str] | None = None) -> Story | None:
         """The incident with this id, if it is on one of `hosts`."""
         revisions, host = self.store.revisions(), self._record.host_of(id)

@@ -10,7 +10,7 @@ import numpy as np
 
 from perfstore.findings.arrays import Floats, Ints, median, medians, running_total, spread
 from perfstore.findings.history import History, Series
-from perfstore.findings.rhythm import rhythm
+from perfstore.findings.seasonality import seasonality
 from perfstore.findings.timings import Timing, with_own_level
 
 #: A step is never taken to be more exact than this, however regular its timing is.
@@ -44,7 +44,7 @@ class Usual:
         }
         at, values = _over_levels(timing, parts, levels)
         history, slots = timing.history, timing.history.hour_slot[at]
-        swing = rhythm(history, at, values, np.ones(len(at), bool))
+        swing = seasonality(history, at, values, np.ones(len(at), bool))
         # An hour with no records on one kind of day is taken to be as it is on the other.
         either = np.tile(medians(slots % 24, swing, 24), 2)
         is_known = np.bincount(slots, minlength=_SLOTS) > 0

@@ -70,7 +70,7 @@ def explain(
         "'perfstore findings' tells of it"
         for each in others
     ]
-    return answer._replace(notes=notes)
+    return answer._replace(notes=notes if where else notes + view.near_misses(report, metric))
 
 
 def _judged(

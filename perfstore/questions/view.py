@@ -85,6 +85,10 @@ class View:
     def report(self, selection: Selection, host: str | None = None) -> Report:
         return self._incidents.report(self._narrowed(selection), host)
 
+    def near_misses(self, report: Report, metric: str | None) -> list[str]:
+        seen = [each for each in report.verdicts if self.sees(each.host)]
+        return self._incidents.near_misses(replace(report, verdicts=seen), metric)
+
     def story(self, id: str) -> Story | None:
         """The incident with this id, with its evidence and its history."""
         return self._incidents.story(id, self.names)

@@ -47,10 +47,13 @@ class Host:
     def sample(self, metric, level, unit, noise=0.05, **params):
         self.timing(metric, level, 1, "sysinfo", unit, noise, **params)
 
-    def verdict(self, hours=24):
+    def history(self):
         samples = [each for each in self.series if each.unit != "s"]
         grid = "ce.example", int(self.start.timestamp()), 300, len(self.steps)
-        history = History(*grid, self.series, self.series, lambda: samples, self.upgrades)
+        return History(*grid, self.series, self.series, lambda: samples, self.upgrades)
+
+    def verdict(self, hours=24):
+        history = self.history()
         return judge(history, 0).verdict(history.host, self.ago(hours), self.end)
 
     def findings(self, hours=24):

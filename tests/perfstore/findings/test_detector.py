@@ -1,11 +1,13 @@
 """Each kind of finding, and each change that must give none. `make bench` scores many more."""
 
 from datetime import timedelta
+from itertools import product
 
 import numpy as np
 import pytest
 
 from perfstore.findings.history import Upgrade
+from perfstore.findings.near_misses import near_misses
 from tests.perfstore.findings.histories import DAY, HOUR, Host
 
 NEAR = timedelta(minutes=15)
@@ -95,6 +97,58 @@ def test_a_high_load_excuses_slowness_only_if_the_jobs_bear_it_out(host, more_jo
     host.sample("arcjobs", 500 * work * host.step(more_jobs, 5), "count", state="INLRMS")
     host.timing("scan", (work * host.step(3, 5)) ** 0.7)
     assert [leads(found)[0] for found in host.findings()] == expected
+
+
+def swamped(days, cost):
+    """A nearly idle host that gets 200 jobs. `cost` is how many times more load those make."""
+    host = Host(days)
+    jobs = host.chance.poisson(0.5, len(host.steps)) + host.step(200, 10, otherwise=0)
+    load = 1 + (cost - 1) * jobs / 200
+    host.series.clear()
+    host.sample("loadavg", 2 * load, "count", period="1m")
+    host.sample("arcjobs", jobs, "count", noise=0, state="INLRMS")
+    return host, load
+
+
+@pytest.mark.parametrize("days", [2, 5, 14])
+@pytest.mark.parametrize("cost", [1.6, 2, 2.5])
+def test_more_jobs_than_ever_explain_as_much_as_they_add_to_the_load(days, cost):
+    host, load = swamped(days, cost)
+    host.timing("follows the load", load)
+    host.timing("slowed too", load * host.step(3, 4))
+    assert [each.metric for each in host.findings()] == ["slowed too"]
+
+
+def test_a_stretch_that_stood_out_has_the_reason_why_it_is_no_finding():
+    host, load = swamped(14, 2)
+    host.timing("busy", load)
+    host.timing("calm", 1)
+    host.timing("slowed", host.step(5, 3))
+    host.timing("probetiming", 0.0004 * host.step(8, 8), system="sysinfo", probe="load")
+    told = near_misses(host.history(), host.ago(24), None, host.findings())
+    assert [(text.partition(" was ")[0], text.partition("because ")[2]) for text in told] == [
+        ("the sampling of load", "it added too little time to be felt"),
+        ("busy", "the host had more work, which explains it"),
+    ]
+    assert near_misses(host.history(), host.ago(24), "busy", ()) == told[1:]
+
+
+def test_the_share_of_timings_that_jump_between_two_values_and_raise_an_alarm():
+    swept, alarmed = list(product((0.1, 0.3, 0.5, 0.7), np.geomspace(0.1, 10, 15))), []
+    for slow_share, days in swept:
+        host = Host(days)
+        host.chance = np.random.default_rng(len(host.steps))
+        is_slow = host.chance.random(len(host.steps)) < slow_share
+        host.timing("scan", np.where(is_slow, 2, 0.02), noise=0.05)
+        alarmed += [(slow_share, days)] * bool(host.findings(hours=24 * days))
+    assert len(alarmed) <= 0.02 * len(swept), alarmed
+
+
+@pytest.mark.parametrize(("jobs_left", "kinds"), [(0, []), (5, ["stopped"])])
+def test_the_scanner_has_stopped_only_if_it_has_jobs_to_scan(host, jobs_left, kinds):
+    host.sample("arcjobs", host.step(jobs_left, 3, otherwise=5), "count", noise=0, state="INLRMS")
+    host.timing("controldirscantiming", 1, count=host.step(0, 3), system="backends")
+    assert [each.kind for each in host.findings()] == kinds
 
 
 def test_a_strong_rhythm_of_work_hides_no_step_on_a_host_with_two_days():

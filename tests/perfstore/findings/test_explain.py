@@ -177,3 +177,17 @@ def test_unversioned_lines_take_the_version_that_the_host_ran_at_the_time(local)
 def test_a_host_or_a_metric_must_be_named(local):
     with pytest.raises(UsageError, match="name a host"):
         explain(local, PERIOD, None, None)
+
+
+def test_a_stretch_that_was_passed_over_comes_with_the_reason(local):
+    chance = random.Random(0)
+    took = {
+        minute: (8 if minute >= 120 else 1) * 0.0004 * chance.lognormvariate(0, 0.2)
+        for minute in range(-2 * MINUTES, MINUTES)
+    }
+    probes = (record(at, "sysinfo", "probetiming", took[at], probe="load") for at in took)
+    upload(local, [*probes, *(record(at, "arex", "scan", 1) for at in took)])
+    answer = questions.explain(View(local), None, PERIOD.since, PERIOD.until, HOST)
+    (note,) = answer.notes
+    assert not answer.rows and note.startswith("the sampling of load was ")
+    assert note.endswith("; that is no finding, because it added too little time to be felt")

@@ -1,4 +1,4 @@
-"""A series' daily and weekly rhythm."""
+"""A series' seasonality: its usual level by the time of day, and by the kind of day."""
 
 from __future__ import annotations
 
@@ -6,21 +6,14 @@ import math
 
 import numpy as np
 
+from perfstore.findings import tuning
 from perfstore.findings.arrays import Floats, Ints, Mask, median, medians, spread
 from perfstore.findings.history import DAY, History, is_weekend
 
-#: With fewer days than this, a fault could pass for the rhythm.
-_MIN_RHYTHM_DAYS = 3
-_MIN_WEEKEND_DAYS = 1.5
 _MIN_STEPS_IN_SLOT = 16
-#: A weekend that differs from the working days by less than this can hide no slowdown.
-_SLIGHT_LULL = math.log(1.2)
-#: A first weekend is taken on trust if it is up to 3 times quicker than the working days. It may
-#: also seem 1.5 times slower, where the regression on load expects too much of its lack of work.
-_MIN_LULL, _MAX_LULL = -math.log(1.5), math.log(3)
 
 
-def rhythm(
+def seasonality(
     history: History, at: Ints, values: Floats, trusted: Mask, *, weekly: bool = True
 ) -> Floats:
     """The usual value at each of the steps `at`, as learnt from those that are `trusted`."""
@@ -37,7 +30,7 @@ def rhythm(
 
 
 def is_weekend_in_doubt(history: History, at: Ints, values: Floats) -> bool:
-    """Whether what looks like a weekly rhythm may be a fault, on a weekend or on working days."""
+    """Whether what looks like weekly seasonality may be a fault, on either kind of day."""
     if not _shows_weekend(history, at):
         return False
     dates, date_of_step, sizes = np.unique(
@@ -49,21 +42,23 @@ def is_weekend_in_doubt(history: History, at: Ints, values: Floats) -> bool:
     if weekend.all() or not weekend.any():
         return False
     lull = levels[~weekend].mean() - levels[weekend].mean()
-    if abs(lull) < _SLIGHT_LULL:
+    if abs(lull) < math.log(tuning.SLIGHT_LULL_RATIO):
         return False
-    # In a rhythm, each day is nearer to the level of its own kind than to that of the other.
+    # With seasonality, each day is nearer to the level of its own kind than to that of the other.
     way = (levels - levels[weekend].mean()) / lull
     if ((way < 0.5) != weekend).any():
         return True
     # A single change of level between the two kinds is just what a fault would also give.
-    return bool(np.count_nonzero(np.diff(weekend)) == 1 and not _MIN_LULL < lull < _MAX_LULL)
+    low, high = np.log(tuning.LULL_RATIOS)
+    return bool(np.count_nonzero(np.diff(weekend)) == 1 and not low < lull < high)
 
 
 def _shows_days(history: History, at: Ints, trusted: Mask) -> bool:
     """Whether the trusted steps cover three days, or two of at least four."""
     known = _days_covered(history, at[trusted])
-    return known >= _MIN_RHYTHM_DAYS or (
-        known >= _MIN_RHYTHM_DAYS - 1 and _days_covered(history, at) >= _MIN_RHYTHM_DAYS + 1
+    return known >= tuning.MIN_SEASONAL_DAYS or (
+        known >= tuning.MIN_SEASONAL_DAYS - 1
+        and _days_covered(history, at) >= tuning.MIN_SEASONAL_DAYS + 1
     )
 
 
@@ -71,7 +66,7 @@ def _shows_weekend(history: History, at: Ints) -> bool:
     """Whether the steps cover enough of both kinds of day, or lie on four dates of each kind."""
     weekend = history.weekend[at] == 1
     return all(
-        _days_covered(history, some) >= _MIN_WEEKEND_DAYS or len(set(history.date[some])) >= 4
+        _days_covered(history, some) >= tuning.MIN_WEEKEND_DAYS or len(set(history.date[some])) >= 4
         for some in (at[weekend], at[~weekend])
     )
 
@@ -87,7 +82,7 @@ def _by_time_of_day(history: History, at: Ints, values: Floats, trusted: Mask, m
     slot = (history.time_of_day[at] * slots).astype(np.int64)
     known, values = slot[trusted], values[trusted]
     levels = medians(known, values, slots)
-    # A level that chance could give is no rhythm, and would only add noise.
+    # A level that chance could give is no seasonality, and would only add noise.
     variances = (
         2 * spread(values - levels[known]) ** 2 / np.bincount(known, minlength=slots).clip(1)
     )
