@@ -46,9 +46,12 @@ def page() -> str:
                 summary = case["summary"].replace("{how}", how)
                 words = (f"**{summary}**", case["evidence"], case.get("cost", ""))
                 parts.append(_readable(" ".join(words).strip()) + "\n")
-            sentences = (each if isinstance(each, str) else each["say"] for each in advice)
-            parts.append("".join(f"- {_readable(each)}\n" for each in sentences))
+            parts.append("".join(f"- {_readable(_line(each))}\n" for each in advice))
     return "\n".join(parts)
+
+
+def _line(advice: str | dict[str, str]) -> str:
+    return advice if isinstance(advice, str) else f"If `{advice['when']}`: {advice['say']}"
 
 
 def _readable(template: str) -> str:
