@@ -1,20 +1,27 @@
+import io
 import re
 import subprocess
+from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import requests
 
+from perfstore.archive import Origin
 from perfstore.demo.fleet import FLEET, Simulated
 from perfstore.demo.jobs import STALLED_JOB, UNNOTICED_JOB
 from tests.perfstore.dashboard.pages import answer, rows
+from tests.perfstore.incidents.timeline import Timeline, at
 from tests.support.commands import argv, run, wait_for
+from tests.support.playing import alerting
 
 
 def check_demo_output(text):
     assert re.search(r"^arex\.example +arex +ACCEPTED-PREPARING +20 ", text, re.M)
     assert re.search(r"^this-host\.example +backends +jobsubmissiontiming +12 ", text, re.M)
     assert re.search(r"^this-host\.example +controldirfiles +1 +12 ", text, re.M)
+    assert re.search(r"^CRITICAL \S+ juniper\.simulated\.example: Jobs fail on node", text, re.M)
+    assert re.search(r"^CRITICAL \S+ kestrel\.simulated\.example: A-REX has not run", text, re.M)
 
 
 def test_the_demo_ends_by_itself_and_leaves_nothing(tmp_path):
@@ -24,30 +31,37 @@ def test_the_demo_ends_by_itself_and_leaves_nothing(tmp_path):
     assert result.stderr == "" and list(tmp_path.iterdir()) == []
 
 
-#: Each simulated host's findings, as their kind and a pattern for their likeliest lead.
-STORY = {
-    "aurora": ("slower", "(io pressure|the CPU's iowait share) rose"),
-    "cedar": ("slower", None),
-    "ember": ("silent", None),
-    "fjord": ("drift", "the number of files in the control directory rose"),
-    "glacier": ("failing", None),
-    "heath": ("stopped", None),
-    "isle": ("slower", "ARC went from version 6.21.0 to 7.0.0"),
+#: The diagnoses that the detector's sense of the time of day has no part in.
+PLAIN = {
+    "cedar": "The batch system answers slowly",
+    "ember": "The host has sent nothing",
+    "juniper": "Jobs fail on node",
+    "kestrel": "A-REX has not run",
+    "larch": "Jobs are stuck in PREPARING",
+    "maple": "The file system of /grid is full",
 }
 
 
+def test_each_simulated_host_gets_the_diagnosis_that_was_planted(tmp_path):
+    """These hosts' findings rest on their rhythms, so they are judged at a fixed time."""
+    expected = {"aurora": ["filesystem-slow"], "birch": [], "delta": [], "isle": ["change"]}
+    with closing(Timeline(tmp_path)) as store:
+        store.hour = 84
+        for site in (each for each in FLEET if each.name in expected):
+            lines = io.BytesIO(Simulated(site, at(84)).lines_until(at(84)))
+            store.store.accept(Origin(site.host, (site.host,), "", "", site.name), lines, None)
+            found = alerting(store.verdict(site.host).incidents)
+            assert [each.head.diagnosis for each in found] == expected[site.name]
+
+
 def check_dashboard(get):
+    def has_judged_all():
+        text = " ".join(rows(get("/").text, "findings"))
+        return all(f"{name}.simulated.example" in text and PLAIN[name] in text for name in PLAIN)
+
+    wait_for(has_judged_all, seconds=120)
     fleet = get("/").text
     assert "are simulated" in fleet and "1 job has stalled" in answer(fleet)
-    findings = {row.split()[1].partition(".")[0]: row for row in rows(fleet, "findings")}
-    assert sorted(findings) == sorted(STORY) and len(rows(fleet, "findings")) == len(STORY)
-    for name, (kind, lead) in STORY.items():
-        assert findings[name].startswith(f"{kind} {name}")
-        named = findings[name].partition("Likeliest lead: ")[2]
-        assert re.match(lead, named) if lead else not named
-    hosts = rows(fleet, "hosts")
-    well = {row.partition(".")[0]: row.split()[3] for row in hosts if row.split()[1] == "well"}
-    assert well == {"birch": "7.0.0", "delta": "6.21.0"}
     assert len(rows(get("/host?name=birch.simulated.example").text, "stages")) == 7
     assert "It spent unusually long waiting" in answer(get(f"/job?id={UNNOTICED_JOB}").text)
     assert answer(get(f"/job?id={STALLED_JOB}").text).startswith("It has stalled")

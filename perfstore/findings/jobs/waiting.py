@@ -35,7 +35,8 @@ def standstills(watch: Watch, ended: Callable[[], Columns]) -> Iterator[Finding]
     started, is_short = np.diff(runs, prepend=runs[0]) > 0, waiting < tuning.WAITING_JOBS
 
     def is_calm() -> Mask:
-        return (trailing(times, started | is_short, times, span) == 0) & _is_covered(times, span)
+        is_still: Mask = trailing(times, started | is_short, times, span) == 0
+        return is_still & _is_covered(times, span)
 
     if not (subject.severity or is_calm()[times >= watch.since].any()):
         return
