@@ -125,7 +125,9 @@ class Casework:
             track.finding = replace(track.finding, ended=now)
             self._add(Track(replace(finding, onset=now, incident=None), "judge", history.end))
         else:
-            track.finding = replace(track.finding, ended=finding.ended)
+            # A notice may last for ever, and must not keep the next critical spell accepted.
+            kept = "warning" if (accepted, severity) == ("critical", "notice") else accepted
+            track.finding = replace(track.finding, ended=finding.ended, severity=kept)
 
     def note_silences(self, coverage: Coverage, now: float, since: float) -> None:
         """Make the silences that reach past `since` those of the host's coverage."""

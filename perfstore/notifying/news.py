@@ -20,7 +20,8 @@ from perfstore.notifying.ledger import Entry
 
 #: After the store has been away, hosts get this long to upload before their silence is told.
 _RETURN_SECONDS = 20 * MINUTE
-#: An incident that has been milder for this long is news again if it gets worse.
+#: An incident that has been milder for this long is news again if it gets worse. One that has come
+#: back before is told to have ended only after as long.
 _EASED_SECONDS = 2 * HOUR
 _MAX_SUBJECTS = 10
 
@@ -116,7 +117,11 @@ class Survey:
         incident = Incident.of(findings) if findings else None
         if incident and not incident.ended:
             return None
-        how = next((each.how for each in reversed(self._record.events_of(id))), None)
+        events = self._record.events_of(id)
+        how = events[-1].how if events else None
+        has_relapsed = how == "recovered" and sum(each.what == "opened" for each in events) > 1
+        if has_relapsed and (self._now - events[-1].time).total_seconds() < _EASED_SECONDS:
+            return None
         as_lasting = [replace(each, ended=None) for each in findings]
         mutes = with_mutes(as_lasting, self._decisions.get(entry.host, ()), self._now)
         is_muted = any(each.muted for each in mutes)

@@ -107,6 +107,20 @@ def test_an_accepted_shortage_alerts_even_if_it_gets_worse_at_once(site):
     assert site.live(records, 5, 5.25, every=1 / 12) == ["critical"] * 3
 
 
+def crls(expired):
+    return [
+        sampled("crls", expired, "count", "state=expired"),
+        sampled("crls", lambda hour: 100 - expired(hour), "count", "state=valid"),
+    ]
+
+
+def test_an_accept_does_not_outlast_a_calm_in_which_only_a_notice_was_left(site):
+    records = [STEADY, *crls(spells((5, 7, 1), otherwise=50))]
+    site.live(records, 0, 5, every=5)
+    site.reader.accept(site.verdict().alerting.incident, None)
+    assert site.live(records, 5, 8, every=1)[-1] == "critical"
+
+
 def test_what_has_yet_to_run_out_is_the_cause_of_nothing(site):
     records = [
         *disk(lambda _: 1.9e10),

@@ -13,7 +13,8 @@ from perfstore import maintenance
 from perfstore.notifying import ledger
 from perfstore.notifying.message import Sender, compose
 from perfstore.notifying.news import News
-from tests.perfstore.incidents.test_vitals import sampled
+from tests.perfstore.findings.test_job_judges import cluster
+from tests.perfstore.incidents.test_vitals import crls, sampled
 from tests.perfstore.incidents.timeline import HOST, STEADY, spells, timing
 from tests.perfstore.notifying.telling import URL, Telling
 from tests.support.commands import ROOT
@@ -147,14 +148,17 @@ def test_the_first_replay_of_a_store_tells_only_what_lasts(tmp_path, hook):
     "between, told", [(1, ["EASED", "CRITICAL"]), (12, ["NOW CRITICAL"]), (50, [])]
 )
 def test_an_incident_that_has_eased_is_told_when_it_is_bad_again(site, hook, between, told):
-    expired = spells((2, 7, between), otherwise=50)
-    records = [
-        *arex_down(),
-        sampled("crls", expired, "count", "state=expired"),
-        sampled("crls", lambda hour: 100 - expired(hour), "count", "state=valid"),
-    ]
+    records = [*arex_down(), *crls(spells((2, 7, between), otherwise=50))]
     site.go(records, 2, 3, 6, 6.5, 8)
     assert standings(hook) == ["CRITICAL", *told]
+
+
+def test_a_node_that_breaks_again_and_again_is_not_told_each_time(site, hook):
+    jobs = cluster(lambda hour: "broken" if 1 <= hour < 7 and hour % 1.5 >= 1 else "well")
+    site.go(jobs, *(1.5 + 0.75 * number for number in range(8)), 9)
+    assert len(site.told()) >= 8
+    ends = [each == "ENDED" for each in standings(hook) if each != "NOW CRITICAL"]
+    assert ends == [False, True, False, True]
 
 
 def test_a_receiver_that_was_down_gets_one_message_on_how_things_stand(site, hook, log):
