@@ -58,10 +58,11 @@ class Watch:
         """
         finding, at = (subject if subject.severity else None), 0
         if finding:
-            # Before it was noticed, an observation may have been good. That is no recovery.
-            began = finding.onset.timestamp()
-            noticed = _next(bad & (times >= began), 0) if began >= times[:1].sum() else None
-            at = int(np.searchsorted(times, self.since)) if noticed is None else noticed
+            # Before it was noticed, or before it came back, an observation may have been good.
+            # That is no recovery. So it is taken up at its last bad one that is not new.
+            began, at = finding.onset.timestamp(), int(np.searchsorted(times, self.since))
+            if began >= times[:1].sum() and len(own := np.flatnonzero(bad & (times >= began))):
+                at = int(own[own < at].max(initial=own[0]))
         while True:
             if not finding:
                 if (noticed := _next(bad, at)) is None:
