@@ -51,7 +51,7 @@ def case_of(finding: Finding) -> Case | None:
 def summary(finding: Finding, zone: tzinfo = UTC) -> str:
     """One sentence on what is wrong, with its times in the reader's zone."""
     case, words = case_of(finding), _words(finding, zone)
-    text = (case and case.summary_for(words)) or words["moved"]
+    text = (case and case.summary_for(words, is_over=not finding.lasting)) or words["moved"]
     return sentences.capitalised(text)
 
 

@@ -42,14 +42,18 @@ def describe(finding: Finding, zone: tzinfo = UTC) -> str:
     if statistic == "p95":
         what = f"the slow tail (p95) of {what}"
     if finding.kind == "drift":
-        return f"{what} has grown slower {time}, by {size} ({levels})."
+        grew = "grew" if finding.ended else "has grown"
+        return f"{what} {grew} slower {time}, by {size} ({levels})."
     return f"{what} {'was' if finding.ended else 'has been'} {size} slower {time} ({levels})."
 
 
 def when(finding: Finding, zone: tzinfo = UTC) -> str:
     """`since 28 Dec 06:10 UTC`, or `for 20 min from 28 Dec 06:10 UTC`."""
     if finding.kind == "drift":
-        return f"day by day since about {calendar_day(finding.onset, zone)}"
+        began = f"about {calendar_day(finding.onset, zone)}"
+        if finding.ended:
+            return f"day by day from {began} until {calendar_day(finding.ended, zone)}"
+        return f"day by day since {began}"
     onset = moment(finding.onset, zone)
     if finding.ended:
         return f"for {duration(finding.ended - finding.onset)} from {onset}"

@@ -36,13 +36,14 @@ class Case(NamedTuple):
     fits: _Test
     evidence: str
     summary: str
+    over: str
     cost: str
     advice: tuple[tuple[_Test, str], ...]
     explains: _Test
 
-    def summary_for(self, words: Mapping[str, str]) -> str | None:
+    def summary_for(self, words: Mapping[str, str], *, is_over: bool = False) -> str | None:
         """The summary, or `None` if it needs a name that `words` lacks."""
-        return next(_filled([self.summary], words), None)
+        return next(_filled([self.over if is_over else self.summary], words), None)
 
     def advice_for(self, facts: Facts, words: Mapping[str, str]) -> str:
         """What it costs jobs, and then what to do."""
@@ -71,7 +72,8 @@ def _case(name: str, rank: int, entry: Mapping[str, Any]) -> Case:
         for each in entry["advice"]
     )
     explains = _test(entry["symptoms"]) if "symptoms" in entry else lambda _: False
-    texts = entry["evidence"], entry["summary"], entry.get("cost", "")
+    summaries = entry["summary"], entry.get("over", "{moved}")
+    texts = entry["evidence"], *summaries, entry.get("cost", "")
     return Case(name, rank, _test(entry["when"]), *texts, advice, explains)
 
 

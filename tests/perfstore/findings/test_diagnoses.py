@@ -1,5 +1,6 @@
 """The table of diagnoses, severity, and which findings make one incident."""
 
+import re
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -8,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from perflog.internal.diagnoses.table import cases
 from perfstore.findings import Finding, Lead, incidents
 from perfstore.findings.diagnosis import diagnose, summary
 from perfstore.findings.paragraphs import paragraphs
@@ -41,6 +43,7 @@ def grouped(*findings):
     return sorted((each.head.diagnosis or "none", len(each.findings)) for each in told)
 
 
+PRESENT = re.compile(r"\b(is|are|has|have|will|fails?|keeps|answers|(?<!{)since)\b")
 SQUEUE = slower("backends lrmscalltiming", lrms="slurm", command="squeue")
 
 
@@ -72,6 +75,11 @@ def test_a_finding_gets_its_diagnosis_a_summary_and_advice(finding, diagnosis):
     assert told.summary.endswith(".") and "{" not in told.summary + told.advice
     assert told.advice.endswith(".")
     assert Finding.from_row(told.as_row()) == told
+    assert not PRESENT.search(summary(replace(told, ended=at(30))))
+
+
+def test_every_diagnosis_has_words_for_when_it_is_over():
+    assert not [each.over for each in cases() if PRESENT.search(each.over) or len(each.over) < 10]
 
 
 @pytest.mark.parametrize(
