@@ -32,7 +32,9 @@ def ask(sites):
 
 def command(served, *words):
     words = ["jobs", "--since", SINCE, *words, *map(str, served.client_options())]
-    return CliRunner().invoke(main, words, catch_exceptions=False)
+    runner = CliRunner()
+    runner.mix_stderr = False  # click 8.1 would put the notes into stdout.
+    return runner.invoke(main, words, catch_exceptions=False)
 
 
 @pytest.mark.parametrize(
@@ -183,7 +185,7 @@ def test_the_table_has_only_the_columns_in_use_and_times_are_in_the_askers_zone(
     columns = "HOST JOBID LOCALID QUEUE STATE REASON EXITCODE NODE END SECONDS"
     assert " ".join(heading.split()) == columns
     assert line.endswith("12:52 CET  11 min")
-    assert "did you mean wn1.example?" in command(sites, "--where", "node = wn1").output
+    assert "did you mean wn1.example?" in command(sites, "--where", "node = wn1").stderr
 
 
 def test_a_hosts_text_starts_no_formula_and_json_keeps_it(store):  # noqa: F811
