@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import heapq
 import logging
+import shutil
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from itertools import chain, groupby, islice, takewhile
 from operator import itemgetter
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from perflog.internal.files.durable import replacing
 from perflog.internal.records.line import format_record
 from perfstore.archive import Archive, Damaged
+from perfstore.archive.directory import identity_of, is_snapshot
+from perfstore.archive.snapshot import snapshot_faults
 from perfstore.index import Index, IndexDamagedError, Selection
 from perfstore.index.engines import delete_embedded_index, open_index
 from perfstore.ingest import WINDOW, Progress, Writer
@@ -87,6 +91,9 @@ def _rescue(archive: Archive, data: Path) -> None:
 
 def verify(data: Path, opensearch: str | None, progress: Progress | None = None) -> Iterator[Fault]:
     """Everything that is wrong: with the archive, then the index, and then the roll-ups."""
+    if is_snapshot(data):
+        yield from _snapshot_faults(data, progress)
+        return
     try:
         archive = Archive(data, create=False)
     except Damaged as error:
@@ -101,6 +108,18 @@ def verify(data: Path, opensearch: str | None, progress: Progress | None = None)
         except IndexDamagedError as error:
             yield Fault(str(error), _REINDEX)
         yield from _rollups_faults(data / "rollups", archive.identity)
+
+
+def _snapshot_faults(data: Path, progress: Progress | None) -> Iterator[Fault]:
+    """Only what cannot be built again. Opening the roll-ups may write, so a copy is checked."""
+    identity, rollups = identity_of(data), data / "rollups"
+    for description in snapshot_faults(data / "archive", identity, progress):
+        yield Fault(description, _RESTORE)
+    with TemporaryDirectory(prefix="perfstore-") as copy:
+        for path in filter(Path.is_file, rollups.glob("*")):
+            shutil.copyfile(path, Path(copy, path.name))
+        for description, remedy in _rollups_faults(Path(copy), identity):
+            yield Fault(description.replace(copy, str(rollups)), remedy)
 
 
 def _archive_faults(archive: Archive, progress: Progress | None) -> Iterator[Fault]:

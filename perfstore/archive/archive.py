@@ -16,13 +16,13 @@ from perflog.internal.errors import PerflogError
 from perfstore.archive.body import Body
 from perfstore.archive.catalogue import Catalogue, PackState
 from perfstore.archive.directory import DataDirectory
-from perfstore.archive.ends import Ends
 from perfstore.archive.manifest import loss_of
-from perfstore.archive.packs import SET_ASIDE, Damaged, Pack
+from perfstore.archive.packs import Pack
 from perfstore.archive.reader import SegmentReader
 from perfstore.archive.recovery import recover, update_manifest
 from perfstore.archive.retention import Retention
 from perfstore.archive.segment import Origin, Segment, time_of
+from perfstore.archive.snapshot import file_faults
 from perfstore.archive.upload import Conflict, FileEnd, Receipt, Upload, file_key
 
 _log = logging.getLogger(__name__)
@@ -240,16 +240,7 @@ class Archive:
 
     def pack_faults(self) -> Iterator[str]:
         """Describe each stretch of the archive's files that is damaged."""
-        for pack in map(self._directory.pack, Pack.numbers(self._directory.packs)):
-            if not pack.ends.exists():
-                yield from pack.faults()
-                continue
-            try:
-                Ends.read(pack.ends)
-            except Damaged as error:
-                yield str(error)
-        for path in sorted(self._directory.packs.glob("*" + SET_ASIDE)):
-            yield f"{path} holds the damaged end of a pack"
+        return file_faults(self._directory.packs, self.identity)
 
     def uncatalogued(self) -> Iterator[Path]:
         """The packs that have been put back since the catalogue was built."""

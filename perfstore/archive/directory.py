@@ -125,12 +125,12 @@ class DataDirectory:
         return None
 
     def _check_writable(self) -> None:
-        """Even a check or a query writes: it first finishes what a crash or a copy cut short."""
+        """Even a query writes: it first finishes what a crash or a copy cut short."""
         for part in (self.path, self.packs, *(self.path / name for name in _DERIVED)):
             if part.exists() and not os.access(part, os.W_OK):
                 raise UsageError(
                     f"{part} is read-only, and a store must be able to write there; "
-                    "to check or query a snapshot, make a writable copy of it"
+                    "to query a snapshot, make a writable copy of it"
                 )
 
     def _claim(self, descriptor: int, alone: bool) -> None:
@@ -142,17 +142,27 @@ class DataDirectory:
         if not self._format.exists():
             fresh = {"format": _FORMAT, "identity": os.urandom(6).hex()}
             write_durably(self._format, json.dumps(fresh).encode() + b"\n")
-        try:
-            fields = json.loads(self._format.read_bytes())
-            version = fields["format"]
-            if version == _FORMAT:
-                return str(fields["identity"])
-        except (ValueError, LookupError, TypeError) as error:
-            raise PerflogError(f"{self._format} is damaged; restore it from a backup") from error
-        raise PerflogError(
-            f"{self.path} has format {version}, and this version reads format {_FORMAT}; "
-            "upgrade arc-perflog"
-        )
+        return identity_of(self.path)
+
+
+def identity_of(data: Path) -> str:
+    """The identity of the archive in a data directory, if this version can read its format."""
+    path = data / "archive" / "format.json"
+    try:
+        fields = json.loads(path.read_bytes())
+        version = fields["format"]
+        if version == _FORMAT:
+            return str(fields["identity"])
+    except (ValueError, LookupError, TypeError) as error:
+        raise PerflogError(f"{path} is damaged; restore it from a backup") from error
+    raise PerflogError(
+        f"{data} has format {version}, and this version reads format {_FORMAT}; upgrade arc-perflog"
+    )
+
+
+def is_snapshot(data: Path) -> bool:
+    """Whether `data` holds an archive that can only be read."""
+    return (data / "archive" / "format.json").exists() and not os.access(data / "archive", os.W_OK)
 
 
 def _open_directory(path: Path, stack: ExitStack) -> int:

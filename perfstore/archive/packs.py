@@ -130,14 +130,17 @@ class Pack:
                     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
                         position = content.find(_MAGIC, position + 1)
 
-    def faults(self) -> Iterator[str]:
+    def faults(self, *, may_be_torn: bool = False) -> Iterator[str]:
+        """The stretches that are no entry. With `may_be_torn`, half a last header is no fault."""
         size, end = self.size(), 0
         for entry in self.entries():
             if entry.position > end:
                 yield f"{self.path}: bytes {end} to {entry.position} are damaged"
             end = entry.end
         if end < size:
-            yield f"{self.path}: bytes {end} to {size} are damaged"
+            with self.open() as file:
+                if not (may_be_torn and self._is_cut_short(file, end)):
+                    yield f"{self.path}: bytes {end} to {size} are damaged"
 
     def open(self) -> BinaryIO:
         try:

@@ -27,6 +27,7 @@ def command(data: Path, opensearch: str | None) -> None:
       perfstore verify --data /var/lib/perfstore
     """
     require_store(opensearch=bool(opensearch))
+    from perfstore.archive.directory import is_snapshot
     from perfstore.maintenance import verify
 
     remedies: dict[str, None] = {}
@@ -36,4 +37,5 @@ def command(data: Path, opensearch: str | None) -> None:
             remedies[fault.remedy] = None
     if remedies:
         raise PerflogError(f"{data} has faults; {', then '.join(remedies)}")
-    say("the archive is whole, and the index agrees with it")
+    index = "a read-only index is not checked" if is_snapshot(data) else "the index agrees with it"
+    say(f"the archive is whole, and {index}")

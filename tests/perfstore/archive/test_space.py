@@ -1,5 +1,6 @@
 """A disk that fills up. Its size is made up here; tests/interop fills a real one."""
 
+import io
 import os
 import shutil
 from collections import namedtuple
@@ -8,6 +9,7 @@ import pytest
 
 from perflog.internal.compression import zstd
 from perflog.internal.errors import UsageError
+from perfstore.archive import Origin
 from perfstore.archive.space import BALLAST, ShortOfSpace, Space
 from perfstore.maintenance import verify
 from perfstore.store import Store
@@ -104,4 +106,29 @@ def test_a_read_only_store_is_bad_usage_and_no_damage(tmp_path, monkeypatch, par
     Store(tmp_path).close()
     monkeypatch.setattr(os, "access", lambda path, _: path != tmp_path / part)
     with pytest.raises(UsageError, match="is read-only"):
-        list(verify(tmp_path, None))
+        Store(tmp_path)
+
+
+def test_a_read_only_snapshot_is_verified_and_left_as_it_was(tmp_path, monkeypatch):
+    with Store(tmp_path) as store:
+        origin = Origin("ce.example.org", ("ce.example.org",), "", "", "a.perflog", "UTC", None)
+        store.accept(origin, io.BytesIO(b"2026-12-25T08:53:40Z\tSCAN-JOBS\t*\t14201 ns\n"), 0)
+        store.catch_up()
+    monkeypatch.setattr(os, "access", lambda path, _: not str(path).startswith(str(tmp_path)))
+    (pack,), (rollups,) = tmp_path.glob("archive/*.pack"), tmp_path.glob("rollups/*.sqlite")
+    whole = pack.read_bytes()
+
+    def faults(content):
+        pack.write_bytes(content)
+        before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+        found = " ".join(fault.description for fault in verify(tmp_path, None))
+        assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+        return found
+
+    # The store may have been in the middle of an upload.
+    assert faults(whole) == faults(whole + whole[:20]) == faults(whole + whole[:-3]) == ""
+    assert "is cut short" in faults(whole[:-3])
+    assert "from ce.example.org is damaged" in faults(whole[:-8] + b"8 bytes!")
+    assert "are damaged" in faults(b"x" + whole[1:])
+    rollups.write_bytes(b"x" * 4096)
+    assert "roll-ups" in faults(whole)
