@@ -22,6 +22,8 @@ from perforator.enabling.plan import Plan, make_directories
 _APPENDED_TO = {
     name + SUFFIX for name in ("arex", "backends", "data", "infosys", "submission", "sysinfo")
 }
+#: The last three are the local store's.
+_OWN_NAMES = ("spool", VERSION_FILE, "cache", "decisions.jsonl", "notified.json")
 
 
 def provide_directory(plan: Plan, config: Config) -> pwd.struct_passwd:
@@ -83,7 +85,7 @@ def _arex_user(config: Config) -> pwd.struct_passwd:
 
 
 def _is_ours(name: str) -> bool:
-    return SUFFIX in name or name in ("spool", VERSION_FILE) or name.startswith(".")
+    return SUFFIX in name or name in _OWN_NAMES or name.startswith(".")
 
 
 def _create(path: Path, user: pwd.struct_passwd, undo: ExitStack) -> None:

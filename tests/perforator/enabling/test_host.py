@@ -329,7 +329,8 @@ def test_an_enabled_agent_is_the_schedule(machine, systemctl):
 def test_the_directory_goes_to_the_user_that_arex_runs_as(machine, exists):
     machine.write("etc/arc.conf", ARC + "user = nobody:nogroup\n")
     if exists:
-        machine.write("log/perfdata/spool/ledger", "")
+        for name in ("spool/ledger", "cache/files.json", "decisions.jsonl", "notified.json"):
+            machine.write(f"log/perfdata/{name}", "")
     machine.enable()
     owners = {path.stat().st_uid for path in (machine.directory, *machine.directory.rglob("*"))}
     assert owners == {pwd.getpwnam("nobody").pw_uid}
