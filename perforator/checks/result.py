@@ -8,7 +8,7 @@ from perflog.internal.errors import PerflogError
 
 
 class Check(NamedTuple):
-    #: `ok`, `note`, `warning` or `FAILED`.
+    #: `ok`, `note`, `warning` or `FAILED`; or `critical`, for a vital sign.
     verdict: str
     topic: str
     text: str

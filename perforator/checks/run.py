@@ -62,7 +62,7 @@ def _host(config: Config) -> Iterator[Check]:
     for each in found:
         is_told = each.diagnosis == "clock" or each.params.get("path") == str(config.cert)
         if not (config.url and is_told):
-            verdict = "note" if each.severity == "notice" else "warning"
+            verdict = "note" if each.severity == "notice" else each.severity
             yield Check(verdict, each.diagnosis, f"{each.summary} {each.advice}")
     if not is_arex_stopped(found, timings):
         yield from _arc(config)

@@ -13,6 +13,7 @@ import click
 from perflog.internal.cli.program import config_option, configuration, printable
 from perflog.internal.errors import PerflogError, UsageError, describe
 from perflog.internal.records.units import readable
+from perflog.internal.words import plural
 
 
 class _NagiosCommand(click.Command):
@@ -108,7 +109,7 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
 
 
 def _backlog(waiting: dict[str, Any]) -> str:
-    files = f"{waiting['files']:,} file{'s' * (waiting['files'] > 1)}"
+    files = plural(waiting["files"], "file")
     size, age = readable(waiting["bytes"], "B"), readable(waiting["age"], "s")
     return f"{size} in {files}, the oldest last written {age} ago"
 

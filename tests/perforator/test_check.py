@@ -126,7 +126,7 @@ def test_an_arex_that_is_down_is_told_once_with_what_to_do(site, tmp_path):
     site.configure(f"[arex]\npidfile = {tmp_path}/none.pid\ncontroldir = {tmp_path}\n")
     lines = check(site, 0).splitlines()
     (told,) = (line for line in lines if "A-REX has" in line or "A-REX is" in line)
-    assert told.startswith("warning arex-down A-REX has not run") and "systemctl restart" in told
+    assert told.startswith("critical arex-down A-REX has not run") and "systemctl restart" in told
 
 
 def test_each_silent_subsystem_of_arc_is_named(site, tmp_path):
