@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from perflog.internal.records.line import format_record
+from perflog.internal.records.metrics import meaning_of
 from perfstore.demo import jobs
 from perfstore.simulator import JOB_SCENARIOS, Release, simulate
 
@@ -86,6 +87,10 @@ class Simulated:
         self._streams = [
             replace(each, times=each.times + shift.total_seconds()) for each in simulation.streams
         ]
+        for stream in self._streams:
+            # The simulator's timings name jobs that never end, which would be listed as unfinished.
+            if meaning_of(stream.system, stream.metric, stream.unit).role == "timing":
+                stream.ids.pop("jobid", None)
         first, onset = start - timedelta(days=site.days), start - timedelta(hours=site.hours_ago)
         last = onset if site.scenario in ("silent", "arex-down") else end
         has_own_jobs = site.scenario in JOB_SCENARIOS

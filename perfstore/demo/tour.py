@@ -65,7 +65,8 @@ class Tour:
 
     def publish_this_host(self) -> None:
         control, session = self._home / "control", self._home / "session"
-        arex = f"[arex]\ncontroldir = {control}\nsessiondir = {session}\n[lrms]\nlrms = fork\n"
+        # No A-REX runs here. With ARC 5's block, the sampler does not look for one.
+        arex = f"[grid-manager]\ncontroldir = {control}\nsessiondir = {session}\nlrms = fork\n"
         conf = self._compute_element("this-host.example", arex)
         self._show("Timing real work through the loggers, as this-host.example.")
         self._run("perfstore.demo.workload", str(control), str(session), conf=conf)

@@ -7,11 +7,12 @@ from datetime import tzinfo
 
 from perflog.internal.query.summary import Row
 from perflog.internal.records.endings import CAUSES, REASONS
-from perflog.internal.records.metrics import has_failed
+from perflog.internal.records.metrics import has_failed, meaning_of
 from perflog.internal.records.record import parse_time
 from perflog.internal.records.units import readable
 from perflog.internal.times import moment
 from perflog.internal.words import plural
+from perfstore.findings.sentences import capitalised
 
 #: What a job does in each stage, in their order.
 STAGES = {
@@ -85,9 +86,10 @@ def is_unusual(stage: Row) -> bool:
 
 
 def call_name(call: Row) -> str:
-    """A batch command, or else the timing's name. A failure is part of the name."""
+    """A batch command, or else the timing's plain name. A failure is part of the name."""
     params = call["params"]
-    name: str = (params.get("command") or call["metric"])[:_MAX_NAME]
+    plain = meaning_of("", call["metric"], "s").title({})
+    name: str = (params.get("command") or plain)[:_MAX_NAME]
     if not has_failed(call["metric"], params):
         return name
     return f"{name} (exit {params['exit'][:_MAX_NAME]})" if "exit" in params else f"{name} (failed)"
@@ -180,7 +182,7 @@ def _of_stages(job: Row, zone: tzinfo) -> Iterator[str]:
         calls = [call for call in stage["calls"] if call["seconds"] > stage["seconds"] / 2]
         if calls:
             call = max(calls, key=lambda call: ("command" in call["params"], call["seconds"]))
-            yield f"{call_name(call)} took {_time(call['seconds'])} of that."
+            yield capitalised(f"{call_name(call)} took {_time(call['seconds'])} of that.")
 
 
 def _failures(stages: list[Row], with_transfers: bool) -> Iterator[str]:

@@ -23,9 +23,10 @@ def test_the_waterfall_has_each_stage_with_its_calls_and_what_is_usual(scene):
     assert answer(html).endswith(f"arcctl job log {UNNOTICED_JOB}")
     lines = rows(html, "waterfall")[1:]
     assert [line.split()[0] for line in lines] == [
-        *("accepted", "stagein", "3", "5", "submit", "jobcreationtiming", "sbatch", "queue", "run"),
-        *("notice", "sacct", "scontrol", "finishedjobprocessingtiming", "stageout", "2"),
+        *("accepted", "stagein", "3", "5", "submit", "the", "sbatch", "queue", "run"),
+        *("notice", "sacct", "scontrol", "the", "stageout", "2"),
     ]
+    assert lines[5].startswith("the writing of a job script ")
     assert lines[2] == "3 files downloaded, 7.82 GiB"
     assert re.search(r"longest 41 min usually 4\d s$", lines[9])
     assert lines[10] == "sacct -j -o -P (exit 1) 39 min"
@@ -116,8 +117,8 @@ def test_the_client_and_the_command_give_the_same_answer(scene):
         drawn.split()
     )
     assert drawn.endswith(f"on {CALM}: arcctl job log {UNNOTICED_JOB}\n")
-    assert re.search(r"^run +\| {5}={12} {23}\| +23 min  usually", drawn, re.M)
-    assert re.search(r"^notice +\| {17}#{22} \| +41 min  usually", drawn, re.M)
+    assert re.search(r"^run +\| {4,5}={10,11} +\| +23 min  usually", drawn, re.M)
+    assert re.search(r"^notice +\| {14,15}#{18,19} {1,2}\| +41 min  usually", drawn, re.M)
     assert command(STALLED_JOB).stdout.startswith("2 jobs have this id. Choose one with --host")
     assert "no job that you may see has the id x" in command("x", status=1).stderr
 
