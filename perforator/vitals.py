@@ -51,7 +51,8 @@ def ailments(config: Config, timings: Sequence[Record], probes: Collection[str])
     def tracks(seconds: float) -> list[Track]:
         return _tracks([*vital_records(config, seconds), *fresh])
 
-    samples = Samples(tracks(RECENT_SECONDS), cache(lambda: Samples(tracks(PAST_SECONDS))))
+    past = cache(lambda: Samples(tracks(PAST_SECONDS)))  # One reading serves every metric.
+    samples = Samples(tracks(RECENT_SECONDS), lambda _metric: past())
     sampled = max((each.time.timestamp() for each in timings), default=0)
     found = [
         (watch, spell)
