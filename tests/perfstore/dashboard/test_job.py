@@ -117,8 +117,8 @@ def test_the_client_and_the_command_give_the_same_answer(scene):
         drawn.split()
     )
     assert drawn.endswith(f"on {CALM}: arcctl job log {UNNOTICED_JOB}\n")
-    assert re.search(r"^run +\| {4,5}={10,11} +\| +23 min  usually", drawn, re.M)
-    assert re.search(r"^notice +\| {14,15}#{18,19} {1,2}\| +41 min  usually", drawn, re.M)
+    assert re.search(r"^run +\| {5}={11} {21}\| +23 min  usually", drawn, re.M)
+    assert re.search(r"^notice +\| {16}#{20} \| +41 min  usually", drawn, re.M)
     assert command(STALLED_JOB).stdout.startswith("2 jobs have this id. Choose one with --host")
     assert "no job that you may see has the id x" in command("x", status=1).stderr
 
