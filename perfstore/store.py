@@ -219,6 +219,10 @@ class Store:
         """Each uploader, or the one of this name, with what the archive holds from it."""
         return self.archive.hosts(name)
 
+    def names_of_hosts(self) -> list[str]:
+        """Each host that has records."""
+        return list(self.revisions())
+
     def rejected(
         self, host: str | None = None, since: datetime | None = None, until: datetime | None = None
     ) -> Generator[dict[str, Any], None, None]:

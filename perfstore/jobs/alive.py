@@ -30,6 +30,7 @@ from perfstore.index.columns import Columns, texts
 from perfstore.jobs.samples import MAX_LOOKBACK, MAX_SECONDS, UNFINISHED, Sample, latest_samples
 from perfstore.jobs.signs import CHANGES, LANDMARKS, Signs, Standing, standing
 from perfstore.jobs.table import Jobs
+from perfstore.query.hosts import known_hosts
 from perfstore.query.jobs import job_keys, last_of_each, read
 from perfstore.query.scope import Queryable, Scope
 
@@ -97,7 +98,7 @@ def _reached(
     now, only = datetime.now(UTC), min(hosts) if hosts and len(hosts) == 1 else None
     return {
         row["host"]: min(last, now)
-        for row in store.hosts(only)
+        for row in known_hosts(store, only).values()
         if row["last_record"] and (hosts is None or row["host"] in hosts)
         if (last := parse_time(row["last_record"])) >= since
     }

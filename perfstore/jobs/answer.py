@@ -16,6 +16,7 @@ from perfstore.jobs import progress
 from perfstore.jobs.samples import Sample, latest_samples
 from perfstore.jobs.search import Job
 from perfstore.jobs.stages import Stage, has_ended, is_resumed, stages_of, start_of
+from perfstore.query.hosts import known_hosts
 from perfstore.query.jobs import STORAGE_METRICS
 from perfstore.query.scope import Queryable, Scope
 
@@ -30,7 +31,7 @@ _AMOUNTS = dict(zip(STORAGE_METRICS, ("seconds", "bytes", "files", "failures"), 
 
 def rows(store: Queryable, jobs: list[Job]) -> Iterator[Row]:
     now = datetime.now(UTC)
-    lasts = {host["host"]: host["last_record"] for host in store.hosts()} if jobs else {}
+    lasts = {host: row["last_record"] for host, row in known_hosts(store).items()} if jobs else {}
     reached = {host: min(now, parse_time(last)) for host, last in lasts.items() if last}
     unended = {job.host for job in jobs if not job.turnaround or is_resumed(job)}
     samples = latest_samples(store, {host: reached[host] for host in unended & reached.keys()})

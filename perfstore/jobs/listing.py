@@ -16,6 +16,7 @@ from perfstore.jobs import fields, slips
 from perfstore.jobs.alive import Alive, alive
 from perfstore.jobs.fields import Order
 from perfstore.jobs.table import Jobs
+from perfstore.query.hosts import known_hosts
 from perfstore.query.jobs import MAX_RECORDS
 from perfstore.query.scope import Queryable
 
@@ -56,7 +57,7 @@ class Listing:
         """What the filter may have been meant to say."""
         if self.where is None:
             return []
-        hosts = {row["host"] for row in self.jobs.store.hosts()}
+        hosts = set(known_hosts(self.jobs.store))
         return slips.in_filter(self.where, self.found.jobs, hosts, is_empty=not self.jobs)
 
     def gaps(self) -> list[str]:

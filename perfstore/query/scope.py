@@ -92,6 +92,8 @@ class Queryable(Protocol):
 
     def hosts(self, name: str | None = None) -> list[dict[str, Any]]: ...
 
+    def names_of_hosts(self) -> list[str]: ...
+
 
 @dataclass(frozen=True)
 class Scope:

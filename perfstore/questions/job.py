@@ -38,7 +38,7 @@ def jobs(
     orders, since = fields.parse_sort(sort, by), Scope.of(view, since, until).since
     listing = Listing.of(view, since, until, host, where)
     found, notes = answer(listing, unfinished=unfinished, by=by, sort=orders, limit=limit)
-    known = [row["host"] for row in view.hosts()] if host and not found else None
+    known = view.known_hosts() if host and not found else None
     if host and known is not None and host.lower() not in known:
         near = nearest(host, known)
         guess = f"; the nearest name is {near}" if near else ""

@@ -9,14 +9,14 @@ from typing import Any
 
 from perflog.internal.query.filter import And
 from perflog.internal.query.summary import Row
-from perflog.internal.records.record import Record, format_time
-from perfstore.decoding.rows import from_micros
+from perflog.internal.records.record import Record
 from perfstore.findings import Report
 from perfstore.incidents.deciding import Decider
 from perfstore.incidents.service import Incidents, Story
 from perfstore.index import Selection
 from perfstore.index.columns import Columns
 from perfstore.query.condition import Condition
+from perfstore.query.hosts import known_hosts
 from perfstore.query.releases.upgrades import Comparison
 from perfstore.query.scope import Scope
 from perfstore.rollups import Curve, Version
@@ -101,24 +101,10 @@ class View:
 
     def names_of_hosts(self) -> list[str]:
         """Each host that has records."""
-        return list(filter(self.sees, self._store.revisions()))
+        return list(filter(self.sees, self._store.names_of_hosts()))
 
     def known_hosts(self, only: str | None = None) -> dict[str, Row]:
-        """The rows of `hosts` by name, and one for each host that only has records.
-
-        A certificate may hold several names. Lines that name one are stored and judged under it,
-        though another is the uploader's. With `only`, no other host's row is read.
-        """
-        known = {row["host"]: row for row in self.hosts(only)}
-        others = set() if only in known else set(self.names_of_hosts()) - known.keys()
-        for name in sorted(others & {only} if only else others):
-            own = Selection(hosts=[name])
-            # The latest record stands in for the latest upload. Retention may have left none.
-            last = format_time(from_micros(int(self.columns(own, 1).time.max(initial=0))))
-            records = sum(row["count"] for row in self.rollup(own, ()))
-            times = {"last_upload": last, "last_record": last}
-            known[name] = {"host": name, "records": records, "rejected": 0, **times}
-        return known
+        return known_hosts(self, only)
 
     def rejected(
         self, host: str | None = None, since: datetime | None = None, until: datetime | None = None

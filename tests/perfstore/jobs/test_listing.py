@@ -7,10 +7,11 @@ import warnings
 import pytest
 from click.testing import CliRunner
 
+from perflog.internal.records.line import format_record
 from perfstore.__main__ import main
 from perfstore.client import StoreWarning, UsageError
 from perfstore.jobs.fields import FIELDS
-from tests.support.busy_site import BAD_STORAGE, BROKEN_NODE, OLD_SITE, SINCE, SITE, ended
+from tests.support.busy_site import BAD_STORAGE, BROKEN_NODE, OLD_SITE, SINCE, SITE, ended, sample
 from tests.support.live import client_of
 from tests.support.scene import put
 from tests.support.serving import store  # noqa: F401
@@ -186,6 +187,16 @@ def test_the_table_has_only_the_columns_in_use_and_times_are_in_the_askers_zone(
     assert " ".join(heading.split()) == columns
     assert line.endswith("12:52 CET  11 min")
     assert "did you mean wn1.example?" in command(sites, "--where", "node = wn1").stderr
+
+
+def test_a_host_under_its_certificates_second_name_has_its_unfinished_jobs(store):  # noqa: F811
+    records = sample({"INLRMS": 1}, (600, {"jobid": "stuck", "state": "INLRMS"}))
+    store.put(
+        store.authority.host("alias.example", SITE), "f", b"".join(map(format_record, records))
+    )
+    for host in ((), ("--host", SITE)):
+        assert "stuck" in command(store, "--unfinished", *host).stdout
+    assert "is called" not in command(store, "--host", SITE, "--where", "queue = none").stderr
 
 
 def test_a_hosts_text_starts_no_formula_and_json_keeps_it(store):  # noqa: F811

@@ -15,6 +15,9 @@ START = datetime(2026, 3, 2, 9, tzinfo=UTC)
 
 
 class StoreWithOneUsualStage:
+    def names_of_hosts(self):
+        return []
+
     def hosts(self, name=None):
         return []
 
