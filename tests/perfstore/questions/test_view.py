@@ -5,6 +5,7 @@ Each question is asked before and after a rival site publishes. The answers must
 
 import json
 import re
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -18,7 +19,8 @@ from tests.support.serving import StoreThread
 OWN, RIVAL = "own.example.org", "rival.example.org"
 #: Stands in the rival's records and in no question, so no answer can be echoing it.
 SECRET = "zqsecret"
-NOW = datetime.now(UTC).replace(microsecond=0)
+#: Answers move on with the clock at each multiple of this, as at midnight.
+STEP_SECONDS = 300
 
 #: Every parameter that a route takes to say whose data it wants. Routes refuse unknown ones.
 QUESTIONS = [
@@ -39,11 +41,12 @@ READERS_ONLY = {"/live/updates", "/metrics", "/v1/fetch", "/v1/watch"}
 
 def history(host, mark, job, slowdown):
     """Two days of a host, with a job of its own and one whose ids both sites have used."""
+    now = datetime.now(UTC).replace(microsecond=0)
 
     def line(age, system, metric, value, unit="s", **params):
-        time = NOW - timedelta(minutes=age)
+        when = now - timedelta(minutes=age)
         return format_record(
-            Record(time, host, f"ARC {mark}", system, None, None, metric, params, value, unit)
+            Record(when, host, f"ARC {mark}", system, None, None, metric, params, value, unit)
         )
 
     for age in range(2880, 0, -10):
@@ -61,10 +64,9 @@ def history(host, mark, job, slowdown):
     yield f"a bad line of {mark}\n".encode()
 
 
-@pytest.fixture(scope="module")
-def answers(tmp_path_factory):
+def ask_before_and_after(directory):
     """For each route and question: what the site got before and after, and what a reader got."""
-    directory, apps, create_app = tmp_path_factory.mktemp("view"), [], ports.create_app
+    apps, create_app = [], ports.create_app
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
             ports, "create_app", lambda *given: apps.append(create_app(*given)) or apps[0]
@@ -95,6 +97,17 @@ def answers(tmp_path_factory):
     finally:
         store.stop()
     return list(zip(asked, before, after, strict=True)), readers
+
+
+@pytest.fixture(scope="module")
+def answers(tmp_path_factory):
+    """Answers that differ are asked for anew only if the clock may have made the difference."""
+    while True:
+        step = time.time() // STEP_SECONDS
+        pairs, readers = ask_before_and_after(tmp_path_factory.mktemp("view"))
+        are_alike = all(comparable(p, one) == comparable(p, two) for (p, _), one, two in pairs)
+        if are_alike or time.time() // STEP_SECONDS == step:
+            return pairs, readers
 
 
 def comparable(path, response):
