@@ -41,6 +41,9 @@ def debian_root(name, release, packages):
         if not root.with_suffix(".contents").exists():
             _bootstrap(root, release)
         if missing:
+            # The root uses this host's mirror, so it takes this host's rule on an index's age.
+            rule = subprocess.check_output(["apt-config", "dump", "Acquire::Check-Valid-Until"])
+            (root / "etc/apt/apt.conf.d/as-the-host").write_bytes(rule)
             run_in(root, "apt-get", "update", "-q")
             run_in(root, "apt-get", "install", "-qy", "--no-install-recommends", *packages)
             run_in(root, "apt-get", "clean")
