@@ -29,6 +29,7 @@ _PIP_PREFIX = "/opt/arc-perflog/"
 _UNUSED = (
     *("bin", "share", "etc", ".lock", "_plotly_utils", "narwhals*"),
     *("**/tests", "**/*.a", "**/*.h", "**/*.pyi"),
+    "yaml/_yaml.*.so",  # It embeds libyaml. Apprise imports PyYAML, which does without it.
 )
 _STORE_EXTRAS = ("store", "opensearch")
 #: opensearch-py asks for this, and so for 20 MB of gRPC, which only its gRPC transport loads.
