@@ -102,7 +102,6 @@ def test_the_schedule_and_the_store_each_mail_an_incident_and_its_end(guest):
             wait_for(
                 lambda u=user, w=wanted: told_of_the_disk(guest, u) == w, f"{user}'s {wanted}", 120
             )
-    print(guest.path("/var/mail/site").read_text())
 
 
 def test_everything_comes_back_after_a_reboot(guest):

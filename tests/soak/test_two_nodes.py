@@ -74,6 +74,5 @@ def test_no_answer_lacks_or_repeats_a_record_while_a_node_is_lost(nodes, tmp_pat
         finally:
             is_over.set()
         work.result()
-    print(statuses, store.log)
     assert set(statuses) == {200, 503}
     assert list(verify(store.data, one.url)) == []
