@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import random
 import shutil
 import tempfile
@@ -23,7 +22,7 @@ SAMPLE_SECONDS = 2.5
 _SECONDS_BETWEEN_JOBS = 2.0
 #: Like a pilot factory, the user sends no more jobs while so many have not ended.
 _MAX_UNFINISHED_JOBS = 16
-#: A job's user removes it this long after its end.
+#: A job is removed this long after its end.
 _KEPT_SECONDS = 30
 #: The first samples see the site fill with jobs, and are not used.
 #: The next become the host's history.
@@ -90,12 +89,18 @@ def _submit_until(site, done):
             with suppress(AssertionError):  # A broken site may refuse it.
                 jobs.add(site.submit(f"{PAYLOAD} && sleep 3", source=next(sources)))
         for job in ended:
-            if time.time() - (status := _status(site, job).stat()).st_mtime > _KEPT_SECONDS:
-                # This is what arcclean has the web service do. A-REX ignores a mark of root's.
-                (mark := site.sandbox.path(f"{CONTROLDIR}/accepting/{job}.clean")).touch()
-                os.chown(mark, status.st_uid, status.st_gid)
+            if time.time() - _status(site, job).stat().st_mtime > _KEPT_SECONDS:
+                _remove(site, job)
                 jobs.remove(job)
         due = max(due + _SECONDS_BETWEEN_JOBS * chance.uniform(0.5, 1.5), time.time())
+
+
+def _remove(site, job):
+    """Take a finished job's files away. Left there, they would slow ARC more and more."""
+    parent = f"{CONTROLDIR}/jobs/{job[:3]}/{job[3:6]}/{job[6:9]}"
+    _status(site, job).unlink()
+    script = f"rm -rf {parent}/{job[9:]} {SESSIONDIR}/{job}*; rmdir {parent} {parent[:-4]}"
+    site.sandbox.run("sh", "-c", script, status=None)
 
 
 def _status(site, job):
