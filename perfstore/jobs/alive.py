@@ -29,7 +29,7 @@ from perfstore.index import Selection
 from perfstore.index.columns import Columns, texts
 from perfstore.jobs.samples import MAX_LOOKBACK, MAX_SECONDS, UNFINISHED, Sample, latest_samples
 from perfstore.jobs.signs import CHANGES, LANDMARKS, Signs, Standing, standing
-from perfstore.jobs.table import Jobs
+from perfstore.jobs.table import Floats, Jobs
 from perfstore.query.hosts import known_hosts
 from perfstore.query.jobs import job_keys, last_of_each, read
 from perfstore.query.scope import Queryable, Scope
@@ -201,7 +201,7 @@ def _table(
 
     packed, entered, *more = zip(*standings.values(), strict=True) if standings else [()] * 6
     own = (starts[latest], ended.time, ended.value, np.full(len(ended), np.nan))
-    numbers = {
+    numbers: dict[str, Floats] = {
         name: np.concatenate((column, np.array(rest, np.float64)))
         for name, column, rest in zip(Standing._fields[2:], own, more, strict=True)
     }
