@@ -88,7 +88,7 @@ class Metric(NamedTuple):
     def title(self, params: Mapping[str, str]) -> str:
         """As `called`, but a timing needs no parameters: `the batch command` is all of them."""
         if self.plain and not params and self.role in ("timing", "stage"):
-            return re.sub(r" {\w+}", "", self.plain)
+            return re.sub(r" {\w+}", "", self.plain.partition(" | ")[0])
         return self.called(params)
 
     def is_judged(self, params: Mapping[str, str]) -> bool:

@@ -95,6 +95,7 @@ def test_rows_are_well_formed_and_a_name_has_one_meaning():
         params = dict.fromkeys((*metric.parameters, *metric.named), "x")
         assert metric.called(params) == metric.plain.split(" | ")[0].format_map(params)
         assert metric.called({}) == metric.plain.split(" | ")[-1]
+        assert "|" not in metric.title({})
         assert {key for key, _ in metric.but} <= params.keys()
 
 
