@@ -1,6 +1,7 @@
 import os
 import shlex
 import subprocess
+import sys
 
 import pytest
 
@@ -27,7 +28,8 @@ def test_the_cron_lines_work_from_anywhere_with_no_environment(site, tmp_path):
         assert "%" not in command.replace(r"\%", "")
         subprocess.run(command.replace(r"\%", "%"), shell=True, check=True, cwd="/", env={})
     site.assert_exactly_once()
-    assert list(site.directory.glob("cache/*/archive/*.pack"))
+    # On a Python that is too old for the store, the third line quietly does nothing.
+    assert any(site.directory.glob("cache/*/archive/*.pack")) == (sys.version_info >= (3, 11))
     assert site.store.query("records", where=f'host = "{site.name}" and metric = loadavg')
 
 
