@@ -149,8 +149,9 @@ def _title(finding: Finding, known: Metric) -> str:
     if (finding.kind, known.role) == ("failing", "job"):
         which = "".join(f", {key} {sentences.name(text)}" for key, text in finding.params.items())
         return f"the jobs that ended{which}"
-    if set(re.findall(r"{(\w+)}", known.plain)) - finding.params.keys():
-        return known.plain.format_map({**dict.fromkeys(known.parameters, "…"), **finding.params})
+    plain = known.plain.split(" | ")[-1]  # The last form needs the fewest parameters.
+    if set(re.findall(r"{(\w+)}", plain)) - finding.params.keys():
+        return plain.format_map({**dict.fromkeys(known.parameters, "…"), **finding.params})
     return sentences.subject(finding)
 
 

@@ -142,7 +142,10 @@ class Decisions:
             status = self.path.stat()
             stamp = status.st_ino, status.st_size, status.st_mtime_ns
             if self._read[0] != stamp:
-                self._read = stamp, self._parse(self.path.read_bytes())
+                # With --local, root reads this in a directory that A-REX's user may own.
+                flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+                with open(os.open(self.path, flags), "rb") as file:
+                    self._read = stamp, self._parse(file.read(status.st_size) or b"")
         except FileNotFoundError:
             return {}
         except OSError as error:
