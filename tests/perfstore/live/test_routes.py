@@ -215,7 +215,7 @@ def test_a_store_that_was_never_reached_is_an_error(store):
 
 def test_a_store_that_keeps_failing_after_its_first_id_is_one_outage():
     headers = {"Content-Type": "text/event-stream"}
-    response = SimpleNamespace(headers=headers, iter_content=lambda _: [b"id: 1\n\n"])
+    response = SimpleNamespace(headers=headers, raw=Mock(), iter_content=lambda _: [b"id: 1\n\n"])
     connect = Mock(side_effect=[nullcontext(response)] * 2 + [PerflogError("enough")])
     watch = watch_items(connect, 60)
     assert [item.kind for item in next(watch)] == ["disconnected"]
