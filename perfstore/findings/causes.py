@@ -21,6 +21,14 @@ _CULPRITS = ("node", "storage", "deliveryhost", "mountpoint", "path", "process")
 #: What has yet to run out has broken nothing.
 _NOT_YET = ("nearly full", "expiring")
 
+#: Jobs pile up in these kinds of outage, and these timings grow with the pile.
+_OUTAGES = ("down", "standstill")
+_BACKLOG_TIMINGS = ("controldirscantiming", "jobhandlingtiming", "jobstage")
+#: Catching up begins within the first time of an outage's end, and may take the second.
+_CATCHING_UP_BEGINS, _CATCHING_UP_TAKES = timedelta(hours=1), timedelta(hours=6)
+#: By this time, jobs that pile up in the batch system have shown whether they stand still.
+_STANDSTILL_SHOWS = timedelta(hours=3)
+
 
 @dataclass(frozen=True)
 class Incident:
@@ -89,6 +97,8 @@ def causes(findings: Iterable[Finding]) -> list[Incident]:
 
 def accounts_for(cause: Finding, other: Finding) -> bool:
     """Whether `other` is the same trouble as `cause`, or one of its symptoms."""
+    if _is_backlog_of(cause, other):
+        return True
     if not (cause.overlaps(other) and _same_culprit(cause, other)):
         return False
     # A drift's onset is too vague to go by, so drifts go by their diagnosis alone.
@@ -103,9 +113,37 @@ def accounts_for(cause: Finding, other: Finding) -> bool:
         is_too_small = cause.severity == "notice" != other.severity
         is_too_small |= cause.figures.get("how") in _NOT_YET
         return not is_too_small and (drifts == 2 or -_SYMPTOM_EARLY <= delay <= _SYMPTOM_LATE)
+    # A notice may last for ever. One that is no known symptom must not keep an incident open.
+    if cause.diagnosis and other.severity == "notice" != cause.severity:
+        return False
     # With no diagnosis, all that speaks for one cause is that the same thing happened at once.
     is_alike = other.diagnosis is None and cause.kind == other.kind
     return is_alike and (drifts == 2 or abs(delay) <= _TOGETHER)
+
+
+def is_only_backlog(finding: Finding, others: Iterable[Finding], until: datetime) -> bool:
+    """Whether jobs that have piled up explain a finding, which is known to last until `until`.
+
+    Such a slowdown should wake no one. The outage is what is wrong, and catching up needs no help.
+    """
+    if not _grows_with_backlog(finding):
+        return False
+    if outages := [each for each in others if _is_backlog_of(each, finding)]:
+        return any(until - (each.ended or until) <= _CATCHING_UP_TAKES for each in outages)
+    is_piling_up = any(lead.metric == "batchjobs" for lead in finding.moved_with)
+    return is_piling_up and not finding.diagnosis and until - finding.onset <= _STANDSTILL_SHOWS
+
+
+def _is_backlog_of(cause: Finding, other: Finding) -> bool:
+    if cause.kind not in _OUTAGES or not _grows_with_backlog(other):
+        return False
+    if other.onset < cause.onset:
+        return cause.overlaps(other) and cause.onset - other.onset <= _SYMPTOM_EARLY
+    return not cause.ended or other.onset - cause.ended <= _CATCHING_UP_BEGINS
+
+
+def _grows_with_backlog(finding: Finding) -> bool:
+    return finding.kind == "slower" and finding.metric in _BACKLOG_TIMINGS
 
 
 def _same_culprit(one: Finding, other: Finding) -> bool:

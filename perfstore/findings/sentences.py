@@ -85,7 +85,8 @@ def name(text: str) -> str:
 
 def capitalised(sentence: str) -> str:
     """A sentence that starts with a metric's own name keeps that name as it is."""
-    return "T" + sentence[1:] if sentence.startswith("the ") else sentence
+    is_prose = sentence.startswith(("the ", "each "))
+    return sentence[0].upper() + sentence[1:] if is_prose else sentence
 
 
 def duration(length: timedelta) -> str:

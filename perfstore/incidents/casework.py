@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from perfstore.findings.causes import causes
+from perfstore.findings.causes import causes, is_only_backlog
 from perfstore.findings.coverage import Coverage
 from perfstore.findings.detector import JUDGES, detect
 from perfstore.findings.diagnosis import diagnose
@@ -176,9 +176,12 @@ class Casework:
         """The tracks that differ from the record's, each diagnosed and in an incident."""
         self._join_doubles()
         changed = [track for track in self._tracks if self._has_changed(track)]
+        shown = [track.shown for track in self._tracks if not track.is_withdrawn]
         for track in changed:
             earlier = self._loaded.get(track.number)
             track.finding = _diagnosed(track, earlier.finding if earlier else None)
+            if is_only_backlog(track.finding, shown, track.reach):
+                track.finding = replace(track.finding, severity="notice")
         changed = [track for track in changed if track.number or not track.is_withdrawn]
         if any(not track.finding.incident for track in changed):
             self._name_incidents(is_taken)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from perflog.internal.diagnoses.table import cases
 from perfstore.findings import Finding, Lead, incidents
+from perfstore.findings.causes import is_only_backlog
 from perfstore.findings.diagnosis import diagnose, summary
 from perfstore.findings.paragraphs import paragraphs
 from perfstore.simulator import simulate
@@ -54,6 +55,7 @@ SQUEUE = slower("backends lrmscalltiming", lrms="slurm", command="squeue")
         (slower("infosys lrmscalltiming"), "batch-slow"),
         (slower("backends lrmscalltiming", lead="arcversion"), "change"),
         (slower("arex SCAN-JOBS", lead="controldirfiles"), "controldir-large"),
+        (slower("backends jobhandlingtiming", lead="controldirreadcount"), "controldir-large"),
         (slower("arex SCAN-JOBS", lead="fslatency"), "filesystem-slow"),
         (slower("arex SCAN-JOBS"), None),
         (slower("infosys infosysphase", lead="memavailable"), None),
@@ -125,6 +127,10 @@ def test_a_slow_batch_system_takes_in_what_waits_for_it():
         (SQUEUE, slower("infosys controldirreadtiming")),
         (SQUEUE, slower("infosys infosysphase", phase="GMJobsInfo")),
         (SQUEUE, slower("arex jobstage", stage="stagein")),
+        (SQUEUE, slower("arex SCAN-MARKS", was=1e-5)),
+        (found("down", ended=60), slower("backends jobhandlingtiming", 150)),
+        (found("down", ended=60), slower("backends lrmscalltiming", 70)),
+        (found("standstill", began=120), slower("backends controldirscantiming")),
         (slower("app one"), slower("app two", began=120)),
         (slower("backends lrmscalltiming", was=1e-5), slower("backends jobhandlingtiming", 60)),
     ],
@@ -142,6 +148,34 @@ def test_a_storage_host_that_is_named_only_when_its_jobs_end_heads_the_slow_tran
 def test_a_standstill_takes_in_the_scan_that_its_waiting_jobs_slow():
     scan = slower("backends controldirscantiming", 30, lead="batchjobs")
     assert grouped(found("standstill", "sysinfo batchjobs"), scan) == [("jobs-not-starting", 2)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "diagnosis"), [("down", "arex-down"), ("standstill", "jobs-not-starting")]
+)
+def test_catching_up_is_a_part_of_the_outage_however_long_that_was(kind, diagnosis):
+    later = slower("arex jobstage", 2000, 2100), slower("backends jobhandlingtiming", 2030, 2100)
+    assert grouped(found(kind, ended=1990), *later) == [(diagnosis, 3)]
+
+
+@pytest.mark.parametrize(
+    ("lead", "minutes", "expected"),
+    [
+        ("batchjobs", 130, True),
+        ("batchjobs", 200, False),
+        ("fslatency", 30, False),
+        (None, 30, False),
+    ],
+)
+def test_a_scan_that_slows_as_jobs_pile_up_waits_for_the_word_on_a_standstill(
+    lead, minutes, expected
+):
+    (scan,) = diagnose([slower("backends controldirscantiming", lead=lead)])
+    assert is_only_backlog(scan, [scan], at(minutes)) == expected
+
+
+def test_a_summary_of_every_stage_begins_with_a_capital():
+    assert summary(slower("arex jobstage")).startswith("Each stage of jobs has been ")
 
 
 def test_a_symptom_that_outlasts_its_cause_heads_the_incident():

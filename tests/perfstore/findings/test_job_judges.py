@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from perfstore.simulator import JOB_SCENARIOS, simulate
-from tests.perfstore.incidents.timeline import STEADY, Timeline, at, spells
+from tests.perfstore.incidents.timeline import STEADY, Timeline, at, spells, timing
 from tests.support.playing import alerting, playing
 
 
@@ -139,6 +139,23 @@ def test_waiting_jobs_are_a_standstill_unless_the_cluster_is_full_or_users_hold_
     site.send([STEADY, every_step(queue)], 0, 16)
     assert told(site) == expected
     assert all(reason in each.advice for each in site.verdict().findings)
+
+
+def test_catching_up_after_a_standstill_wakes_no_one_unless_it_goes_on(site):
+    def queue(hour, step):
+        runs, waits = (0, 26) if 10 <= hour < 14 else (100 + step % 2, 0)
+        return [
+            f"sysinfo batchjobs lrms=slurm;state=RUNNING {runs} count",
+            f"sysinfo batchjobs lrms=slurm;state=PENDING {waits} count",
+        ]
+
+    check = timing(spells((14.5, 99, 4)), "jobhandlingtiming", system="backends")
+    records = [STEADY, every_step(queue), check]
+    site.send(records, 0, 13)
+    assert site.state() == "critical"
+    assert site.live(records, 13, 22, every=3) == ["ok", "ok", "warning"]
+    (incident,) = site.verdict(since=-1).incidents
+    assert {each.kind for each in incident.findings} == {"standstill", "slower"}
 
 
 @pytest.mark.parametrize(("jobs", "expected"), [(1, []), (5, [("jobs-stuck", True)])])
