@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
+
 import click
 
 from perflog.internal.cli.options import timezone_option
 from perflog.internal.cli.program import printable
+from perflog.internal.errors import UsageError
 from perflog.internal.records.record import parse_time
 from perflog.internal.times import find_zone, moment
 from perfstore.commands._options import Source, note_option, source_options
@@ -38,6 +41,9 @@ def command(
       perfstore mute k7qx2mpa --for 2h --note 'the batch admins know' --local
       perfstore mute --host ce1.example.org --for 1d --url https://store.example.org:8443
     """
+    # To the API a bare number is seconds, and nobody who types --for 2 means that.
+    if re.fullmatch(r"[0-9.]+", number := duration.strip()) and number.strip("0."):
+        raise UsageError(f"--for needs a unit, as in {number[:10]}h or {number[:10]}d")
     with source.reader() as reader:
         row = reader.mute(incident, host=host, duration=duration, note=note)
     what = f"Incident {row['incident']} on {row['host']}" if row["incident"] else row["host"]

@@ -228,6 +228,13 @@ def test_a_mute_quiets_nagios_and_prometheus_and_is_logged_with_its_maker(served
     assert perfstore("findings", "--nagios", *served.client_options(own)).exit_code == 1
 
 
+@pytest.mark.parametrize("number", ["2", "30", "0.5"])
+def test_a_mute_with_no_unit_is_refused_and_not_taken_for_seconds(tmp_path, number):
+    result = perfstore("mute", "k7qx2mpa", "--for", number, "--data", tmp_path)
+    assert result.exit_code == 2
+    assert f"--for needs a unit, as in {number}h or {number}d" in result.stderr
+
+
 def test_local_decisions_outlive_the_cache(tmp_path, monkeypatch):
     monkeypatch.setattr("os.nice", lambda _: 19)
     local = "--local", "--config", write_site(tmp_path)
