@@ -189,12 +189,13 @@ class Follower:
     def _original(self, opened: OpenFile) -> Tail | None:
         """The followed file of which this one is a copy, plain or compressed.
 
-        logrotate makes plain copies of live files only. So a plain file that starts like an open
-        rotated file is no copy, but another file with the same first lines.
+        logrotate makes plain copies of live files only. So a plain file that starts like an open,
+        plain, rotated file is no copy, but another file with the same first lines. A compressed
+        file and the plain one that it was made from can be found in either order.
         """
         for tail in reversed(self._tails):
-            can_be_copied = tail.is_live or tail.opened is None or not opened.is_plain
-            if can_be_copied and tail.is_copied_in(opened.head):
+            are_both_plain = opened.is_plain and tail.opened and tail.opened.is_plain
+            if (tail.is_live or not are_both_plain) and tail.is_copied_in(opened.head):
                 return tail
         return None
 

@@ -278,3 +278,16 @@ def test_watch_follows_the_real_publishers_rotation_until_interrupted(tmp_path):
         watch.kill()
     values = [json.loads(each)["value"] for each in output.read_text().splitlines()]
     assert sorted(values) == [0, 1, 3, 4]
+
+
+def test_a_plain_copy_that_is_found_after_its_compressed_twin_is_not_read_again(tmp_path):
+    """logrotate removes the plain file only after it has written the compressed one."""
+    host = Host(tmp_path)
+    with following(host) as follower:
+        host.write()
+        content = host.live.read_bytes()
+        os.truncate(host.live, 0)
+        (tmp_path / "data.perflog.1.gz").write_bytes(gzip.compress(content))
+        assert drain(follower) == host.written
+        (tmp_path / "data.perflog.1").write_bytes(content)
+        assert drain(follower) == []
