@@ -113,7 +113,7 @@ def report(
     else:
         state, summary = (
             "OK",
-            f"nothing is slow, stopped or failing on {plural(rows.judged, 'host')}",
+            f"no incident needs attention on {plural(rows.judged, 'host')}",
         )
     figures = {
         "incidents": len(found),
