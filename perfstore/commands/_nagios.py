@@ -105,16 +105,9 @@ def report(
         summary = details.pop(0) + (f" ({len(found)} incidents)" if len(found) > 1 else "")
     elif doubts:
         state, summary = "UNKNOWN", doubts.pop(0)
-    elif quiet:
-        state = "OK"
-        summary = (
-            f"nothing needs attention on {plural(rows.judged, 'host')}; {len(quiet)} muted or minor"
-        )
     else:
-        state, summary = (
-            "OK",
-            f"no incident needs attention on {plural(rows.judged, 'host')}",
-        )
+        state, summary = "OK", f"nothing needs attention on {plural(rows.judged, 'host')}"
+        summary += f"; {len(quiet)} muted or minor" if quiet else ""
     figures = {
         "incidents": len(found),
         "hosts_judged": rows.judged,
