@@ -68,6 +68,8 @@ def _lines(jobs: list[Row], zone: tzinfo) -> Iterator[str]:
 
 
 def _heading(job: Row) -> str:
+    if "node" not in job:
+        raise PerflogError("the store is older than this command: upgrade the store, or use JSON")
     facts = {"queue": job["queue"], f"{job['lrms'] or 'batch'} id": job["batch_id"]}
     facts |= {"node": job["node"], "VO": job["vo"], "user id": job["uid"]}
     known = [f"{name} {text}" for name, text in facts.items() if text]

@@ -62,7 +62,7 @@ def test_root_does_not_work_in_a_directory_that_another_user_can_rearrange(site)
     assert "run perforator as its owner" in site.perforator(status=1).stderr
     assert os.listdir(site.directory) == [live.name]
     jobs = [line for line in site.perforator("setup", "cron").stdout.splitlines() if "* *" in line]
-    assert [job.split()[5] for job in jobs] == ["nobody", "nobody"]
+    assert [job.split()[5] for job in jobs] == ["nobody"] * 3
 
 
 def test_an_unreadable_key_is_named(site):

@@ -87,7 +87,8 @@ def test_this_site_and_this_client_work_with_an_old_store_until_it_is_upgraded(
         publish_host(store, "slow.example", slowed=(8, 0))
         for words in (("explain", "--host", "slow.example"), ("findings",)):
             assert "times slower" in run("perfstore", *words, *store.client_options()).stdout
-        assert "4702" in run("perfstore", "job", "4702", *store.client_options()).stdout
+        refused = run("perfstore", "job", "4702", *store.client_options(), status=1)
+        assert "upgrade the store" in refused.stderr
         before = store.query("records")
     finally:
         store.stop()

@@ -103,11 +103,12 @@ def test_a_command_for_the_other_engine_leaves_a_running_store_alone(
     ):
         with store:
             (store.data / "derived-abcdefgh").mkdir()
-            before = sorted(store.data.iterdir())
+            # The store makes its record of incidents in the background, at any time.
+            before = {*store.data.iterdir(), store.data / "incidents"}
             for command in ("summary", "verify"):
                 said = run("perfstore", command, "--data", store.data, *options, status=75).stderr
                 assert "in use by another process" in said
-            assert sorted(store.data.iterdir()) == before
+            assert {*store.data.iterdir(), store.data / "incidents"} == before
 
 
 def test_indices_deleted_under_a_running_store_are_built_again(store_on, opensearch, host):

@@ -111,7 +111,7 @@ from perfstore.__main__ import main
 from perfstore.server import ports
 from perfstore.store import Store
 
-Store.hosts = lambda self: print("stuck", flush=True) or time.sleep(3600)
+Store.rejected = lambda *_, **__: print("stuck", flush=True) or time.sleep(3600)
 ports._MAX_STOP_SECONDS = ports._MAX_STOP_SECONDS / 5
 main()
 """
@@ -123,7 +123,7 @@ def test_sigterm_ends_a_store_whose_query_cannot_be_cancelled(tmp_path, authorit
         processes.StoreProcess(tmp_path / "store", authority) as store,
         connect(store, store.reader) as connection,
     ):
-        send_head(connection, "GET", "/v1/hosts")
+        send_head(connection, "GET", "/v1/rejected")
         wait_for(lambda: "stuck" in store.log)
         assert store.stop() == 0
         assert is_closed(connection)
