@@ -22,7 +22,9 @@ def collecting_warnings() -> Iterator[list[Warning]]:
         warnings.simplefilter("ignore", HintWarning)  # The options have already told of slips.
         warnings.simplefilter("ignore", UnjudgedWarning)  # It is a part of the answer.
         yield found
-    found += {str(w.message): w.message for w in caught if isinstance(w.message, Warning)}.values()
+    # With --data and --local the store runs in this process, and its libraries may warn too.
+    own = (each.message for each in caught if isinstance(each.message, StoreWarning))
+    found += {str(warning): warning for warning in own}.values()
 
 
 @contextmanager

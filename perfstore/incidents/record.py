@@ -274,7 +274,9 @@ class Record:
 
     def _open(self) -> sqlite3.Connection:
         self.path.parent.mkdir(mode=0o700, exist_ok=True)
-        database = sqlite3.connect(self.path, 60, isolation_level=None, check_same_thread=False)
+        database = sqlite3.connect(
+            self.path, timeout=60, isolation_level=None, check_same_thread=False
+        )
         try:
             self._prepare(database)
         except BaseException:
