@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import tomllib
+from packaging.requirements import Requirement
 
 from tests.support import roots
 from tests.support.commands import ROOT
@@ -35,6 +36,9 @@ def debian_root():
         if missing:
             roots.run_in(root, "python3", "-m", "venv", "--without-pip", Path(PYTHON).parents[1])
             _pip_install(root, dependencies)
+    if RELEASE != "trixie":
+        # Slurm 26 fails a job if its user has no shell from which to get an environment.
+        roots.run_in(root, "usermod", "--shell", "/bin/bash", "nobody")
     return root
 
 
@@ -43,7 +47,13 @@ def _pip_install(root, requirements):
     (site,) = Path(f"{root}{PYTHON}").parents[1].glob("lib/python3.*/site-packages")
     version = site.parent.name.removeprefix("python")
     options = ["--target", site, "--python-version", version, "--only-binary=:all:", "--upgrade"]
-    subprocess.run([sys.executable, "-m", "pip", "install", *options, *requirements], check=True)
+    # pip would evaluate the markers for its own Python.
+    wanted = [
+        f"{each.name}{each.specifier}"
+        for each in map(Requirement, requirements)
+        if not each.marker or each.marker.evaluate({"python_version": version})
+    ]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, *wanted], check=True)
 
 
 if __name__ == "__main__":
