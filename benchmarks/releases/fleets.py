@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from perfstore.query.releases.effects import Upgrade, effects
+from perfstore.query.releases.effects import HostUpgrade, effects
 from perfstore.query.releases.sentences import is_clear
 from perfstore.query.releases.shifts import shifts
 from perfstore.rollups import Curve
@@ -68,7 +68,7 @@ def hourly(stream: Stream) -> Curve:
     return Curve(labels, stream.unit, times, cells.records, 0 * times, *5 * [p50])
 
 
-def _host(seed: int, number: int, setting: str, is_faulty: bool) -> tuple[Upgrade, list[Curve]]:
+def _host(seed: int, number: int, setting: str, is_faulty: bool) -> tuple[HostUpgrade, list[Curve]]:
     chance = np.random.default_rng([seed, number, 25])
     before, after = chance.uniform(2, 8), chance.uniform(1, 8)
     days = math.ceil(before + after)
@@ -85,7 +85,7 @@ def _host(seed: int, number: int, setting: str, is_faulty: bool) -> tuple[Upgrad
         for command in COMMANDS:
             more = element.between(3, 10) if command == "sacct" else element.between(0.2, 1)
             element.rate[command] *= element.step(onset, more)
-    return Upgrade(f"ce{number}", "6", "7", element.time(onset)), list(_curves(element))
+    return HostUpgrade(f"ce{number}", "6", "7", element.time(onset)), list(_curves(element))
 
 
 def _curves(element: Element) -> Iterator[Curve]:

@@ -33,7 +33,7 @@ _MOVES = {"drift": "growing slower"}
 _MAX_NAME = 80
 
 
-class Answer(NamedTuple):
+class Headline(NamedTuple):
     tone: Tone
     sentences: Sequence[str]
 
@@ -44,7 +44,7 @@ def tone_of(finding: Finding) -> Tone:
     return "bad" if finding.severity == "critical" else "warn"
 
 
-def of_fleet(verdicts: Sequence[Verdict]) -> Answer:
+def of_fleet(verdicts: Sequence[Verdict]) -> Headline:
     states = [state_of(verdict) for verdict in verdicts]
     count = Counter(states)
     troubled, well = count["critical"] + count["warning"], count["well"]
@@ -65,15 +65,17 @@ def of_fleet(verdicts: Sequence[Verdict]) -> Answer:
         healthy = [f"{plural(well, 'host')} {'is' if well == 1 else 'are'} well."] * bool(well)
         others = " ".join([*healthy, *rest])
         lead = f"{needs} attention: {levels}."
-        return Answer("bad" if count["critical"] else "warn", [lead, *filter(None, [others])])
+        return Headline("bad" if count["critical"] else "warn", [lead, *filter(None, [others])])
     if len(unknown) == len(verdicts):
-        return Answer("plain", rest or ["Could not tell: the filter leaves out every host."])
+        return Headline("plain", rest or ["Could not tell: the filter leaves out every host."])
     judged = plural(len(verdicts) - len(unknown), "host")
     if unknown:
         judged = f"the {judged} that could be judged"
     if any(verdict.findings for verdict in verdicts) or unknown:
-        return Answer("plain" if rest else "good", [f"Nothing needs attention on {judged}.", *rest])
-    return Answer("good", [f"Nothing slowed, stopped or began to fail on {judged}."])
+        return Headline(
+            "plain" if rest else "good", [f"Nothing needs attention on {judged}.", *rest]
+        )
+    return Headline("good", [f"Nothing slowed, stopped or began to fail on {judged}."])
 
 
 def _why(reasons: Sequence[str]) -> str:
@@ -84,27 +86,27 @@ def _why(reasons: Sequence[str]) -> str:
     return "".join(f". For {count:,}, {reason}" for reason, count in counts)
 
 
-def of_host(verdict: Verdict, zone: tzinfo) -> Answer:
+def of_host(verdict: Verdict, zone: tzinfo) -> Headline:
     places, state = by_place(verdict.incidents), state_of(verdict)
     if alerting := places["critical"] + places["warning"]:
         first, *others = alerting
         also = in_short(list(dict.fromkeys(map(diagnosis, others))))
         sentences = [summary(first.head, zone), *[f"Also wrong: {also}."] * bool(others)]
-        return Answer(tone_of(first.worst), sentences)
+        return Headline(tone_of(first.worst), sentences)
     rest = [
         f"{plural(len(own), 'incident')} {'is' if len(own) == 1 else 'are'} {place}."
         for place, own in places.items()
         if own and place != "notice"
     ]
     if verdict.reason:
-        return Answer("plain", [f"Could not tell, because {verdict.reason}.", *rest])
+        return Headline("plain", [f"Could not tell, because {verdict.reason}.", *rest])
     if verdict.unjudged:
         timings = (name.partition(" ")[::2] for name in verdict.unjudged)
         names = [meaning_of(system, metric, "s").title({}) for system, metric in timings]
         rest.append(f"Too few records to tell for {in_short(list(dict.fromkeys(names)))}.")
     clear = f"Nothing slowed, stopped or began to fail, in {plural(verdict.judged, 'timing')}."
     lead = "Nothing needs attention." if verdict.findings else clear
-    return Answer("good" if state == "well" else "plain", [lead, *rest])
+    return Headline("good" if state == "well" else "plain", [lead, *rest])
 
 
 def diagnosis(incident: Incident) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record
 from perfstore.dashboard import standing
-from perfstore.dashboard.answers import Answer, of_fleet
+from perfstore.dashboard.answers import Headline, of_fleet
 from perfstore.dashboard.empty import why_nothing
 from perfstore.dashboard.question import Question
 from perfstore.dashboard.versions import versions_at_the_end
@@ -46,7 +46,7 @@ def page(question: Question) -> dict[str, Any]:
     ]
     places, answer = standing.by_place(report.incidents), of_fleet(list(verdicts.values()))
     if unmatched and (question.where or not report.findings):
-        answer = Answer("plain", unmatched)
+        answer = Headline("plain", unmatched)
     alerting = places["critical"] + places["warning"]
     shown = _in_view(alerting)
     hosts = [

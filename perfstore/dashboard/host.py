@@ -14,7 +14,7 @@ from perflog.internal.records.metrics import meaning_of
 from perflog.internal.records.record import parse_time
 from perflog.internal.words import plural
 from perfstore.dashboard import evidence, jobs, standing, workload
-from perfstore.dashboard.answers import Answer, heading, of_host
+from perfstore.dashboard.answers import Headline, heading, of_host
 from perfstore.dashboard.charts import STEPS, Chart, chart, mark, percentiles
 from perfstore.dashboard.empty import why_nothing
 from perfstore.dashboard.evidence import Mark
@@ -64,8 +64,8 @@ def page(question: Question) -> dict[str, Any]:
             f"The filter matches {plural(matching, 'job')}, and none of ARC's own timings."
         ]
         reasons = only_jobs if matching else why_nothing(question, period.where(TIMINGS), "timing")
-        kept = answer if alerting else Answer("plain", [])
-        answer = Answer(kept.tone, [*kept.sentences, *reasons])
+        kept = answer if alerting else Headline("plain", [])
+        answer = Headline(kept.tone, [*kept.sentences, *reasons])
     return {
         "name": name,
         "facts": facts,

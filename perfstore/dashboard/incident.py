@@ -42,13 +42,13 @@ _ENDINGS = {
 }
 
 
-class Change(NamedTuple):
+class HostChange(NamedTuple):
     time: datetime
     label: str
     text: str
 
 
-class Entry(NamedTuple):
+class HistoryLine(NamedTuple):
     """A line of the history, which has either a sentence or someone's decision."""
 
     time: datetime
@@ -66,7 +66,7 @@ def page(question: Question) -> dict[str, Any]:
     asked = question.period if is_asked else evidence.own_period(question, incident)
     question.period = period = evidence.with_onset(asked, incident)
 
-    def distance(change: Change) -> timedelta:
+    def distance(change: HostChange) -> timedelta:
         return abs(change.time - incident.onset)
 
     changes = list(_changes(question, incident))
@@ -91,12 +91,12 @@ def page(question: Question) -> dict[str, Any]:
     }
 
 
-def _changes(question: Question, incident: Incident) -> Iterator[Change]:
+def _changes(question: Question, incident: Incident) -> Iterator[HostChange]:
     """Upgrades, edits, reboots and restarts, from a day before the onset until the end."""
     since, until = incident.onset - _BEFORE, incident.ended or question.now
     for each in question.store.versions([incident.host]).get(incident.host, [])[1:]:
         if since <= each.since <= until:
-            yield Change(each.since, each.name, f"The version became {each.name[:80]}.")
+            yield HostChange(each.since, each.name, f"The version became {each.name[:80]}.")
     own = Scope(question.store, since, until, hosts=[incident.host]).where(
         is_("system", "sysinfo"), is_("metric", "hostchange")
     )
@@ -106,7 +106,9 @@ def _changes(question: Question, incident: Incident) -> Iterator[Change]:
     for (time, kind), names in options.items():
         if kind in _CHANGES:
             label, text = _CHANGES[kind]
-            yield Change(time, label, f"{text}: {in_short(names)}." if any(names) else f"{text}.")
+            yield HostChange(
+                time, label, f"{text}: {in_short(names)}." if any(names) else f"{text}."
+            )
 
 
 def _jobs(question: Question, incident: Incident) -> dict[str, Any]:
@@ -134,21 +136,21 @@ def _jobs(question: Question, incident: Incident) -> dict[str, Any]:
     return {"jobs": jobs.of_a_host(listing, incident.host), "listing": listing}
 
 
-def _history(story: Story) -> Iterator[Entry]:
+def _history(story: Story) -> Iterator[HistoryLine]:
     incident = story.incident
-    yield Entry(incident.onset, "It began.")
+    yield HistoryLine(incident.onset, "It began.")
     if incident.ended and story.events[-1].how == "recovered":
-        yield Entry(incident.ended, "It was over.")
+        yield HistoryLine(incident.ended, "It was over.")
     for each in story.decisions:
-        yield Entry(each.time, decision=each)
+        yield HistoryLine(each.time, decision=each)
     for number, event in enumerate(story.events):
         if event.what == "opened":
             opening = "It came back" if number else "The store noticed it"
-            yield Entry(event.time, f"{opening}, with the severity {event.severity}.")
+            yield HistoryLine(event.time, f"{opening}, with the severity {event.severity}.")
         elif event.what == "worse":
-            yield Entry(event.time, f"Its severity rose to {event.severity}.")
+            yield HistoryLine(event.time, f"Its severity rose to {event.severity}.")
         elif not (event.is_history and event.how == "recovered"):
-            yield Entry(event.time, _ENDINGS[event.how or "recovered"])
+            yield HistoryLine(event.time, _ENDINGS[event.how or "recovered"])
 
 
 def _is_host_muted(story: Story, now: datetime) -> bool:

@@ -25,9 +25,9 @@ from perfstore.dashboard.slips import closest
 from perfstore.jobs import fields, standouts
 from perfstore.jobs.alive import longest
 from perfstore.jobs.fields import Order
-from perfstore.jobs.listing import Listing
+from perfstore.jobs.listing import JobListing
 from perfstore.jobs.samples import UNFINISHED
-from perfstore.jobs.table import Jobs
+from perfstore.jobs.table import JobTable
 from perfstore.query.scope import Scope
 
 #: The fields of a job in a page's list. Its storage hosts would take another read.
@@ -79,14 +79,16 @@ def page(question: Question) -> dict[str, Any]:
     }
 
 
-def listed(question: Question, host: str | None) -> tuple[Listing, Scope]:
+def listed(question: Question, host: str | None) -> tuple[JobListing, Scope]:
     """The jobs that a page's filter selects, and the period that they are from."""
     period = question.period
     if period.until - period.since > _LONG_PERIOD and _ended(period, host) > _MANY_JOBS:
         end = min(period.until, question.now)
         period = replace(period, since=max(period.since, end - _LONG_PERIOD))
     until = None if question.ends_now and period.since < question.now else period.until
-    listing = Listing.of(question.store, period.since, until, host, question.where, question.zone)
+    listing = JobListing.of(
+        question.store, period.since, until, host, question.where, question.zone
+    )
     return listing, period
 
 
@@ -117,13 +119,13 @@ def _ended(period: Scope, host: str | None) -> int:
     return sum(row["count"] for row in own.where(is_("metric", "jobturnaround")).rollup())
 
 
-def totals(jobs: Jobs) -> Row:
+def totals(jobs: JobTable) -> Row:
     """The `COUNTS` of all the jobs, and how many ended in some `other` way that is not known."""
     (row,) = jobs.counts(()) or [dict.fromkeys(fields.COUNTS, 0)]
     return row | {"other": 2 * row["count"] - sum(row.values())}
 
 
-def first(jobs: Jobs, orders: Sequence[Order], most: int, skip: int = 0) -> list[Row]:
+def first(jobs: JobTable, orders: Sequence[Order], most: int, skip: int = 0) -> list[Row]:
     return list(jobs.sorted(orders, slice(skip, skip + most)).rows(LISTED))
 
 
@@ -155,13 +157,13 @@ def term(name: str, value: str | None) -> str:
     )
 
 
-def _slips(question: Question, listing: Listing) -> list[str]:
+def _slips(question: Question, listing: JobListing) -> list[str]:
     return (
         period_slips(question.period.since, question.period.until, question.zone) or listing.slips()
     )
 
 
-def _outcomes(jobs: Jobs) -> list[Row]:
+def _outcomes(jobs: JobTable) -> list[Row]:
     """How jobs ended, failures first, with the `fields` that select those jobs."""
     failed = jobs.take(jobs.text("finishstate") == "failed")
     return [
@@ -172,14 +174,14 @@ def _outcomes(jobs: Jobs) -> list[Row]:
     ]
 
 
-def _states(unfinished: Jobs) -> Iterator[Row]:
+def _states(unfinished: JobTable) -> Iterator[Row]:
     for state in UNFINISHED:
         ages = unfinished.numbers["instate"][unfinished.text("state") == state]
         if len(ages):
             yield {"state": state, "count": len(ages), "oldest": float(ages.max())}
 
 
-def _waiting(listing: Listing) -> list[tuple[str, str, int]]:
+def _waiting(listing: JobListing) -> list[tuple[str, str, int]]:
     """The commonest reasons for which batch jobs wait, each with its host and its jobs."""
     reasons = [
         (host, reason, jobs)
@@ -189,7 +191,7 @@ def _waiting(listing: Listing) -> list[tuple[str, str, int]]:
     return sorted(reasons, key=lambda each: -each[2])[:_MAX_ROWS]
 
 
-def _charts(listing: Listing, period: Scope) -> Iterator[Chart]:
+def _charts(listing: JobListing, period: Scope) -> Iterator[Chart]:
     """Jobs in and out, and how long they took, in steps that grow as the jobs get fewer."""
     jobs = listing.jobs
     step = int(period.step(min(STEPS, max(24, len(jobs) // 10))).total_seconds())

@@ -17,7 +17,7 @@ from perflog.internal.query.filter import comparisons, resolve_name
 from perflog.internal.query.summary import Row, parse_by
 from perflog.internal.records.metrics import CATALOGUE, Metric, find_metric, meaning_of
 from perflog.internal.times import EPOCH
-from perfstore.dashboard.answers import Answer, sentence
+from perfstore.dashboard.answers import Headline, sentence
 from perfstore.dashboard.charts import STEPS, Chart, chart, line, mark
 from perfstore.dashboard.empty import why_nothing
 from perfstore.dashboard.metric_answer import Facts, of_metric
@@ -249,16 +249,20 @@ def _why_empty(
     if part and period.where(is_("metric", name), question.where).rollup():
         named = " and ".join(f"the {key} {text[:80]}" for key, text in part.items())
         reasons = [f"No record of this metric has {named} in this period."]
-        return {"answer": Answer("plain", reasons), "last_day": None, "meant": None}
+        return {"answer": Headline("plain", reasons), "last_day": None, "meant": None}
     ever = Scope(question.store, EPOCH, question.now + _DAY).where(is_("metric", name))
     days = [int(curve.time[-1]) for curve in ever.curves(step=_DAY)]
     if days:
         last = datetime.fromtimestamp(max(days), UTC)
         link = question.between(last, last + _DAY) if last + _DAY <= period.since else None
         reasons = why_nothing(question, period.where(is_("metric", name)), "record of this metric")
-        return {"answer": Answer("plain", reasons), "last_day": link, "meant": None}
+        return {"answer": Headline("plain", reasons), "last_day": link, "meant": None}
     recent = replace(period, since=min(period.since, question.now - 7 * _DAY)).rounded()
     stored = {row["metric"] for row in recent.rollup("metric")}
     meant = closest(name, stored) or closest(name, {row.name for row in CATALOGUE})
     reasons = [f"The store has no metric called {name[:80]}, in any period."]
-    return {"answer": Answer("plain", reasons), "last_day": None, "meant": meant != name and meant}
+    return {
+        "answer": Headline("plain", reasons),
+        "last_day": None,
+        "meant": meant != name and meant,
+    }

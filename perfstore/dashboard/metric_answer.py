@@ -10,7 +10,7 @@ from perflog.internal.query.summary import Row
 from perflog.internal.records.metrics import Metric
 from perflog.internal.records.units import readable
 from perflog.internal.words import plural
-from perfstore.dashboard.answers import Answer, in_short, sentence, tone_of
+from perfstore.dashboard.answers import Headline, in_short, sentence, tone_of
 from perfstore.findings import Finding, Verdict
 from perfstore.findings.sentences import describe, subject
 from perfstore.query.releases import sentences as releases
@@ -34,7 +34,7 @@ class Facts(NamedTuple):
     effects: Sequence[Effect]
 
 
-def of_metric(facts: Facts, ours: str, until: datetime, zone: tzinfo) -> Answer:
+def of_metric(facts: Facts, ours: str, until: datetime, zone: tzinfo) -> Headline:
     """`ours` is the host that the reader came from."""
     hit: dict[str, Finding] = {}
     over: dict[str, Finding] = {}
@@ -53,7 +53,7 @@ def of_metric(facts: Facts, ours: str, until: datetime, zone: tzinfo) -> Answer:
     sentences += [*_unjudged(facts), *_of_releases(facts, ours)]
     if facts.metric.role != "failure" or not sentences:  # Its records are each 1, on every host.
         sentences.append(_of_hosts(facts.hosts, ours))
-    return Answer(tone_of(next(iter(hit.values()))) if hit else "plain", sentences)
+    return Headline(tone_of(next(iter(hit.values()))) if hit else "plain", sentences)
 
 
 def _spread(facts: Facts, hit: dict[str, Finding], over: dict[str, Finding]) -> Iterator[str]:

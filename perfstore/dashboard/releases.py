@@ -13,7 +13,7 @@ from perflog.internal.query.summary import Row
 from perflog.internal.records.metrics import meaning_of
 from perflog.internal.records.record import format_time
 from perflog.internal.words import plural
-from perfstore.dashboard.answers import Answer, sentence
+from perfstore.dashboard.answers import Headline, sentence
 from perfstore.dashboard.question import Question
 from perfstore.findings.sentences import capitalised
 from perfstore.query.releases import sentences
@@ -118,11 +118,11 @@ def _answer(
     effects: Sequence[Effect],
     clear: Sequence[Effect],
     untold: Mapping[tuple[str, str], int],
-) -> Answer:
+) -> Headline:
     doubts = list(map(sentence, sentences.doubts(untold)[:_MAX_DESCRIBED]))
     if not effects:
         slips = why_empty(question.fixed_where) if question.where else ()
-        return Answer(
+        return Headline(
             "plain", [*(doubts or [sentence(sentences.NO_CHANGE)]), *map(sentence, slips)]
         )
     judged = sum(effect.low is not None for effect in effects)
@@ -139,4 +139,4 @@ def _answer(
     if 0 < judged < len(effects):
         said.append(f"Too few hosts to tell for {plural(len(effects) - judged, 'timing')} in all.")
     is_slower = any(effect.ratio > 1 for effect in clear)
-    return Answer("warn" if is_slower else "plain", [*said, *doubts])
+    return Headline("warn" if is_slower else "plain", [*said, *doubts])

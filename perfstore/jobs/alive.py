@@ -27,9 +27,9 @@ from perflog.internal.records.units import Quantity
 from perfstore.decoding.rows import from_micros, pack, to_micros
 from perfstore.index import Selection
 from perfstore.index.columns import Columns, texts
-from perfstore.jobs.samples import MAX_LOOKBACK, MAX_SECONDS, UNFINISHED, Sample, latest_samples
+from perfstore.jobs.samples import MAX_LOOKBACK, MAX_SECONDS, UNFINISHED, JobsSample, latest_samples
 from perfstore.jobs.signs import CHANGES, LANDMARKS, Signs, Standing, standing
-from perfstore.jobs.table import Floats, Jobs
+from perfstore.jobs.table import Floats, JobTable
 from perfstore.query.hosts import known_hosts
 from perfstore.query.jobs import job_keys, last_of_each, read
 from perfstore.query.scope import Queryable, Scope
@@ -39,10 +39,10 @@ _BRIEF_STATES = tuple(state for state in UNFINISHED if state != "INLRMS")
 
 @dataclass(frozen=True)
 class Alive:
-    jobs: Jobs
+    jobs: JobTable
     #: How far each host's records reach, for the hosts that have some in the period or later.
     reached: dict[str, datetime]
-    samples: dict[str, Sample]
+    samples: dict[str, JobsSample]
     #: If there were more jobs than one read keeps, the time before which they are left out.
     cut: datetime | None
 
@@ -73,7 +73,7 @@ def alive(
     return Alive(jobs.take(is_in), reached, samples, cut if cut and cut > since else None)
 
 
-def longest(period: Scope, host: str, most: int) -> Jobs:
+def longest(period: Scope, host: str, most: int) -> JobTable:
     """A host's longest jobs, at a cost that does not grow with their number.
 
     They are the longest that ended in the period, and the oldest that its latest sample names.
@@ -109,7 +109,7 @@ def _valid(ends: Columns) -> Columns:
 
 
 def _standings(
-    signs: Signs, reached: Mapping[str, datetime], samples: Mapping[str, Sample]
+    signs: Signs, reached: Mapping[str, datetime], samples: Mapping[str, JobsSample]
 ) -> dict[str, Standing]:
     micros = {host: to_micros(time) for host, time in reached.items()}
     return {
@@ -150,7 +150,7 @@ def _read_signs(
     period: Selection,
     ending: Selection,
     reached: Collection[str],
-    samples: Mapping[str, Sample],
+    samples: Mapping[str, JobsSample],
     with_ends: set[str],
 ) -> None:
     # Without a sample that names jobs, or without ends, only the changes tell where a job stands.
@@ -181,7 +181,7 @@ def _read_signs(
 
 def _table(
     store: Queryable, ends: Columns, keys: list[str], standings: dict[str, Standing]
-) -> Jobs:
+) -> JobTable:
     """Each job once: as its signs say, or else by its latest end."""
     starts = ends.time - np.maximum(ends.value, 0) * 1e6
     latest = last_of_each(keys)
@@ -210,4 +210,4 @@ def _table(
     numbers["first_end"] = np.fromiter(map(first_ends.get, in_order, repeat(np.nan)), np.float64)
     hosts = texts(key.partition(" ")[0] for key in standings)
     others = Columns(np.array(entered, np.int64), np.zeros(len(hosts)), hosts, hosts, texts(packed))
-    return Jobs(store, Columns.joined([ended, others]), numbers)
+    return JobTable(store, Columns.joined([ended, others]), numbers)

@@ -13,7 +13,7 @@ from perflog.internal.query.summary import Row
 from perflog.internal.records.metrics import has_failed
 from perflog.internal.records.record import Record, format_time, parse_time
 from perfstore.jobs import progress
-from perfstore.jobs.samples import Sample, latest_samples
+from perfstore.jobs.samples import JobsSample, latest_samples
 from perfstore.jobs.search import Job
 from perfstore.jobs.stages import Stage, has_ended, is_resumed, stages_of, start_of
 from perfstore.query.hosts import known_hosts
@@ -41,7 +41,7 @@ def rows(store: Queryable, jobs: list[Job]) -> Iterator[Row]:
 
 
 def _row(
-    store: Queryable, job: Job, known_until: datetime, sample: Sample | None, now: datetime
+    store: Queryable, job: Job, known_until: datetime, sample: JobsSample | None, now: datetime
 ) -> Row:
     if is_gone := bool(sample and sample.is_without(job.records[-1].time)):
         known_until, sample = job.records[-1].time, None
@@ -101,7 +101,7 @@ def _outcome(end: Record | None) -> Row:
     return {name: end and end.params.get(name) for name in ("reason", "cause", "exitcode", "node")}
 
 
-def _waits(job: Job, stage: Stage | None, sample: Sample | None) -> Row:
+def _waits(job: Job, stage: Stage | None, sample: JobsSample | None) -> Row:
     """What the job waits for now. A job that an earlier sample named may have started since."""
     named = [
         record

@@ -15,7 +15,7 @@ from perfstore.findings.sentences import duration
 from perfstore.jobs import fields, slips
 from perfstore.jobs.alive import Alive, alive
 from perfstore.jobs.fields import Order
-from perfstore.jobs.table import Jobs
+from perfstore.jobs.table import JobTable
 from perfstore.query.hosts import known_hosts
 from perfstore.query.jobs import MAX_RECORDS
 from perfstore.query.scope import Queryable
@@ -25,9 +25,9 @@ _MAX_NAMED_HOSTS = 3
 
 
 @dataclass(frozen=True)
-class Listing:
+class JobListing:
     #: The jobs that the filter selects, and all those that it chose from.
-    jobs: Jobs
+    jobs: JobTable
     found: Alive
     where: Filter | None
     until: datetime | None
@@ -42,7 +42,7 @@ class Listing:
         host: str | None = None,
         where: Filter | None = None,
         zone: tzinfo = UTC,
-    ) -> Listing:
+    ) -> JobListing:
         """An `until` of `None` is now. `zone` is that of the filter's times, and of the notes'."""
         where = where and fields.of_jobs(where, zone)
         hosts = [host.lower().removesuffix(".")] if host else _hosts_in(where)
@@ -50,7 +50,7 @@ class Listing:
         return cls(found.jobs.where(where), found, where, until, zone)
 
     @property
-    def unfinished(self) -> Jobs:
+    def unfinished(self) -> JobTable:
         return self.jobs.take(self.jobs.is_unfinished)
 
     def slips(self) -> list[str]:
@@ -109,7 +109,7 @@ class Listing:
 
 
 def answer(
-    listing: Listing,
+    listing: JobListing,
     *,
     unfinished: bool = False,
     by: Sequence[str] = (),

@@ -36,7 +36,7 @@ _NAMING = ("oldestjob", "unfinishedjob")
 
 
 @dataclass
-class Sample:
+class JobsSample:
     time: datetime
     #: The `unfinishedjob` records, or `None` from a host whose release names no jobs.
     named: Columns | None
@@ -64,7 +64,7 @@ class Sample:
         return self.time - timedelta(seconds=min(seconds, MAX_LOOKBACK.total_seconds())) - _SLACK
 
 
-def latest_samples(store: Queryable, reached: Mapping[str, datetime]) -> dict[str, Sample]:
+def latest_samples(store: Queryable, reached: Mapping[str, datetime]) -> dict[str, JobsSample]:
     """The sample of each host that has one near the time that its records have `reached`."""
     # Hosts that are up to date share one read, and one that fell silent does not lengthen it.
     ages: dict[int, list[str]] = defaultdict(list)
@@ -84,7 +84,7 @@ def latest_samples(store: Queryable, reached: Mapping[str, datetime]) -> dict[st
     return samples
 
 
-def _sample(records: Columns) -> Sample | None:
+def _sample(records: Columns) -> JobsSample | None:
     """The records of one probe share a time. A probe writes nothing for what is not there."""
 
     def latest(metric: str, *written_with: str) -> Columns:
@@ -104,9 +104,9 @@ def _sample(records: Columns) -> Sample | None:
     waiting = dict(reasons.most_common(_MAX_REASONS))
     counts = {state: jobs for state, jobs in by("state", totals).items() if state in UNFINISHED}
     if not len(times):
-        return Sample(from_micros(int(totals.time[-1])), None, counts, {}, waiting)
+        return JobsSample(from_micros(int(totals.time[-1])), None, counts, {}, waiting)
     time = from_micros(int(times[0]))
     # The totals come from another probe, which may have failed this time.
     is_counted = bool(counts) and abs(from_micros(int(totals.time[-1])) - time) < _SAMPLING
     names_all = is_counted and len(named) >= sum(counts.values())
-    return Sample(time, named, counts, by("state", oldest), waiting, names_all)
+    return JobsSample(time, named, counts, by("state", oldest), waiting, names_all)

@@ -19,7 +19,7 @@ from perflog.internal.records.line import escape
 from perfstore.decoding.rows import from_micros
 from perfstore.index import Selection
 from perfstore.index.columns import END_SLACK_MICROS, Columns
-from perfstore.jobs.samples import MAX_LOOKBACK, MAX_SECONDS, UNFINISHED, Sample
+from perfstore.jobs.samples import MAX_LOOKBACK, MAX_SECONDS, UNFINISHED, JobsSample
 from perfstore.query.jobs import job_keys, read
 from perfstore.query.scope import Queryable
 
@@ -82,7 +82,7 @@ class Signs:
             ends = replace(ends or span, since=since, hosts=span.hosts)
             self._add(read(self._store, span, *metrics, ends=ends)[0], only_known=only_known)
 
-    def add_named(self, samples: Iterable[Sample]) -> None:
+    def add_named(self, samples: Iterable[JobsSample]) -> None:
         if named := [sample.named for sample in samples if sample.named is not None]:
             self._add(Columns.joined(named))
 
@@ -129,7 +129,7 @@ class Signs:
             self.of_job[keys[position]].append(sign)
 
 
-def standing(signs: list[Sign], reached: int, sample: Sample | None) -> Standing:
+def standing(signs: list[Sign], reached: int, sample: JobsSample | None) -> Standing:
     """`reached` is how far the records of the job's host reach, in microseconds."""
     signs = sorted(signs)
     state, start = signs[-1].state, signs[0].entered

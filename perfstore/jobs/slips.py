@@ -11,7 +11,7 @@ from perflog.internal.records.endings import CAUSES, FINISH_STATES, REASONS
 from perflog.internal.records.units import Quantity
 from perfstore.jobs import fields
 from perfstore.jobs.samples import UNFINISHED
-from perfstore.jobs.table import Jobs
+from perfstore.jobs.table import JobTable
 
 #: The fields that take a fixed word. A right word that no job has is no slip.
 _WORDS: dict[str, Collection[str]] = {
@@ -24,7 +24,9 @@ _WORDS: dict[str, Collection[str]] = {
 _MAX_NAME = 80
 
 
-def in_filter(where: Filter, jobs: Jobs, hosts: Collection[str], *, is_empty: bool) -> list[str]:
+def in_filter(
+    where: Filter, jobs: JobTable, hosts: Collection[str], *, is_empty: bool
+) -> list[str]:
     """`jobs` are all those that the filter chose from, and `hosts` all that the asker may see."""
     found: list[str] = []
     for term in comparisons(where):
@@ -44,7 +46,7 @@ def in_filter(where: Filter, jobs: Jobs, hosts: Collection[str], *, is_empty: bo
 
 
 def _in_value(
-    term: Comparison, jobs: Jobs, hosts: Collection[str], is_empty: bool
+    term: Comparison, jobs: JobTable, hosts: Collection[str], is_empty: bool
 ) -> Iterator[str]:
     name, value = term.name, term.operand
     if term.operator not in ("=", "!=") or not isinstance(value, str) or set(value) & set("*?,:"):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from perflog.internal.query.summary import Row
 from perfstore.jobs.fields import Order
-from perfstore.jobs.table import Jobs, Mask, Tally, in_order
+from perfstore.jobs.table import JobTable, Mask, Tally, in_order
 from perfstore.query.jobs import numbered
 
 _MIN_FAILURES = 3
@@ -21,7 +21,7 @@ _MIN_RATIO = 2
 Ints = NDArray[np.int64]
 
 
-def nodes(jobs: Jobs, most: int) -> list[Row]:
+def nodes(jobs: JobTable, most: int) -> list[Row]:
     """Counts by host and node, for nodes with a failure. Those that stand out come first."""
     tally = jobs.tally(("host", "node"))
     tally = _kept(tally, tally["node"] != "")
@@ -31,7 +31,7 @@ def nodes(jobs: Jobs, most: int) -> list[Row]:
     return in_order(tally, ("host", "node"), [Order("stands_out", True)])
 
 
-def storage_hosts(jobs: Jobs, most: int) -> list[Row]:
+def storage_hosts(jobs: JobTable, most: int) -> list[Row]:
     """Counts by storage host, each with the median `seconds` of a job's transfers there.
 
     Those that stand out come first, then those with failures, and then the slowest.

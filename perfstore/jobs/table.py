@@ -45,7 +45,7 @@ _BLANK = Record(EPOCH, None, None, "", None, None, "", {}, 0, "")
 _ABOVE_ZERO = Comparison("value", False, ">", Quantity(0, None))
 
 
-class Transfers(NamedTuple):
+class StorageRecords(NamedTuple):
     #: The position of each record's job.
     job: NDArray[np.intp]
     storage: Texts
@@ -53,21 +53,21 @@ class Transfers(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Jobs:
+class JobTable:
     store: Queryable
     #: A record for each job, with its fields as parameters. The time is when it entered its state.
     records: Columns
     #: Its `TIMES` in microseconds, its `DURATIONS`, and its `first_end`, which differs from its
     #: `end` if it was resumed. What a job does not have is NaN.
     numbers: dict[str, Floats]
-    _transfers: dict[str, Transfers] = field(default_factory=dict, repr=False)
+    _transfers: dict[str, StorageRecords] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return len(self.records)
 
-    def take(self, chosen: NDArray[Any]) -> Jobs:
+    def take(self, chosen: NDArray[Any]) -> JobTable:
         numbers = {name: column[chosen] for name, column in self.numbers.items()}
-        return Jobs(self.store, self.records.take(chosen), numbers)
+        return JobTable(self.store, self.records.take(chosen), numbers)
 
     @property
     def is_unfinished(self) -> Mask:
@@ -79,7 +79,7 @@ class Jobs:
             return self.records.host
         return self._states if name == "state" else self.records.param(name)
 
-    def transfers(self, name: str) -> Transfers:
+    def transfers(self, name: str) -> StorageRecords:
         """For `storage`, the seconds of each job's transfers; for `failedstorage`, the failures."""
         if name not in self._transfers:
             asked = ("storagetime", None) if name == "storage" else ("storagefailures", _ABOVE_ZERO)
@@ -90,11 +90,11 @@ class Jobs:
         """Every value that a text field or a list has."""
         return set(self.transfers(name).storage if name in LISTS else self.text(name)) - {""}
 
-    def where(self, where: Filter | None) -> Jobs:
+    def where(self, where: Filter | None) -> JobTable:
         """The jobs that a filter from `of_jobs` selects."""
         return self if where is None else self.take(self._matches(where))
 
-    def sorted(self, orders: Sequence[Order], part: slice) -> Jobs:
+    def sorted(self, orders: Sequence[Order], part: slice) -> JobTable:
         """A part of the jobs in order.
 
         The latest to change its state comes first among equals. What is missing comes last.
@@ -181,10 +181,10 @@ class Jobs:
         found[moved.job[passes]] = not is_negated
         return found
 
-    def _read_transfers(self, metric: str, where: Filter | None) -> Transfers:
+    def _read_transfers(self, metric: str, where: Filter | None) -> StorageRecords:
         """Storage records are stamped at a job's end, so only the span of the ends is read."""
         ends = self.numbers["first_end"]
-        parts = [Transfers(np.zeros(0, np.intp), texts(()), np.zeros(0))]
+        parts = [StorageRecords(np.zeros(0, np.intp), texts(()), np.zeros(0))]
         if not np.isnan(ends).all():
             first, last = int(np.nanmin(ends)), int(self.records.time.max())
             hosts = set(self.records.host)
@@ -193,8 +193,8 @@ class Jobs:
             for part in read_all(self.store, selection, metric):
                 jobs = np.fromiter(map(position, job_keys(part), repeat(-1)), np.intp)
                 own = part.take(jobs >= 0)
-                parts.append(Transfers(jobs[jobs >= 0], own.param("storage"), own.value))
-        return Transfers(*map(np.concatenate, zip(*parts, strict=True)))
+                parts.append(StorageRecords(jobs[jobs >= 0], own.param("storage"), own.value))
+        return StorageRecords(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _shown(self, name: str) -> list[Any]:
         if name in LISTS:

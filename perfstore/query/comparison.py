@@ -10,10 +10,10 @@ from statistics import median
 
 from perflog.internal.query.summary import Row
 from perfstore.query.releases.effects import Effect
-from perfstore.query.releases.upgrades import DEFAULT_LENGTH, Comparison
+from perfstore.query.releases.upgrades import DEFAULT_LENGTH, ReleaseComparison
 from perfstore.query.scope import Scope
 
-NOT_COMPARED = Comparison([], {})
+NOT_COMPARED = ReleaseComparison([], {})
 
 
 def lately(period: Scope) -> Scope:

@@ -9,7 +9,7 @@ from perflog.internal.query.filter import Filter
 from perflog.internal.query.slips import nearest
 from perfstore.jobs import fields
 from perfstore.jobs.answer import rows
-from perfstore.jobs.listing import Listing, answer
+from perfstore.jobs.listing import JobListing, answer
 from perfstore.jobs.search import search
 from perfstore.query.scope import Scope
 from perfstore.questions.answer import Answer
@@ -36,7 +36,7 @@ def jobs(
 ) -> Answer:
     by = fields.parse_by(",".join(by))
     orders, since = fields.parse_sort(sort, by), Scope.of(view, since, until).since
-    listing = Listing.of(view, since, until, host, where)
+    listing = JobListing.of(view, since, until, host, where)
     found, notes = answer(listing, unfinished=unfinished, by=by, sort=orders, limit=limit)
     known = view.known_hosts() if host and not found else None
     if host and known is not None and host.lower() not in known:

@@ -17,7 +17,7 @@ from perfstore.index import Selection
 from perfstore.index.columns import Columns
 from perfstore.query.condition import Condition
 from perfstore.query.hosts import known_hosts
-from perfstore.query.releases.upgrades import Comparison
+from perfstore.query.releases.upgrades import ReleaseComparison
 from perfstore.query.scope import Scope
 from perfstore.rollups import Curve, Version
 from perfstore.store import Store
@@ -72,7 +72,7 @@ class View:
     def versions(self, hosts: Collection[str] | None = None) -> dict[str, list[Version]]:
         return self._store.versions(self._among(hosts))
 
-    def releases(self, scope: Scope) -> Comparison:
+    def releases(self, scope: Scope) -> ReleaseComparison:
         """What the changes of version in the scope's period did to its timings."""
         hosts = self._among(scope.hosts)
         return self._store.releases.compare(And(scope.terms), scope.since, scope.until, hosts)

@@ -20,7 +20,7 @@ _TRIMMED_SHARE = 0.2
 _PRECISION, _LOAD_DOUBT = 0.02, 0.25
 
 
-class Upgrade(NamedTuple):
+class HostUpgrade(NamedTuple):
     """One host's change of version, which may be to an older one."""
 
     host: str
@@ -34,7 +34,7 @@ class Effect(NamedTuple):
     new: str
     timing: Timing
     #: One for each host, the most slowed first.
-    hosts: Sequence[tuple[Upgrade, Shift]]
+    hosts: Sequence[tuple[HostUpgrade, Shift]]
     ratio: float
     low: float | None
     high: float | None
@@ -46,9 +46,9 @@ class Effect(NamedTuple):
         return {**names, "hosts": len(self.hosts), **figures}
 
 
-def effects(measured: Iterable[tuple[Upgrade, Mapping[Timing, Shift]]]) -> list[Effect]:
+def effects(measured: Iterable[tuple[HostUpgrade, Mapping[Timing, Shift]]]) -> list[Effect]:
     """The largest first. A host that made the same change twice counts once, with its last."""
-    groups: dict[tuple[str, str, Timing], dict[str, tuple[Upgrade, Shift]]] = defaultdict(dict)
+    groups: dict[tuple[str, str, Timing], dict[str, tuple[HostUpgrade, Shift]]] = defaultdict(dict)
     for upgrade, shifts in sorted(measured, key=lambda each: each[0].time):
         for timing, shift in shifts.items():
             groups[upgrade.old, upgrade.new, timing][upgrade.host] = upgrade, shift

@@ -14,7 +14,7 @@ from perflog.internal.query.algebra import NOTHING, given
 from perflog.internal.query.filter import And, Filter, Or
 from perflog.internal.times import EPOCH
 from perfstore.index import Selection
-from perfstore.query.releases.effects import Effect, Upgrade, effects
+from perfstore.query.releases.effects import Effect, HostUpgrade, effects
 from perfstore.query.releases.shifts import CONTEXT, MIN_HOURS, REACH_HOURS, Shift, Timing, shifts
 from perfstore.query.scope import TIMINGS, of_whole_timings
 from perfstore.rollups import HOLDING, Curve, Version
@@ -28,7 +28,7 @@ _SERIES = ("system", "metric", *HOLDING)
 _MAX_CACHED_SHIFTS = 100_000
 
 
-class Source(Protocol):
+class _Store(Protocol):
     """The part of a store that is needed here."""
 
     def curves(self, selection: Selection, by: Sequence[str], step: timedelta) -> list[Curve]: ...
@@ -40,7 +40,7 @@ class Source(Protocol):
     def days(self, host: str) -> dict[int, int] | None: ...
 
 
-class Comparison(NamedTuple):
+class ReleaseComparison(NamedTuple):
     effects: list[Effect]
     #: For each old and new version, how many hosts made that change with too few records to tell.
     untold: Mapping[tuple[str, str], int]
@@ -66,7 +66,7 @@ class _Cached(NamedTuple):
 class Releases:
     """Compares a store's releases. An upgrade is read again only if its days get new records."""
 
-    def __init__(self, store: Source) -> None:
+    def __init__(self, store: _Store) -> None:
         self._store, self._lock = store, threading.Lock()
         self._cache: LRUCache[_Window, _Cached] = LRUCache(
             _MAX_CACHED_SHIFTS, lambda cached: 2 + len(cached.shifts)
@@ -74,7 +74,7 @@ class Releases:
 
     def compare(
         self, where: Filter, since: datetime, until: datetime, hosts: Collection[str] | None
-    ) -> Comparison:
+    ) -> ReleaseComparison:
         """The changes made in a period. What they are compared with may lie before it."""
         revisions = self._store.revisions()
         measured = [
@@ -84,7 +84,7 @@ class Releases:
         ]
         made = {(each.old, each.new, each.host) for each, _ in measured}
         told = {(each.old, each.new, each.host) for each, found in measured if found}
-        return Comparison(effects(measured), Counter(key[:2] for key in sorted(made - told)))
+        return ReleaseComparison(effects(measured), Counter(key[:2] for key in sorted(made - told)))
 
     def _shifts(self, window: _Window, revision: int) -> dict[Timing, Shift]:
         host, where, first, hour, end = window
@@ -109,7 +109,7 @@ class Releases:
 
 def _upgrades(
     host: str, history: Sequence[Version], where: Filter, since: datetime, until: datetime
-) -> Iterator[tuple[Upgrade, _Window]]:
+) -> Iterator[tuple[HostUpgrade, _Window]]:
     """Each side of a change ends at the host's next change. A test of `version` fits either."""
     hours = [-1, *((time - EPOCH) // _HOUR for time, _ in history[1:]), (until - EPOCH) // _HOUR]
     for number, (time, new) in enumerate(history[1:], 1):
@@ -122,4 +122,4 @@ def _upgrades(
         first = max(previous, hour - REACH_HOURS) + 1
         end = min(following, hours[-1], hour + REACH_HOURS + 1)
         own = of_whole_timings(given(where, host=host))
-        yield Upgrade(host, old, new, time), _Window(host, own, first, hour, end)
+        yield HostUpgrade(host, old, new, time), _Window(host, own, first, hour, end)

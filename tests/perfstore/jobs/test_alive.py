@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from perfstore.jobs.listing import Listing, answer
+from perfstore.jobs.listing import JobListing, answer
 from perfstore.query import jobs as arrays
 from perfstore.store import Store
 from tests.perfstore.index.records import upload
@@ -21,7 +21,7 @@ def store(tmp_path):
 def listed(store, since=360, until=None, **options):
     """The period's ends are minutes before `END`."""
     ends = (ago if ago is None else END - timedelta(minutes=ago) for ago in (since, until))
-    rows, notes = answer(Listing.of(store, *ends), **options)
+    rows, notes = answer(JobListing.of(store, *ends), **options)
     return {row["jobid"]: row for row in rows}, notes
 
 

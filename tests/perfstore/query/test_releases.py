@@ -14,7 +14,7 @@ from perflog.internal.records.line import format_record
 from perfstore.archive import Origin
 from perfstore.index import Selection
 from perfstore.ingest import Retention
-from perfstore.query.releases.effects import Upgrade, effects
+from perfstore.query.releases.effects import HostUpgrade, effects
 from perfstore.query.releases.shifts import Shift
 from perfstore.questions.releases import releases
 from perfstore.questions.view import View
@@ -67,7 +67,7 @@ def test_on_simulated_fleets_it_finds_a_fifth_and_seldom_cries_wolf():
 def test_one_hosts_incident_never_decides_the_ratio(hosts, unlucky, size):
     changes = [0.2 + number / 1000 + size * (number == unlucky % hosts) for number in range(hosts)]
     (effect,) = effects(
-        (Upgrade(str(number), OLD, NEW, START), {("arex", "m"): Shift(1, 1, change, 0)})
+        (HostUpgrade(str(number), OLD, NEW, START), {("arex", "m"): Shift(1, 1, change, 0)})
         for number, change in enumerate(changes)
     )
     assert 0.2 <= round(math.log(effect.ratio), 6) <= 0.23
