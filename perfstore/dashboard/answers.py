@@ -8,7 +8,7 @@ from datetime import tzinfo
 from typing import Literal, NamedTuple
 
 from perflog.internal.records.metrics import meaning_of
-from perflog.internal.words import plural
+from perflog.internal.words import in_short, plural
 from perfstore.dashboard.standing import STATES, by_place, state_of
 from perfstore.findings import Finding, Incident, Verdict
 from perfstore.findings.diagnosis import summary
@@ -17,7 +17,7 @@ from perfstore.findings.sentences import subject
 #: The colour of an answer or a badge. Only a well-founded all-clear is `good`.
 Tone = Literal["good", "plain", "warn", "bad"]
 
-_MAX_NAMED = 3
+_MAX_REASONS = 3
 #: The words of diagnoses and kinds that are no plain English.
 _SPELLINGS = {
     "arex": "A-REX",
@@ -30,7 +30,6 @@ _SPELLINGS = {
     "clock": "clock wrong",
 }
 _MOVES = {"drift": "growing slower"}
-_MAX_NAME = 80
 
 
 class Headline(NamedTuple):
@@ -82,7 +81,7 @@ def _why(reasons: Sequence[str]) -> str:
     if len(set(reasons)) == 1:
         return f", because {reasons[0]}" if len(reasons) == 1 else f". For each, {reasons[0]}"
     # What follows a reason's colon differs from host to host.
-    counts = Counter(each.partition(":")[0] for each in reasons).most_common(_MAX_NAMED)
+    counts = Counter(each.partition(":")[0] for each in reasons).most_common(_MAX_REASONS)
     return "".join(f". For {count:,}, {reason}" for reason, count in counts)
 
 
@@ -123,12 +122,6 @@ def heading(name: str) -> str:
         name = name.removeprefix("the ")
         return name[:1].upper() + name[1:]
     return name
-
-
-def in_short(names: Sequence[str]) -> str:
-    """`a, b, c and 2 more`."""
-    rest = len(names) - _MAX_NAMED
-    return ", ".join(names[:_MAX_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def sentence(clause: str) -> str:

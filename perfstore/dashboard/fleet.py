@@ -15,7 +15,6 @@ from perfstore.dashboard import standing
 from perfstore.dashboard.answers import Headline, of_fleet
 from perfstore.dashboard.empty import why_nothing
 from perfstore.dashboard.question import Question
-from perfstore.dashboard.versions import versions_at_the_end
 from perfstore.findings import Incident, Verdict
 from perfstore.jobs.progress import stalled_jobs
 from perfstore.query.scope import TIMINGS, WORK, Scope
@@ -40,7 +39,7 @@ def page(question: Question) -> dict[str, Any]:
     verdicts = {verdict.host: verdict for verdict in report.verdicts}
     for name in allowed:
         verdicts.setdefault(name, Verdict(name, reason="none of its lines gave a record"))
-    versions = versions_at_the_end(question)
+    versions = question.last_versions()
     stalled = [
         jobs for host, jobs in stalled_jobs(question.period).items() if question.allows(host)
     ]

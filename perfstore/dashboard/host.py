@@ -20,7 +20,6 @@ from perfstore.dashboard.empty import why_nothing
 from perfstore.dashboard.evidence import Mark
 from perfstore.dashboard.question import Question
 from perfstore.dashboard.slips import closest
-from perfstore.dashboard.versions import versions_at_the_end
 from perfstore.findings import Incident
 from perfstore.query.scope import TIMINGS, WORK
 from perfstore.rollups import Curve
@@ -69,7 +68,7 @@ def page(question: Question) -> dict[str, Any]:
     return {
         "name": name,
         "facts": facts,
-        "version": versions_at_the_end(question, [name]).get(name),
+        "version": question.last_versions([name]).get(name),
         "verdict": verdict,
         "answer": answer,
         "last_day": last + timedelta(seconds=1) if last and last < period.since else None,

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from perflog.internal.query.algebra import is_
 from perflog.internal.records.record import format_time
+from perflog.internal.words import in_short
 from perfstore.dashboard import evidence, jobs
-from perfstore.dashboard.answers import in_short
 from perfstore.dashboard.charts import mark
 from perfstore.dashboard.question import Question
 from perfstore.findings import Incident

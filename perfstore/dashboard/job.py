@@ -10,7 +10,6 @@ from perflog.internal.query.filter import matcher
 from perflog.internal.query.slips import why_empty
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record, format_time, parse_time
-from perflog.internal.records.units import as_number
 from perfstore.dashboard.answers import sentence
 from perfstore.dashboard.charts import Chart, chart, line, mark
 from perfstore.dashboard.jobs import term
@@ -41,8 +40,7 @@ def page(question: Question) -> dict[str, Any]:
         return {"id": text, "job": None, "choices": answers, "is_cut": found.is_cut}
     (job,), (answer,) = found.jobs, answers
     records = list(filter(matcher(where), job.records))
-    skip = min(int(as_number(question.text("skip")) or 0), len(records) - 1)
-    counters, skip = progress.counters(job), max(0, skip)
+    counters, skip = progress.counters(job), question.skip(len(records))
     return {
         "id": job.id,
         "job": answer,

@@ -16,12 +16,11 @@ from perflog.internal.query.filter import Or, comparisons
 from perflog.internal.query.slips import period_slips
 from perflog.internal.query.summary import Row
 from perflog.internal.records.endings import FINISH_STATES
-from perflog.internal.records.units import as_number
-from perflog.internal.words import plural
 from perfstore.dashboard.answers import sentence
 from perfstore.dashboard.charts import STEPS, Chart, chart, line
-from perfstore.dashboard.question import Question
+from perfstore.dashboard.question import Question, instant
 from perfstore.dashboard.slips import closest
+from perfstore.findings.sentences import duration
 from perfstore.jobs import fields, standouts
 from perfstore.jobs.alive import longest
 from perfstore.jobs.fields import Order
@@ -50,16 +49,17 @@ def page(question: Question) -> dict[str, Any]:
     sort = fields.parse_sort(question.text("sort"))
     listing, period = listed(question, host)
     jobs, unfinished = listing.jobs, listing.unfinished
-    skip = max(0, min(int(as_number(question.text("skip")) or 0), len(jobs) - 1))
+    skip = question.skip(len(jobs))
     nodes, storage = standouts.nodes(jobs, _MAX_ROWS), standouts.storage_hosts(jobs, _MAX_ROWS)
     hosts = [] if host else jobs.counts(("host",))
+    slips = period_slips(period.since, period.until, question.zone) or listing.slips()
     return {
         "host": host,
         "is_unknown": bool(host and host not in known and not listing.found.jobs),
         "meant": closest(host, known) if host and host not in known else None,
         "totals": totals(jobs),
         "all_jobs": len(listing.found.jobs),
-        "remarks": [sentence(each) for each in (*_slips(question, listing), *listing.gaps())],
+        "remarks": [sentence(each) for each in (*slips, *listing.gaps())],
         "cut_at": period.since if period.since > question.period.since else None,
         "narrowed": partial(narrowed, question, host, period),
         "charts": list(_charts(listing, period)),
@@ -140,8 +140,7 @@ def narrowed(
     own += [*terms, *(term(name, value) for name, value in values.items())]
     where = " and ".join(filter(None, own))
     # A count from the end of a long period must not lead to the jobs of all of it.
-    is_cut = period.since > question.period.since
-    since = {"since": f"{period.since:%Y-%m-%dT%H:%M:%S}Z"} if is_cut else {}
+    since = {"since": instant(period.since)} if period.since > question.period.since else {}
     return question.link("/jobs", host=host, where=where, **since) + "#list"
 
 
@@ -154,12 +153,6 @@ def term(name: str, value: str | None) -> str:
         f"{name} = {value}"
         if is_plain
         else f'{name} = "' + re.sub(r'[\\"]', r"\\\g<0>", value) + '"'
-    )
-
-
-def _slips(question: Question, listing: JobListing) -> list[str]:
-    return (
-        period_slips(question.period.since, question.period.until, question.zone) or listing.slips()
     )
 
 
@@ -216,8 +209,7 @@ def _charts(listing: JobListing, period: Scope) -> Iterator[Chart]:
         if len(own)
     ]
     if lines:
-        each = plural(step // 60, "minute") if step % 3600 else plural(step // 3600, "hour")
-        each = each if step >= 60 else plural(step, "second")
+        each = duration(timedelta(seconds=step))
         yield chart("Jobs in and out", period, "count", lines, note=f"for each {each}")
     if len(ended):
         took = jobs.numbers["seconds"][has_ended]

@@ -24,7 +24,6 @@ from perfstore.dashboard.metric_answer import Facts, of_metric
 from perfstore.dashboard.question import Question
 from perfstore.dashboard.releases import drawn_effects
 from perfstore.dashboard.slips import closest
-from perfstore.dashboard.versions import versions_at_the_end
 from perfstore.findings import Verdict
 from perfstore.findings.sentences import capitalised
 from perfstore.query.comparison import NOT_COMPARED, against_the_median, lately
@@ -103,7 +102,7 @@ def page(question: Question) -> dict[str, Any]:
         "effects": drawn_effects(question, effects),
         "untold": [sentence(doubt) for doubt in doubts(untold)[:_MAX_KINDS]],
         "hosts": hosts,
-        "present": versions_at_the_end(question, names),
+        "present": question.last_versions(names),
         "verdicts": verdicts,
         "unread": len(fleet) - len(sample or fleet),
         "passed_over": len(passed_over) if verdicts else 0,

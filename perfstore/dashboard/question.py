@@ -13,6 +13,7 @@ from perflog.internal.errors import UsageError
 from perflog.internal.query.algebra import EVERYTHING, NOTHING, given
 from perflog.internal.query.filter import Filter, comparisons, parse_filter
 from perflog.internal.query.printer import filter_text
+from perflog.internal.records.units import as_number
 from perflog.internal.times import guess_zone, parse_when
 from perfstore.findings import Report
 from perfstore.index import Selection
@@ -45,6 +46,10 @@ class Question:
         if not self.text(name):
             raise UsageError(f"This page needs {what}. Choose one on the fleet page.")
         return self.text(name)
+
+    def skip(self, rows: int) -> int:
+        """How many of so many rows a paged list passes over. It always shows the last."""
+        return max(0, min(int(as_number(self.text("skip")) or 0), rows - 1))
 
     def time(self, name: str) -> datetime | None:
         zone = self.zone
@@ -122,15 +127,22 @@ class Question:
         """Whether the filter can match any record that this host has in the period."""
         if self.where is None:
             return True
-        versions = self._versions_in_the_period.get(host) or [None]
+        versions = self._all_versions.get(host) or [None]
         return any(given(self.where, host=host, version=each) != NOTHING for each in versions)
 
+    def last_versions(self, hosts: list[str] | None = None) -> dict[str, str | None]:
+        """What each host ran when the period ended, which is the version that pages give it."""
+        return {host: names[-1] for host, names in self._versions(hosts).items()}
+
     @cached_property
-    def _versions_in_the_period(self) -> dict[str, list[str | None]]:
+    def _all_versions(self) -> dict[str, list[str | None]]:
+        return self._versions(None)
+
+    def _versions(self, hosts: list[str] | None) -> dict[str, list[str | None]]:
+        """What each host ran in the period. Its first known version goes back for ever."""
         since, until = self.period.since, self.period.until
         found: dict[str, list[str | None]] = {}
-        for host, history in self.store.versions().items():
-            # A host's first known version goes back for ever.
+        for host, history in self.store.versions(hosts).items():
             first = max(0, sum(each.since <= since for each in history) - 1)
             later = (each.name for each in history[first + 1 :] if each.since < until)
             found[host] = [history[first].name, *later]
@@ -173,12 +185,12 @@ class Question:
 
     def between(self, since: datetime | None, until: datetime | None) -> str:
         """A link to this page for another period, whose times mean the same on any day."""
-        return self.here(since=_instant(since), until=_instant(until), **self._fixed_filter())
+        return self.here(since=instant(since), until=instant(until), **self._fixed_filter())
 
     def in_utc(self) -> str:
         """A link to this page with no zone. A time of day stays the same moment."""
         timed = (name for name in ("since", "until") if ":" in self.carried.get(name, ""))
-        times = {name: _instant(self.time(name)) for name in timed}
+        times = {name: instant(self.time(name)) for name in timed}
         return self.here(tz=None, **times, **self._fixed_filter())
 
     def _fixed_filter(self) -> dict[str, str]:
@@ -199,5 +211,5 @@ class Question:
         return {name: link for name, link in moves.items() if room or name != "Later"}
 
 
-def _instant(time: datetime | None) -> str | None:
+def instant(time: datetime | None) -> str | None:
     return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%S}Z" if time else None

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
 import jinja2
-from jinja2.runtime import Context
 
 from perflog.internal.cli.program import printable
-from perflog.internal.query.summary import Row
 from perflog.internal.records.endings import REASONS
 from perflog.internal.records.metrics import Metric, find_metric, meaning_of
 from perflog.internal.records.record import parse_time
@@ -21,7 +20,7 @@ from perfstore.dashboard import standing
 from perfstore.dashboard.answers import diagnosis, heading, tone_of
 from perfstore.dashboard.charts import Chart
 from perfstore.dashboard.question import CARRIED, SUBJECT
-from perfstore.findings import Finding, sentences
+from perfstore.findings import sentences
 from perfstore.findings.diagnosis import summary
 from perfstore.jobs import sentences as job_sentences
 from perfstore.query.releases import sentences as release_sentences
@@ -41,35 +40,19 @@ def _shown(value: object) -> object:
     return printable(value) if type(value) is str else value
 
 
-def _zone(context: Context) -> tzinfo:
-    zone: tzinfo = context["question"].zone
-    return zone
+def _in_zone(show: Callable[[Any, tzinfo], object]) -> Callable[..., object]:
+    """A template's filter, from a function that also takes the page's zone."""
+    return jinja2.pass_context(lambda context, value: show(value, context["question"].zone))
 
 
-def _local(context: Context, time: datetime | str) -> datetime:
-    return (parse_time(time) if isinstance(time, str) else time).astimezone(_zone(context))
+def _local(time: datetime | str, zone: tzinfo) -> datetime:
+    return (parse_time(time) if isinstance(time, str) else time).astimezone(zone)
 
 
-@jinja2.pass_context
-def _clock(context: Context, time: datetime | str) -> str:
-    return f"{_local(context, time):%Y-%m-%d %H:%M:%S}"
-
-
-@jinja2.pass_context
-def _minute(context: Context, time: datetime | str) -> str:
+def _minute(time: datetime | str, zone: tzinfo) -> str:
     """A `moment` without its zone, which a page names once."""
-    local = _local(context, time)
-    return f"{calendar_day(local, local.tzinfo)} {local:%H:%M}"
-
-
-@jinja2.pass_context
-def _moment(context: Context, time: datetime) -> str:
-    return moment(time, _zone(context))
-
-
-@jinja2.pass_context
-def _summary(context: Context, finding: Finding) -> str:
-    return summary(finding, _zone(context))
+    local = _local(time, zone)
+    return f"{calendar_day(local, zone)} {local:%H:%M}"
 
 
 def _steps(advice: str) -> list[str]:
@@ -80,11 +63,6 @@ def _steps(advice: str) -> list[str]:
 def _catalogued(system: str | None, metric: str) -> Metric:
     known = find_metric(metric)
     return meaning_of(system or "", metric, known.unit if known else "s")
-
-
-@jinja2.pass_context
-def _job_summary(context: Context, job: Row) -> list[str]:
-    return job_sentences.summary(job, _zone(context))
 
 
 def _span(length: timedelta | float) -> str:
@@ -117,8 +95,8 @@ _ENVIRONMENT = jinja2.Environment(
 _ENVIRONMENT.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 _ENVIRONMENT.filters.update(
     readable=readable,
-    clock=_clock,
-    minute=_minute,
+    clock=_in_zone(lambda time, zone: f"{_local(time, zone):%Y-%m-%d %H:%M:%S}"),
+    minute=_in_zone(_minute),
     span=_span,
     ago=_ago,
     short=_short,
@@ -126,15 +104,15 @@ _ENVIRONMENT.filters.update(
     some=plural,
     tone=tone_of,
     figures=_figures,
-    moment=_moment,
-    summary=_summary,
+    moment=_in_zone(moment),
+    summary=_in_zone(summary),
     steps=_steps,
     heading=heading,
     diagnosis=diagnosis,
     place=standing.place_of,
     state=standing.state_of,
     lead=sentences.describe_lead,
-    job_summary=_job_summary,
+    job_summary=_in_zone(job_sentences.summary),
     factor=release_sentences.factor,
     interval=release_sentences.interval,
     outcome=release_sentences.outcome,

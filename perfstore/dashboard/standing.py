@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, get_args
 
 from perflog.internal.query.algebra import EVERYTHING
 from perflog.internal.query.filter import comparisons
@@ -15,8 +15,7 @@ from perfstore.findings import Incident, Report, Verdict
 Place = Literal["critical", "warning", "muted", "over", "notice"]
 State = Literal["critical", "warning", "could not tell", "muted", "over", "well"]
 
-PLACES: tuple[Place, ...] = ("critical", "warning", "muted", "over", "notice")
-STATES: tuple[State, ...] = ("critical", "warning", "could not tell", "muted", "over", "well")
+STATES: tuple[State, ...] = get_args(State)
 #: The colours, as dashboard.css names them. All else is `plain`.
 TONES = {"critical": "bad", "warning": "warn", "well": "good"}
 
@@ -29,7 +28,7 @@ def place_of(incident: Incident) -> Place:
 
 def by_place(incidents: Iterable[Incident]) -> dict[Place, list[Incident]]:
     """What lasts keeps its order, and what is over has the latest first."""
-    found: dict[Place, list[Incident]] = {place: [] for place in PLACES}
+    found: dict[Place, list[Incident]] = {place: [] for place in get_args(Place)}
     for incident in incidents:
         found[place_of(incident)].append(incident)
     found["over"].sort(key=lambda each: each.ended or each.onset, reverse=True)

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -42,26 +43,21 @@ def started(home: Path, show: Callable[[str], None], local_ui: int | None) -> It
         yield Tour(home, authority, endpoints.url, endpoints.local_url, access, show)
 
 
+@dataclass
 class Tour:
     """Each step runs the real commands, as a compute element or a reader would."""
 
-    def __init__(
-        self,
-        home: Path,
-        authority: Authority,
-        url: str,
-        dashboard: str | None,
-        access: list[str],
-        show: Callable[[str], None],
-    ) -> None:
-        self._home, self._authority, self._url, self._show = home, authority, url, show
-        self.dashboard = dashboard
-        #: The options that let a client command in as a reader.
-        self.access = access
-        #: The simulated hosts, by their arc.conf.
-        self._fleet: dict[Path, fleet.Simulated] = {}
-        #: The arc.conf of each host that has an agent.
-        self._sampled: list[Path] = []
+    _home: Path
+    _authority: Authority
+    _url: str
+    dashboard: str | None
+    #: The options that let a client command in as a reader.
+    access: list[str]
+    _show: Callable[[str], None]
+    #: The simulated hosts, by their arc.conf.
+    _fleet: dict[Path, fleet.Simulated] = field(default_factory=dict)
+    #: The arc.conf of each host that has an agent.
+    _sampled: list[Path] = field(default_factory=list)
 
     def publish_this_host(self) -> None:
         control, session = self._home / "control", self._home / "session"

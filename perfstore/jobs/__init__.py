@@ -1,4 +1,4 @@
-"""Where one job's time went: finding it by any of its ids, and its stages and progress.
+"""Listing and counting jobs; finding one by any of its ids, and telling where its time went.
 
 `sentences` needs no store, so that a client can use it.
 """

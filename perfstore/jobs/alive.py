@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from itertools import repeat
 from operator import attrgetter
 
@@ -22,15 +22,20 @@ import numpy as np
 
 from perflog.internal.query.algebra import is_
 from perflog.internal.query.filter import And, Comparison, Filter, Or
-from perflog.internal.records.record import parse_time
 from perflog.internal.records.units import Quantity
 from perfstore.decoding.rows import from_micros, pack, to_micros
 from perfstore.index import Selection
 from perfstore.index.columns import Columns, texts
-from perfstore.jobs.samples import MAX_LOOKBACK, MAX_SECONDS, UNFINISHED, JobsSample, latest_samples
+from perfstore.jobs.samples import (
+    MAX_LOOKBACK,
+    MAX_SECONDS,
+    UNFINISHED,
+    JobsSample,
+    latest_samples,
+    reached_by,
+)
 from perfstore.jobs.signs import CHANGES, LANDMARKS, Signs, Standing, standing
 from perfstore.jobs.table import Floats, JobTable
-from perfstore.query.hosts import known_hosts
 from perfstore.query.jobs import job_keys, last_of_each, read
 from perfstore.query.scope import Queryable, Scope
 
@@ -51,7 +56,7 @@ def alive(
     store: Queryable, hosts: Collection[str] | None, since: datetime, until: datetime | None
 ) -> Alive:
     """The jobs of these hosts, each as it stands now. An `until` of `None` is now."""
-    reached = _reached(store, hosts, since)
+    reached = reached_by(store, hosts, since)
     samples = latest_samples(store, reached)
     # A job that a sample names may have ended between that sample and the period.
     first = min([since, *(sample.reach(()) for sample in samples.values())])
@@ -83,25 +88,13 @@ def longest(period: Scope, host: str, most: int) -> JobTable:
     ends = _valid(Columns.of(sorted(own.slowest(most), key=attrgetter("time"))))
     keys = job_keys(ends)
     signs = Signs(store, dict(zip(keys, ends.time.tolist(), strict=True)))
-    reached = _reached(store, [host], period.since)
+    reached = reached_by(store, [host], period.since)
     samples = latest_samples(store, reached)
     signs.add_named(samples.values())
     if reached:
         signs.look_up_the_oldest(Selection(None, reached[host], None, [host]))
     jobs = _table(store, ends, keys, _standings(signs, reached, samples))
     return jobs.take(jobs.numbers["start"] < until)
-
-
-def _reached(
-    store: Queryable, hosts: Collection[str] | None, since: datetime
-) -> dict[str, datetime]:
-    now, only = datetime.now(UTC), min(hosts) if hosts and len(hosts) == 1 else None
-    return {
-        row["host"]: min(last, now)
-        for row in known_hosts(store, only).values()
-        if row["last_record"] and (hosts is None or row["host"] in hosts)
-        if (last := parse_time(row["last_record"])) >= since
-    }
 
 
 def _valid(ends: Columns) -> Columns:

@@ -11,12 +11,11 @@ from heapq import nlargest
 from perflog.internal.query.algebra import is_
 from perflog.internal.query.summary import Row
 from perflog.internal.records.metrics import has_failed
-from perflog.internal.records.record import Record, format_time, parse_time
+from perflog.internal.records.record import Record, format_time
 from perfstore.jobs import progress
-from perfstore.jobs.samples import JobsSample, latest_samples
+from perfstore.jobs.samples import JobsSample, latest_samples, reached_by
 from perfstore.jobs.search import Job
 from perfstore.jobs.stages import Stage, has_ended, is_resumed, stages_of, start_of
-from perfstore.query.hosts import known_hosts
 from perfstore.query.jobs import STORAGE_METRICS
 from perfstore.query.scope import Queryable, Scope
 
@@ -30,9 +29,7 @@ _AMOUNTS = dict(zip(STORAGE_METRICS, ("seconds", "bytes", "files", "failures"), 
 
 
 def rows(store: Queryable, jobs: list[Job]) -> Iterator[Row]:
-    now = datetime.now(UTC)
-    lasts = {host: row["last_record"] for host, row in known_hosts(store).items()} if jobs else {}
-    reached = {host: min(now, parse_time(last)) for host, last in lasts.items() if last}
+    now, reached = datetime.now(UTC), reached_by(store, {job.host for job in jobs})
     unended = {job.host for job in jobs if not job.turnaround or is_resumed(job)}
     samples = latest_samples(store, {host: reached[host] for host in unended & reached.keys()})
     for job in jobs:

@@ -10,7 +10,7 @@ from perflog.internal.query.algebra import conjuncts
 from perflog.internal.query.filter import Comparison, Filter, Or
 from perflog.internal.query.summary import Row
 from perflog.internal.times import moment
-from perflog.internal.words import plural
+from perflog.internal.words import in_short, plural
 from perfstore.findings.sentences import duration
 from perfstore.jobs import fields, slips
 from perfstore.jobs.alive import Alive, alive
@@ -101,7 +101,7 @@ class JobListing:
             return
         if unsampled := sorted(self.found.reached.keys() - samples.keys()):
             yield (
-                f"no recent sample has the jobs of {_some(unsampled)}, so only those that "
+                f"no recent sample has the jobs of {in_short(unsampled)}, so only those that "
                 "changed their state in the period are known"
             )
         if not self.found.reached:
@@ -143,8 +143,3 @@ def _hosts_in(where: Filter | None) -> list[str] | None:
         if len(names) == len(choices):
             return names
     return None
-
-
-def _some(hosts: Sequence[str]) -> str:
-    more = len(hosts) - _MAX_NAMED_HOSTS
-    return ", ".join(hosts[:_MAX_NAMED_HOSTS]) + (f" and {more:,} more" if more > 0 else "")

@@ -6,13 +6,16 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
+from perflog.internal.records.record import parse_time
+from perflog.internal.times import EPOCH
 from perfstore.decoding.rows import from_micros
 from perfstore.index import Selection
 from perfstore.index.columns import Columns
+from perfstore.query.hosts import known_hosts
 from perfstore.query.jobs import read
 from perfstore.query.scope import Queryable
 
@@ -62,6 +65,19 @@ class JobsSample:
                     youngest = min(ages[:_NAMED], default=self.oldest.get(state, 0))
                     seconds = max(seconds, youngest)
         return self.time - timedelta(seconds=min(seconds, MAX_LOOKBACK.total_seconds())) - _SLACK
+
+
+def reached_by(
+    store: Queryable, hosts: Collection[str] | None, since: datetime = EPOCH
+) -> dict[str, datetime]:
+    """How far the records of each host reach, if they reach `since`. None reaches past now."""
+    now, only = datetime.now(UTC), min(hosts) if hosts and len(hosts) == 1 else None
+    return {
+        row["host"]: min(last, now)
+        for row in known_hosts(store, only).values()
+        if row["last_record"] and (hosts is None or row["host"] in hosts)
+        if (last := parse_time(row["last_record"])) >= since
+    }
 
 
 def latest_samples(store: Queryable, reached: Mapping[str, datetime]) -> dict[str, JobsSample]:

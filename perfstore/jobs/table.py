@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from perflog.internal.query.filter import And, Comparison, Filter, Not, Or, matcher
+from perflog.internal.query.filter import OPERATORS, And, Comparison, Filter, Not, Or, matcher
 from perflog.internal.query.summary import Row
 from perflog.internal.records.endings import FINISH_STATES
 from perflog.internal.records.record import Record
@@ -31,14 +30,6 @@ Floats = NDArray[np.float64]
 #: Columns by name, with a position for each group of jobs.
 Tally = dict[str, NDArray[Any]]
 
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "=": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
 #: For one job. No real job comes near it.
 _MAX_STORAGE_HOSTS = 100
 _BLANK = Record(EPOCH, None, None, "", None, None, "", {}, 0, "")
@@ -234,8 +225,7 @@ def _compared(numbers: Floats, where: Comparison) -> Mask:
         operand = Quantity(to_micros(operand), None)
     if not isinstance(operand, Quantity) or operand.unit not in (None, "s"):
         return np.zeros(len(numbers), bool)
-    found: Mask = _OPERATORS[where.operator](numbers, operand.value) & ~np.isnan(numbers)
-    return found
+    return ~np.isnan(numbers) & OPERATORS[where.operator](numbers, operand.value)
 
 
 def _ranks(column: Texts) -> Floats:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from perflog.internal.words import plural
+from perflog.internal.words import in_short, plural
 from perfstore.rollups import MAX_SERIES
 
 _MAX_NAMED = 5
@@ -54,6 +54,4 @@ class Condition(NamedTuple):
 
 
 def _records(counts: Mapping[str, int]) -> str:
-    total, hosts = sum(counts.values()), sorted(counts)
-    more = f" and {len(hosts) - _MAX_NAMED} more" if len(hosts) > _MAX_NAMED else ""
-    return f"{plural(total, 'record')} of {', '.join(hosts[:_MAX_NAMED])}{more}"
+    return f"{plural(sum(counts.values()), 'record')} of {in_short(sorted(counts), _MAX_NAMED)}"

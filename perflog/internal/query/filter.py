@@ -111,7 +111,7 @@ def matcher(
     return _compile(And((*terms, where) if where else tuple(terms)))
 
 
-_OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
+OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     "=": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,
@@ -144,7 +144,7 @@ def _compile(where: Filter) -> Callable[[Record], bool]:
 def _compile_comparison(where: Comparison) -> Callable[[Record], bool]:
     name, operand = where.name, where.operand
     if isinstance(operand, Quantity) and (name, where.is_param) == ("value", False):
-        compare, (value, unit) = _OPERATORS[where.operator], operand
+        compare, (value, unit) = OPERATORS[where.operator], operand
         return lambda record: unit in (None, record.unit) and compare(record.value, value)
     holds = _test(where.operator, operand)
     if where.is_param:
@@ -156,7 +156,7 @@ def _compile_comparison(where: Comparison) -> Callable[[Record], bool]:
 def _test(symbol: str, operand: str | Quantity | datetime) -> Callable[[Any], bool]:
     if symbol == "~":
         return glob_matcher(str(operand))
-    compare = _OPERATORS[symbol]
+    compare = OPERATORS[symbol]
     if not isinstance(operand, Quantity):
         return lambda found: compare(found, operand)
     value = operand.value
