@@ -20,6 +20,8 @@ from perfstore.dashboard.answers import sentence
 from perfstore.dashboard.charts import STEPS, Chart, chart, line
 from perfstore.dashboard.question import Question, instant
 from perfstore.dashboard.slips import closest
+from perfstore.findings import Finding, Incident
+from perfstore.findings.diagnosis import case_of
 from perfstore.findings.sentences import duration
 from perfstore.jobs import fields, standouts
 from perfstore.jobs.alive import longest
@@ -39,6 +41,8 @@ _MAX_COUNTED_ON_A_HOST = 2000
 _MAX_ROWS = 10
 #: A page shows only the end of a period that is both longer and fuller than these.
 _LONG_PERIOD, _MANY_JOBS = timedelta(days=10), 20_000
+#: The kinds of finding about jobs that need not name an example.
+_WAITING = ("standstill", "stuck")
 #: The colour of each line, as dashboard.css numbers them.
 _TONES = {"arrived": 0, "completed": 3, "failed": 2, "cancelled": 1, "finished": 4}
 
@@ -50,7 +54,8 @@ def page(question: Question) -> dict[str, Any]:
     listing, period = listed(question, host)
     jobs, unfinished = listing.jobs, listing.unfinished
     skip = question.skip(len(jobs))
-    nodes, storage = standouts.nodes(jobs, _MAX_ROWS), standouts.storage_hosts(jobs, _MAX_ROWS)
+    incidents = _incidents(question, host, jobs)
+    findings = [finding for each in incidents for finding in each.findings]
     hosts = [] if host else jobs.counts(("host",))
     slips = period_slips(period.since, period.until, question.zone) or listing.slips()
     return {
@@ -58,14 +63,15 @@ def page(question: Question) -> dict[str, Any]:
         "is_unknown": bool(host and host not in known and not listing.found.jobs),
         "meant": closest(host, known) if host and host not in known else None,
         "totals": totals(jobs),
+        "incidents": incidents,
         "all_jobs": len(listing.found.jobs),
         "remarks": [sentence(each) for each in (*slips, *listing.gaps())],
         "cut_at": period.since if period.since > question.period.since else None,
         "narrowed": partial(narrowed, question, host, period),
         "charts": list(_charts(listing, period)),
         "outcomes": _outcomes(jobs),
-        "nodes": nodes,
-        "storage": storage,
+        "nodes": standouts.nodes(jobs, findings, _MAX_ROWS),
+        "storage": standouts.storage_hosts(jobs, findings, _MAX_ROWS),
         "hosts": hosts[:_MAX_ROWS] if len(hosts) > 1 else [],
         "all_hosts": len(hosts),
         "states": list(_states(unfinished)),
@@ -154,6 +160,22 @@ def term(name: str, value: str | None) -> str:
         if is_plain
         else f'{name} = "' + re.sub(r'[\\"]', r"\\\g<0>", value) + '"'
     )
+
+
+def _incidents(question: Question, host: str | None, jobs: JobTable) -> list[Incident]:
+    """The period's incidents that were found in these hosts' jobs, or that cost jobs something."""
+    if not jobs:
+        return []
+    hosts = (
+        sorted(jobs.values("host")) if host or question.where else question.store.names_of_hosts()
+    )
+
+    def bears_on_jobs(finding: Finding) -> bool:
+        case = case_of(finding)
+        return bool(finding.example or finding.kind in _WAITING or (case and case.cost))
+
+    found = question.report(hosts, is_whole=True).incidents
+    return [x for x in found if x.severity != "notice" and any(map(bears_on_jobs, x.findings))]
 
 
 def _outcomes(jobs: JobTable) -> list[Row]:

@@ -29,7 +29,7 @@ def test_a_site_goes_from_a_count_to_its_jobs_and_on_to_one_waterfall(sites, new
     assert OLD_SITE not in tab.content()
     tab.get_by_role("link", name="Show the next ones").click()
     expect(tab.locator("#list h2")).to_contain_text("51 to 100 of 129")
-    tab.get_by_role("link", name="20 of the 20 jobs").click()
+    tab.locator("#nodes tr", has_text="stands out").get_by_role("link").first.click()
     expect(tab.get_by_label("Where")).to_have_value(f"node = {BROKEN_NODE} and state = failed")
     expect(tab.locator("#list h2")).to_be_in_viewport()
     tab.get_by_role("link", name="Took").press("Enter")

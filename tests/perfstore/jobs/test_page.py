@@ -4,10 +4,7 @@ import re
 from html import unescape
 from urllib.parse import parse_qsl, urlsplit
 
-import numpy as np
-
 from perfstore.dashboard import jobs
-from perfstore.jobs.standouts import stand_out
 from tests.perfstore.dashboard.pages import answer, charts, links, page, part, rows, text
 from tests.support.busy_site import BAD_STORAGE, BROKEN_NODE, SINCE, SITE
 
@@ -18,10 +15,12 @@ def test_the_answer_counts_the_jobs_and_names_what_stands_out(sites):
     html = page(sites, "/jobs", host=SITE, **PERIOD)
     assert re.fullmatch(
         r"129 jobs: 90 completed , 28 failed , 2 cancelled , 9 unfinished \. "
-        rf"20 of the 20 jobs on the node {BROKEN_NODE} failed, [^.]*\. "
-        rf"8 of the 20 jobs that used the storage host {BAD_STORAGE} had [^.]*\.",
+        rf"warning Jobs fail on node {BROKEN_NODE}: 20 of 20 since .* warning .*{BAD_STORAGE}.*",
         answer(html),
     )
+    assert [row for row in rows(html, "nodes") if "stands out" in row] == [
+        f"{BROKEN_NODE} stands out 20 20"
+    ]
     assert rows(html, "storage")[0] == f"{BAD_STORAGE} stands out 5 min 8 20"
     assert rows(html, "stuck")[1] == "INLRMS in the batch system 10 h 8"
     assert "PartitionDown (8)" in text(part(html, "stuck"))
@@ -79,12 +78,3 @@ def test_a_host_with_many_jobs_gets_the_same_longest_ones_without_a_count(sites,
     assert "About 120 ended" in html
     # The sample names five of the eight pending jobs.
     assert rows(html, "jobs")[:8] == counted[:5] + counted[8:11]
-
-
-def test_among_thousands_of_sound_nodes_none_stands_out_by_chance():
-    chance = np.random.default_rng(1)
-    for rate in (0.001, 0.02, 0.1, 0.3):
-        counts = chance.poisson(6, 5000) + 1
-        failures = chance.binomial(counts, rate)
-        found = stand_out(np.append(failures, 29), np.append(counts, 30), np.zeros(5001, int))
-        assert np.flatnonzero(found).tolist() == [5000]
