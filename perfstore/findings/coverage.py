@@ -99,8 +99,9 @@ class Coverage:
         end = max((min(end, high) for start, end in self.runs if start < high), default=None)
         last = None if end is None else time_of(min(end, self.latest or end))
         found = tuple(sorted(findings, key=worst_first))
-        # Trouble speaks for itself. Beside a mere notice, the host must be known to be well.
-        is_told = any(finding.severity != "notice" for finding in found)
+        # Trouble that lasts speaks for itself. Otherwise the host must be known to be well.
+        lasting = (each for each in found if not each.ended or each.ended > until)
+        is_told = any(finding.severity != "notice" for finding in lasting)
         return Verdict(
             host,
             found,

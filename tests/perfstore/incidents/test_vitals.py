@@ -138,3 +138,18 @@ def test_a_failing_detector_hides_no_vital_sign(site, monkeypatch):
     for name in ("detect", "without_trouble"):
         monkeypatch.setattr(casework, name, lambda *_: 1 / 0)
     assert site.live(records, 5, 5.25) == ["critical"]
+
+
+@pytest.mark.parametrize("ending", ["accept", "recovery"])
+def test_the_end_of_an_incident_is_no_all_clear_for_a_young_host(site, ending):
+    records = [
+        STEADY,
+        *disk(spells((0, 1 if ending == "recovery" else inf, 1.9e10), otherwise=5e11)),
+    ]
+    assert site.live(records, 0, 1, every=1) == ["warning"]
+    if ending == "accept":
+        site.reader.accept(site.verdict().alerting.incident, None)
+    site.send(records, 1, 2)
+    assert "too little history" in site.state()
+    site.send(records, 2, 8)
+    assert site.verdict(since=6.5).state == "well"
