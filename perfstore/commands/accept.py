@@ -16,7 +16,8 @@ def command(source: Source, incident: str, note: str | None) -> None:
     """End an incident that will not be mended.
 
     INCIDENT is the id that 'perfstore findings' shows. A slow timing's new level becomes the usual
-    one, and a silent host is retired until it uploads again.
+    one, and a silent host is retired until it uploads again. A critical vital sign, such as a dead
+    A-REX or a full disk, can only be muted.
 
     \b
     Example:

@@ -18,7 +18,7 @@ from perfstore.findings.timings import Timing
 from perfstore.incidents import recovery
 from perfstore.incidents.baseline import without_trouble
 from perfstore.incidents.decisions import Decision
-from perfstore.incidents.track import SLOWNESS, Track, covers
+from perfstore.incidents.track import RELAPSE_SECONDS, SLOWNESS, Track, covers, is_outage
 
 #: The detector runs again when it has found trouble that is over, since that may have hidden more.
 _MAX_PASSES = 4
@@ -111,23 +111,30 @@ class Casework:
             if track and finding.onset == track.finding.onset:
                 self._carry_on(track, finding, history)
             elif not self._is_accepted(finding):
-                self._add(Track(replace(finding, incident=None), "judge", history.end))
+                self._add(_judged(finding, history))
 
     def _carry_on(self, track: Track, finding: Finding, history: History) -> None:
         accepted = track.finding.severity if track.accepted is not None else None
         severity = diagnose([finding])[0].severity
-        track.seen = history.end
+        seen, pause = track.seen, max(_last_seen(finding, history, track) - track.wrong_at, 0)
+        track.seen, track.wrong_at = history.end, track.wrong_at + pause
         if accepted is None:
             track.update(finding)
-        elif finding.lasting and severity and is_worse(severity, accepted):
-            # Whoever accepted a disk that fills has not accepted a full one.
-            now = history.time(history.size - 1)
-            track.finding = replace(track.finding, ended=now)
-            self._add(Track(replace(finding, onset=now, incident=None), "judge", history.end))
+            return
+        # Whoever accepted a disk that fills has not accepted a full one. Whoever accepted what was
+        # out of use, such as a drained node, must hear if it is back and still broken.
+        is_back = (pause and is_outage(finding)) or (
+            finding.kind == "failing" and pause > RELAPSE_SECONDS
+        )
+        if finding.lasting and (is_back or (severity and is_worse(severity, accepted))):
+            # A judge of jobs needs the jobs that show it, and those are recorded a sample late.
+            onset = time_of(
+                seen - 2 * history.step if finding.example else history.end - history.step
+            )
+            track.finding = replace(track.finding, ended=onset)
+            self._add(_judged(replace(finding, onset=onset), history))
         else:
-            # A notice may last for ever, and must not keep the next critical spell accepted.
-            kept = "warning" if (accepted, severity) == ("critical", "notice") else accepted
-            track.finding = replace(track.finding, ended=finding.ended, severity=kept)
+            track.finding = replace(track.finding, ended=finding.ended, example=finding.example)
 
     def note_silences(self, coverage: Coverage, now: float, since: float) -> None:
         """Make the silences that reach past `since` those of the host's coverage."""
@@ -244,6 +251,25 @@ class Casework:
         known = {track.finding.incident for track in self._loaded.values()}
         ids = (each.incident for each in self._decisions if each.incident and each.names(finding))
         return next((id for id in ids if id not in known), None)
+
+
+def _judged(finding: Finding, history: History) -> Track:
+    finding = replace(finding, incident=None)
+    return Track(finding, "judge", history.end, _last_seen(finding, history, None))
+
+
+def _last_seen(finding: Finding, history: History, track: Track | None) -> int:
+    """When the history last shows a judge's finding: by another job that it struck, or a reading.
+
+    It is 0 if the history has no news of it.
+    """
+    if finding.example:
+        return 0 if track and track.finding.example == finding.example else history.end
+    # A dead A-REX may have left no heartbeat to read.
+    metrics = finding.metric, *["arexprocess"] * (finding.kind == "down")
+    own = (each for each in history.series if each.metric in metrics)
+    steps = [each.at[-1] for each in own if finding.params.items() <= each.params.items()]
+    return history.seconds(max(steps)) if steps else 0
 
 
 def _is_meant(accept: Decision, track: Track) -> bool:

@@ -12,6 +12,7 @@ from perflog.internal.errors import UsageError
 from perfstore.findings import Incident
 from perfstore.incidents.decisions import Decision
 from perfstore.incidents.service import Incidents, Story
+from perfstore.incidents.track import is_outage
 from perfstore.index import Selection
 
 _log = logging.getLogger(__name__)
@@ -20,6 +21,8 @@ MAX_NOTE_CHARS = 500
 MAX_MUTE = timedelta(days=366)
 #: Decisions are kept for good, so a site must not be able to fill the disk with them.
 _MAX_DECISIONS_IN_DAY = 200
+#: A vital sign with no reading for this long is no longer sampled, so only an accept can end it.
+_UNSAMPLED_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -52,12 +55,22 @@ class Decider:
         """End an incident as it stands. To repeat that changes nothing."""
         incident, _, decisions = self._story(id)
         if not incident.ended:
+            self._refuse_outage(incident)
             decision = self._keep(self._on(incident, "accept", note))
             self._story(id)  # The incident ends now, and not only when someone next asks.
             return decision
         for earlier in (each for each in reversed(decisions) if each.action == "accept"):
             return earlier
         raise UsageError(f"incident {id} has ended, so there is nothing to accept")
+
+    def _refuse_outage(self, incident: Incident) -> None:
+        id = incident.head.incident or ""
+        for track in self.incidents.record.incident(id):
+            if is_outage(track.shown) and track.seen - track.wrong_at < _UNSAMPLED_SECONDS:
+                raise UsageError(
+                    f"incident {id} cannot be accepted while its {track.finding.diagnosis} is "
+                    "critical; it ends when that is mended, and you can mute it until then"
+                )
 
     def _story(self, id: str) -> Story:
         if story := self.incidents.story(id.strip(" []").lower(), self.hosts):

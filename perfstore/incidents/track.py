@@ -7,12 +7,13 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from perflog.internal.query.summary import Row
+from perflog.internal.vitals.rules import KINDS as VITAL_KINDS
 from perfstore.findings.history import HOUR, time_of
 from perfstore.findings.model import Finding
 from perfstore.incidents.usual import Usual
 
 #: A fault that comes back within this time is the same fault.
-_RELAPSE_SECONDS = 2 * HOUR
+RELAPSE_SECONDS = 2 * HOUR
 #: For this long after its onset, the detector may still improve a finding's parameter and leads.
 SETTLING = timedelta(hours=3)
 #: The detector's second thoughts move an onset only if they differ by more than this.
@@ -29,7 +30,8 @@ class Track:
     source: Literal["detector", "silence", "judge"]
     #: The end of the records that it has been held against.
     seen: int
-    #: The start of the last step in which it was plainly still there.
+    #: The start of the last step in which it was plainly still there. For a vital sign, that is
+    #: its last reading.
     wrong_at: int = 0
     #: A slow timing's level from before the onset.
     usual: Usual | None = None
@@ -80,7 +82,7 @@ class Track:
         if self.source != new.source or self.is_withdrawn or self.accepted is not None:
             return False
         gap = max(theirs.onset - self.reach, mine.onset - new.reach).total_seconds()
-        if gap > max(_RELAPSE_SECONDS, self.hold_seconds):
+        if gap > max(RELAPSE_SECONDS, self.hold_seconds):
             return False
         is_settling = self.is_settling(time_of(new.seen)) and new.seen >= self.seen
         if self.source == "detector":
@@ -124,6 +126,11 @@ class Track:
         usual = fields["usual"] and Usual(**fields["usual"])
         finding = Finding.from_row(fields["finding"])
         return cls(**{**fields, "finding": finding, "usual": usual, "number": number})
+
+
+def is_outage(finding: Finding) -> bool:
+    """Whether it is a critical vital sign, such as a dead A-REX. That is never a usual level."""
+    return finding.kind in VITAL_KINDS and finding.lasting and finding.severity == "critical"
 
 
 def covers(wide: Finding, narrow: Finding) -> bool:

@@ -10,11 +10,11 @@ MINOR, BRIEF = "minor.example", "brief.example"
 BROKEN_NODE, FULL_PATH = "wn3", "/grid/session"
 
 
-def publish_full_disk(store, host):
+def publish_full_disk(store, host, left=4e7):
     """Its session directory filled three hours ago, soon after an edit of arc.conf."""
     place, facts = {"role": "session", "path": FULL_PATH}, []
     for ago in range(1, 12 * 60, 5):
-        free = 4e11 * min(1, max(1e-4, (ago - 180) / 30))
+        free = max(left, 4e11 * min(1, (ago - 180) / 30))
         facts += [
             (ago, "sysinfo", "diskfree", place, free, "B"),
             (ago, "sysinfo", "diskused", place, 1e12 - free, "B"),

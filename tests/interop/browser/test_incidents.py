@@ -91,7 +91,7 @@ def test_links_and_zoom_keep_the_onset(scene, new_tab):
 
 def test_a_site_mutes_unmutes_and_accepts_with_a_note(scene, new_tab):
     host = "deciding.example"
-    publish_full_disk(scene, host)
+    publish_full_disk(scene, host, left=1.8e10)  # A disk that is quite full cannot be accepted.
     site = scene.authority.host(host)
     tab = new_tab(scene, site)
     tab.goto(page_of(scene, host))
@@ -104,7 +104,7 @@ def test_a_site_mutes_unmutes_and_accepts_with_a_note(scene, new_tab):
     expect(tab.locator("#answer")).to_have_class("answer plain")
     tab.go_back()
     tab.get_by_role("button", name="Unmute").click()
-    expect(tab.locator("h1 .badge")).to_have_text("critical")
+    expect(tab.locator("h1 .badge")).to_have_text("warning")
     tab.get_by_text("Accept it as").click()
     tab.get_by_label("Note on the accept").fill("it is meant to be full")
     tab.get_by_role("button", name="Accept").click()

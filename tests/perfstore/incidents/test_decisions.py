@@ -14,6 +14,7 @@ from perfstore.client import Client
 from perfstore.demo.authority import Authority
 from perfstore.index import Selection
 from perfstore.maintenance import reindex
+from tests.perfstore.findings.test_job_judges import cluster
 from tests.perfstore.incidents.timeline import (
     HOST,
     START,
@@ -245,3 +246,19 @@ def test_local_decisions_outlive_the_cache(tmp_path, monkeypatch):
     assert json.loads(perfstore("findings", "--format", "json", *local).stdout)["muted"]
     assert perfstore("accept", id, *local).exit_code == 0
     assert json.loads(perfstore("findings", "--format", "json", *local).stdout)["ended"]
+
+
+@pytest.mark.parametrize(("later", "alerts"), [("broken", True), ("well", False)])
+def test_a_node_that_was_drained_and_accepted_is_told_of_if_it_comes_back_broken(
+    site, later, alerts
+):
+    jobs = cluster(spells((0, 2, "well"), (2, 3.5, "broken"), (3.5, 7, "off"), otherwise=later))
+    site.send(jobs, 0, 3)
+    site.reader.accept(site.verdict().alerting.incident, None)
+    site.live(jobs, 3, 7, every=1)
+    assert not site.verdict().lasting  # Its last jobs failed after the accept.
+    site.live(jobs, 7, 8.5, every=0.5)
+    assert [each.diagnosis for each in site.verdict().findings if each.alerts] == [
+        "node-failing"
+    ] * alerts
+    assert "could not be judged" not in (site.verdict().reason or "")

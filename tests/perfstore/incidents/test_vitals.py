@@ -5,6 +5,7 @@ from math import inf
 
 import pytest
 
+from perflog.internal.errors import UsageError
 from perfstore.incidents import casework
 from tests.perfstore.incidents.timeline import STEADY, at, spells
 
@@ -114,11 +115,24 @@ def crls(expired):
     ]
 
 
-def test_an_accept_does_not_outlast_a_calm_in_which_only_a_notice_was_left(site):
-    records = [STEADY, *crls(spells((5, 7, 1), otherwise=50))]
-    site.live(records, 0, 5, every=5)
-    site.reader.accept(site.verdict().alerting.incident, None)
-    assert site.live(records, 5, 8, every=1)[-1] == "critical"
+@pytest.mark.parametrize(
+    "outage",
+    [
+        lambda level: [sampled("arexheartbeat", level(9000), "s")],
+        lambda level: [sampled("arexprocess", level(0), "count", "state=running")],
+        lambda level: [sampled("wsanswered", level(0), "count")],
+        lambda level: disk(level(1e6)),
+    ],
+)
+def test_an_outage_can_be_accepted_only_for_as_long_as_it_is_not_sampled(site, outage):
+    records = [STEADY, *outage(lambda value: spells((5, 7, None), otherwise=value))]
+    assert site.live(records, 0, 5, every=5) == ["critical"]
+    id = site.verdict().alerting.incident
+    with pytest.raises(UsageError, match="cannot be accepted .* you can mute it"):
+        site.reader.accept(id, None)
+    site.send(records, 5, 6.5)
+    site.reader.accept(id, None)
+    assert [each == "critical" for each in site.live(records, 6.5, 7.5, every=0.5)] == [False, True]
 
 
 def test_what_has_yet_to_run_out_is_the_cause_of_nothing(site):

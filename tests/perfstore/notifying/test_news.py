@@ -99,7 +99,7 @@ def test_a_mute_neither_repeats_a_message_nor_hides_a_worsening(site, hook):
 
 
 def test_an_accept_is_not_called_a_recovery(site, hook):
-    site.go(arex_down((1, inf)), 2)
+    site.go([*arex_down(), *crls(lambda _: 12)], 2)
     site.reader.accept(site.verdict().findings[0].incident, None)
     site.tell()
     assert "accepted" in hook[1]["message"] and "recovered" not in hook[1]["message"]
