@@ -103,6 +103,8 @@ class Casework:
 
     def ask_judges(self, history: History, first: int, *, is_latest: bool) -> None:
         """Let the other judges carry on their own findings, and open new ones."""
+        for waiting in (each for each in self._tracks if each.is_on_probation):
+            waiting.seen = max(waiting.seen, history.end)
         followed = self._followed("judge", history, is_latest)
         lasting = {track.finding.subject: track for track in followed}
         given = [track.finding for track in followed]
@@ -161,8 +163,8 @@ class Casework:
             when, seen = int(decision.time.timestamp()), time_of(decision.through)
             is_retired = any(each.kind == "silent" for each in decision.findings)
             for track in self._tracks:
-                finding = track.finding
-                lasted = finding.onset <= seen and (not finding.ended or finding.ended > seen)
+                finding, ended = track.finding, track.shown.ended
+                lasted = finding.onset <= seen and (not ended or ended > seen)
                 if track.accepted is not None or not lasted:
                     continue
                 # Nothing on a retired host can be seen to recover. One that is back is judged anew.

@@ -49,8 +49,20 @@ class Track:
     @property
     def shown(self) -> Finding:
         if self.accepted is None:
-            return self.finding
+            return replace(self.finding, ended=None) if self.is_on_probation else self.finding
         return replace(self.finding, ended=max(time_of(self.accepted), self.finding.onset))
+
+    @property
+    def is_on_probation(self) -> bool:
+        """Whether jobs have stopped failing, but did so before and failed again, so that it lasts.
+
+        The detector's findings get this from `recovery`, and vital signs from their own rules.
+        """
+        finding = self.finding
+        is_of_jobs = self.source == "judge" and finding.kind in ("failing", "slower")
+        if not (is_of_jobs and self.hold_seconds and finding.ended):
+            return False
+        return self.seen - finding.ended.timestamp() < RELAPSE_SECONDS
 
     @property
     def lasts(self) -> bool:

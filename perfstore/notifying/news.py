@@ -120,8 +120,10 @@ class Survey:
         events = self._record.events_of(id)
         how = events[-1].how if events else None
         has_relapsed = how == "recovered" and sum(each.what == "opened" for each in events) > 1
-        if has_relapsed and (self._now - events[-1].time).total_seconds() < _EASED_SECONDS:
-            return None
+        if has_relapsed and incident and incident.ended:
+            quiet = self._now - min(incident.ended, events[-1].time)
+            if quiet.total_seconds() < _EASED_SECONDS:
+                return None
         as_lasting = [replace(each, ended=None) for each in findings]
         mutes = with_mutes(as_lasting, self._decisions.get(entry.host, ()), self._now)
         is_muted = any(each.muted for each in mutes)

@@ -7,6 +7,7 @@ import pytest
 
 from perflog.internal.query.filter import parse_filter
 from perfstore.incidents import casework, judging
+from tests.perfstore.findings.test_job_judges import cluster
 from tests.perfstore.incidents.timeline import STEADY, at, hour_of, spells, timing
 
 DAY = 24
@@ -157,3 +158,13 @@ def test_a_host_that_cannot_be_judged_keeps_its_incident_and_spoils_no_other(sit
     odd = site.verdict("odd")
     assert "could not be judged" in odd.reason and odd.alerting.incident == kept.incident
     assert site.state() == "warning"
+
+
+def test_a_node_that_has_relapsed_alerts_until_it_has_been_well_for_two_hours(site):
+    jobs = cluster(lambda hour: "broken" if 1 <= hour < 6 and hour % 1.5 >= 1 else "well")
+    site.send(jobs, 0, 1)
+    alerts = [state in ("critical", "warning") for state in site.live(jobs, 1, 9, every=0.5)]
+    assert changes(alerts) == [True, False, True, False]
+    assert all(alerts[3:14])
+    ((_, onset, ended),) = site.history()
+    assert 1 <= onset < 1.25 and 6 <= ended < 6.75

@@ -156,7 +156,7 @@ def test_an_incident_that_has_eased_is_told_when_it_is_bad_again(site, hook, bet
 def test_a_node_that_breaks_again_and_again_is_not_told_each_time(site, hook):
     jobs = cluster(lambda hour: "broken" if 1 <= hour < 7 and hour % 1.5 >= 1 else "well")
     site.go(jobs, *(1.5 + 0.75 * number for number in range(8)), 9)
-    assert len(site.told()) == 8 and len({each.incident for each in site.incidents.events()}) == 1
+    assert len(site.told()) == 4 and len({each.incident for each in site.incidents.events()}) == 1
     assert [each == "ENDED" for each in standings(hook)] == [False, True, False, True]
 
 
