@@ -12,6 +12,7 @@ from typing import Literal
 from perflog.internal.cli.program import printable
 from perflog.internal.words import plural
 from perfstore.findings.paragraphs import details, headline
+from perfstore.incidents.track import is_outage
 from perfstore.notifying.news import News
 
 _MAX_TITLE_CHARS = 200
@@ -122,7 +123,9 @@ def _footer(news: Sequence[News], sender: Sender) -> list[str]:
     else:
         more = sender.command("findings")
     lines = [f"See more: {more}"]
-    if lasting := [each.id for each in news if each.severity]:
-        id = lasting[0] if len(lasting) == 1 else "INCIDENT"
+    if lasting := [each.incident for each in news if each.severity and each.incident]:
+        id = (len(lasting) == 1 and lasting[0].head.incident) or "INCIDENT"
+        if not all(any(map(is_outage, each.findings)) for each in lasting):
+            lines.append(f"If it is to stay so, accept it: {sender.command('accept', id)}")
         lines.append(f"Mute it: {sender.command('mute', id, '--for', '2h')}")
     return lines

@@ -47,6 +47,7 @@ def test_an_incident_is_told_as_it_opens_gets_worse_and_ends(site, hook):
     assert site.incidents.story(id).incident.head.advice in opened
     assert f"See more: {URL}/incident?id={id}\n" in opened
     assert f"perfstore mute {id} --for 2h --url {URL}" in opened
+    assert f"perfstore accept {id} --url {URL}\n" in opened
     assert "It has recovered." in hook[2]["message"] and id in hook[2]["message"]
     assert [each["type"] for each in hook] == ["warning", "failure", "success"]
 
@@ -211,6 +212,7 @@ def test_a_message_on_a_whole_fleet_names_each_host_and_fits_in_a_chat(site):
     news = [News(host, ledger.Entry(host, 0, [], ""), "opened", incident) for host in hosts]
     title, body = compose(news, Sender(URL)).written()
     assert title == "CRITICAL: 100 incidents on 100 hosts: arex-down" and len(body) < 4000
+    assert "perfstore mute INCIDENT" in body and "accept" not in body  # It would be refused.
     assert all(host in body for host in hosts) and body.count(incident.head.advice) == 1
 
 
