@@ -59,6 +59,18 @@ class Account:
     retry: float = 0
     #: Whether it has been told that `perfstore refresh` fails.
     knows_of_failed_runs: bool = False
+    #: The hosts of which it has been told that they cannot be judged.
+    lapses: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Lapse:
+    """A host whose latest records are not judged."""
+
+    since: float
+    why: str
+    #: Its dossier's version, if it is only behind. A host that is often behind but gets on is well.
+    version: int | None = None
 
 
 @dataclass
@@ -71,6 +83,8 @@ class State:
     #: How many runs of `perfstore refresh` in a row have not finished, and the last one's error.
     failed_runs: int = 0
     run_error: str | None = None
+    #: By host.
+    lapses: dict[str, Lapse] = field(default_factory=dict)
 
     def open_accounts(self, keys: Collection[str], now: float) -> None:
         """One that replaces a failing receiver, as when a password is mended, takes its account."""
@@ -143,4 +157,5 @@ class Ledger:
         for key, account in fields["accounts"].items():
             account["entries"] = {id: Entry(**each) for id, each in account["entries"].items()}
             fields["accounts"][key] = Account(**account)
+        fields["lapses"] = {host: Lapse(**each) for host, each in fields.get("lapses", {}).items()}
         return State(**fields)

@@ -35,9 +35,7 @@ def receivers_of(config: Config) -> tuple[list[Receiver], PerflogError | None]:
 
 
 @contextmanager
-def watched_run(
-    config: Config, clock: Callable[[], float] = time.time
-) -> Iterator[Callable[[Incidents], None]]:
+def watched_run(config: Config) -> Iterator[Callable[[Incidents], None]]:
     """Watch over one refresh, which ends by calling the yielded function to tell its news.
 
     A run counts as failed until it gets that far. So one that is killed or hangs is noticed too.
@@ -46,17 +44,14 @@ def watched_run(
     is_default = config.path in (None, Path("/etc/arc.conf"))
     options = [] if is_default else ["--config", os.path.abspath(config.path or "")]
     sender = Sender(None, ["--local", *options], find_zone(config.timezone))
-    turn = partial(_turn, config.directory, receivers, clock)
+    turn = partial(_turn, config.directory, receivers)
 
     def tell(incidents: Incidents) -> None:
         with turn() as notifier:
             notifier.tell(incidents, sender)
             notifier.wait()
-            state = notifier.ledger.state
-            state.run_error = _why_unjudged(incidents)
-            if not state.run_error:
-                state.failed_runs = 0
-                _tell_of_runs(notifier, config.hostname, options)
+            notifier.ledger.state.failed_runs, notifier.ledger.state.run_error = 0, None
+            _tell_of_runs(notifier, config.hostname, options)
 
     with turn() as notifier:
         if notifier.ledger.state.failed_runs >= _MAX_FAILED_RUNS:
@@ -72,19 +67,8 @@ def watched_run(
         raise problem
 
 
-def _why_unjudged(incidents: Incidents) -> str | None:
-    """A run that could not judge the latest records has failed too, though it went on."""
-    revisions = incidents.store.revisions()
-    for host, dossier in incidents.record.dossiers(revisions).items():
-        if dossier.coverage.fault or dossier.progress.revision != revisions[host]:
-            return dossier.coverage.fault or "its incidents could not be kept"
-    return None
-
-
 @contextmanager
-def _turn(
-    directory: Path, receivers: list[Receiver], clock: Callable[[], float]
-) -> Iterator[Notifier]:
+def _turn(directory: Path, receivers: list[Receiver]) -> Iterator[Notifier]:
     """One process at a time reads the ledger, sends, and writes it."""
     lock = os.open(directory / ".notified.lock", os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     try:
@@ -92,7 +76,7 @@ def _turn(
             os.fchown(lock, directory.stat().st_uid, -1)
         if not lock_by(lock, time.monotonic() + _MAX_WAIT_SECONDS):
             raise TryLaterError("another perfstore is still sending messages")
-        notifier = Notifier(Ledger(directory), receivers, clock)
+        notifier = Notifier(Ledger(directory), receivers, time.time)
         try:
             yield notifier
         finally:

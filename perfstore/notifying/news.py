@@ -16,7 +16,7 @@ from perfstore.findings.model import is_worse
 from perfstore.findings.paragraphs import headline
 from perfstore.incidents.decisions import with_mutes
 from perfstore.incidents.service import Incidents
-from perfstore.notifying.ledger import Entry
+from perfstore.notifying.ledger import Entry, Lapse
 
 #: After the store has been away, hosts get this long to upload before their silence is told.
 _RETURN_SECONDS = 20 * MINUTE
@@ -58,10 +58,8 @@ class Survey:
         self._record, self._now = service.record, now
         self._decisions = service.decisions.by_host()
         self.revisions = service.store.revisions()
-        self.hosts = {
-            host: dossier.progress
-            for host, dossier in self._record.dossiers(self.revisions).items()
-        }
+        self._dossiers = self._record.dossiers(self.revisions)
+        self.hosts = {host: dossier.progress for host, dossier in self._dossiers.items()}
         self._lasting = {
             id: incident
             for id, incident in self._since(now.timestamp(), *self.hosts)
@@ -83,6 +81,21 @@ class Survey:
         for id, entry in entries.items():
             entry.due = (entry.due or self._now.timestamp()) if id in due else None
         return found
+
+    def lapses(self, now: float) -> dict[str, Lapse]:
+        """The hosts whose latest records have not been judged, but for the retired."""
+        found = {}
+        for host, dossier in self._dossiers.items():
+            if dossier.progress.revision != self.revisions[host]:
+                why = "judging it fails or hangs, and perfstore's log says why"
+                found[host] = Lapse(now, why, dossier.version)
+            if dossier.coverage.fault and not dossier.progress.is_retired:
+                found[host] = Lapse(now, dossier.coverage.fault)
+        return found
+
+    def is_in_downtime(self, host: str) -> bool:
+        mutes = [each.until for each in self._decisions.get(host, ()) if not each.incident]
+        return any(until and until > self._now for until in mutes[-1:])
 
     def _change(self, id: str, entry: Entry, incident: Incident) -> News | None:
         """The news on an incident that lasts."""

@@ -5,15 +5,16 @@ from __future__ import annotations
 import hashlib
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from perflog.internal.errors import PerflogError
 from perfstore import cancelling
 from perfstore.findings.history import MINUTE
 from perfstore.incidents.service import Incidents
+from perfstore.notifying import lapses
 from perfstore.notifying.gathering import is_ripe
-from perfstore.notifying.ledger import Account, Ledger
+from perfstore.notifying.ledger import Account, Lapse, Ledger
 from perfstore.notifying.message import Message, Sender, compose
 from perfstore.notifying.news import News, Survey
 from perfstore.notifying.receivers import Receiver
@@ -71,28 +72,43 @@ class Notifier:
 
     def tell(self, incidents: Incidents, sender: Sender) -> None:
         """Begin a delivery to each receiver whose news is ripe."""
-        if incidents.store.condition().building is not None:
-            return
-        if not self.ledger.state.looked:
-            incidents.catch_up()  # All that a first replay finds to last makes one message.
-        survey, now = Survey(incidents, incidents.store.archive.clock()), self._clock()
+        state = self.ledger.state
+        try:
+            if incidents.store.condition().building is not None:
+                return
+            if not state.looked:
+                incidents.catch_up()  # All that a first replay finds to last makes one message.
+            survey = Survey(incidents, incidents.store.archive.clock())
+        except PerflogError as error:
+            lapse = Lapse(self._clock(), str(error))
+            self._tell(None, {**state.lapses, lapses.EVERY_HOST: lapse}, sender)
+            raise
+        self._tell(survey, survey.lapses(self._clock()), sender)
+
+    def _tell(self, survey: Survey | None, unjudged: Mapping[str, Lapse], sender: Sender) -> None:
         with self._lock:
-            state = self.ledger.state
+            state, now = self.ledger.state, self._clock()
             if now - state.looked > _PAUSE_SECONDS:
                 state.resumed = now
             state.looked = now - now % _LOOK_SECONDS
+            lapses.follow(state, unjudged)
+            muted = list(filter(survey.is_in_downtime, unjudged)) if survey else []
             for receiver, account in self.accounts():
                 if self._is_busy(receiver):
                     continue
-                news = survey.news(account.entries, state.resumed)
-                if not news:
+                news = survey.news(account.entries, state.resumed) if survey else []
+                if 0 < account.retry - now <= _MAX_RETRY_SECONDS:
                     continue
-                is_resting = 0 < account.retry - now <= _MAX_RETRY_SECONDS
-                if not is_resting and is_ripe(news, survey, account.last_sent, now):
+                if survey and is_ripe(news, survey, account.last_sent, now):
                     for each in news:
                         each.entry.is_owed = True
                     told = partial(_note_told, account, news, now)
                     self.deliver(receiver, account, compose(news, sender), told)
+                elif lapsed := lapses.news(state, account.lapses, muted, sender, now):
+                    message, hosts = lapsed
+                    self.deliver(
+                        receiver, account, message, partial(setattr, account, "lapses", hosts)
+                    )
             self._save()
 
     def deliver(

@@ -1,5 +1,6 @@
 """A host with no store: `perfstore refresh` tells, and `perfstore notify` checks."""
 
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -96,8 +97,12 @@ def test_a_refresh_that_keeps_failing_is_told_once(ce, mailbox, monkeypatch, err
 def test_records_that_cannot_be_judged_are_told_of(ce, mailbox, monkeypatch):
     monkeypatch.setattr(casework, "detect", lambda *_: 1 / 0)
     ce.write(5, 15, 10, 5)
-    for _ in range(6):
-        ce.run("refresh")
+    ce.refresh()
+    assert not mailbox
+    ledger = ce.directory / "notified.json"
+    ledger.write_text(re.sub(r'"(since|resumed)": ', r"\g<0>-", ledger.read_text()))
+    ce.refresh()
+    ce.refresh()
     assert standings(mailbox) == ["WARNING"] and "could not be judged" in mailbox[0].get_content()
 
 

@@ -2,7 +2,7 @@
 
 import errno
 import shutil
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import timedelta
 from math import inf
 
@@ -10,6 +10,7 @@ import pytest
 
 from perflog.internal.errors import PerflogError
 from perfstore import maintenance
+from perfstore.incidents import casework
 from perfstore.notifying import ledger
 from perfstore.notifying.message import Sender, compose
 from perfstore.notifying.news import News
@@ -262,6 +263,52 @@ def test_hosts_get_time_to_upload_after_the_stores_own_outage(site, hook, return
     site.hour = 9.4
     site.tell()
     assert standings(hook) == told
+
+
+@pytest.mark.parametrize(
+    ("broken", "where"),
+    [
+        ("perfstore.incidents.casework.detect", "2 hosts"),
+        ("perfstore.incidents.record.Record.save", "2 hosts"),
+        ("perfstore.incidents.record.Record.findings", "every host"),
+    ],
+)
+def test_hosts_that_cannot_be_judged_make_one_message_and_so_does_the_end(
+    site, hook, monkeypatch, broken, where
+):
+    def fail(*_, **__):
+        raise PerflogError("it is broken")
+
+    def upload(hour):
+        for host in ("ce1", "ce2"):
+            site.send(arex_down(), hour, hour + 0.25, host)
+        with suppress(PerflogError):
+            site.tell()
+        return len(hook)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(broken, fail)
+        told = [upload(number / 4) for number in range(6)]
+    assert told == [0, 0, 0, 0, 1, 1] and hook.titles[0].startswith(f"WARNING: {where}: ")
+    site.restart()
+    upload(1.5)
+    assert standings(hook) == ["WARNING", "ENDED"]
+
+
+def test_a_host_that_is_muted_or_only_busy_is_not_said_to_be_unjudged(site, hook, monkeypatch):
+    site.send(arex_down(), 0, 0.25, "muted")
+    site.reader.mute_host("muted", timedelta(hours=3), None)
+    detect = casework.detect
+    monkeypatch.setattr(
+        casework, "detect", lambda h, *rest: detect(h, *rest) if h.host == HOST else 1 / 0
+    )
+    for hour in (0.25, 0.5, 0.75, 1, 1.25, 1.5):
+        site.send(arex_down(), hour, hour + 0.25, "muted")
+        site.incidents.catch_up()
+        site.send(arex_down(), hour, hour + 0.25)
+        site.notifier.tell(site.incidents, Sender())
+    site.notifier.wait()
+    assert site.notifier.ledger.state.lapses.keys() == {"muted", HOST} and not hook
 
 
 def test_a_full_disk_neither_stops_a_message_nor_repeats_it(site, hook, monkeypatch):
