@@ -13,6 +13,7 @@ from perforator.checks.directory import check_directory
 from perforator.checks.messages import check_messages
 from perforator.checks.result import Check, failure
 from perforator.checks.store import check_ca_directory, check_certificate, check_key, check_store
+from perforator.enabling.schedule import idle_schedules
 from perforator.last_sample import probe_timings
 from perforator.vitals import ALL_PROBES, DEADLINE_SECONDS, ailments, is_arex_stopped
 from systemdata.arc_writers import Silence, arc_writers
@@ -27,6 +28,7 @@ def run_checks(config: Config, *, send_test: bool = False) -> Iterator[Check]:
     # This forks, so it comes before the connection to the store starts any thread.
     of_host = list(_attempt("ARC", _host, config))
     yield from _attempt("directory", check_directory, config)
+    yield from (Check("warning", "schedule", text) for text in idle_schedules())
     if config.url:
         yield from check_zone(config)
         steps = (

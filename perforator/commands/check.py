@@ -18,8 +18,8 @@ from perflog.internal.errors import PerflogError, TryLaterError, UsageError
 def command(context: click.Context, send_test: bool, config_path: Path | None) -> None:
     """Check all that publishing needs, and give the remedy for each fault.
 
-    It goes through the configuration, the directory, the certificate and its key, the CA
-    directory, the clock, a connection to the store, and which of ARC's own writers are silent.
+    It goes through the configuration, the directory, the schedule, the certificate and its key,
+    the CA directory, the clock, a connection to the store, and which of ARC's writers are silent.
     It also looks afresh at A-REX, its web service, the disks, memory and CRLs, as the store judges
     them, and at the way by which messages go. It changes nothing. The exit status is only about
     publishing: 'perforator status' is the one to fail on a critical vital sign.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -90,11 +91,24 @@ def other_schedules(config: Config, root: Path = Path("/")) -> list[Path]:
     return found
 
 
+def idle_schedules(root: Path = Path("/")) -> Iterator[str]:
+    """What is scheduled but does not run, each with the remedy."""
+    for file in _system_cron_files(root):
+        with suppress(OSError):
+            text = file.read_text(errors="replace")
+            jobs = (_cron_job(name, _WORD).search(text) for name in (*_NAMES, _REFRESH))
+            if any(jobs) and not is_running("cron"):
+                yield f"the jobs in {file} do not run, because no cron daemon does; start cron"
+    if stopped := " ".join(systemd.stopped_units(root)):
+        yield f"enabled, but not running: {stopped}; run `systemctl start {stopped}`"
+
+
 def is_running(scheduler: str) -> bool:
     """Whether cron or systemd is there to follow the schedule. A-REX is reported on elsewhere."""
     if scheduler == "cron":
-        names = (process.info["name"] for process in psutil.process_iter(["name"]))
-        return any(name in ("cron", "crond") for name in names)
+        names = {process.pid: process.info["name"] for process in psutil.process_iter(["name"])}
+        # With `hidepid`, a user who is not root cannot tell.
+        return 1 not in names or not {"cron", "crond"}.isdisjoint(names.values())
     return scheduler != "systemd" or systemd.is_running(Path("/"))
 
 

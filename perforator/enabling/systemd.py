@@ -41,6 +41,12 @@ def enabled_units(root: Path) -> list[str]:
     return [*(TIMERS if found & {*TIMERS} else []), *([_AGENT] if _AGENT in found else [])]
 
 
+def stopped_units(root: Path) -> list[str]:
+    """Our units that start at boot, but do not run now."""
+    linked = _linked(root).intersection(_STARTED)
+    return sorted(linked and linked - _active(root))
+
+
 def enable(plan: Plan, config: Config, root: Path, user: str, units: list[str]) -> None:
     """Write the units that no package has brought, and adapt the others by a drop-in."""
     before = len(plan.changes)

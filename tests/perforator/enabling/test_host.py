@@ -5,6 +5,7 @@ import itertools
 import os
 import pwd
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -17,7 +18,7 @@ from perforator.checks.messages import check_messages
 from perforator.enabling import report
 from perforator.enabling.host import plan_disabling, plan_enabling
 from perforator.enabling.installation import program, shipped
-from perforator.enabling.schedule import other_schedules
+from perforator.enabling.schedule import idle_schedules, other_schedules
 from perforator.enabling.switch import SWITCH
 from tests.support.site import DAY, age
 
@@ -558,3 +559,29 @@ def test_check_sends_a_test_only_when_asked(machine, tmp_path):
         for send_test in (False, True):
             checks = check_messages(load_config(machine.arcconf), send_test=send_test)
             assert [each.verdict for each in checks] == ["ok", "FAILED"] and len(hook) == send_test
+
+
+@pytest.mark.parametrize(
+    ("processes", "is_idle"),
+    [
+        ({1: "init"}, True),
+        ({1: "init", 7: "cron"}, False),
+        ({1: "init", 7: "crond"}, False),
+        ({9: "sh"}, False),
+    ],
+)
+def test_cron_jobs_with_no_daemon_are_named(machine, monkeypatch, processes, is_idle):
+    listed = [SimpleNamespace(pid=pid, info={"name": name}) for pid, name in processes.items()]
+    monkeypatch.setattr("psutil.process_iter", lambda _: listed)
+    assert not list(idle_schedules(machine.root))
+    machine.enable()
+    said = list(idle_schedules(machine.root))
+    assert len(said) == is_idle and all(CRON in each and "start cron" in each for each in said)
+
+
+def test_a_timer_that_was_stopped_is_named(machine, systemctl):
+    machine.enable()
+    assert not list(idle_schedules(machine.root))
+    (machine.root / "run/systemd/system/perforator.timer").unlink()
+    (said,) = idle_schedules(machine.root)
+    assert "`systemctl start perforator.timer`" in said
