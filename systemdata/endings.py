@@ -63,6 +63,7 @@ class FailedTransfer(NamedTuple):
 
 
 class Ending(NamedTuple):
+    #: Empty if a job that did not complete may have failed or been cancelled.
     finishstate: str
     exitcode: int | None = None
     reason: str = ""
@@ -97,8 +98,12 @@ class Endings:
                 reason = "no-space"
         elif lines[0]:
             reason = _reason_for(lines[0], _AREX_REASONS)
+        elif exitcode in (None, 0, _DEFAULT_EXIT_CODE):
+            return Ending(
+                ""
+            )  # The accounting, which is all that is left, has a cancelled job so too.
         else:
-            reason = "other" if exitcode in (None, 0, _DEFAULT_EXIT_CODE) else "exit"
+            reason = "exit"
         if reason == "submit" and _MISSING_RTE.search(self._file(job.jobid, "errors")):
             cause = "runtime-environment"
         return Ending("failed", exitcode, reason, cause, transfers)

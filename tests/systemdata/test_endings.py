@@ -97,9 +97,11 @@ def test_every_reason_has_its_words_and_its_example():
 
 
 @pytest.mark.parametrize(
-    ("exitcode", "expected"), [(127, "failed exit 127"), (None, "failed other")]
+    ("exitcode", "expected"), [(127, "failed exit 127"), (None, ""), (0, ""), (1, "")]
 )
-def test_a_job_of_which_only_the_accounting_is_left(tmp_path, exitcode, expected):
+def test_a_job_of_which_only_the_accounting_is_left_failed_only_if_its_exit_code_says_so(
+    tmp_path, exitcode, expected
+):
     assert ending_of(Element(tmp_path, 7), exitcode) == expected
 
 

@@ -38,8 +38,13 @@ class _Trials:
     prior: float
 
 
+def has_outcome(ended: Columns) -> Mask:
+    """A job that was cancelled, or may have been, is neither a success nor a failure."""
+    return np.isin(ended.param("finishstate"), ("completed", "failed"))
+
+
 def failing_nodes(watch: Watch, ended: Columns) -> Iterator[Finding]:
-    jobs = ended.take((ended.param("node") != "") & (ended.param("finishstate") != "cancelled"))
+    jobs = ended.take((ended.param("node") != "") & has_outcome(ended))
     failed = jobs.param("finishstate") == "failed"
     failed &= ~np.isin(jobs.param("reason"), _NOT_THE_NODES)
     nodes, held = jobs.param("node"), watch.held("failing", "jobturnaround", "node")

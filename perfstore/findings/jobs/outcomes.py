@@ -11,7 +11,7 @@ import numpy as np
 from perfstore.findings.arrays import Floats, Mask, running_total
 from perfstore.findings.history import HOUR
 from perfstore.findings.jobs import tuning
-from perfstore.findings.jobs.culprits import commonest
+from perfstore.findings.jobs.culprits import commonest, has_outcome
 from perfstore.findings.jobs.watch import Watch, trailing
 from perfstore.findings.model import Finding
 from perfstore.index.columns import Columns
@@ -22,7 +22,7 @@ _SUBMITTED = "SUBMIT-INLRMS"
 
 def failing_jobs(watch: Watch, ended: Columns) -> Iterator[Finding]:
     """Users' own failures come in bursts, so only hour after hour of them is the host's fault."""
-    jobs = ended.take(ended.param("finishstate") != "cancelled")
+    jobs = ended.take(has_outcome(ended))
     # A broken node fails jobs so quickly that it gets most of them. It has its own finding.
     failed, nodes = jobs.param("finishstate") == "failed", jobs.param("node")
     times = jobs.time / 1e6
