@@ -20,7 +20,7 @@ _HORIZON_SECONDS, _CRITICAL_SECONDS = DAY, HOUR
 #: A fall is steady if it goes on through both of the last two readings, or through each third of
 #: one of these windows. Its rate is that of its slowest part, so one large file is no trend.
 _WINDOW_SECONDS = (HOUR, 6 * HOUR)
-#: Falls, as shares of what is left. A small one is at most a notice.
+#: Falls, as shares of what is left. A small one is at most a notice, until it has lasted an hour.
 _SMALL_FALL, _LARGE_FALL = 0.02, 0.125
 #: A large fall is unusual at this many times the usual swing. A small one could more easily be
 #: chance, so it needs more, and several readings.
@@ -65,10 +65,11 @@ class Forecast:
         if (peak - left) * ease <= _SMALL_FALL * left:
             return None
         # The cheap tests come first, since the others read the host's past.
-        falling = None
-        if left < (rate := self._rate(index)) * _HORIZON_SECONDS * ease:
+        falling, (of_late, *of_windows) = None, self._rates(index)
+        if left < (rate := max(of_late, *of_windows)) * _HORIZON_SECONDS * ease:
+            has_lasted = left < max(of_windows) * _HORIZON_SECONDS * ease
             began = times[index - day[::-1].index(peak)]
-            if severity := self._severity(day, began, size, ease):
+            if severity := self._severity(day, began, size, ease, has_lasted):
                 seconds = left / rate
                 is_near = seconds < _CRITICAL_SECONDS * ease and left < _LOW_SHARE * size * ease
                 falling = Outlook("critical" if is_near else severity, seconds)
@@ -77,10 +78,10 @@ class Forecast:
         is_low = min(day) < ease * min(peak / 2, _LOW_SHARE * size)
         return (self._sinking(times[index], ease) if is_low else None) or falling
 
-    def _rate(self, index: int) -> float:
-        """The fastest steady fall that goes on up to this reading, by the second."""
+    def _rates(self, index: int) -> list[float]:
+        """The steady falls up to this reading, by the second: the latest, and each window's."""
         times, values = self._free.times, self._free.values
-        marks = [[index - 2, index - 1, index]] if index >= 2 else []
+        marks = [[max(index - 2, 0), max(index - 1, 0), index]]
         marks += (
             [bisect_left(times, times[index] - window * part / 3) for part in (3, 2, 1)] + [index]
             for window in _WINDOW_SECONDS
@@ -90,10 +91,10 @@ class Forecast:
             seconds = times[late] - times[early]
             return (values[early] - values[late]) / seconds if seconds > 0 else 0
 
-        return max(min(map(fall, each, each[1:])) for each in marks)
+        return [min(map(fall, each, each[1:])) for each in marks]
 
     def _severity(
-        self, day: Sequence[float], began: float, size: float, ease: float
+        self, day: Sequence[float], began: float, size: float, ease: float, has_lasted: bool
     ) -> Severity | None:
         left = day[-1]
         fall, share = (max(day) - left) * ease, left / size / ease
@@ -109,8 +110,9 @@ class Forecast:
         is_new_low = share < _VERY_LOW_SHARE and left < ease * habit.lowest / 2
         if fall < swings * swing and not is_new_low:
             return None
-        is_no_burst = not self._is_busy or (habit.days >= 1 and fall >= _BURST_SWINGS * swing)
-        return "warning" if is_large and (is_low or is_no_burst) else "notice"
+        if habit.days >= 1 and fall >= _BURST_SWINGS * swing and (is_large or has_lasted):
+            return "warning"
+        return "warning" if is_large and (is_low or not self._is_busy) else "notice"
 
     def _habit(self, before: float) -> _Habit:
         before -= before % (10 * MINUTE)

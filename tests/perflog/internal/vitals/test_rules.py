@@ -161,7 +161,8 @@ def test_a_filling_disk_is_told_well_before_it_is_full(hours_to_full, calm_hours
     ((_, spell),) = filling(min(told_after, 0.85 * hours_to_full)).spells()
     assert spell.trouble.figures["how"] == "filling"
     share = 0.75 if (calm_hours, role) == (0, "session") else 0.15
-    assert filling(hours_to_full).alerts()[0] <= calm_hours + share * hours_to_full + 1 / 6
+    latest = min(share * hours_to_full + 1 / 6, 1.01 if calm_hours else math.inf)
+    assert filling(hours_to_full).alerts()[0] <= calm_hours + latest
     ((_, spell),) = filling(hours_to_full + 0.5).spells()
     assert (spell.trouble.severity, spell.trouble.figures["how"]) == ("critical", "full")
 
@@ -175,6 +176,11 @@ def test_a_filling_disk_is_told_well_before_it_is_full(hours_to_full, calm_hours
 def test_a_session_directory_that_jobs_fill_and_empty_wakes_no_one(period, shape):
     noise = random.Random(period)
     host = Host(72).disk(TIB, lambda h: 0.2 + 0.55 * shape(h / period) + noise.gauss(0, 0.003))
+    assert host.alerts() == []
+
+
+def test_a_slow_fall_that_comes_every_night_wakes_no_one():
+    host = Host(5 * 24).disk(TIB, lambda h: 0.5 + 0.03 * (h % 24) * (h % 24 < 1.6), "control")
     assert host.alerts() == []
 
 
