@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from functools import cache
 from typing import NamedTuple
 
 from perflog.internal.records.units import readable
@@ -144,7 +143,7 @@ def _shortage(
         for track in samples.named("cachelimit")
         if track.params.get("path") in directory.fellows
     ]
-    largest = cache(lambda: max(samples.with_past(free).values))
+    largest = max(free.values)  # It stands for the size where a sample lacks what is used.
 
     def is_left_to_cleaner(time: float, share_used: float) -> bool:
         """The cleaner runs every few minutes, so a cache may go halfway from its limit to full."""
@@ -158,7 +157,7 @@ def _shortage(
         time, left = free.times[index], free.values[index]
         taken = used(time)
         total = None if taken is None else left + taken
-        size = max(largest() if total is None else total, 1)
+        size = max(largest if total is None else total, 1)
         if is_left_to_cleaner(time, 1 - left / ease / size):
             return None
         severity = scarcity(resource.limits, left, size, ease)
