@@ -99,9 +99,11 @@ class Coverage:
         end = max((min(end, high) for start, end in self.runs if start < high), default=None)
         last = None if end is None else time_of(min(end, self.latest or end))
         found = tuple(sorted(findings, key=worst_first))
-        # Trouble that lasts speaks for itself. Otherwise the host must be known to be well.
-        lasting = (each for each in found if not each.ended or each.ended > until)
-        is_told = any(finding.severity != "notice" for finding in lasting)
+        # Trouble speaks for itself, but its end is no all-clear for a host that is hardly known.
+        # Beside a mere notice, the host must be known to be well.
+        is_new = not self.runs or high - self.runs[0][0] < _MIN_HISTORY.total_seconds()
+        told = (each for each in found if not (is_new and each.ended and each.ended <= until))
+        is_told = any(finding.severity != "notice" for finding in told)
         return Verdict(
             host,
             found,

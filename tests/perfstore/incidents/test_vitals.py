@@ -128,7 +128,7 @@ def test_an_outage_can_be_accepted_only_for_as_long_as_it_is_not_sampled(site, o
     records = [STEADY, *outage(lambda value: spells((5, 7, None), otherwise=value))]
     assert site.live(records, 0, 5, every=5) == ["critical"]
     id = site.verdict().alerting.incident
-    with pytest.raises(UsageError, match="cannot be accepted .* you can mute it"):
+    with pytest.raises(UsageError, match=r"cannot be accepted .* you can mute it"):
         site.reader.accept(id, None)
     site.send(records, 5, 6.5)
     site.reader.accept(id, None)
@@ -166,4 +166,4 @@ def test_the_end_of_an_incident_is_no_all_clear_for_a_young_host(site, ending):
     site.send(records, 1, 2)
     assert "too little history" in site.state()
     site.send(records, 2, 8)
-    assert site.verdict(since=6.5).state == "well"
+    assert site.state() == "ok"
