@@ -284,6 +284,7 @@ def test_hosts_that_cannot_be_judged_make_one_message_and_so_does_the_end(
             site.send(arex_down(), hour, hour + 0.25, host)
         with suppress(PerflogError):
             site.tell()
+        site.notifier.wait()
         return len(hook)
 
     with monkeypatch.context() as patch:
