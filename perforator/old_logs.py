@@ -79,7 +79,10 @@ def write_note(directory: Path, times: Iterable[int]) -> None:
 def _read_note(directory: Path) -> set[int] | None:
     try:
         with open(open_regular(directory / NOTE), "rb") as file:
-            return set(map(int, json.load(file)["modified"]))
+            saved = json.load(file)
+        if saved["format"] != FORMAT:
+            raise OSError(0, "of a later release; upgrade arc-perflog", str(directory / NOTE))
+        return set(map(int, saved["modified"]))
     except FileNotFoundError:
         return None
     except (ValueError, LookupError, TypeError) as error:

@@ -11,6 +11,7 @@ from perforator.__main__ import main
 from perforator.backlog import backlog
 from perforator.old_logs import NOTE
 from perforator.strays import strays
+from tests.support.commands import SAMPLES
 from tests.support.site import DAY, age, line
 
 
@@ -89,11 +90,23 @@ def test_what_is_newer_than_the_switch_goes_however_late_the_first_run(site, mon
         assert len(backlog(load_config(site.arcconf), written + DAY, [])) == 1
 
 
-def test_a_damaged_note_stops_the_run_before_any_old_log_goes(site, old):
+@pytest.mark.parametrize(
+    ("note", "cause"), [("{", "damaged"), ('{"format": 2, "modified": []}', "of a later release")]
+)
+def test_a_note_that_cannot_be_read_stops_the_run_before_any_old_log_goes(site, old, note, cause):
     site.published()
-    (site.directory / NOTE).write_text("{")
+    (site.directory / NOTE).write_text(note)
     (problem,) = site.publish().problems
-    assert f"{NOTE}: damaged" in problem and site.stored() == []
+    assert f"{NOTE}: {cause}" in problem and site.stored() == []
+
+
+def test_a_note_of_format_1_still_keeps_its_log_back(site):
+    (site.directory / NOTE).write_bytes((SAMPLES / "old-logs-1.json").read_bytes())
+    kept = site.write(line(101), "arex.perflog.1")
+    os.utime(kept, (0, 1772323200))
+    site.write()
+    site.published()
+    assert (kept.read_bytes(), site.stored()) == (line(101), site.written)
 
 
 def test_old_files_that_no_run_could_take_are_no_fault(site):
