@@ -12,9 +12,9 @@ from perflog.internal.config.load import Config
 from perflog.internal.diagnoses.table import Severity, find_case
 from perflog.internal.records.record import Record
 from perflog.internal.times import find_zone, moment
-from perflog.internal.vitals.rules import watches
-from perflog.internal.vitals.samples import HOUR, METRICS, MIB, MINUTE, Samples, Track
-from perflog.internal.vitals.watch import Spell, Watch, rank, spells
+from perflog.internal.vitals.rules import signs
+from perflog.internal.vitals.samples import HOUR, METRICS, MIB, MINUTE, Samples, Trace
+from perflog.internal.vitals.watch import Sign, Spell, rank, spells
 from perforator.last_sample import PAST_SECONDS, RECENT_SECONDS, vital_records
 from systemdata.probes import all_probes
 from systemdata.recording import records_of
@@ -27,7 +27,7 @@ ALL_PROBES = (*QUICK_PROBES, "webservice", "disk", "memory", "crls")
 DEADLINE_SECONDS = 60
 #: What has had no reading for this long before the last sample is no longer there to be sampled.
 _GONE_SECONDS = 20 * MINUTE
-#: The parameters that tell tracks apart.
+#: The parameters that tell traces apart.
 _NAMING = ("role", "path", "process", "state", "kind")
 
 
@@ -48,21 +48,20 @@ def ailments(config: Config, timings: Sequence[Record], probes: Collection[str])
     """
     fresh = _fresh(config, timings, probes)
 
-    def tracks(seconds: float) -> list[Track]:
-        return _tracks([*vital_records(config, seconds), *fresh])
+    def traces(seconds: float) -> list[Trace]:
+        return _traces([*vital_records(config, seconds), *fresh])
 
-    past = cache(lambda: Samples(tracks(PAST_SECONDS)))  # One reading serves every metric.
-    samples = Samples(tracks(RECENT_SECONDS), lambda _metric: past())
+    past = cache(lambda: Samples(traces(PAST_SECONDS)))  # One reading serves every metric.
+    samples = Samples(traces(RECENT_SECONDS), lambda _metric: past())
     sampled = max((each.time.timestamp() for each in timings), default=0)
     found = [
-        (watch, spell)
-        for watch in watches(samples)
-        if not watch.is_spare
-        and (watch.times[-1] > sampled - _GONE_SECONDS or watch.kind == "clock")
-        if (spell := _present(watch))
+        (sign, spell)
+        for sign in signs(samples)
+        if not sign.is_spare and (sign.times[-1] > sampled - _GONE_SECONDS or sign.kind == "clock")
+        if (spell := _present(sign))
     ]
     found.sort(key=lambda pair: rank(pair[1].trouble))
-    return [_worded(config, watch, spell) for watch, spell in found]
+    return [_worded(config, sign, spell) for sign, spell in found]
 
 
 def is_arex_stopped(found: Iterable[Ailment], timings: Iterable[Record]) -> bool:
@@ -87,7 +86,7 @@ def _fresh(config: Config, timings: Sequence[Record], names: Collection[str]) ->
     return records_of(config, Sampler(config, probes).sample())
 
 
-def _tracks(records: Iterable[Record]) -> list[Track]:
+def _traces(records: Iterable[Record]) -> list[Trace]:
     """Records that are dated after the last one to be written are from a clock that was ahead."""
     readings: dict[tuple[str, tuple[tuple[str, str], ...]], list[tuple[float, float]]] = {}
     for record in records:
@@ -95,37 +94,37 @@ def _tracks(records: Iterable[Record]) -> list[Track]:
             params = tuple((key, record.params[key]) for key in _NAMING if key in record.params)
             reading = record.time.timestamp(), record.value
             readings.setdefault((record.metric, params), []).append(reading)
-    tracks = []
+    traces = []
     for (metric, params), pairs in readings.items():
         times, values = zip(*sorted(pair for pair in pairs if pair[0] <= pairs[-1][0]))
-        tracks.append(Track(metric, dict(params), times, values))
-    return tracks
+        traces.append(Trace(metric, dict(params), times, values))
+    return traces
 
 
-def _present(watch: Watch) -> Spell | None:
+def _present(sign: Sign) -> Spell | None:
     """The spell that the last reading is part of.
 
     Whoever asks on the host has just mended something, or has a monitor that asks again by itself.
     So a recovery is told at once, and so is anything critical.
     """
-    last = len(watch.times) - 1
-    strict = watch.assess(last, 1)
-    lasting = [spell for spell in spells(watch, watch.times[last] - HOUR) if spell.ended is None]
-    if lasting and watch.is_bad(last):
+    last = len(sign.times) - 1
+    strict = sign.assess(last, 1)
+    lasting = [spell for spell in spells(sign, sign.times[last] - HOUR) if spell.ended is None]
+    if lasting and sign.is_bad(last):
         return lasting[0]
     if strict and strict.severity == "critical":
-        return Spell(strict.since or watch.times[last], strict)
+        return Spell(strict.since or sign.times[last], strict)
     return None
 
 
-def _worded(config: Config, watch: Watch, spell: Spell) -> Ailment:
-    words = {**spell.trouble.figures, **watch.params}
-    facts = {**words, "kind": watch.kind, "system": "sysinfo", "metric": watch.metric}
+def _worded(config: Config, sign: Sign, spell: Spell) -> Ailment:
+    words = {**spell.trouble.figures, **sign.params}
+    facts = {**words, "kind": sign.kind, "system": "sysinfo", "metric": sign.metric}
     onset = datetime.fromtimestamp(max(spell.onset, 0), timezone.utc)
     words["since"] = (
         f"since {moment(onset, find_zone(config.timezone) if config.timezone else None)}"
     )
     case = find_case(facts)
-    assert case, f"the table of diagnoses has no case for {watch.kind}"
+    assert case, f"the table of diagnoses has no case for {sign.kind}"
     summary, advice = case.summary_for(words) or case.evidence, case.advice_for(facts, words)
-    return Ailment(case.diagnosis, spell.trouble.severity, summary, advice, watch.params)
+    return Ailment(case.diagnosis, spell.trouble.severity, summary, advice, sign.params)

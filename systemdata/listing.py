@@ -36,7 +36,7 @@ class BatchJob(NamedTuple):
     reason: str = ""
 
 
-class Listing:
+class BatchQueue:
     """The last listing of this process, so that a sample asks the batch system only once."""
 
     def __init__(self) -> None:
@@ -46,8 +46,8 @@ class Listing:
     def keep(self, jobs: Iterable[BatchJob]) -> None:
         self._jobs, self._taken = {job.id: job for job in jobs if job.id}, time.monotonic()
 
-    def recent(self) -> Listing:
-        return self if time.monotonic() - self._taken < _RECENT_SECONDS else Listing()
+    def recent(self) -> BatchQueue:
+        return self if time.monotonic() - self._taken < _RECENT_SECONDS else BatchQueue()
 
     def find(self, localid: str) -> tuple[str, str]:
         """The job's state and reason. With HTCondor and PBS, ARC's id has a host after a dot."""
@@ -55,7 +55,7 @@ class Listing:
         return (job.state, job.reason) if job else ("", "")
 
 
-LATEST = Listing()
+LATEST = BatchQueue()
 
 
 def locate(context: Context, program: str, option: str) -> str:

@@ -7,9 +7,9 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 
-from perflog.internal.vitals.rules import KINDS, watches
-from perflog.internal.vitals.samples import METRICS, Samples, Track
-from perflog.internal.vitals.watch import Spell, Trouble, Watch, spells
+from perflog.internal.vitals.rules import KINDS, signs
+from perflog.internal.vitals.samples import METRICS, Samples, Trace
+from perflog.internal.vitals.watch import Sign, Spell, Trouble, spells
 from perfstore.findings.history import HOUR, MINUTE, History
 from perfstore.findings.model import Finding
 
@@ -19,21 +19,21 @@ _EDIT_SECONDS = 20 * MINUTE
 
 def vitals(history: History, first: int, lasting: Sequence[Finding]) -> Iterator[Finding]:
     known = {finding.subject: finding for finding in lasting if finding.kind in KINDS}
-    samples = Samples(_tracks(history), cache(lambda name: Samples(_tracks(history.whole(name)))))
+    samples = Samples(_traces(history), cache(lambda name: Samples(_traces(history.whole(name)))))
     since = history.time(first)
-    for watch in watches(samples):
-        new = Finding(history.host, watch.kind, since, None, "sysinfo", watch.metric, watch.params)
+    for sign in signs(samples):
+        new = Finding(history.host, sign.kind, since, None, "sysinfo", sign.metric, sign.params)
         old = known.pop(new.subject, None)
-        if old and old.onset.timestamp() >= watch.times[-1] + history.step:
+        if old and old.onset.timestamp() >= sign.times[-1] + history.step:
             # The host's clock was ahead. If the trouble goes on, it is found again at a true time.
             yield replace(old, ended=old.onset)
             old = None
-        if watch.is_spare and not old:
+        if sign.is_spare and not old:
             continue
         held = _as_spell(old) if old else None
-        for spell in spells(watch, since.timestamp(), held):
+        for spell in spells(sign, since.timestamp(), held):
             is_old = held and spell.onset == held.onset
-            removed = None if spell.ended else _removal(watch, samples, history.end)
+            removed = None if spell.ended else _removal(sign, samples, history.end)
             ended = spell.ended or removed
             yield replace(
                 old if old and is_old else replace(new, onset=_time(spell.onset)),
@@ -44,16 +44,16 @@ def vitals(history: History, first: int, lasting: Sequence[Finding]) -> Iterator
     yield from known.values()  # No data is no recovery.
 
 
-def _removal(watch: Watch, samples: Samples, now: float) -> float | None:
+def _removal(sign: Sign, samples: Samples, now: float) -> float | None:
     """When a directory, certificate or service was taken out of arc.conf, if it was.
 
     Its readings stopped at an edit, and the host has been sampled without it for an hour since.
     """
-    if not (watch.kind == "unanswered" or "path" in watch.params) or watch.times[-1] > now - HOUR:
+    if not (sign.kind == "unanswered" or "path" in sign.params) or sign.times[-1] > now - HOUR:
         return None
     # A directory that hangs has no free space to show, but is still looked at.
-    looks = samples.named("fslatency", **watch.params) if watch.params else []
-    last = max([watch.times[-1], *(each.times[-1] for each in looks)])
+    looks = samples.named("fslatency", **sign.params) if sign.params else []
+    last = max([sign.times[-1], *(each.times[-1] for each in looks)])
     edits = (time for each in samples.named("hostchange", kind="config") for time in each.times)
     edit = min((time for time in edits if last <= time <= last + _EDIT_SECONDS), default=None)
     beats = (each.times[-1] for each in samples.named("arexprocess"))
@@ -64,11 +64,11 @@ def _as_spell(finding: Finding) -> Spell:
     return Spell(finding.onset.timestamp(), Trouble(finding.severity or "warning", finding.figures))
 
 
-def _tracks(history: History) -> Iterator[Track]:
+def _traces(history: History) -> Iterator[Trace]:
     for series in history.series:
         if series.system == "sysinfo" and series.metric in METRICS and len(series.at):
             times = history.start + series.at * history.step
-            yield Track(series.metric, series.params, times.tolist(), series.p50.tolist())
+            yield Trace(series.metric, series.params, times.tolist(), series.p50.tolist())
 
 
 def _time(seconds: float) -> datetime:

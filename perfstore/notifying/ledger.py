@@ -25,7 +25,7 @@ _FORGET_SECONDS = 7 * 86400
 
 
 @dataclass
-class Entry:
+class Knowledge:
     """One incident, as one receiver knows it. Times are seconds since 1970."""
 
     host: str
@@ -51,7 +51,7 @@ class Account:
     #: When the receiver was last among those listed.
     listed: float
     #: By incident.
-    entries: dict[str, Entry] = field(default_factory=dict)
+    entries: dict[str, Knowledge] = field(default_factory=dict)
     last_sent: float = 0
     #: Since when it fails, why, and when it is tried again.
     failing_since: float | None = None
@@ -155,7 +155,7 @@ class Ledger:
                 "upgrade arc-perflog"
             )
         for key, account in fields["accounts"].items():
-            account["entries"] = {id: Entry(**each) for id, each in account["entries"].items()}
+            account["entries"] = {id: Knowledge(**each) for id, each in account["entries"].items()}
             fields["accounts"][key] = Account(**account)
         fields["lapses"] = {host: Lapse(**each) for host, each in fields.get("lapses", {}).items()}
         return State(**fields)

@@ -16,7 +16,7 @@ from perfstore.findings.model import is_worse
 from perfstore.findings.paragraphs import headline
 from perfstore.incidents.decisions import with_mutes
 from perfstore.incidents.service import Incidents
-from perfstore.notifying.ledger import Entry, Lapse
+from perfstore.notifying.ledger import Knowledge, Lapse
 
 #: After the store has been away, hosts get this long to upload before their silence is told.
 _RETURN_SECONDS = 20 * MINUTE
@@ -28,7 +28,7 @@ _MAX_SUBJECTS = 10
 
 class News(NamedTuple):
     id: str
-    entry: Entry
+    entry: Knowledge
     #: `passed` is an incident that began and ended while its receiver could not be reached.
     #: `eased` is one that lasts only as a notice, which may be for ever.
     what: Literal["opened", "worse", "eased", "ended", "passed"]
@@ -66,7 +66,7 @@ class Survey:
             if not incident.ended
         }
 
-    def news(self, entries: dict[str, Entry], resumed: float) -> list[News]:
+    def news(self, entries: dict[str, Knowledge], resumed: float) -> list[News]:
         """Bring a receiver's entries up to date, and return what it may be told now."""
         found = [each for id in entries.keys() - self._lasting if (each := self._end(id, entries))]
         for id, incident in self._lasting.items():
@@ -97,7 +97,7 @@ class Survey:
         mutes = [each.until for each in self._decisions.get(host, ()) if not each.incident]
         return any(until and until > self._now for until in mutes[-1:])
 
-    def _change(self, id: str, entry: Entry, incident: Incident) -> News | None:
+    def _change(self, id: str, entry: Knowledge, incident: Incident) -> News | None:
         """The news on an incident that lasts."""
         now = self._now.timestamp()
         entry.eased = (entry.eased or now) if is_worse(entry.known, incident.severity) else None
@@ -109,7 +109,7 @@ class Survey:
             return News(id, entry, "opened" if entry.known == "notice" else "worse", incident)
         return None
 
-    def _is_held(self, entry: Entry, incident: Incident) -> bool:
+    def _is_held(self, entry: Knowledge, incident: Incident) -> bool:
         if incident.head.muted or self._now.timestamp() < entry.not_before:
             return True
         # Old records, as from an import or half a backlog, do not tell how their host is now.
@@ -118,7 +118,7 @@ class Survey:
             return host.uploaded + host.clock_offset - incident.onset.timestamp() > DAY
         return host.is_silent and not entry.is_owed
 
-    def _end(self, id: str, entries: dict[str, Entry]) -> News | None:
+    def _end(self, id: str, entries: dict[str, Knowledge]) -> News | None:
         """The news on an entry that is not among the lasting. If there is none, the entry goes."""
         entry = entries[id]
         if entry.host in self.hosts and self.hosts[entry.host].revision is None:
@@ -145,7 +145,7 @@ class Survey:
         del entries[id]
         return None
 
-    def _twin(self, entry: Entry, entries: dict[str, Entry]) -> str | None:
+    def _twin(self, entry: Knowledge, entries: dict[str, Knowledge]) -> str | None:
         """The id of the same incident in a record that was made again."""
         twins = (
             (incident.onset, id)
@@ -160,8 +160,10 @@ class Survey:
                 yield incident.head.incident or "", incident
 
 
-def _entry(incident: Incident) -> Entry:
-    return Entry(incident.host, incident.onset.timestamp(), _subjects(incident), headline(incident))
+def _entry(incident: Incident) -> Knowledge:
+    return Knowledge(
+        incident.host, incident.onset.timestamp(), _subjects(incident), headline(incident)
+    )
 
 
 def _subjects(incident: Incident) -> list[str]:

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from perflog.internal.compression import CORRUPT
 from perflog.internal.errors import describe
 from perflog.internal.files.directory import SUFFIX, open_regular
-from perflog.internal.reading.listing import Entry, Listing
+from perflog.internal.reading.listing import FileLister, ListedFile
 from perflog.internal.reading.parser import Item
 from perflog.internal.reading.tail import OpenFile, Tail
 
@@ -65,9 +65,11 @@ class Follower:
         self._on_error = on_error
         #: One for each followed file, the oldest first.
         self._tails: list[Tail] = []
-        self._examined: set[Entry] = set()
+        self._examined: set[ListedFile] = set()
         self._errors: dict[Path, str] = {}
-        self._listing = Listing(directory, lambda path, error: self._report(path, describe(error)))
+        self._listing = FileLister(
+            directory, lambda path, error: self._report(path, describe(error))
+        )
         #: A rotated file that was last written before this holds nothing new.
         self._horizon = (since.timestamp() if since else time.time()) - _SLACK_SECONDS
         #: Whether files are waiting to be opened, because too many are open.
@@ -137,7 +139,7 @@ class Follower:
         if not self._files_wait:
             self._horizon = started - _SLACK_SECONDS
 
-    def _oldest_first(self, entries: list[Entry]) -> Iterator[Entry]:
+    def _oldest_first(self, entries: list[ListedFile]) -> Iterator[ListedFile]:
         dated = []
         for entry in entries:
             with suppress(OSError):
@@ -148,7 +150,7 @@ class Follower:
                     self._examined.add(entry)
         return (entry for _, entry in sorted(dated, key=lambda pair: pair[0]))
 
-    def _examine(self, entry: Entry, earlier_size: int) -> None:
+    def _examine(self, entry: ListedFile, earlier_size: int) -> None:
         try:
             with ExitStack() as cleanup:
                 file = cleanup.enter_context(open(open_regular(entry.path), "rb", buffering=0))
@@ -162,7 +164,7 @@ class Follower:
         except CORRUPT as error:
             self._report(entry.path, f"{entry.path}: damaged or cut off: {error}")
 
-    def _adopt(self, entry: Entry, opened: OpenFile, earlier_size: int) -> bool:
+    def _adopt(self, entry: ListedFile, opened: OpenFile, earlier_size: int) -> bool:
         """Follow a file unless its content is followed already. Says whether to keep it open."""
         if entry.inode not in (None, opened.inode):
             return False  # Rotated since the listing. The next scan takes the older file first.
@@ -199,7 +201,7 @@ class Follower:
                 return tail
         return None
 
-    def _copies_live_file(self, entry: Entry, opened: OpenFile) -> bool:
+    def _copies_live_file(self, entry: ListedFile, opened: OpenFile) -> bool:
         """Whether this file is a copy of a live file that is too new to be followed yet."""
         if not opened.is_plain or entry.path.parent != self._directory:
             return False

@@ -17,7 +17,7 @@ _MTIME_RESOLUTION = 1.1
 OnError = Callable[[Path, OSError], object]
 
 
-class Entry(NamedTuple):
+class ListedFile(NamedTuple):
     """A listed file. A rotated file in the directory becomes a different entry when it grows."""
 
     path: Path
@@ -27,13 +27,13 @@ class Entry(NamedTuple):
     modified: int = 0
 
 
-class Listing:
+class FileLister:
     def __init__(self, directory: Path, on_error: OnError) -> None:
         self._directory = directory
         self._on_error = on_error
         self._spools = [_SpoolFolder(directory / name, on_error) for name in SPOOL_FOLDERS]
 
-    def entries(self, examined: Set[Entry]) -> list[Entry]:
+    def entries(self, examined: Set[ListedFile]) -> list[ListedFile]:
         """All files of the directory, and those of the spool that have not been `examined`."""
         entries = []
         for name in record_names(_names(self._directory, self._on_error)):
@@ -41,7 +41,9 @@ class Listing:
             with suppress(OSError):
                 status = path.lstat()
                 growth = () if is_live(name) else (status.st_size, status.st_mtime_ns)
-                entries.append(Entry(path, is_live(name), (status.st_dev, status.st_ino), *growth))
+                entries.append(
+                    ListedFile(path, is_live(name), (status.st_dev, status.st_ino), *growth)
+                )
         for folder in self._spools:
             entries += folder.unexamined(examined)
         return entries
@@ -55,9 +57,9 @@ class _SpoolFolder:
         self._on_error = on_error
         self._listed_mtime: int | None = None
         self._known: set[str] = set()
-        self._waiting: list[Entry] = []
+        self._waiting: list[ListedFile] = []
 
-    def unexamined(self, examined: Set[Entry]) -> list[Entry]:
+    def unexamined(self, examined: Set[ListedFile]) -> list[ListedFile]:
         self._waiting = [entry for entry in self._waiting if entry not in examined]
         try:
             mtime = self._path.stat().st_mtime_ns
@@ -71,7 +73,7 @@ class _SpoolFolder:
             new = record_names(names, self._known)
             self._known = (self._known & names).union(new)
             self._waiting = [entry for entry in self._waiting if entry.path.name in names]
-            self._waiting += (Entry(self._path / name) for name in new)
+            self._waiting += (ListedFile(self._path / name) for name in new)
         return self._waiting
 
 

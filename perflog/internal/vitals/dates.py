@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from perflog.internal.diagnoses.table import Severity
-from perflog.internal.vitals.samples import CLOCK_SLACK_SECONDS, DAY, MINUTE, Samples, Track
-from perflog.internal.vitals.watch import Trouble, Watch
+from perflog.internal.vitals.samples import CLOCK_SLACK_SECONDS, DAY, MINUTE, Samples, Trace
+from perflog.internal.vitals.watch import Sign, Trouble
 from perflog.internal.vitals.words import roughly
 
 #: Certificates that renew themselves do so with 30 days left, and ARC's test CA gives 30 in all.
@@ -25,13 +25,13 @@ _OFFSET_SECONDS: tuple[tuple[Severity, int], ...] = (
 )
 
 
-def certificates(samples: Samples) -> Iterator[Watch]:
+def certificates(samples: Samples) -> Iterator[Sign]:
     for lifetime in samples.named("certlifetime"):
         place = {"path": lifetime.params.get("path", "")}
-        yield Watch("expiring", "certlifetime", place, lifetime.times, _expiry(lifetime), 1)
+        yield Sign("expiring", "certlifetime", place, lifetime.times, _expiry(lifetime), 1)
 
 
-def _expiry(lifetime: Track) -> Callable[[int, float], Trouble | None]:
+def _expiry(lifetime: Trace) -> Callable[[int, float], Trouble | None]:
     def assess(index: int, ease: float) -> Trouble | None:
         left = lifetime.values[index]
         severity = next((name for name, least in _LIFETIME_SECONDS if left < least), None)
@@ -41,10 +41,10 @@ def _expiry(lifetime: Track) -> Callable[[int, float], Trouble | None]:
     return assess
 
 
-def crls(samples: Samples) -> Iterator[Watch]:
-    if not (tracks := samples.named("crls", state="expired")):
+def crls(samples: Samples) -> Iterator[Sign]:
+    if not (traces := samples.named("crls", state="expired")):
         return
-    expired = tracks[0]
+    expired = traces[0]
     expiring, valid = (samples.reader("crls", state=state) for state in ("expiring", "valid"))
 
     def assess(index: int, ease: float) -> Trouble | None:
@@ -60,19 +60,19 @@ def crls(samples: Samples) -> Iterator[Watch]:
         figures = {"how": "expired" if gone else "expiring", "count": f"{gone or going:.0f}"}
         return Trouble(severity, {**figures, "total": f"{total:.0f}"})
 
-    yield Watch("expiring", "crls", {}, expired.times, assess)
+    yield Sign("expiring", "crls", {}, expired.times, assess)
 
 
-def clock(samples: Samples) -> Iterator[Watch]:
+def clock(samples: Samples) -> Iterator[Sign]:
     """A host records its offset while its clock is wrong, and once when it is right again."""
-    if not (tracks := samples.named("clockoffset")):
+    if not (traces := samples.named("clockoffset")):
         return
-    offsets = tracks[0]
+    offsets = traces[0]
 
     def assess(index: int, ease: float) -> Trouble | None:
         return clock_trouble(offsets.values[index], ease)
 
-    yield Watch("clock", "clockoffset", {}, offsets.times, assess, 1)
+    yield Sign("clock", "clockoffset", {}, offsets.times, assess, 1)
 
 
 def clock_trouble(offset: float, ease: float = 1) -> Trouble | None:

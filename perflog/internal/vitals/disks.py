@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from perflog.internal.records.units import readable
 from perflog.internal.vitals.forecast import Forecast
-from perflog.internal.vitals.samples import GIB, MINUTE, Samples, Track
-from perflog.internal.vitals.watch import Limits, Trouble, Watch, rank, scarcity
+from perflog.internal.vitals.samples import GIB, MINUTE, Samples, Trace
+from perflog.internal.vitals.watch import Limits, Sign, Trouble, rank, scarcity
 from perflog.internal.vitals.words import part_of, roughly
 
 #: A directory of an earlier role names a file system that several share.
@@ -70,27 +70,27 @@ class _Directory(NamedTuple):
         return {"role": ", ".join(self.roles), **({"others": others} if others else {})}
 
 
-def disks(samples: Samples) -> Iterator[Watch]:
+def disks(samples: Samples) -> Iterator[Sign]:
     """Each file system is watched once, however many of ARC's directories it holds."""
     for directory in _directories(samples):
         place = {"path": directory.path}
         for resource in (_SPACE, _INODES):
             for free in samples.named(resource.free, **place)[:1]:
                 assess = _shortage(samples, directory, resource, free)
-                yield Watch("full", free.metric, place, free.times, assess, 3, directory.is_spare)
+                yield Sign("full", free.metric, place, free.times, assess, 3, directory.is_spare)
         for latency in samples.named("fslatency", **place)[:1]:
             assess = _slowness(directory, latency)
-            yield Watch("hung", "fslatency", place, latency.times, assess, 2, directory.is_spare)
+            yield Sign("hung", "fslatency", place, latency.times, assess, 2, directory.is_spare)
 
 
 def _directories(samples: Samples) -> Iterator[_Directory]:
     roles: dict[str, set[str]] = {}
     last_seen: dict[str, float] = {}
     for metric in ("diskfree", "inodesfree", "fslatency"):
-        for track in samples.named(metric):
-            if path := track.params.get("path"):
-                roles.setdefault(path, set()).add(track.params.get("role", ""))
-                last_seen[path] = max(last_seen.get(path, 0), track.times[-1])
+        for trace in samples.named(metric):
+            if path := trace.params.get("path"):
+                roles.setdefault(path, set()).add(trace.params.get("role", ""))
+                last_seen[path] = max(last_seen.get(path, 0), trace.times[-1])
 
     def precedence(path: str) -> tuple[list[bool], str]:
         return [role not in roles[path] for role in _ROLES], path
@@ -110,14 +110,14 @@ def _directories(samples: Samples) -> Iterator[_Directory]:
         yield from (_Directory(path, shared, tuple(group)) for path in group)
 
 
-def _room(samples: Samples, path: str) -> list[Track]:
+def _room(samples: Samples, path: str) -> list[Trace]:
     """The free and the used space under a directory."""
     return [
         each for name in ("diskfree", "diskused") for each in samples.named(name, path=path)[:1]
     ]
 
 
-def _are_one(room: list[Track], other: list[Track]) -> bool:
+def _are_one(room: list[Trace], other: list[Trace]) -> bool:
     """Whether two directories share a file system. They do if they have had the same room."""
     if not room or len(room) != len(other):
         return False
@@ -134,14 +134,14 @@ def _are_one(room: list[Track], other: list[Track]) -> bool:
 
 
 def _shortage(
-    samples: Samples, directory: _Directory, resource: _Resource, free: Track
+    samples: Samples, directory: _Directory, resource: _Resource, free: Trace
 ) -> Callable[[int, float], Trouble | None]:
     used = samples.reader(resource.used, path=directory.path)
     forecast = Forecast(samples, free, is_busy=not _BUSY_ROLES.isdisjoint(directory.roles))
     cache_limits = [
-        track.near
-        for track in samples.named("cachelimit")
-        if track.params.get("path") in directory.fellows
+        trace.near
+        for trace in samples.named("cachelimit")
+        if trace.params.get("path") in directory.fellows
     ]
     largest = max(free.values)  # It stands for the size where a sample lacks what is used.
 
@@ -178,7 +178,7 @@ def _shortage(
     return assess
 
 
-def _slowness(directory: _Directory, latency: Track) -> Callable[[int, float], Trouble | None]:
+def _slowness(directory: _Directory, latency: Trace) -> Callable[[int, float], Trouble | None]:
     def assess(index: int, ease: float) -> Trouble | None:
         seconds = latency.values[index]
         if seconds * ease < _SLOW_SECONDS:

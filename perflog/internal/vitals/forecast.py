@@ -14,7 +14,7 @@ from operator import sub
 from typing import NamedTuple
 
 from perflog.internal.diagnoses.table import Severity
-from perflog.internal.vitals.samples import DAY, HOUR, MINUTE, Samples, Track
+from perflog.internal.vitals.samples import DAY, HOUR, MINUTE, Samples, Trace
 
 _HORIZON_SECONDS, _CRITICAL_SECONDS = DAY, HOUR
 #: A fall is steady if it goes on through both of the last two readings, or through each third of
@@ -53,7 +53,7 @@ class _Habit(NamedTuple):
 class Forecast:
     """`free` is what is left. `is_busy` says that jobs may be expected to fill and empty it."""
 
-    def __init__(self, samples: Samples, free: Track, *, is_busy: bool) -> None:
+    def __init__(self, samples: Samples, free: Trace, *, is_busy: bool) -> None:
         self._samples, self._free, self._is_busy = samples, free, is_busy
         self._habits: dict[float, _Habit] = {}
 

@@ -8,8 +8,8 @@ from operator import sub
 
 from perflog.internal.diagnoses.table import Severity
 from perflog.internal.records.units import readable
-from perflog.internal.vitals.samples import DAY, GIB, HOUR, MIB, MINUTE, Samples, Track
-from perflog.internal.vitals.watch import Limits, Trouble, Watch, scarcity
+from perflog.internal.vitals.samples import DAY, GIB, HOUR, MIB, MINUTE, Samples, Trace
+from perflog.internal.vitals.watch import Limits, Sign, Trouble, scarcity
 from perflog.internal.vitals.words import part_of, roughly
 
 _LIMITS: Limits = (("critical", 0.02, GIB), ("warning", 0.05, 4 * GIB), ("warning", 0.01, math.inf))
@@ -29,27 +29,27 @@ _WINDOWS = 4
 _MIN_GROWTH_BYTES = 256 * MIB
 
 
-def low_memory(samples: Samples) -> Iterator[Watch]:
-    if not (tracks := samples.named("memavailable")):
+def low_memory(samples: Samples) -> Iterator[Sign]:
+    if not (traces := samples.named("memavailable")):
         return
-    available, total = tracks[0], samples.reader("memtotal")
+    available, total = traces[0], samples.reader("memtotal")
 
     def assess(index: int, ease: float) -> Trouble | None:
         left, size = available.values[index], total(available.times[index])
         severity = scarcity(_LIMITS, left, size or _ASSUMED_TOTAL_BYTES, ease)
         return severity and Trouble(severity, {"left": part_of(left, size, "B")}, is_sure=False)
 
-    yield Watch("low-memory", "memavailable", {}, available.times, assess, 3)
+    yield Sign("low-memory", "memavailable", {}, available.times, assess, 3)
 
 
-def growing_processes(samples: Samples) -> Iterator[Watch]:
+def growing_processes(samples: Samples) -> Iterator[Sign]:
     for sizes in samples.named("arcmemory"):
         if process := sizes.params.get("process"):
             assess = _growth(samples, sizes)
-            yield Watch("growing", "arcmemory", {"process": process}, sizes.times, assess, 3)
+            yield Sign("growing", "arcmemory", {"process": process}, sizes.times, assess, 3)
 
 
-def _growth(samples: Samples, sizes: Track) -> Callable[[int, float], Trouble | None]:
+def _growth(samples: Samples, sizes: Trace) -> Callable[[int, float], Trouble | None]:
     available, limit = samples.reader("memavailable"), samples.reader("memlimit")
     least = min(sizes.values)
 

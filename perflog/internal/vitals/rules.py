@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from perflog.internal.vitals import dates, disks, memory, services
 from perflog.internal.vitals.samples import Samples
-from perflog.internal.vitals.watch import Watch
+from perflog.internal.vitals.watch import Sign
 
 _RULES = (
     services.arex_down,
@@ -34,5 +34,5 @@ KINDS = (
 )
 
 
-def watches(samples: Samples) -> Iterator[Watch]:
-    return (watch for rule in _RULES for watch in rule(samples))
+def signs(samples: Samples) -> Iterator[Sign]:
+    return (sign for rule in _RULES for sign in rule(samples))

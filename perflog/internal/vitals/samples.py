@@ -24,7 +24,7 @@ CLOCK_SLACK_SECONDS = 10
 _SAME_SAMPLE_SECONDS = 150
 
 
-class Track(NamedTuple):
+class Trace(NamedTuple):
     """The readings of one metric with one set of parameters."""
 
     metric: str
@@ -49,30 +49,30 @@ class Track(NamedTuple):
 
 
 class Samples:
-    """The tracks of one host. `longer` reads them further back, which is dear."""
+    """The traces of one host. `longer` reads them further back, which is dear."""
 
     def __init__(
-        self, tracks: Iterable[Track], longer: Callable[[str], Samples] | None = None
+        self, traces: Iterable[Trace], longer: Callable[[str], Samples] | None = None
     ) -> None:
         self._longer = longer
-        self._tracks: dict[str, list[Track]] = {}
-        for track in tracks:
-            self._tracks.setdefault(track.metric, []).append(track)
+        self._traces: dict[str, list[Trace]] = {}
+        for trace in traces:
+            self._traces.setdefault(trace.metric, []).append(trace)
 
-    def named(self, metric: str, **params: str) -> list[Track]:
-        """The tracks of a metric that have these parameters, the last to be written first."""
-        tracks = self._tracks.get(metric, ())
-        found = (track for track in tracks if params.items() <= track.params.items())
-        return sorted(found, key=lambda track: -track.times[-1])
+    def named(self, metric: str, **params: str) -> list[Trace]:
+        """The traces of a metric that have these parameters, the last to be written first."""
+        traces = self._traces.get(metric, ())
+        found = (trace for trace in traces if params.items() <= trace.params.items())
+        return sorted(found, key=lambda trace: -trace.times[-1])
 
     def reader(self, metric: str, **params: str) -> Callable[[float], float | None]:
-        """`Track.near` for a metric that the host may not write, as older releases do not."""
-        tracks = self.named(metric, **params)
-        return tracks[0].near if tracks else lambda time: None
+        """`Trace.near` for a metric that the host may not write, as older releases do not."""
+        traces = self.named(metric, **params)
+        return traces[0].near if traces else lambda time: None
 
-    def with_past(self, track: Track) -> Track:
-        """`track`, from as far back as it can be had."""
+    def with_past(self, trace: Trace) -> Trace:
+        """`trace`, from as far back as it can be had."""
         if not self._longer:
-            return track
-        longer = self._longer(track.metric).named(track.metric, **track.params)
-        return longer[0] if longer else track
+            return trace
+        longer = self._longer(trace.metric).named(trace.metric, **trace.params)
+        return longer[0] if longer else trace

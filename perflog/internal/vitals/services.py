@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import cache
 from statistics import median
 
-from perflog.internal.vitals.samples import DEFAULT_WAKEUP_SECONDS, HOUR, MINUTE, Samples, Track
-from perflog.internal.vitals.watch import Trouble, Watch
+from perflog.internal.vitals.samples import DEFAULT_WAKEUP_SECONDS, HOUR, MINUTE, Samples, Trace
+from perflog.internal.vitals.watch import Sign, Trouble
 from perflog.internal.vitals.words import roughly
 
 #: A sound A-REX can go two of its periods without a heartbeat. A busy one gets this much more.
@@ -20,14 +20,14 @@ _MEANT_SECONDS = 10 * MINUTE
 _HANGING_SECONDS = 5
 
 
-def arex_down(samples: Samples) -> Iterator[Watch]:
+def arex_down(samples: Samples) -> Iterator[Sign]:
     """A-REX's heartbeat is overdue, or its process is gone or suspended."""
     beats = next(iter(samples.named("arexheartbeat")), None)
     running = next(iter(samples.named("arexprocess", state="running")), None)
     suspended = samples.reader("arexprocess", state="suspended")
     period = samples.reader("wakeupperiod")
     # The process can be seen while the control directory hangs, and before the first heartbeat.
-    known = [track for track in (beats, running) if track]
+    known = [trace for trace in (beats, running) if trace]
     if not known:
         return
     times = list(known[0].times)
@@ -64,10 +64,10 @@ def arex_down(samples: Samples) -> Iterator[Watch]:
         is_sure = overdue and time - previous < 2 * _BUSY_SECONDS
         return Trouble("critical", figures, is_sure, None if age is None else time - max(age, 0))
 
-    yield Watch("down", "arexheartbeat", {}, times, assess)
+    yield Sign("down", "arexheartbeat", {}, times, assess)
 
 
-def _period_shown_by(beats: Track) -> float:
+def _period_shown_by(beats: Trace) -> float:
     """Release 0.2.0 records no `wakeupperiod`, but a heartbeat's age before the next shows it."""
     ages = beats.values
     last_ages = [age for age, after in zip(ages, ages[1:]) if after < age]
@@ -75,16 +75,16 @@ def _period_shown_by(beats: Track) -> float:
     return max(median(last_ages) if len(last_ages) > 2 else 0, DEFAULT_WAKEUP_SECONDS)
 
 
-def arex_restarting(samples: Samples) -> Iterator[Watch]:
+def arex_restarting(samples: Samples) -> Iterator[Sign]:
     """A-REX starts again and again, and not because someone is changing its settings."""
     changes = samples.named("hostchange")
     meant = [
-        time for track in changes if track.params.get("kind") != "restart" for time in track.times
+        time for trace in changes if trace.params.get("kind") != "restart" for time in trace.times
     ]
     starts = sorted(
         time
-        for track in samples.named("hostchange", kind="restart")
-        for time in track.times
+        for trace in samples.named("hostchange", kind="restart")
+        for time in trace.times
         if all(abs(time - other) > _MEANT_SECONDS for other in meant)
     )
     if not (running := samples.named("arexprocess", state="running")):
@@ -100,14 +100,14 @@ def arex_restarting(samples: Samples) -> Iterator[Watch]:
         is_constant = len(recent) >= 2 * _MIN_STARTS
         return Trouble("critical" if is_constant else "warning", figures, since=recent[0])
 
-    yield Watch("restarting", "hostchange", {}, times, assess)
+    yield Sign("restarting", "hostchange", {}, times, assess)
 
 
-def service_down(samples: Samples) -> Iterator[Watch]:
+def service_down(samples: Samples) -> Iterator[Sign]:
     """The web service gave no answer to the sampler's request."""
-    if not (tracks := samples.named("wsanswered")):
+    if not (traces := samples.named("wsanswered")):
         return
-    answered, waited = tracks[0], samples.reader("wslatency")
+    answered, waited = traces[0], samples.reader("wslatency")
 
     def assess(index: int, ease: float) -> Trouble | None:
         if answered.values[index] >= 0.5:
@@ -115,4 +115,4 @@ def service_down(samples: Samples) -> Iterator[Watch]:
         hangs = (waited(answered.times[index]) or 0) >= _HANGING_SECONDS
         return Trouble("critical", {"how": "hangs" if hangs else "refuses"}, is_sure=False)
 
-    yield Watch("unanswered", "wsanswered", {}, answered.times, assess)
+    yield Sign("unanswered", "wsanswered", {}, answered.times, assess)

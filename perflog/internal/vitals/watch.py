@@ -36,7 +36,7 @@ class Trouble(NamedTuple):
     since: float | None = None
 
 
-class Watch(NamedTuple):
+class Sign(NamedTuple):
     """One rule, applied to one thing on a host."""
 
     kind: str
@@ -48,7 +48,7 @@ class Watch(NamedTuple):
     assess: Callable[[int, float], Trouble | None]
     #: How many good readings in a row end a spell.
     calm_readings: int = 2
-    #: Whether another watch stands for the same thing, so that this one only sees a spell out.
+    #: Whether another sign stands for the same thing, so that this one only sees a spell out.
     is_spare: bool = False
 
     def is_bad(self, index: int) -> bool:
@@ -63,12 +63,12 @@ class Spell(NamedTuple):
     ended: float | None = None
 
 
-def spells(watch: Watch, since: float, lasting: Spell | None = None) -> Iterator[Spell]:
+def spells(sign: Sign, since: float, lasting: Spell | None = None) -> Iterator[Spell]:
     """The spells that were in force at or after `since`. `lasting` is one that was known to last,
     which is always given again.
     """
-    watch = watch._replace(assess=cache(watch.assess))
-    times, assess, is_bad = watch.times, watch.assess, watch.is_bad
+    sign = sign._replace(assess=cache(sign.assess))
+    times, assess, is_bad = sign.times, sign.assess, sign.is_bad
     start, resume = bisect_left(times, since), None
     if lasting:
         # An onset may be dated before the first bad reading, and those between are no recovery.
@@ -84,7 +84,7 @@ def spells(watch: Watch, since: float, lasting: Spell | None = None) -> Iterator
         if index == resume:
             spell, calm = lasting, 0
         if spell is None:
-            trouble = None if watch.is_spare else assess(index, 1)
+            trouble = None if sign.is_spare else assess(index, 1)
             follows = bool(trouble and index and assess(index - 1, 1))
             if trouble and (trouble.is_sure or follows or index == 0):
                 began = times[index - follows] if trouble.since is None else trouble.since
@@ -95,7 +95,7 @@ def spells(watch: Watch, since: float, lasting: Spell | None = None) -> Iterator
             spell, calm = Spell(spell.onset, _severe_as(eased, held, assess(index, 1))), 0
         else:
             calm += 1
-            if calm >= _calm_needed(watch, index - calm):
+            if calm >= _calm_needed(sign, index - calm):
                 last_end = max(times[index - calm + 1], spell.onset)
                 if times[index] >= since or (lasting and lasting.onset == spell.onset):
                     yield spell._replace(ended=last_end)
@@ -104,11 +104,11 @@ def spells(watch: Watch, since: float, lasting: Spell | None = None) -> Iterator
         yield unended
 
 
-def _calm_needed(watch: Watch, last_bad: int) -> int:
-    recent = list(map(watch.is_bad, range(max(last_bad - _RELAPSE_READINGS, 0), last_bad + 1)))
+def _calm_needed(sign: Sign, last_bad: int) -> int:
+    recent = list(map(sign.is_bad, range(max(last_bad - _RELAPSE_READINGS, 0), last_bad + 1)))
     beginnings = sum(bad and not before for before, bad in zip([False, *recent], recent))
-    has_relapsed = beginnings > 1 and watch.calm_readings > 1
-    return _CALM_READINGS_AFTER_RELAPSE if has_relapsed else watch.calm_readings
+    has_relapsed = beginnings > 1 and sign.calm_readings > 1
+    return _CALM_READINGS_AFTER_RELAPSE if has_relapsed else sign.calm_readings
 
 
 def _severe_as(latest: Trouble, held: Trouble, strict: Trouble | None) -> Trouble:

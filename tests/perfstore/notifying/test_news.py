@@ -210,7 +210,7 @@ def test_a_message_on_a_whole_fleet_names_each_host_and_fits_in_a_chat(site):
     site.go(arex_down((1, inf)), 2)
     incident = site.verdict().incidents[0]
     hosts = [f"ce{number}.example.org" for number in range(100)]
-    news = [News(host, ledger.Entry(host, 0, [], ""), "opened", incident) for host in hosts]
+    news = [News(host, ledger.Knowledge(host, 0, [], ""), "opened", incident) for host in hosts]
     title, body = compose(news, Sender(URL)).written()
     assert title == "CRITICAL: 100 incidents on 100 hosts: arex-down" and len(body) < 4000
     assert "perfstore mute INCIDENT" in body and "accept" not in body  # It would be refused.

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from perflog.internal.diagnoses.table import find_case
-from perflog.internal.vitals.rules import watches
-from perflog.internal.vitals.samples import DAY, GIB, HOUR, METRICS, Samples, Track
-from perflog.internal.vitals.watch import Trouble, Watch, spells
+from perflog.internal.vitals.rules import signs
+from perflog.internal.vitals.samples import DAY, GIB, HOUR, METRICS, Samples, Trace
+from perflog.internal.vitals.watch import Sign, Trouble, spells
 
 TIB = 1024 * GIB
 
@@ -18,12 +18,12 @@ TIB = 1024 * GIB
 class Host:
     def __init__(self, hours):
         self.times = [step * 300.0 for step in range(round(hours * 12) + 1)]
-        self.tracks = []
+        self.traces = []
 
     def add(self, metric, value, **params):
         """`value` is a number, or a function of the hour."""
         values = [value(time / HOUR) if callable(value) else value for time in self.times]
-        self.tracks.append(Track(metric, params, self.times, values))
+        self.traces.append(Trace(metric, params, self.times, values))
         return self
 
     def disk(self, size, used, role="session", path="/grid", inodes=False):
@@ -33,38 +33,36 @@ class Host:
 
     def change(self, kind, *hours):
         times = [hour * HOUR for hour in hours]
-        self.tracks.append(Track("hostchange", {"kind": kind}, times, [1] * len(times)))
+        self.traces.append(Trace("hostchange", {"kind": kind}, times, [1] * len(times)))
         return self
 
     def spells(self):
-        found = [
-            (watch, spell) for watch in watches(Samples(self.tracks)) for spell in spells(watch, 0)
-        ]
-        for watch, spell in found:
-            assert watch.metric in METRICS and summary(watch, spell)
+        found = [(sign, spell) for sign in signs(Samples(self.traces)) for spell in spells(sign, 0)]
+        for sign, spell in found:
+            assert sign.metric in METRICS and summary(sign, spell)
         return found
 
     def now(self):
         """The diagnosis and severity of what lasts."""
         lasting = (each for each in self.spells() if each[1].ended is None)
-        return [(case(watch, spell).diagnosis, spell.trouble.severity) for watch, spell in lasting]
+        return [(case(sign, spell).diagnosis, spell.trouble.severity) for sign, spell in lasting]
 
     def alerts(self):
         """The hours at which any rule gives a warning or worse."""
         return sorted(
             time / HOUR
-            for watch in watches(Samples(self.tracks))
-            for index, time in enumerate(watch.times)
-            if (trouble := watch.assess(index, 1)) and trouble.severity != "notice"
+            for sign in signs(Samples(self.traces))
+            for index, time in enumerate(sign.times)
+            if (trouble := sign.assess(index, 1)) and trouble.severity != "notice"
         )
 
 
-def case(watch, spell):
-    return find_case({**spell.trouble.figures, "kind": watch.kind, "metric": watch.metric})
+def case(sign, spell):
+    return find_case({**spell.trouble.figures, "kind": sign.kind, "metric": sign.metric})
 
 
-def summary(watch, spell):
-    return case(watch, spell).summary_for({**spell.trouble.figures, **watch.params, "since": "…"})
+def summary(sign, spell):
+    return case(sign, spell).summary_for({**spell.trouble.figures, **sign.params, "since": "…"})
 
 
 def heartbeat(period, stop=math.inf, resume=math.inf):
@@ -143,8 +141,8 @@ def test_inodes_run_out_too():
     host = (
         Host(3).disk(TIB, lambda h: 0.3).disk(1e6, lambda h: 0.9 + h / 40, "session", inodes=True)
     )
-    ((watch, spell),) = host.spells()
-    assert "will run out of inodes in about 60 min" in summary(watch, spell)
+    ((sign, spell),) = host.spells()
+    assert "will run out of inodes in about 60 min" in summary(sign, spell)
 
 
 @pytest.mark.parametrize("hours_to_full", [0.3, 1, 4, 12, 22])
@@ -218,7 +216,7 @@ def test_the_roles_of_one_file_system_are_one_finding_and_its_twin_is_another():
         host.disk(TIB, lambda h: 0.3 + h, role, path)
         host.add("fslatency", lambda h: 10 * (h > 2), role=role, path=path)
     host.disk(TIB, lambda h: 0.6 + h, "session", "/b")
-    assert sorted((watch.kind, watch.params["path"]) for watch, _ in host.spells()) == [
+    assert sorted((sign.kind, sign.params["path"]) for sign, _ in host.spells()) == [
         ("full", "/a/grid"),
         ("full", "/b"),
         ("hung", "/a/grid"),
@@ -292,18 +290,18 @@ _LEVELS = (None, None, None, "warning", "critical")
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(_LEVELS), min_size=1, max_size=50), st.integers(1, 7))
 def test_readings_that_come_in_batches_give_the_spells_of_all_at_once(levels, batch):
-    def watch(length):
+    def sign(length):
         def assess(index, ease):
             return levels[index] and Trouble(levels[index], {}, is_sure=False)
 
-        return Watch("down", "", {}, range(1, length + 1), assess)
+        return Sign("down", "", {}, range(1, length + 1), assess)
 
     kept, lasting = {}, None
     for start in range(0, len(levels), batch):
-        found = list(spells(watch(min(start + batch, len(levels))), start + 1, lasting))
+        found = list(spells(sign(min(start + batch, len(levels))), start + 1, lasting))
         kept.update((spell.onset, spell) for spell in found)
         lasting = next((spell for spell in found if spell.ended is None), None)
-    assert list(kept.values()) == list(spells(watch(len(levels)), 0))
+    assert list(kept.values()) == list(spells(sign(len(levels)), 0))
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
