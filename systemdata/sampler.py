@@ -61,11 +61,6 @@ class Sampler:
         self._probes = all_probes(config) if probes is None else list(probes)
         self._state = state or ProcessState()
 
-    @property
-    def metrics(self) -> frozenset[str]:
-        """Every metric that these probes can give."""
-        return frozenset(metric for probe in self._probes for metric in probe.metrics)
-
     def sample(self) -> list[ProbeResult]:
         runs = []
         for probe in self._probes:

@@ -6,7 +6,8 @@ import difflib
 from collections.abc import Iterator
 
 from perflog.internal.config.arcconf import OWN_BLOCK
-from perflog.internal.config.load import OPTIONS, Config
+from perflog.internal.config.fields import OPTIONS
+from perflog.internal.config.load import Config
 from perflog.internal.errors import UsageError
 from perflog.internal.times import host_zone_name
 from perforator.checks.result import Check, failure

@@ -8,7 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from perflog.internal.config.load import OPTIONS, Config
+from perflog.internal.config.fields import OPTIONS
+from perflog.internal.config.load import Config
 from perflog.internal.errors import UsageError
 from perflog.internal.files.directory import group_id
 from perforator.checks.configuration import refused_by_arc, stray_options

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from perflog.internal.config.load import OPTIONS, parse_size
+from perflog.internal.config.fields import OPTIONS, parse_size
 from perflog.internal.errors import UsageError
 from perfstore.commands._extras import require_store
 from perfstore.commands._options import data_option, opensearch_option

@@ -176,11 +176,9 @@ class Record:
         rows = self._rows("SELECT host FROM events WHERE incident = ? LIMIT 1", id)
         return rows[0][0] if rows else None
 
-    def events(self, after: int, limit: int) -> list[Event]:
-        return self._events("number > ? ORDER BY number LIMIT ?", after, limit)
-
     def events_of(self, id: str) -> list[Event]:
-        return self._events("incident = ? ORDER BY number", id)
+        rows = self._rows("SELECT * FROM events WHERE incident = ? ORDER BY number", id)
+        return [Event._make((row[0], time_of(row[1]), *row[2:-1], bool(row[-1]))) for row in rows]
 
     def save(
         self, dossier: Dossier, tracks: Sequence[Track], ceilings: Ceilings | None, now: datetime
@@ -242,10 +240,6 @@ class Record:
         if not lasts and (was_open or not last):
             severity = last.severity if last else severity
             note("ended", _how_ended(tracks))
-
-    def _events(self, where: str, *values: object) -> list[Event]:
-        rows = self._rows(f"SELECT * FROM events WHERE {where}", *values)
-        return [Event._make((row[0], time_of(row[1]), *row[2:-1], bool(row[-1]))) for row in rows]
 
     @contextmanager
     def _transaction(self, *, is_durable: bool) -> Iterator[None]:

@@ -71,18 +71,15 @@ class Incidents:
     def __init__(self, store: Store, round_seconds: float = _ROUND_SECONDS) -> None:
         self.store, self._round_seconds = store, round_seconds
         self.decisions = Decisions(store.decisions)
-        self._record, self._afresh = Record(store.data / "incidents"), Afresh(store)
+        #: Others may read what is kept from it, without judging any host first.
+        self.record = Record(store.data / "incidents")
+        self._afresh = Afresh(store)
         self._turns: dict[str, threading.Lock] = defaultdict(threading.Lock)
         #: The hosts that could not be judged, each with its revision then, and why.
         self._faults: dict[str, tuple[int, str]] = {}
         self._closing = threading.Event()
         self._cancellation = cancelling.Cancellation()
         self._thread: threading.Thread | None = None
-
-    @property
-    def record(self) -> Record:
-        """For reading what is kept, without judging any host first."""
-        return self._record
 
     def __enter__(self) -> Self:
         return self
@@ -100,15 +97,11 @@ class Incidents:
         self._cancellation.cancel()
         if self._thread:
             self._thread.join()
-        self._record.close()
+        self.record.close()
 
     def catch_up(self) -> None:
         """Bring every host's incidents up to date now, however long that takes."""
         self._standings(self.store.revisions())
-
-    def events(self, after: int = 0, limit: int = 1000) -> list[Event]:
-        """The next events after the one of that number, in the order in which they happened."""
-        return self._record.events(after, limit)
 
     def report(self, selection: Selection, host: str | None = None) -> Report:
         """The verdict on `host`, with its evidence, or on every host that the selection allows."""
@@ -139,24 +132,24 @@ class Incidents:
 
     def story(self, id: str, hosts: Collection[str] | None = None) -> Story | None:
         """The incident with this id, if it is on one of `hosts`."""
-        revisions, host = self.store.revisions(), self._record.host_of(id)
+        revisions, host = self.store.revisions(), self.record.host_of(id)
         if not host:  # It may be in a record that is being made again.
             names = revisions.keys() & (revisions if hosts is None else hosts)
             self._standings({name: revisions[name] for name in names})
-            host = self._record.host_of(id)
+            host = self.record.host_of(id)
         if not host or (hosts is not None and host not in hosts):
             return None
         self._standings({host: revisions[host]} if host in revisions else {})
-        if not (findings := [track.shown for track in self._record.incident(id)]):
+        if not (findings := [track.shown for track in self.record.incident(id)]):
             return None
         now, decisions = self.store.archive.clock(), self.decisions.by_host().get(host, ())
         incident = Incident.of(with_mutes(findings, decisions, now))
         own = [each for each in decisions if each.bears_on(incident)]
-        return Story(incident, self._record.events_of(id), own)
+        return Story(incident, self.record.events_of(id), own)
 
     def end_of_records(self, host: str) -> int:
         """Up to when the host has been judged, in seconds since 1970 on its own clock."""
-        return self._record.dossiers([host])[host].coverage.end or 0
+        return self.record.dossiers([host])[host].coverage.end or 0
 
     def _verdicts(
         self,
@@ -175,7 +168,7 @@ class Incidents:
         for _ in range(2):
             try:
                 hosts = self._standings(revisions, is_hurried=bool(self._thread and is_fleet))
-                kept = self._record.findings(hosts, since.timestamp(), latest, evidence=is_named)
+                kept = self.record.findings(hosts, since.timestamp(), latest, evidence=is_named)
                 break
             except RecordUnavailableError as error:
                 _log.error("%s", error)
@@ -214,7 +207,7 @@ class Incidents:
         """Bring these hosts up to date. Whatever goes wrong with one leaves the others alone."""
         deadline = time.monotonic() + _MAX_WAIT_SECONDS
         decisions, standings = self.decisions.by_host(), {}
-        for name, dossier in self._record.dossiers(revisions).items():
+        for name, dossier in self.record.dossiers(revisions).items():
             revision = revisions[name]
             if not self._is_behind(dossier, revision, decisions.get(name, ())):
                 standings[name] = _Standing(dossier, revision)
@@ -236,13 +229,13 @@ class Incidents:
     def _advance(self, host: str, revision: int) -> _Standing:
         while True:
             # Another thread or process may have done the work meanwhile.
-            dossier = self._record.dossiers([host])[host]
+            dossier = self.record.dossiers([host])[host]
             decisions = self.decisions.by_host().get(host, ())
             failed_at, fault = self._faults.get(host, (None, None))
             if failed_at == revision or not self._is_behind(dossier, revision, decisions):
                 return _Standing(dossier, revision, fault if failed_at == revision else None)
             try:
-                judging = Judging(self.store, self._record, dossier, decisions)
+                judging = Judging(self.store, self.record, dossier, decisions)
                 if dossier.progress.revision != revision:
                     if (days := self.store.days(host)) is None:
                         return _Standing(dossier, revision, is_unkept=True)

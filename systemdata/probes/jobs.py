@@ -105,9 +105,6 @@ class _Reader:
         self._context = context
         self._known = context.state
         self._now = [time.time(), uptime()]
-        for known in self._known.values():
-            if len(known) < 4:  # An earlier release wrote it.
-                known.append(self._now)
         self._bytes_read: Counter[int] = Counter()
         blobs = context.config.jobmon_mode == "blob"
         self._convert = (lambda *file: [records.as_blob(*file)]) if blobs else records.as_facts

@@ -61,7 +61,7 @@ def play(data, done, url, is_working=None):
         site.hour = ENDS[-1]
         found = site.verdict(since=0).findings
         facts = [(f.metric, bool(f.muted), f.incident, f.onset, f.ended) for f in found]
-        return sorted(facts), site.incidents.events()
+        return sorted(facts), site.events()
 
 
 def serve(data, done, url, is_working):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from perflog.internal.config.load import OPTIONS
+from perflog.internal.config.fields import OPTIONS
 from perflog.internal.diagnoses.table import cases
 from perflog.internal.records.record import format_time
 from scripts import diagnoses_page, man_pages

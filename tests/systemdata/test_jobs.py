@@ -1,6 +1,5 @@
 """The job samplers, through the command and the reader."""
 
-import hashlib
 import os
 import threading
 import time
@@ -221,16 +220,6 @@ def test_a_step_of_the_clock_removes_no_job_and_changes_no_stall(worker, monkeyp
     for _ in range(2):
         assert [3600 <= record.value < 4000 for record in worker.sample()] == [True]
     assert os.listdir(worker.jobs) == ["7.progress"]
-
-
-def test_the_last_releases_state_repeats_no_record(worker):
-    (worker.jobs / "7.progress").write_text("a = 1\n")
-    config = load_config(worker.conf)
-    (probe,) = jobs.probes(config)
-    digest = hashlib.sha256(b"a = 1\n").hexdigest()[:32]
-    state = {"7.progress": [digest, time.time() - 3600, time.time() - 3600]}
-    (stall,) = probe.measure(Context(config, time.monotonic() + 600, state))
-    assert stall.metric == "jobstall" and 3600 <= stall.value < 4000
 
 
 def test_job_files_are_left_alone_by_default(tmp_path):

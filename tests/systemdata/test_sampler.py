@@ -8,6 +8,7 @@ from perflog.internal.config.load import Config
 from perflog.internal.records.metrics import SAMPLED
 from systemdata import batch, probes
 from systemdata.probe import NoDataError, Probe, ProbeError, Value
+from systemdata.probes import all_probes
 from systemdata.sampler import Sampler
 from tests.support.commands import wait_for
 from tests.systemdata.sampling import configure, measure, values
@@ -99,4 +100,4 @@ def test_threads_that_sample_at_once_take_turns_at_a_probe():
 
 
 def test_the_probes_cover_the_catalogue():
-    assert Sampler(Config()).metrics == SAMPLED
+    assert {metric for probe in all_probes(Config()) for metric in probe.metrics} == SAMPLED

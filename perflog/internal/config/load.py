@@ -8,10 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from perflog.internal.config.arcconf import ArcConf
-from perflog.internal.config.fields import DEFAULT_DIRECTORY, OPTIONS, parse_size, read_fields
+from perflog.internal.config.fields import DEFAULT_DIRECTORY, read_fields
 from perflog.internal.errors import UsageError
-
-__all__ = ["OPTIONS", "Config", "load_config", "parse_size", "read_config"]
 
 
 @dataclass(frozen=True)

@@ -132,7 +132,7 @@ def standing(site):
 @pytest.mark.parametrize("fate", ["reindex", "only the archive", "a damaged record"])
 def test_decisions_survive(site, tmp_path, fate):
     decide(site)
-    before, events = standing(site), site.incidents.events()
+    before, events = standing(site), site.events()
     assert [(each[1], each[3], each[4]) for each in before] == [
         ("mine", None, at(264)),
         ("SCAN-JOBS", at(48), None),
@@ -146,7 +146,7 @@ def test_decisions_survive(site, tmp_path, fate):
         reindex(site.data, None)
     site.open()
     assert standing(site) == before
-    assert fate != "reindex" or site.incidents.events() == events
+    assert fate != "reindex" or site.events() == events
 
 
 def test_a_line_that_a_kill_cut_short_spoils_no_other(slow):
@@ -169,7 +169,7 @@ def test_the_files_of_format_1_still_open(tmp_path):
         (site.data / "incidents").mkdir()
         shutil.copy(sample / "incidents.sqlite", site.data / "incidents")
         site.hour = 130
-        accepted, _, muted = (site.incidents.story(e.incident) for e in site.incidents.events())
+        accepted, _, muted = (site.incidents.story(e.incident) for e in site.events())
     assert (accepted.incident.ended, accepted.decisions[0].by) == (at(48), "/CN=A Reader")
     assert (muted.incident.head.muted, muted.decisions[0].note) == (at(264), "Zoë knows")
     assert muted.incident.head.evidence.chart(at(70), at(80), 1).observed[0] == pytest.approx(

@@ -29,7 +29,7 @@ def test_a_slowdown_opens_gets_worse_and_ends_under_one_id(site):
     assert states.index("warning") <= 6  # That is within three quarters of an hour.
     assert site.history() == near(("slower", 96, 100))
     assert site.told() == [("opened", "warning"), ("worse", "critical"), ("ended", "recovered")]
-    (id,) = {event.incident for event in site.incidents.events()}
+    (id,) = {event.incident for event in site.events()}
     chart = site.incidents.story(id).incident.head.evidence.chart(at(95), at(102), points=7)
     ratios = [seen / usual for seen, usual in zip(chart.observed, chart.usual, strict=True)]
     assert ratios[:6] == pytest.approx([1, 3, 3, 30, 30, 1], rel=0.2)

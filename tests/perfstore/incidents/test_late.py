@@ -52,9 +52,8 @@ def test_the_order_of_arrival_changes_no_incident(site, send):
 def test_what_was_over_before_it_was_noticed_is_marked_as_history(site):
     site.send(EVERY, 0, END)
     site.incidents.catch_up()
-    events = site.incidents.events()
+    events = site.events()
     assert [each.is_history for each in events] == [True] * 6 + [False]
-    assert site.incidents.events(after=events[4].number, limit=1) == [events[5]]
 
 
 def test_a_backlog_withdraws_the_silence_that_was_told(site):
@@ -106,7 +105,7 @@ def test_an_incident_is_opened_once_though_several_processes_judge(site):
     site.send(EVERY, 0, 40)
     with ThreadPoolExecutor() as threads:
         list(threads.map(Incidents.catch_up, [Incidents(site.store) for _ in range(3)]))
-    assert [each.what for each in site.incidents.events()] == ["opened", "ended"]
+    assert [each.what for each in site.events()] == ["opened", "ended"]
 
 
 def test_with_no_record_a_fault_is_still_found_and_no_host_is_called_well(site):

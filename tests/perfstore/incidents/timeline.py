@@ -97,5 +97,11 @@ class Timeline:
         found = sorted(self.verdict(host, since=-1).findings, key=lambda each: each.onset)
         return [(each.kind, hour_of(each.onset), hour_of(each.ended)) for each in found]
 
+    def events(self):
+        """Those of every incident, in order."""
+        record = self.incidents.record
+        ids = record._rows("SELECT DISTINCT incident FROM events")
+        return sorted(event for (id,) in ids for event in record.events_of(id))
+
     def told(self):
-        return [(each.what, each.how or each.severity) for each in self.incidents.events()]
+        return [(each.what, each.how or each.severity) for each in self.events()]

@@ -1,15 +1,8 @@
 import pytest
 
-from perflog.internal.config.load import Config
 from perflog.internal.errors import UsageError
-from perflog.internal.records.metrics import SAMPLED
 from perfstore.live.settings import SettingsFile, parse_settings
-from systemdata.sampler import Sampler
 from tests.support.commands import ROOT
-
-
-def test_the_store_offers_exactly_what_systemdata_measures():
-    assert Sampler(Config()).metrics == SAMPLED
 
 
 def test_the_file_overrides_the_default_of_two_seconds():

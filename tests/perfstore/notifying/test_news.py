@@ -43,7 +43,7 @@ def site(tmp_path, hook):
 def test_an_incident_is_told_as_it_opens_gets_worse_and_ends(site, hook):
     site.go(WORSENING, 28, 30, 31, 33, 34, 36, 37)
     assert standings(hook) == ["WARNING", "NOW CRITICAL", "ENDED"]
-    id, opened = site.incidents.events()[0].incident, hook[0]["message"]
+    id, opened = site.events()[0].incident, hook[0]["message"]
     assert f"{HOST}: " in hook.titles[0] and "times slower" in hook.titles[0]
     assert site.incidents.story(id).incident.head.advice in opened
     assert f"See more: {URL}/incident?id={id}\n" in opened
@@ -158,7 +158,7 @@ def test_an_incident_that_has_eased_is_told_when_it_is_bad_again(site, hook, bet
 def test_a_node_that_breaks_again_and_again_is_not_told_each_time(site, hook):
     jobs = cluster(lambda hour: "broken" if 1 <= hour < 7 and hour % 1.5 >= 1 else "well")
     site.go(jobs, *(1.5 + 0.75 * number for number in range(8)), 9)
-    assert len(site.told()) == 4 and len({each.incident for each in site.incidents.events()}) == 1
+    assert len(site.told()) == 4 and len({each.incident for each in site.events()}) == 1
     assert [each == "ENDED" for each in standings(hook)] == [False, True, False, True]
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from perflog.internal.config.arcconf import parse_arcconf
-from perflog.internal.config.fields import _interpret
-from perflog.internal.config.load import OPTIONS, Config, load_config, read_config
+from perflog.internal.config.fields import OPTIONS, _interpret
+from perflog.internal.config.load import Config, load_config, read_config
 from perflog.internal.errors import UsageError
 from tests.support.commands import SAMPLES, run
 

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perflog.internal.config.load import OPTIONS, read_config
+from perflog.internal.config.fields import OPTIONS
+from perflog.internal.config.load import read_config
 
 _BLOCKS = ["[common]", "[arex]", "[grid-manager]", "[custom:perflog]", "[lrms]", "[", "[:]"]
 _NAMES = [*OPTIONS, "lrms", "controldir", "sessiondir", "cachedir", "hostname", "x509_host_key"]
