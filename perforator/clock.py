@@ -30,10 +30,6 @@ def clock_offset(response: requests.Response) -> float | None:
     return round(offset, 1)
 
 
-def is_wrong(offset: float) -> bool:
-    return abs(offset) >= CLOCK_SLACK_SECONDS
-
-
 def offset_record(config: Config, offset: float) -> Record:
     """It is stamped with the store's time, so that the store finds it however wrong the clock."""
     record = new_record(config, "sysinfo", "clockoffset", offset, "s", subsystem="perforator")

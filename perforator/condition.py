@@ -114,7 +114,7 @@ def _host_troubles(
 ) -> Iterator[str]:
     """What keeps records from being written at all. Each cause is told once."""
     causes = set()
-    for name, silence in [] if is_arex_stopped(found, timings) else arc_writers(config):
+    for name, silence in [] if is_arex_stopped(found, timings) else arc_writers(config).items():
         if silence and silence.remedy and silence.cause not in causes:
             causes.add(silence.cause)
             yield f"{name} is silent: {silence.cause}"

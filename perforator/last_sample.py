@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import NamedTuple
 
 from perflog.internal.compression import CORRUPT, unpacked
 from perflog.internal.config.load import Config
@@ -33,11 +32,6 @@ _VITAL = re.compile(rf", (?:{'|'.join(METRICS)}), ".encode())
 _TIMING = re.compile(rb", probetiming, ")
 
 
-class _File(NamedTuple):
-    modified: float
-    path: Path
-
-
 def probe_timings(config: Config) -> list[Record]:
     """The last `probetiming` of each probe that took part in the newest sample."""
     timings = list(_records(config, _files(config, "sysinfo-")[-_FILES_OF_A_SAMPLE - 1 :], _TIMING))
@@ -48,25 +42,27 @@ def probe_timings(config: Config) -> list[Record]:
 def vital_records(config: Config, seconds: float) -> Iterator[Record]:
     """What the rules read, from the files of the last so many seconds of sampling."""
     files = _files(config, "sysinfo-", BUNDLE_PREFIX)
-    recent = [file for file in files if file.modified > files[-1].modified - seconds]
+    recent = [(modified, path) for modified, path in files if modified > files[-1][0] - seconds]
     return _records(config, recent, _VITAL)
 
 
-def _files(config: Config, *prefixes: str) -> list[_File]:
-    """The spool's files whose names start so, oldest first, and then the live file of samples."""
+def _files(config: Config, *prefixes: str) -> list[tuple[float, Path]]:
+    """The spool's files whose names start so, oldest first, and then the live one, with times."""
     files = []
     for file in Spool(config.directory).files():
         if file.name.startswith(prefixes):
             with suppress(FileNotFoundError):  # A publisher may be compressing one.
-                files.append(_File(file.modified, file.path))
+                files.append((file.modified, file.path))
     live = config.directory / "sysinfo.perflog"
     files.sort()
     with suppress(FileNotFoundError):
-        files.append(_File(live.stat().st_mtime, live))
+        files.append((live.stat().st_mtime, live))
     return files
 
 
-def _records(config: Config, files: list[_File], wanted: re.Pattern[bytes]) -> Iterator[Record]:
+def _records(
+    config: Config, files: list[tuple[float, Path]], wanted: re.Pattern[bytes]
+) -> Iterator[Record]:
     lines: deque[bytes] = deque(maxlen=_MAX_LINES)
     for _, path in files:
         if path.is_file() and not path.is_symlink():

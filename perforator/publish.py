@@ -13,9 +13,10 @@ from perflog.internal.files.append import new_record, write_records
 from perflog.internal.files.directory import prepare_directory
 from perflog.internal.files.durable import sync_directory
 from perflog.internal.records.units import readable
+from perflog.internal.vitals.samples import CLOCK_SLACK_SECONDS
 from perforator import logrotate, old_logs, rotation
 from perforator.bundles import bundle_crowd, finish_bundles
-from perforator.clock import is_wrong, offset_record
+from perforator.clock import offset_record
 from perforator.clones import other_hosts
 from perforator.health import Health
 from perforator.ledger import Ledger
@@ -164,7 +165,8 @@ class _Run:
     def record_clock(self) -> bool:
         """Record the clock's offset while it is wrong, and once when it is right again."""
         health, offset = self._health, self._clock_offset
-        if offset is None or not ((is_off := is_wrong(offset)) or health.is_clock_off):
+        is_off = abs(offset or 0) >= CLOCK_SLACK_SECONDS
+        if offset is None or not (is_off or health.is_clock_off):
             return False
         with suppress(PerflogError):  # On a full disk, the next run tries again.
             write_records(self._config, [offset_record(self._config, offset)])

@@ -39,24 +39,19 @@ class Silence(NamedTuple):
     needs_restart: bool = False
 
 
-class ArcWriter(NamedTuple):
-    """One part of ARC that writes records, by itself or through a hook."""
+def arc_writers(config: Config) -> dict[str, Silence | None]:
+    """Each part of ARC that writes records, by itself or through a hook, with `None` if it does.
 
-    name: str
-    #: `None` while it is writing.
-    silence: Silence | None
-
-
-def arc_writers(config: Config) -> list[ArcWriter]:
-    """Each writer of the running A-REX, whose settings may be older than arc.conf's, if any."""
+    This goes by the running A-REX, whose settings may be older than arc.conf's.
+    """
     if config.controldir is None:
-        return []
+        return {}
     silences = _since_arc6(config) if "arex" in config.arc.blocks else _in_arc5(config)
     writers = dict(zip(_NAMES, silences))
     if config.lrms in _UNTIMED_BACK_ENDS:
         untimed = Silence(f"ARC's {config.lrms} back end has no timers")
         writers.update(dict.fromkeys(_SCRIPTS, untimed))
-    return [ArcWriter(name, silence) for name, silence in writers.items()]
+    return writers
 
 
 def _since_arc6(config: Config) -> list[Silence | None]:

@@ -8,7 +8,7 @@ import select
 import signal
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,19 +27,11 @@ _STOP_SECONDS = 0.3
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Schedule:
-    """Seconds between whole samples, and between runs that publish everything."""
-
-    sample: float
-    publish: float
-
-
 class Agent:
     """Runs the workers that a configuration calls for. Switched off, that is none."""
 
-    def __init__(self, schedule: Schedule) -> None:
-        self._schedule = schedule
+    def __init__(self, sample_seconds: float, publish_seconds: float) -> None:
+        self._periods = sample_seconds, publish_seconds
         self._config: Config | None = None
         self._problems: tuple[str, ...] = ()
         self._workers: list[Worker] = []
@@ -62,7 +54,7 @@ class Agent:
             _log.warning("%s", line)
         if config.enabled:
             _log.info("running as %s says, with %s", config.path, config.url or "no perflog_url")
-            self._workers = _workers(config, self._schedule)
+            self._workers = _workers(config, *self._periods)
         else:
             _log.info("switched off, until enable_perflog_reporting is yes")
         for worker in self._workers:
@@ -78,10 +70,9 @@ class Agent:
             worker.thread.join(max(0, deadline - time.monotonic()))
 
 
-def run(path: Path | None, schedule: Schedule) -> None:
+def run(path: Path | None, agent: Agent) -> None:
     """Run until SIGTERM or SIGINT. SIGHUP starts afresh, with new connections."""
     next_signal = _catch(signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-    agent = Agent(schedule)
     caught = None
     while caught in (None, signal.SIGHUP):
         agent.configure(read_config(path, local=False), afresh=caught is not None)
@@ -94,7 +85,7 @@ def _meaning(config: Config) -> object:
     return config, config.arc.blocks
 
 
-def _workers(config: Config, schedule: Schedule) -> list[Worker]:
+def _workers(config: Config, sample_seconds: float, publish_seconds: float) -> list[Worker]:
     # Imported here, so that an agent that is switched off stays small.
     from perforator.agent.polling import Polling
     from perforator.agent.publishing import Publishing
@@ -102,8 +93,8 @@ def _workers(config: Config, schedule: Schedule) -> list[Worker]:
     from perforator.agent.sampling import Sampling
     from systemdata.probes import all_probes
 
-    publishing = Publishing(config, schedule.publish)
-    workers: list[Worker] = [Sampling(config, schedule.sample), publishing]
+    publishing = Publishing(config, publish_seconds)
+    workers: list[Worker] = [Sampling(config, sample_seconds), publishing]
     if config.url:
         pushing = Pushing(config, all_probes(config))
 

@@ -73,7 +73,7 @@ def _host(config: Config) -> Iterator[Check]:
 def _arc(config: Config) -> Iterator[Check]:
     """Each part that writes, and each cause of silence once, with the parts that it silences."""
     silent: dict[Silence, list[str]] = {}
-    for name, silence in arc_writers(config):
+    for name, silence in arc_writers(config).items():
         if silence is None:
             yield Check("ok", "ARC", f"{name} is writing")
         else:

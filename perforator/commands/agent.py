@@ -53,7 +53,7 @@ def command(config_path: Path | None, sample_every: float, publish_every: float)
     Example:
       perforator agent --config /etc/arc.conf
     """
-    from perforator.agent.service import Schedule, run
+    from perforator.agent.service import Agent, run
     from perforator.agent.source import file_to_follow
 
     config = read_config(config_path, local=False)
@@ -62,7 +62,7 @@ def command(config_path: Path | None, sample_every: float, publish_every: float)
     if config.problems and not config.arc.blocks:
         raise UsageError(config.problems[0])
     _log_to_stderr()
-    run(file_to_follow(config_path), Schedule(sample_every, publish_every))
+    run(file_to_follow(config_path), Agent(sample_every, publish_every))
     # Python's own shutdown takes time, and can crash threads that are still stuck in a call.
     os._exit(0)
 

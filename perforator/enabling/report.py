@@ -75,7 +75,7 @@ def _listed(files: list[Waiting]) -> str:
 
 def restart_advice(config: Config) -> str | None:
     """Whether the running A-REX lacks what the configuration now asks for."""
-    silences = [writer.silence for writer in arc_writers(config)]
+    silences = list(arc_writers(config).values())
     if not silences:
         return None
     if "arex" not in config.arc.blocks:

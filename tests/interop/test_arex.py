@@ -24,7 +24,7 @@ def silent_writers(ce):
     code = (
         "import json; from perflog.internal.config.load import load_config;"
         "from systemdata.arc_writers import arc_writers;"
-        "print(json.dumps({n: s.cause for n, s in arc_writers(load_config()) if s}))"
+        "print(json.dumps({n: s.cause for n, s in arc_writers(load_config()).items() if s}))"
     )
     return json.loads(ce.sandbox.run(sys.executable, "-c", code).stdout)
 

@@ -8,7 +8,8 @@ from tests.support.commands import ROOT
 _SILENT_WRITERS = (
     "from perflog.internal.config.load import load_config as load;"
     "from systemdata.arc_writers import arc_writers;"
-    "print(*(f'{name}: {why.cause}' for name, why in arc_writers(load()) if why), sep='\\n')"
+    "print(*(f'{name}: {why.cause}' for name, why in arc_writers(load()).items() if why),"
+    " sep='\\n')"
 )
 
 

@@ -73,11 +73,11 @@ def arex(tmp_path, monkeypatch):
 
 
 def silent(config):
-    return {name: silence for name, silence in arc_writers(config) if silence}
+    return {name: silence for name, silence in arc_writers(config).items() if silence}
 
 
 def test_a_host_without_arex_has_no_writers(tmp_path):
-    assert arc_writers(configure(tmp_path)) == []
+    assert arc_writers(configure(tmp_path)) == {}
 
 
 def test_a_stopped_arex_and_a_stale_pid_file(arex):

@@ -91,7 +91,8 @@ def spells(sign: Sign, since: float, lasting: Spell | None = None) -> Iterator[S
                 spell, calm = Spell(max(began, last_end), trouble), 0
         elif eased := assess(index, _EASE):
             before = assess(index - 1, _EASE) if index else None
-            held = _mildest(spell.trouble, _worst(eased, before or eased))
+            worse = min(eased, before or eased, key=rank)
+            held = max(spell.trouble, worse, key=rank)
             spell, calm = Spell(spell.onset, _severe_as(eased, held, assess(index, 1))), 0
         else:
             calm += 1
@@ -113,15 +114,7 @@ def _calm_needed(sign: Sign, last_bad: int) -> int:
 
 def _severe_as(latest: Trouble, held: Trouble, strict: Trouble | None) -> Trouble:
     """Today's figures. Eased limits may hold a severity, but only the strict ones raise it."""
-    return (strict or latest)._replace(severity=_worst(held, strict or held).severity)
-
-
-def _worst(*troubles: Trouble) -> Trouble:
-    return min(troubles, key=rank)
-
-
-def _mildest(*troubles: Trouble) -> Trouble:
-    return max(troubles, key=rank)
+    return (strict or latest)._replace(severity=min(held, strict or held, key=rank).severity)
 
 
 def rank(trouble: Trouble) -> int:

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from perflog.internal.config.load import read_config
-from perforator.agent.service import Agent, Schedule
+from perforator.agent.service import Agent
 from tests.support.commands import run, wait_for, write_arcconf
 from tests.support.live import AgentProcess, fetch, statuses
 
@@ -39,7 +39,7 @@ def test_it_samples_and_publishes_on_its_schedule_and_listens_on_nothing(store, 
 
 def test_the_workers_start_again_only_when_the_configuration_changes(tmp_path, caplog):
     caplog.set_level("INFO")
-    agent = Agent(Schedule(sample=300, publish=900))
+    agent = Agent(300, 900)
     starts = []
     for extra in ("", "", "# A comment.", "[lrms]\nslurm_bin_path = /opt/slurm"):
         path = write_arcconf(tmp_path / "arc.conf", extra, perflogdir=tmp_path / "perfdata")
