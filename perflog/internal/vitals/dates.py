@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 
 from perflog.internal.diagnoses.table import Severity
 from perflog.internal.vitals.samples import CLOCK_SLACK_SECONDS, DAY, MINUTE, Samples, Trace
@@ -28,23 +29,19 @@ _OFFSET_SECONDS: tuple[tuple[Severity, int], ...] = (
 def certificates(samples: Samples) -> Iterator[Sign]:
     for lifetime in samples.named("certlifetime"):
         place = {"path": lifetime.params.get("path", "")}
-        yield Sign("expiring", "certlifetime", place, lifetime.times, _expiry(lifetime), 1)
+        yield Sign("expiring", "certlifetime", place, lifetime.times, partial(_expiry, lifetime), 1)
 
 
-def _expiry(lifetime: Trace) -> Callable[[int, float], Trouble | None]:
-    def assess(index: int, ease: float) -> Trouble | None:
-        left = lifetime.values[index]
-        severity = next((name for name, least in _LIFETIME_SECONDS if left < least), None)
-        figures = {"how": "expiring" if left > 0 else "expired", "time": roughly(abs(left))}
-        return severity and Trouble(severity, figures)
-
-    return assess
+def _expiry(lifetime: Trace, index: int, ease: float) -> Trouble | None:
+    left = lifetime.values[index]
+    severity = next((name for name, least in _LIFETIME_SECONDS if left < least), None)
+    figures = {"how": "expiring" if left > 0 else "expired", "time": roughly(abs(left))}
+    return severity and Trouble(severity, figures)
 
 
 def crls(samples: Samples) -> Iterator[Sign]:
-    if not (traces := samples.named("crls", state="expired")):
+    if not (expired := samples.latest("crls", state="expired")):
         return
-    expired = traces[0]
     expiring, valid = (samples.reader("crls", state=state) for state in ("expiring", "valid"))
 
     def assess(index: int, ease: float) -> Trouble | None:
@@ -65,9 +62,8 @@ def crls(samples: Samples) -> Iterator[Sign]:
 
 def clock(samples: Samples) -> Iterator[Sign]:
     """A host records its offset while its clock is wrong, and once when it is right again."""
-    if not (traces := samples.named("clockoffset")):
+    if not (offsets := samples.latest("clockoffset")):
         return
-    offsets = traces[0]
 
     def assess(index: int, ease: float) -> Trouble | None:
         return clock_trouble(offsets.values[index], ease)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from perflog.internal.records.units import readable
@@ -75,11 +76,11 @@ def disks(samples: Samples) -> Iterator[Sign]:
     for directory in _directories(samples):
         place = {"path": directory.path}
         for resource in (_SPACE, _INODES):
-            for free in samples.named(resource.free, **place)[:1]:
+            if free := samples.latest(resource.free, **place):
                 assess = _shortage(samples, directory, resource, free)
                 yield Sign("full", free.metric, place, free.times, assess, 3, directory.is_spare)
-        for latency in samples.named("fslatency", **place)[:1]:
-            assess = _slowness(directory, latency)
+        if latency := samples.latest("fslatency", **place):
+            assess = partial(_slowness, directory, latency)
             yield Sign("hung", "fslatency", place, latency.times, assess, 2, directory.is_spare)
 
 
@@ -112,9 +113,7 @@ def _directories(samples: Samples) -> Iterator[_Directory]:
 
 def _room(samples: Samples, path: str) -> list[Trace]:
     """The free and the used space under a directory."""
-    return [
-        each for name in ("diskfree", "diskused") for each in samples.named(name, path=path)[:1]
-    ]
+    return [each for name in ("diskfree", "diskused") if (each := samples.latest(name, path=path))]
 
 
 def _are_one(room: list[Trace], other: list[Trace]) -> bool:
@@ -178,18 +177,15 @@ def _shortage(
     return assess
 
 
-def _slowness(directory: _Directory, latency: Trace) -> Callable[[int, float], Trouble | None]:
-    def assess(index: int, ease: float) -> Trouble | None:
-        seconds = latency.values[index]
-        if seconds * ease < _SLOW_SECONDS:
-            return None
-        figures = {**directory.figures, "took": readable(seconds, "s")}
-        if seconds >= _HUNG_SECONDS:
-            return Trouble("critical", {**figures, "how": "hung"}, is_sure=False)
-        recent = range(max(index + 1 - _OF_READINGS, 0), index + 1)
-        slow = [each for each in recent if latency.values[each] * ease >= _SLOW_SECONDS]
-        if len(slow) < min(_MIN_SLOW, len(recent)):
-            return None
-        return Trouble("warning", {**figures, "how": "slow"}, since=latency.times[slow[0]])
-
-    return assess
+def _slowness(directory: _Directory, latency: Trace, index: int, ease: float) -> Trouble | None:
+    seconds = latency.values[index]
+    if seconds * ease < _SLOW_SECONDS:
+        return None
+    figures = {**directory.figures, "took": readable(seconds, "s")}
+    if seconds >= _HUNG_SECONDS:
+        return Trouble("critical", {**figures, "how": "hung"}, is_sure=False)
+    recent = range(max(index + 1 - _OF_READINGS, 0), index + 1)
+    slow = [each for each in recent if latency.values[each] * ease >= _SLOW_SECONDS]
+    if len(slow) < min(_MIN_SLOW, len(recent)):
+        return None
+    return Trouble("warning", {**figures, "how": "slow"}, since=latency.times[slow[0]])

@@ -30,9 +30,9 @@ _MIN_GROWTH_BYTES = 256 * MIB
 
 
 def low_memory(samples: Samples) -> Iterator[Sign]:
-    if not (traces := samples.named("memavailable")):
+    if not (available := samples.latest("memavailable")):
         return
-    available, total = traces[0], samples.reader("memtotal")
+    total = samples.reader("memtotal")
 
     def assess(index: int, ease: float) -> Trouble | None:
         left, size = available.values[index], total(available.times[index])

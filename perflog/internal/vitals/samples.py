@@ -65,14 +65,15 @@ class Samples:
         found = (trace for trace in traces if params.items() <= trace.params.items())
         return sorted(found, key=lambda trace: -trace.times[-1])
 
+    def latest(self, metric: str, **params: str) -> Trace | None:
+        return next(iter(self.named(metric, **params)), None)
+
     def reader(self, metric: str, **params: str) -> Callable[[float], float | None]:
         """`Trace.near` for a metric that the host may not write, as older releases do not."""
-        traces = self.named(metric, **params)
-        return traces[0].near if traces else lambda time: None
+        trace = self.latest(metric, **params)
+        return trace.near if trace else lambda time: None
 
     def with_past(self, trace: Trace) -> Trace:
         """`trace`, from as far back as it can be had."""
-        if not self._longer:
-            return trace
-        longer = self._longer(trace.metric).named(trace.metric, **trace.params)
-        return longer[0] if longer else trace
+        longer = self._longer and self._longer(trace.metric).latest(trace.metric, **trace.params)
+        return longer or trace

@@ -22,8 +22,8 @@ _HANGING_SECONDS = 5
 
 def arex_down(samples: Samples) -> Iterator[Sign]:
     """A-REX's heartbeat is overdue, or its process is gone or suspended."""
-    beats = next(iter(samples.named("arexheartbeat")), None)
-    running = next(iter(samples.named("arexprocess", state="running")), None)
+    beats = samples.latest("arexheartbeat")
+    running = samples.latest("arexprocess", state="running")
     suspended = samples.reader("arexprocess", state="suspended")
     period = samples.reader("wakeupperiod")
     # The process can be seen while the control directory hangs, and before the first heartbeat.
@@ -87,9 +87,9 @@ def arex_restarting(samples: Samples) -> Iterator[Sign]:
         for time in trace.times
         if all(abs(time - other) > _MEANT_SECONDS for other in meant)
     )
-    if not (running := samples.named("arexprocess", state="running")):
+    if not (running := samples.latest("arexprocess", state="running")):
         return
-    times = running[0].times
+    times = running.times
 
     def assess(index: int, ease: float) -> Trouble | None:
         now = times[index]
@@ -105,9 +105,9 @@ def arex_restarting(samples: Samples) -> Iterator[Sign]:
 
 def service_down(samples: Samples) -> Iterator[Sign]:
     """The web service gave no answer to the sampler's request."""
-    if not (traces := samples.named("wsanswered")):
+    if not (answered := samples.latest("wsanswered")):
         return
-    answered, waited = traces[0], samples.reader("wslatency")
+    waited = samples.reader("wslatency")
 
     def assess(index: int, ease: float) -> Trouble | None:
         if answered.values[index] >= 0.5:
