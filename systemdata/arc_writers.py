@@ -15,7 +15,13 @@ from perflog.internal.config.load import Config
 from perflog.internal.errors import describe
 from systemdata.controldir import heartbeat_age
 from systemdata.probes import jobusers
-from systemdata.running_arex import STALL_SECONDS, RunningArex, find_arex, staging_writes
+from systemdata.running_arex import (
+    STALL_SECONDS,
+    RunningArex,
+    find_arex,
+    staging_writes,
+    wakeup_period,
+)
 
 #: A-REX's start script reads the first of these that exists.
 START_FILES = ("etc/sysconfig/arc-arex", "etc/default/arc-arex")
@@ -110,8 +116,7 @@ def _stalls(config: Config, arex: RunningArex) -> tuple[Silence | None, Silence 
         cause = f"{config.directory}/data.perflog has had no line from it for {STALL_SECONDS} s"
         staging = Silence(cause, f"check that the disk has room, {_READ_THE_LOG}")
     # An idle main loop sleeps for its wakeupperiod, unless the whole process is in doubt.
-    period = arex.settings.value("wakeupperiod", "arex") or ""
-    limit = STALL_SECONDS + (0 if staging else 2 * int(period if period.isdecimal() else 180))
+    limit = STALL_SECONDS + (0 if staging else 2 * wakeup_period(arex.settings))
     age = heartbeat_age(config.controldir) if config.controldir else None
     if age is None:
         return staging, staging

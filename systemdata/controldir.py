@@ -116,12 +116,9 @@ def read_end_of(path: Path, size: int) -> str:
 
 
 def _controldir(context: Context) -> str:
-    path = context.config.controldir
-    if path is None:
-        raise NoDataError("no A-REX is configured")
-    if not _exists(str(path)):
+    if not _exists(path := str(context.controldir)):
         raise NoDataError(f"{path} does not exist")
-    return str(path)
+    return path
 
 
 def _exists(path: str) -> bool:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from perflog.internal.config.load import Config
@@ -50,6 +51,13 @@ class Context:
     deadline: float
     #: What the probe left here on its last good run since the host booted. It must suit JSON.
     state: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def controldir(self) -> Path:
+        """A-REX's control directory. A host that has none has nothing for the probe to measure."""
+        if self.config.controldir is None:
+            raise NoDataError("no A-REX is configured")
+        return self.config.controldir
 
     def time_left(self) -> float:
         """Seconds until the deadline. Past it this raises, so a long loop calls it to end there."""

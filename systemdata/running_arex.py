@@ -13,14 +13,15 @@ import psutil
 
 from perflog.internal.config.arcconf import ArcConf, read_arcconf
 from perflog.internal.config.load import Config
-from perflog.internal.files.directory import open_regular
 from perflog.internal.records.record import parse_time
+from perflog.internal.vitals.samples import DEFAULT_WAKEUP_SECONDS
+from systemdata.controldir import read_end_of
 
 #: Data staging writes a line each second, even when it is idle. This many without one is a stall.
 STALL_SECONDS = 30
 _WAIT_SECONDS = 3
 _TAIL_BYTES = 2**18
-_STAGING_LINE = re.compile(rb"^(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)\t", re.MULTILINE)
+_STAGING_LINE = re.compile(r"^(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)\t", re.MULTILINE)
 
 
 class RunningArex(NamedTuple):
@@ -82,6 +83,12 @@ def _arex_process(config: Config, pidfile: Path) -> psutil.Process:
     return max(archeds, key=lambda one: "arc-perflog" in one.environ().get("ARC_LOCATION", ""))
 
 
+def wakeup_period(settings: ArcConf) -> int:
+    """The seconds for which an idle A-REX sleeps."""
+    period = settings.value("wakeupperiod", "arex", "grid-manager") or ""
+    return int(period) if re.fullmatch("[0-9]{1,9}", period) else DEFAULT_WAKEUP_SECONDS
+
+
 def staging_writes(directory: Path) -> bool:
     """Whether data staging has just written a line. After a rotation, this waits for the next."""
     deadline = time.monotonic() + _WAIT_SECONDS
@@ -95,10 +102,5 @@ def staging_writes(directory: Path) -> bool:
 
 def _last_staging_time(path: Path) -> float:
     # `systemdata` appends to this file too, so the file's own time says nothing.
-    try:
-        with open(open_regular(path), "rb") as file:
-            file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
-            stamps = _STAGING_LINE.findall(file.read(_TAIL_BYTES))
-    except FileNotFoundError:
-        return 0
-    return parse_time(stamps[-1].decode()).timestamp() if stamps else 0
+    stamps = _STAGING_LINE.findall(read_end_of(path, _TAIL_BYTES))
+    return parse_time(stamps[-1]).timestamp() if stamps else 0

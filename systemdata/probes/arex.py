@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from perflog.internal.vitals.samples import DEFAULT_WAKEUP_SECONDS
 from systemdata.probe import Context, NoDataError, Probe, Value
-from systemdata.running_arex import find_arex
+from systemdata.running_arex import find_arex, wakeup_period
 
 
 def _measure(context: Context) -> Iterator[Value]:
@@ -25,9 +24,7 @@ def _measure(context: Context) -> Iterator[Value]:
             yield Value("arexprocess", int(running), "count", {"state": "running"})
             yield Value("arexprocess", int(suspended), "count", {"state": "suspended"})
             settings = arex.settings if arex else settings
-    period = settings.value("wakeupperiod", "arex", "grid-manager") or ""
-    is_number = period.isascii() and period.isdecimal() and len(period) < 10
-    yield Value("wakeupperiod", int(period) if is_number else DEFAULT_WAKEUP_SECONDS, "s", {})
+    yield Value("wakeupperiod", wakeup_period(settings), "s", {})
 
 
 PROBE = Probe("arex", ("arexprocess", "wakeupperiod"), _measure)

@@ -12,12 +12,9 @@ _SKEW_SECONDS = 60
 
 
 def _measure(context: Context) -> Iterator[Value]:
-    controldir = context.config.controldir
-    if controldir is None:
-        raise NoDataError("no A-REX is configured")
-    age = heartbeat_age(controldir)
+    age = heartbeat_age(context.controldir)
     if age is None:
-        raise NoDataError(f"{controldir} has no gm-heartbeat: A-REX has not run there")
+        raise NoDataError(f"{context.controldir} has no gm-heartbeat: A-REX has not run there")
     if age < -_SKEW_SECONDS:
         raise ProbeError(f"A-REX's heartbeat is dated {-age:.0f} s ahead of this host's clock")
     yield Value("arexheartbeat", round(max(0, age), 3), "s", {})

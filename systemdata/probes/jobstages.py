@@ -9,8 +9,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 from perflog.internal.config.load import Config
@@ -30,18 +28,16 @@ _LAST_UNIX_TIME = 2**37  # In the year 6325, which `datetime` can still hold.
 
 
 def probes(config: Config) -> list[Probe]:
-    if config.controldir is None:
-        return []
-    measure = partial(_measure, config.controldir)
-    return [Probe("jobstages", METRICS, measure, timeout=20, records_once=True, journaled=True)]
+    probe = Probe("jobstages", METRICS, _measure, timeout=20, records_once=True, journaled=True)
+    return [probe] if config.controldir else []
 
 
-def _measure(controldir: Path, context: Context) -> Iterator[Value]:
-    with open_database(context, controldir) as database:
+def _measure(context: Context) -> Iterator[Value]:
+    with open_database(context, context.controldir) as database:
         jobs, state = _ended_jobs(context, database)
     context.state.clear()
     context.state.update(state)
-    endings = Endings(context.config, controldir)
+    endings = Endings(context.config, context.controldir)
     for job, recorded_ends in jobs:
         if _has_times(job):
             yield from values_of(job, endings.of(job), recorded_ends, context.config)

@@ -13,7 +13,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timezone
-from functools import partial
 from pathlib import Path
 
 from perflog.internal.config.load import Config
@@ -29,13 +28,11 @@ _BATCH_STATES = {"PENDING": "pending", "HELD": "pending", "ERROR": "pending", "R
 
 
 def probes(config: Config) -> list[Probe]:
-    if config.controldir is None:
-        return []
-    measure = partial(_measure, config.controldir)
-    return [Probe("unfinished", _METRICS, measure, timeout=40, records_once=True, journaled=True)]
+    probe = Probe("unfinished", _METRICS, _measure, timeout=40, records_once=True, journaled=True)
+    return [probe] if config.controldir else []
 
 
-def _measure(controldir: Path, context: Context) -> Iterator[Value]:
+def _measure(context: Context) -> Iterator[Value]:
     known, remembered = context.state.get("jobs", {}), {}
     groups: dict[tuple[str, str], list[tuple[int, str, str, str]]] = defaultdict(list)
     batch = LATEST.recent()
@@ -48,7 +45,7 @@ def _measure(controldir: Path, context: Context) -> Iterator[Value]:
         elif state in ("ACCEPTED", "PREPARING", "SUBMIT"):
             localid = ""  # A job that was resumed will get another.
         if state == "INLRMS" and not localid and context.time_left() > reserve:
-            params = _submission(controldir, jobid, context.config)
+            params = _submission(context.controldir, jobid, context.config)
             if localid := params.get("localid", ""):
                 at = datetime.fromtimestamp(since, timezone.utc)
                 yield Value("jobsubmitted", 1, "count", params, "arex", at)
@@ -62,7 +59,7 @@ def _measure(controldir: Path, context: Context) -> Iterator[Value]:
         for since, jobid, localid, waiting in heapq.nsmallest(_OLDEST_FEW, jobs):
             age = max(0, int(now - since))
             oldest[state] = max(oldest[state], age)
-            if state == "PREPARING" and _waits_for_client(controldir, jobid):
+            if state == "PREPARING" and _waits_for_client(context.controldir, jobid):
                 waiting = "client-upload"
             params = _given(
                 jobid=jobid, state=state, localid=localid, batchstate=batchstate, waiting=waiting
