@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 
-from perflog.internal.errors import PerflogError
+from perflog.internal.errors import newer_format
 from perflog.internal.files.directory import open_regular
 from perflog.internal.files.durable import sync_directory, write_durably
 from perforator.spool import Spool, SpoolFile
@@ -85,9 +85,7 @@ class Ledger:
             elif int(number) == FORMAT:
                 self._can_append = True
             else:
-                raise PerflogError(
-                    f"{self._path} has format {number}, from a newer version; upgrade arc-perflog"
-                )
+                raise newer_format(self._path, number)
         self._can_append &= intact
 
 

@@ -20,7 +20,7 @@ from pathlib import Path
 from perflog.internal.config.arcconf import OWN_BLOCK, files_of
 from perflog.internal.config.load import Config
 from perflog.internal.files.directory import SUFFIX, open_regular
-from perflog.internal.files.durable import replacing
+from perflog.internal.files.durable import write_durably
 from perflog.internal.files.names import is_live, is_rotated
 from perflog.internal.words import plural
 from perforator.health import Health
@@ -70,10 +70,8 @@ def is_begun(config: Config) -> bool:
 
 
 def write_note(directory: Path, times: Iterable[int]) -> None:
-    with replacing(directory / NOTE, 0o644) as file:
-        if os.geteuid() == 0:
-            os.fchown(file.fileno(), directory.stat().st_uid, -1)
-        file.write(json.dumps({"format": FORMAT, "modified": sorted(times)}).encode())
+    note = json.dumps({"format": FORMAT, "modified": sorted(times)})
+    write_durably(directory / NOTE, note.encode(), 0o644, for_owner=True)
 
 
 def _read_note(directory: Path) -> set[int] | None:

@@ -20,7 +20,7 @@ from perflog.internal.compression import CORRUPT, unpacked
 from perflog.internal.config.load import Config
 from perflog.internal.files.append import write_records
 from perflog.internal.files.directory import open_for_append, open_regular
-from perflog.internal.files.durable import TEMPORARY_SUFFIX, replacing
+from perflog.internal.files.durable import TEMPORARY_SUFFIX, write_durably
 from perflog.internal.files.locks import lock_by
 from perflog.internal.files.names import local_files
 from perflog.internal.records.line import MAX_LINE, format_record
@@ -58,10 +58,7 @@ class Journal:
     def _save(self, unwritten: list[Record]) -> None:
         records = [record.as_dict() for record in unwritten]
         saved = {"format": _FORMAT, "state": self.state, "unwritten": records}
-        with replacing(self._path) as file:
-            if os.geteuid() == 0:
-                os.fchown(file.fileno(), self._config.directory.stat().st_uid, -1)
-            file.write(json.dumps(saved, separators=(",", ":")).encode())
+        write_durably(self._path, json.dumps(saved, separators=(",", ":")).encode(), for_owner=True)
 
     def _load(self) -> tuple[dict[str, Any], list[Record]]:
         try:

@@ -96,9 +96,7 @@ def _record_in_journal(config: Config, probe: Probe, locks: DirectoryState) -> P
                     return replace(result, values=(), seconds=seconds)
     except DeadlineError as error:
         return _not_run(probe, "timeout", str(error), probe.timeout)
-    except (ProbeError, PerflogError) as error:
-        return _not_run(probe, "failed", str(error), time.monotonic() - started)
-    except OSError as error:
+    except (ProbeError, PerflogError, OSError) as error:
         return _not_run(probe, "failed", describe(error), time.monotonic() - started)
 
 

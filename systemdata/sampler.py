@@ -96,9 +96,7 @@ class _Run:
             self._ended = self._conclude("nodata", str(error))
         except DeadlineError as error:
             self._ended = self._conclude("timeout", str(error))
-        except ProbeError as error:
-            self._ended = self._conclude("failed", str(error))
-        except OSError as error:
+        except (ProbeError, OSError) as error:
             self._ended = self._conclude("failed", describe(error))
         except Exception as error:  # A fault in one probe must not cost the others' values.
             self._ended = self._conclude("failed", f"{type(error).__name__}: {error}")

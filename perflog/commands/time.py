@@ -64,7 +64,7 @@ def command(
     try:
         config = configuration(config_path)
     except (PerflogError, OSError) as error:  # COMMAND is somebody's real work, and must still run.
-        warn(f"nothing is logged: {describe(error) if isinstance(error, OSError) else error}")
+        warn(f"nothing is logged: {describe(error)}")
     started = perf_counter()
     try:
         status = run_child(argv)

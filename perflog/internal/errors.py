@@ -30,6 +30,10 @@ class InvalidValueError(ValueError):
     """A caller's value that cannot be recorded. Loggers catch this, and no other `ValueError`."""
 
 
+def newer_format(path: object, version: object) -> PerflogError:
+    return PerflogError(f"{path} has format {version}, from a newer version; upgrade arc-perflog")
+
+
 def require_errno(error: OSError) -> None:
     """Raise `error` unless a system call did. A signal handler's `TimeoutError` has no errno."""
     if error.errno is None:
@@ -61,7 +65,9 @@ def checked(convert: Callable[..., T], *values: object) -> T:
     raise errors[1] if type(errors[0]) is type(errors[2]) else errors[0]
 
 
-def describe(error: OSError) -> str:
-    """Word an OS error as `PATH: reason`, without Python's `[Errno 2]`."""
+def describe(error: Exception) -> str:
+    """An error in words. An OS error is `PATH: reason`, without Python's `[Errno 2]`."""
+    if not isinstance(error, OSError):
+        return str(error)
     reason = error.strerror or str(error)
     return f"{error.filename}: {reason}" if isinstance(error.filename, str) else reason

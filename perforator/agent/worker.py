@@ -105,7 +105,7 @@ class Worker:
         self.finish()
 
     def _complain(self, error: Exception, previous: str | None) -> str:
-        cause = describe(error) if isinstance(error, OSError) else str(error) or repr(error)
+        cause = describe(error) or repr(error)
         if cause != previous:
             is_fault = not isinstance(error, (PerflogError, OSError))
             _log.warning("%s failed: %s; trying again", self.job, cause, exc_info=is_fault)

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Literal
 
 from perflog.internal.diagnoses.table import Severity
-from perflog.internal.errors import PerflogError, describe
+from perflog.internal.errors import PerflogError, describe, newer_format
 from perflog.internal.files.durable import sync_directory
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import format_time, parse_time
@@ -183,10 +183,7 @@ class Decisions:
             try:
                 fields = json.loads(line)
                 if (version := fields.pop("format")) != FORMAT:
-                    raise PerflogError(
-                        f"{self.path} has format {version}, and this version reads format "
-                        f"{FORMAT}; upgrade arc-perflog"
-                    )
+                    raise newer_format(self.path, version)
                 found[fields["host"]].append(Decision.from_fields(fields))
             except (ValueError, LookupError, TypeError, AttributeError):
                 _log.warning(

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from perflog.internal.diagnoses.table import Severity
-from perflog.internal.errors import PerflogError
+from perflog.internal.errors import PerflogError, newer_format
 from perfstore.findings.causes import Incident
 from perfstore.findings.coverage import Coverage
 from perfstore.findings.evidence import Evidence
@@ -287,10 +287,7 @@ class Record:
             for statement in (*_SCHEMA.split(";"), f"PRAGMA user_version = {FORMAT}"):
                 database.execute(statement)
         elif version != FORMAT:
-            raise PerflogError(
-                f"{self.path} has format {version}, and this version reads format {FORMAT}; "
-                "upgrade arc-perflog"
-            )
+            raise newer_format(self.path, version)
         database.commit()
 
     def _set_aside(self) -> None:

@@ -7,13 +7,12 @@ import json
 import logging
 import os
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from perflog.internal.diagnoses.table import Severity
-from perflog.internal.errors import PerflogError, describe
-from perflog.internal.files.durable import replacing
+from perflog.internal.errors import PerflogError, describe, newer_format
+from perflog.internal.files.durable import write_durably
 
 _log = logging.getLogger(__name__)
 
@@ -132,11 +131,7 @@ class Ledger:
 
     def _write(self, content: bytes) -> None:
         try:
-            with replacing(self.path) as file:
-                directory = self.path.parent.stat()
-                with suppress(PermissionError):  # The schedule must read what root has written.
-                    os.fchown(file.fileno(), directory.st_uid, directory.st_gid)
-                file.write(content + b" " * _SPARE_BYTES)
+            write_durably(self.path, content + b" " * _SPARE_BYTES, for_owner=True)
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not self.path.exists():
                 raise
@@ -150,10 +145,7 @@ class Ledger:
     def _parse(self, content: bytes) -> State:
         fields = json.loads(content)
         if (version := fields.pop("format")) != FORMAT:
-            raise PerflogError(
-                f"{self.path} has format {version}, and this version reads format {FORMAT}; "
-                "upgrade arc-perflog"
-            )
+            raise newer_format(self.path, version)
         for key, account in fields["accounts"].items():
             account["entries"] = {id: Knowledge(**each) for id, each in account["entries"].items()}
             fields["accounts"][key] = Account(**account)

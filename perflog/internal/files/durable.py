@@ -33,9 +33,13 @@ def replacing(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
     sync_directory(path.parent)
 
 
-def write_durably(path: Path, content: bytes, mode: int = 0o600) -> None:
-    """Replace `path` with `content`."""
+def write_durably(
+    path: Path, content: bytes, mode: int = 0o600, *, for_owner: bool = False
+) -> None:
+    """Replace `path` with `content`. With `for_owner`, root gives it to its directory's owner."""
     with replacing(path, mode) as file:
+        if for_owner and os.geteuid() == 0:
+            os.fchown(file.fileno(), path.parent.stat().st_uid, -1)
         file.write(content)
 
 

@@ -313,10 +313,10 @@ def test_a_host_that_is_muted_or_only_busy_is_not_said_to_be_unjudged(site, hook
 
 
 def test_a_full_disk_neither_stops_a_message_nor_repeats_it(site, hook, monkeypatch):
-    def full(*_):
+    def full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(ledger, "replacing", full)
+    monkeypatch.setattr(ledger, "write_durably", full)
     site.go(arex_down((1, inf)), 2)
     site.restart()
     site.go(arex_down((1, inf)), 2.25)
