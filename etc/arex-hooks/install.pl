@@ -125,7 +125,8 @@ sub provider_hook {
     return ('CEinfo.pl' => "#!/bin/sh\nexec @{[ map { shell_quote($_) } @command ]} \"\$@\"\n");
 }
 
-# The directory of the batch system's commands. Only Grid Engine's option has no default.
+# The directory of the batch system's commands. Grid Engine's option has no default, and in ARC 7.2
+# neither have LSF's and LoadLeveler's.
 sub find_commands {
     my ($bin_option, $submit) = @_;
     my @places = $lrms{$bin_option} || $ENV{ uc $bin_option } || split /:/, $ENV{PATH};

@@ -16,7 +16,7 @@ _ROW = r"(?P<id>\d\S*) +\S+ +(?P<state>[A-Z]+) .*"
 _OTHER = r" "
 _HEADER = r"JOBID +USER "
 _NOTHING = "No unfinished job found"
-_PROFILE = "/usr/share/lsf/conf/profile.lsf"  # The default of ARC 6 and 7.
+_PROFILE = "/usr/share/lsf/conf/profile.lsf"  # The default of ARC 6 and 7.0.
 
 
 def list_jobs(context: Context) -> Iterator[BatchJob]:

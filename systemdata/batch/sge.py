@@ -33,7 +33,7 @@ def list_jobs(context: Context) -> Iterator[BatchJob]:
         if value := context.config.lrms_option(option):
             environ[option.upper()] = value
     if "lrms" in context.config.arc.blocks:
-        environ.setdefault("SGE_ROOT", "/gridware/sge")  # The default of ARC 6 and 7.
+        environ.setdefault("SGE_ROOT", "/gridware/sge")  # The default of ARC 6 and 7.0.
     # `-g d` gives each task of an array a line.
     command = [locate(context, "qstat", "sge_bin_path"), "-u", "*", "-g", "d"]
     for row in list_rows(context, command, _ROW, other=_OTHER, header=_HEADER, environ=environ):

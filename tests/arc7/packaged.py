@@ -49,7 +49,7 @@ def run_job(ce):
 
 def wait_for_accounting(ce, jobid):
     """A-REX completes a job's row a moment after the job's end."""
-    has_ended = f"arcctl accounting job events {jobid} 2>/dev/null | grep -q FINISHED"
+    has_ended = f"{ce.accounting} job events {jobid} 2>/dev/null | grep -q FINISHED"
     ce.sandbox.wait_until(has_ended, "the job's accounting record")
 
 

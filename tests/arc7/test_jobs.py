@@ -32,8 +32,7 @@ def running_site(root, directory, **options):
 def outcome(site, jobs):
     """What the store holds, and what ARC's own accounting says."""
     site.publish()
-    # ARC 7.2's arcctl fails unless it is told the file.
-    stats = "arcctl accounting --database-file accounting_v2.db stats"
+    stats = f"{site.ce.accounting} stats"
     arcctl = {
         state: site.sandbox.shell(f"{stats} --filter-state {state} -o jobids").split()
         for state in ("completed", "failed")

@@ -57,7 +57,7 @@ def test_arc_keeps_every_job_and_so_do_we(sandbox):
 
     # arcctl turns the database to WAL mode. Its own lock could wedge A-REX, so that is stopped.
     ce.stop()
-    sandbox.run("arcctl", "accounting", "stats")
+    sandbox.shell(f"{ce.accounting} stats")
     assert path.read_bytes()[18] == 2
     ce.start()
     jobids += run_jobs(JOBS)

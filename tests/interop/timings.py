@@ -88,7 +88,7 @@ def _run_with_hooks(ce, seen):
 
     seen.events = {}
     for jobid in (*seen.plain_jobs.values(), *jobs.values()):
-        events = f"arcctl accounting job events {jobid}"
+        events = f"{ce.accounting} job events {jobid}"
         sandbox.wait_until(f"{events} | grep -q FINISHED", "the job's last event")
         seen.events[jobid] = sandbox.shell(events)
     ce.run("systemdata")

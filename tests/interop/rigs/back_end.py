@@ -54,6 +54,7 @@ lrms = {{lrms}}
 {{prefix}}_bin_path = {_HOME}/bin
 condor_config = /dev/null
 pbs_log_path = {_HOME}/pbs
+sge_root = {_HOME}
 slurm_use_sacct = yes
 [arex]
 controldir = {_CONTROL}
