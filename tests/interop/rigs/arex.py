@@ -76,7 +76,7 @@ class Arex:
     def __init__(self, sandbox, lrms="fork", arex="", extra="", user="nobody:nogroup", port=8443):
         self.sandbox, self.lrms, self.port, self._urls = sandbox, lrms, port, {}
         self.is_arc7 = " 7." in sandbox.run("arched", "--version").stdout
-        # ARC 7.2's arcctl takes the option's absence for a file named None, and crashes.
+        # ARC 7.2's arcctl has lost the default for this option, and crashes without it.
         database = " --database-file accounting_v2.db" if self.is_arc7 else ""
         #: The start of a shell command that asks ARC's own accounting.
         self.accounting = f"arcctl accounting{database}"
