@@ -34,8 +34,11 @@ UPDATE_INTERVAL = 10
 """
 
 
-def start_condor(sandbox, extra=""):
-    """Return once `USER` can run a job. `extra` is added to the pool's configuration."""
+def start_condor(sandbox, extra="", spools=()):
+    """Return once `USER` can run a job.
+
+    `extra` is added to the pool's configuration, and `spools` are the directories that it needs.
+    """
     if RELEASE != "trixie":
         pytest.skip(f"Debian {RELEASE} has no HTCondor")
     user, group = USER.split(":")
@@ -43,7 +46,8 @@ def start_condor(sandbox, extra=""):
         rm -f /etc/condor/config.d/*
         groupadd {group}
         useradd -g {group} -d /tmp {user}
-        install -d -o condor -g condor /run/condor /run/lock/condor /var/{{log,spool}}/condor
+        install -d -o condor -g condor /run/condor /run/lock/condor /var/{{log,spool}}/condor \\
+            {" ".join(spools)}
     """)
     sandbox.write("/etc/condor/config.d/50-test.config", f"{_CONFIGURATION}{extra}\n")
     sandbox.start("condor", "condor_master", "-f", cwd="/")

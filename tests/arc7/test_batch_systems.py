@@ -23,8 +23,7 @@ def test_the_count_is_of_one_schedd_and_of_the_jobs_that_exist(sandbox, tmp_path
         user = ["runuser", "-u", USER.partition(":")[0], "--"]
         sandbox.run(*user, "condor_submit", *options, "-", input=job, cwd="/tmp")
 
-    sandbox.shell("install -d -o condor -g condor /var/spool/condor-other")
-    start_condor(sandbox, SECOND_SCHEDD)
+    start_condor(sandbox, SECOND_SCHEDD, spools=["/var/spool/condor-other"])
     sandbox.write("/etc/arc.conf", "[lrms]\nlrms = condor\n")
     sandbox.wait_until("condor_status -schedd | grep -q ^other@", "the second schedd")
     submit("queue 1")

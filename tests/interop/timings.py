@@ -121,6 +121,7 @@ def _results(ce, jobs):
     results = {}
     for name in _COMPARED:
         output = ce.output(jobs[name]).replace(jobs[name], "ID")
+        output = re.sub(r"(?m)^(SLURM_JOB_SLUID=).*", r"\1", output)  # Slurm 26 adds this id.
         lines = (re.sub(r"\d+", "N", line) if "=" in line else line for line in output.splitlines())
         results[name] = sorted(lines), ce.control_file(jobs[name], "failed")
     return results
