@@ -1,9 +1,10 @@
 """A real A-REX and its web service, frozen, stopped and restarted."""
 
 import json
+import re
 
 from tests.interop.rigs.arex import PERFLOGDIR, Arex
-from tests.support.commands import write_arcconf
+from tests.support.commands import ROOT, write_arcconf
 
 AREX, SERVICE = "$(cat /run/arched-arex.pid)", "$(cat /run/arched-arex-ws.pid)"
 
@@ -60,3 +61,17 @@ def test_a_disk_that_is_too_full_for_a_sample_is_still_named(sandbox, tmp_path):
     conf = write_arcconf(tmp_path / "arc.conf", "", perflogdir="/run/small")
     said = sandbox.run(sandbox.python, "-m", "perforator", "status", "--config", conf, status=2)
     assert said.stdout.startswith("CRITICAL: The file system of /run/small is full")
+
+
+def test_this_arcctl_takes_each_command_that_our_advice_names(sandbox):
+    """A command may fail here, where there is no job and no systemd, but not for its words."""
+    ce = Arex(sandbox)
+    advice = (ROOT / "perflog/internal/diagnoses/table.toml").read_text()
+    commands = set(re.findall(r"`(arcctl [^`]*)`", advice))
+    assert commands
+    for command in sorted(commands):
+        if ce.is_arc7 or "cleanup" not in command:
+            typed = re.sub(r"\{example}|JOBID", "11e341249869", command)
+            words = typed.replace("DATE", "2026-01-01").split()
+            result = sandbox.run(*words, status=None, input="no\n")
+            assert not re.search("usage:|Traceback", result.stdout + result.stderr), result
