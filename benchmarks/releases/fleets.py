@@ -15,7 +15,7 @@ from perfstore.query.releases.shifts import shifts
 from perfstore.rollups import Curve
 from perfstore.rollups.cells import SLOT_SECONDS, Cells
 from perfstore.simulator import SCENARIOS
-from perfstore.simulator.element import DAY, Element
+from perfstore.simulator.element import DAY_MINUTES, Element
 from perfstore.simulator.stream import Stream
 from perfstore.simulator.streams import COMMANDS, streams
 
@@ -75,7 +75,7 @@ def _host(seed: int, number: int, setting: str, is_faulty: bool) -> tuple[HostUp
     fault_days = after + chance.choice([chance.uniform(-1, 1) / 24, *chance.uniform(-2, 2, 2)])
     end = _START + timedelta(days=chance.uniform(0, 30) + after)
     element = Element([seed, number], end, days, None, 24 * max(fault_days, 0.2), "6")
-    onset = round((days - after) * DAY)
+    onset = round((days - after) * DAY_MINUTES)
     SCENARIOS[element.pick(*(_FAULTS if is_faulty else _HEALTHY))](element)
     if setting == "more work":
         element.work *= element.step(onset, element.between(1.3, 2.5))

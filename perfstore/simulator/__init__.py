@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from operator import attrgetter
 
 from perflog.internal.records.record import Record
-from perfstore.simulator.element import HOUR, Element
+from perfstore.simulator.element import HOUR_MINUTES, Element
 from perfstore.simulator.host_scenarios import HOST_SCENARIOS
 from perfstore.simulator.job_scenarios import JOB_SCENARIOS
 from perfstore.simulator.jobs import JobLog, drawn_log
@@ -82,7 +82,7 @@ def simulate(
         element.run(log or drawn_log(seed, end.timestamp(), days))
     truth = (SCENARIOS | HOST_SCENARIOS | JOB_SCENARIOS)[scenario](element)
     if release:
-        onset = len(element.minutes) - round(release.hours_ago * HOUR)
+        onset = len(element.minutes) - round(release.hours_ago * HOUR_MINUTES)
         element.versions = {0: release.previous, onset: version}
         element.scale[release.tag] *= element.step(onset, release.size)
     return Simulation(host, end, truth, list(streams(element)))

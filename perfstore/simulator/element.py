@@ -11,7 +11,7 @@ import numpy as np
 
 from perfstore.simulator.jobs import Floats, JobLog, Jobs
 
-HOUR, DAY = 60, 1440
+HOUR_MINUTES, DAY_MINUTES = 60, 1440
 
 
 class Element:
@@ -27,13 +27,13 @@ class Element:
         version: str,
     ) -> None:
         self.chance = np.random.default_rng(seed)
-        self.minutes = np.arange(round(days * DAY))
+        self.minutes = np.arange(round(days * DAY_MINUTES))
         #: The first minute, in Unix seconds.
         self.start = end.timestamp() - 60 * len(self.minutes)
         self._size, self._hours_ago = size, hours_ago
-        local = self.start / 60 + self.minutes + HOUR * int(self.chance.integers(-6, 10))
-        self.hour = local % DAY / HOUR
-        self.weekend = (local // DAY + 3) % 7 >= 5
+        local = self.start / 60 + self.minutes + HOUR_MINUTES * int(self.chance.integers(-6, 10))
+        self.hour = local % DAY_MINUTES / HOUR_MINUTES
+        self.weekend = (local // DAY_MINUTES + 3) % 7 >= 5
 
         #: How much work there is, about 1. Timings follow it, and the samples show it.
         self.work = np.exp(self.wander(self.between(0.08, 0.35), self.between(0.5, 6)))
@@ -41,7 +41,7 @@ class Element:
         self.add_bursts(self.between(0.1, 1), tallest=2.5)
         #: Whether the host is up and writing.
         self.up = np.ones(len(self.minutes), bool)
-        self.add_gaps(int(self.chance.integers(0, 3)), longest=2 * HOUR)
+        self.add_gaps(int(self.chance.integers(0, 3)), longest=2 * HOUR_MINUTES)
         #: The ARC version from each minute on.
         self.versions = {0: version}
         #: Factors on the series that have a tag: on their values, on their number of records.
@@ -82,7 +82,7 @@ class Element:
     def onset(self, latest: float = 2, earliest: float = 20) -> int:
         """The minute at which a fault begins, between so many hours ago."""
         drawn = self.chance.uniform(latest, earliest)
-        return max(0, len(self.minutes) - round((self._hours_ago or drawn) * HOUR))
+        return max(0, len(self.minutes) - round((self._hours_ago or drawn) * HOUR_MINUTES))
 
     def time(self, minute: int) -> datetime:
         return datetime.fromtimestamp(self.start + 60 * minute, UTC)
@@ -94,7 +94,9 @@ class Element:
     def wander(self, spread: float, hours: float) -> Floats:
         """Noise about 0 that remembers its past for about `hours`."""
         size = len(self.minutes)
-        damping = 1 - math.exp(-1 / (hours * HOUR)) * np.exp(-2j * np.pi * np.fft.rfftfreq(size))
+        damping = 1 - math.exp(-1 / (hours * HOUR_MINUTES)) * np.exp(
+            -2j * np.pi * np.fft.rfftfreq(size)
+        )
         noise = np.fft.irfft(np.fft.rfft(self.chance.normal(size=size)) / damping, size)
         return np.asarray((noise - noise.mean()) * spread / noise.std())
 
@@ -107,7 +109,7 @@ class Element:
         self.work *= np.exp(depth * (daily - self.chance.uniform(0.3, 1.5) * self.weekend))
 
     def add_bursts(self, a_day: float, tallest: float) -> None:
-        for _ in range(self.chance.poisson(a_day * len(self.minutes) / DAY)):
+        for _ in range(self.chance.poisson(a_day * len(self.minutes) / DAY_MINUTES)):
             start, length = self.chance.integers(len(self.minutes)), self.between(15, 150)
             self.work[start : start + round(length)] *= self.between(1.5, tallest)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from perfstore.simulator.element import DAY, HOUR, Element
+from perfstore.simulator.element import DAY_MINUTES, HOUR_MINUTES, Element
 from perfstore.simulator.scenarios import Truth
 from perfstore.simulator.streams import DELIVERY_HOSTS
 
@@ -20,7 +20,7 @@ def _fault(diagnosis: str) -> Callable[[_Fault], _Fault]:
     def register(function: _Fault) -> _Fault:
         def scenario(element: Element) -> Truth:
             onset = element.onset(8, 20)
-            element.up[max(onset - HOUR, 0) :] = True
+            element.up[max(onset - HOUR_MINUTES, 0) :] = True
             function(element, onset)
             return Truth("fault", onset=element.time(onset), diagnosis=diagnosis)
 
@@ -51,7 +51,7 @@ def service_down(element: Element, onset: int) -> None:
 @_fault("disk-full")
 def disk_full(element: Element, onset: int) -> None:
     """Something writes without end, and fills the disk within the hour."""
-    left = 1 - (element.minutes - onset) / element.between(5, HOUR)
+    left = 1 - (element.minutes - onset) / element.between(5, HOUR_MINUTES)
     element.scale["diskfree"] *= np.clip(left, 1e-4, 1)
 
 
@@ -63,7 +63,7 @@ def filesystem_slow(element: Element, onset: int) -> None:
 @_fault("memory")
 def memory_leak(element: Element, onset: int) -> None:
     """A-REX would take all the memory within a few hours of the end."""
-    span = len(element.minutes) - onset + element.between(HOUR, 4 * HOUR)
+    span = len(element.minutes) - onset + element.between(HOUR_MINUTES, 4 * HOUR_MINUTES)
     taken = np.maximum(element.minutes - onset, 0) / span
     element.scale["memavailable"] *= 1 - taken
     element.scale["arcmemory"] *= 1 + 50 * taken
@@ -71,7 +71,7 @@ def memory_leak(element: Element, onset: int) -> None:
 
 @_fault("certificate")
 def certificate_expiring(element: Element, onset: int) -> None:
-    element.expiry = element.start + 60 * (onset + 14 * DAY)
+    element.expiry = element.start + 60 * (onset + 14 * DAY_MINUTES)
 
 
 @_fault("certificate")

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from perfstore.simulator.element import DAY, HOUR, Element
+from perfstore.simulator.element import DAY_MINUTES, HOUR_MINUTES, Element
 from perfstore.simulator.streams import COMMANDS, DELIVERY_HOSTS, metrics_with
 
 
@@ -58,7 +58,9 @@ def bursty(element: Element) -> Truth:
 def nightly_backup(element: Element) -> Truth:
     """It starts a little earlier or later each night, and takes a little more or less time."""
     length, size = element.between(30, 150), element.between(1.8, 5)
-    for night in np.flatnonzero(np.diff(element.hour) < 0) + element.chance.integers(4 * HOUR):
+    for night in np.flatnonzero(np.diff(element.hour) < 0) + element.chance.integers(
+        4 * HOUR_MINUTES
+    ):
         start = max(0, night + element.chance.integers(-10, 11))
         backup = slice(start, start + round(length * element.between(0.8, 1.25)))
         element.scale["disk"][backup] *= size * element.between(0.85, 1.18)
@@ -68,7 +70,9 @@ def nightly_backup(element: Element) -> Truth:
 
 @_scenario
 def many_gaps(element: Element) -> Truth:
-    element.add_gaps(round(len(element.minutes) / DAY * element.between(1, 3)), longest=6 * HOUR)
+    element.add_gaps(
+        round(len(element.minutes) / DAY_MINUTES * element.between(1, 3)), longest=6 * HOUR_MINUTES
+    )
     return Truth("healthy")
 
 
@@ -167,7 +171,7 @@ def upgrade(element: Element) -> Truth:
 @_scenario
 def full_disk(element: Element) -> Truth:
     """It fills in anything from ten minutes to two days, and hurts only when it is full."""
-    onset, filling = element.onset(), element.between(10, 2 * DAY)
+    onset, filling = element.onset(), element.between(10, 2 * DAY_MINUTES)
     left = 1 / element.between(20, 200)
     element.scale["diskfree"] *= np.clip((onset - element.minutes) / filling, left, 1)
     return _slow(element, element.pick("disk", "transfer"), onset, "diskfree")
@@ -183,7 +187,7 @@ def everything(element: Element) -> Truth:
 
 @_scenario
 def drift(element: Element) -> Truth:
-    onset = max(0, len(element.minutes) - round(element.between(9, 14) * DAY))
+    onset = max(0, len(element.minutes) - round(element.between(9, 14) * DAY_MINUTES))
     way = np.clip((element.minutes - onset) / (len(element.minutes) - onset), 0, 1)
     growth = 1 + (element.size(1.6, 4) - 1) * way
     element.scale["scan"] *= growth

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfstore.simulator.element import DAY, Element
+from perfstore.simulator.element import DAY_MINUTES, Element
 from perfstore.simulator.job_streams import job_streams
 from perfstore.simulator.jobs import Floats
 from perfstore.simulator.stream import Stream
@@ -126,10 +126,10 @@ class _Writer:
     def samples(self) -> Iterator[Stream]:
         element, at, times = self._element, self._sampled, self.sample_times
         # Two decoys: a sample that jumps on the last day, and one that always grows.
-        jump = len(element.minutes) - int(self._chance.integers(60, DAY))
+        jump = len(element.minutes) - int(self._chance.integers(60, DAY_MINUTES))
         decoy = element.pick("decoy", "other decoy", "net")
         element.scale[decoy] *= element.step(jump, element.between(1.5, 8))
-        element.scale["growing"] *= 1 + element.between(0.01, 0.15) * element.minutes / DAY
+        element.scale["growing"] *= 1 + element.between(0.01, 0.15) * element.minutes / DAY_MINUTES
         for sample in _SAMPLES:
             own = element.wander(sample.noise * element.between(0.3, 1.5), element.between(0.5, 8))
             follows = sample.follows * element.between(0.6, 1.3)

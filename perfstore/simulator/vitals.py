@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from perfstore.simulator.element import DAY, Element
+from perfstore.simulator.element import DAY_MINUTES, Element
 from perfstore.simulator.jobs import Floats
 from perfstore.simulator.stream import Stream
 
@@ -47,7 +47,7 @@ def vital_streams(element: Element, times: Floats, others: Sequence[Stream]) -> 
     yield stream("memtotal", "B", 2 ** np.ceil(np.log2(first["memavailable"].values.max())))
 
     end = element.start + 60 * len(element.minutes)
-    expiry = element.expiry or end + 60 * DAY * chance.uniform(40, 360)
+    expiry = element.expiry or end + 60 * DAY_MINUTES * chance.uniform(40, 360)
     path = "/etc/grid-security/hostcert.pem"
     yield stream("certlifetime", "s", np.round(expiry - times), path=path)
     expired = np.round(_CAS * element.failing["crls"][at])
