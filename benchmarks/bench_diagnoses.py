@@ -25,7 +25,7 @@ from benchmarks.findings.scoring import Tally
 from benchmarks.harness import Result
 from perfstore.findings import Incident
 from perfstore.findings.paragraphs import headline
-from perfstore.simulator import HOST_SCENARIOS, JOB_SCENARIOS, Simulation, simulate
+from perfstore.simulator import HOST_SCENARIOS, JOB_SCENARIOS, Simulation, Truth, simulate
 from perfstore.simulator.jobs import JobLog, drawn_log
 from tests.support.playing import alerting, playing
 
@@ -43,10 +43,11 @@ SLOWDOWNS = {
     "long-queue": ("batch-slow", 8),
     "control-directory": ("controldir-large", 4),
     "edited-config": ("change", 4),
+    "no-idle-cpu": ("cpu", 4),
     "silent": ("host-silent", None),
     "slow-provider": ("infosys-slow", 4),
 }
-FAULTS = [*JOB_SCENARIOS.keys() - {"sound-jobs"}, *HOST_SCENARIOS, *SLOWDOWNS]
+FAULTS = [*JOB_SCENARIOS.keys() - {"sound-jobs"}, *HOST_SCENARIOS, *SLOWDOWNS, "no-jobs"]
 TARGETS = {
     "sound": ("Sound days with a warning or worse", 0.02),
     "young": ("The same, in a host's first week", 0.03),
@@ -102,6 +103,12 @@ def _score_sound_days(scratch: Path, name: str, log: JobLog, seed: int, tally: T
 def _planted(scenario: str, seed: int, name: str, log: JobLog) -> Simulation:
     """A host whose fault begins at any hour at which it has jobs."""
     chance = np.random.default_rng([seed, *f"{scenario} {name}".encode()])
+    host_name = f"{scenario}-{name}-{seed}.example"
+    if scenario == "no-jobs":
+        onset = chance.choice(log.submitted[log.submitted > log.submitted[0] + 5 * DAY])
+        end, own = onset + WITHIN_HOURS[scenario] * 3600, between(log, onset - 5 * DAY, onset)
+        host = simulate("sound-jobs", seed, host=host_name, end=_time(end), days=8, log=own)
+        return replace(host, truth=Truth("fault", onset=_time(onset), diagnosis=scenario))
     days, allowed = chance.choice(AGES_IN_DAYS), WITHIN_HOURS.get(scenario, 1) * 3600
     onsets = np.arange(log.submitted[0] + days * DAY, log.submitted[-1] - DAY, 600)
     for onset in chance.permutation(onsets):
@@ -112,7 +119,7 @@ def _planted(scenario: str, seed: int, name: str, log: JobLog) -> Simulation:
     own = between(log, end - days * DAY, end)
     options = {"end": _time(end), "days": days, "hours_ago": 8, "log": own}
     diagnosis, size = SLOWDOWNS.get(scenario, (None, None))
-    host = simulate(scenario, seed, host=f"{scenario}-{name}-{seed}.example", size=size, **options)
+    host = simulate(scenario, seed, host=host_name, size=size, **options)
     return replace(host, truth=replace(host.truth, diagnosis=diagnosis or host.truth.diagnosis))
 
 

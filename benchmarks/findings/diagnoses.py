@@ -24,6 +24,7 @@ WITHIN_HOURS = {
     "disk-full": 0.25,
     "jobs-not-starting": 4,
     "jobs-failing": 6,
+    "no-jobs": 72,
 }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from perflog.internal.records.metrics import find_metric, meaning_of
 from perfstore.findings import tuning
-from perfstore.findings.arrays import Floats, Ints, Mask, median, quantile
+from perfstore.findings.arrays import Floats, Ints, Mask, median, quantile, running_total
 from perfstore.findings.episode import Episode
 from perfstore.findings.history import DAY, WEEK, History
 from perfstore.findings.timings import Timing
@@ -36,7 +36,7 @@ def stops(timing: Timing, first: int) -> Iterator[Episode]:
             continue  # It may be work that pauses every night.
         share = _usual_share(history, alive[seen[0] : start], present[seen[0] : start])
         expected = share[alive]
-        total = np.concatenate(([0], np.cumsum(expected)))
+        total = running_total(expected)
         missed = total[ends] - total[seen + 1]
         usual = np.sort(missed[:number])[-2 if earlier > WEEK else -1]
         if missed[number] >= max(tuning.MISSED_STEPS, tuning.MISSED_MARGIN * usual):

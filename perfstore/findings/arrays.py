@@ -44,7 +44,7 @@ def medians(groups: Ints, values: Floats, size: int) -> Floats:
     return found
 
 
-def running_total(values: Floats) -> Floats:
+def running_total(values: Floats | Mask) -> Floats:
     """Element `n` is the sum of the first `n` values."""
     return np.concatenate(([0.0], np.cumsum(values)))
 

@@ -22,7 +22,7 @@ from perfstore.findings.seasonality import seasonality
 
 #: The samples that tell how much work a host has.
 BUSYNESS = ("loadavg", "cpuusage", "arcjobs", "numberofdtr")
-
+_SPARE = ("idle", "iowait")
 
 #: The kinds of sign, in the order of `_signs_of_work`.
 _USE, _JOBS, _TRANSFERS, _RECORDS = range(4)
@@ -74,6 +74,17 @@ class Busyness:
         But a timing may well rise as much as the load does, if it is jobs that raise the load.
         """
         return np.asarray(self._crowding[at] - explained.clip(0)).clip(0)
+
+
+def has_used_up_cpu(history: History, onset: int, end: int) -> bool:
+    """Whether the CPUs had time to spare before step `onset`, and from then up to `end` none."""
+    usage = history.named("cpuusage")
+    # A CPU that waits for a disk is free for other work.
+    at, spare = _total(history, [each for each in usage if each.params.get("mode") in _SPARE])
+    start, stop = np.searchsorted(at, (onset, end))
+    if not (0 < start < stop and any(each.params.get("mode") == "idle" for each in usage)):
+        return False
+    return median(spare[start:stop]) < tuning.SPARE_CPU_SHARE < median(spare[:start])
 
 
 def _less_daily_mean(days: Ints, values: Floats) -> Floats:

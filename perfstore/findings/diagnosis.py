@@ -26,19 +26,20 @@ def diagnose(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def _diagnosed(finding: Finding) -> Finding:
-    case = case_of(finding)
+    case, words = case_of(finding), _words(finding, UTC)
     return replace(
         finding,
         severity=_severity(finding),
         diagnosis=case.diagnosis if case else None,
-        summary=summary(finding),
-        advice=case.advice_for(facts(finding), _words(finding, UTC)) if case else _advice(finding),
+        summary=_summary(finding, case, words),
+        advice=case.advice_for(facts(finding), words) if case else _advice(finding),
     )
 
 
 def facts(finding: Finding) -> dict[str, str]:
     """What the table's filters can test."""
     own = {"kind": finding.kind, "system": finding.system or "", "metric": finding.metric or ""}
+    own["ratio"] = f"{finding.ratio or 0:.0f}"
     for lead in finding.moved_with[:1]:
         own.update(lead=lead.metric, lead_of=" ".join(lead.params.values()))
     return {**finding.figures, **finding.params, **own}
@@ -50,7 +51,10 @@ def case_of(finding: Finding) -> Case | None:
 
 def summary(finding: Finding, zone: tzinfo = UTC) -> str:
     """One sentence on what is wrong, with its times in the reader's zone."""
-    case, words = case_of(finding), _words(finding, zone)
+    return _summary(finding, case_of(finding), _words(finding, zone))
+
+
+def _summary(finding: Finding, case: Case | None, words: dict[str, str]) -> str:
     text = (case and case.summary_for(words, is_over=not finding.lasting)) or words["moved"]
     return sentences.capitalised(text)
 

@@ -20,7 +20,7 @@ import numpy as np
 
 from perfstore.findings import tuning
 from perfstore.findings.arrays import Floats
-from perfstore.findings.busyness import Busyness
+from perfstore.findings.busyness import Busyness, has_used_up_cpu
 from perfstore.findings.changes import Change
 from perfstore.findings.episode import Episode
 from perfstore.findings.evidence import Evidence
@@ -131,6 +131,9 @@ def _finding(
         lines.insert(0, (size.at[:0], ran[:0]))
     charted = [*((size.at, line) for line in size.lines), *lines[:MAX_LEADS]]
     day_before = episode.onset - history.steps(DAY)
+    figures = {"lrms": lrms} if (lrms := timing.parts[-1].params.get("lrms")) else {}
+    if episode.kind == "slower" and has_used_up_cpu(history, episode.onset, episode.end):
+        figures["cpu"] = "exhausted"
     return Finding(
         history.host,
         episode.kind,
@@ -145,6 +148,6 @@ def _finding(
         size.after,
         tuple(leads[:MAX_LEADS]),
         Evidence.of(history, size.unit, charted, max(0, min(first, day_before))),
-        figures={"lrms": lrms} if (lrms := timing.parts[-1].params.get("lrms")) else {},
+        figures=figures,
         rate=size.after["count"] / ((episode.end - episode.onset) * history.step),
     )

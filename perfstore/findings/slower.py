@@ -90,7 +90,7 @@ def _scans(fit: Fit, first: int) -> Iterator[_Scan]:
     sums, allowed, weights = (
         running_total(each * fit.weights) for each in (fit.steady, fit.allowance, 1)
     )
-    doubted = running_total((~fit.trusted).astype(float))
+    doubted = running_total(~fit.trusted)
     earliest = int(np.searchsorted(fit.at, first))
     caution = math.sqrt(least_odds(history) / 10)
     scatter = fit.noise

@@ -31,6 +31,8 @@ MIN_STRAY_SECONDS = 3 * HOUR
 #: Jobs that raise the load excuse a timing that rises as much, up to this ratio. Jobs also pile up
 #: behind a fault, so more is not excused unless the host's past has shown it.
 MAX_CROWDING_RATIO = 2.5
+#: A host has used up its CPUs when less than this share of their time is spare.
+SPARE_CPU_SHARE = 0.03
 #: With fewer days than these, a fault could pass for daily or for weekly seasonality.
 MIN_SEASONAL_DAYS, MIN_WEEKEND_DAYS = 3, 1.5
 #: A weekend that differs from the working days by less than this can hide no slowdown.

@@ -267,3 +267,11 @@ def edited_config(element: Element) -> Truth:
 @_scenario
 def slow_provider(element: Element) -> Truth:
     return _slow(element, "infosys", element.onset())
+
+
+@_scenario
+def no_idle_cpu(element: Element) -> Truth:
+    onset = element.onset()
+    for tag in ("user", "load"):
+        element.scale[tag] *= element.step(onset, 50)
+    return _slow(element, "timing", onset, "cpuusage:user", "loadavg")

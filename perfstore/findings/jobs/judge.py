@@ -18,7 +18,7 @@ def judge_jobs(history: History, first: int, lasting: Sequence[Finding]) -> Iter
     if not (store := history.raw):
         return
     watch, held = Watch(history, first, lasting), {each.metric for each in lasting}
-    period = time_of(max(watch.since - LOOKBACK_SECONDS, 0)), time_of(watch.until)
+    period = time_of(max(watch.since - LOOKBACK_SECONDS, 0)), time_of(history.end)
     selection = Selection(None, *period, [history.host])
     ended = cache(lambda: ended_jobs(store, selection).jobs)
     use = cache(lambda: storage_use(store, selection))

@@ -75,7 +75,7 @@ def _follow(
     watch: Watch, subject: Finding, times: Floats, failed: Mask, bad: Mask, lost: Columns
 ) -> Iterator[Finding]:
     """`lost` has the record of each job that failed."""
-    total, latest = running_total(failed.astype(float)), tuning.RECOVERED_JOBS
+    total, latest = running_total(failed), tuning.RECOVERED_JOBS
     good = np.zeros(len(times), bool)
     good[latest - 1 :] = total[latest:] - total[:-latest] <= tuning.RECOVERED_SHARE * latest
     # One user's sound jobs, ending together, are no recovery either.

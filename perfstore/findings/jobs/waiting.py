@@ -47,7 +47,7 @@ def standstills(watch: Watch, ended: Callable[[], Columns]) -> Iterator[Finding]
     started[short[short < len(times)]] = True
     usual = _sampled(history.whole("batchjobs"), "batchjobs", "RUNNING") or running
     few = runs <= tuning.RUNNING_SHARE * quantile(usual.p50, 0.75)
-    reasons = history.records("batchwaiting", times[0], watch.until)
+    reasons = history.records("batchwaiting", times[0], history.end)
     held = np.isin(reasons.param("reason"), _USERS_WAITS) * reasons.value
     theirs = trailing(reasons.time / 1e6, held, times, span) / trailing(
         times, times > 0, times, span

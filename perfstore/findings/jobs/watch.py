@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from perfstore.findings.arrays import Floats, Mask
+from perfstore.findings.arrays import Floats, Mask, running_total
 from perfstore.findings.history import History, time_of
 from perfstore.findings.model import Finding
 
@@ -28,13 +28,10 @@ class Watch:
     def since(self) -> float:
         return self.history.seconds(self.first)
 
-    @cached_property
-    def until(self) -> float:
-        return self.history.end
-
     def subject(self, kind: str, system: str, metric: str, /, **params: str) -> Finding:
         """The lasting finding on this subject, or else one to start from, which has no severity."""
-        blank = Finding(self.history.host, kind, time_of(self.until), None, system, metric, params)
+        host, now = self.history.host, time_of(self.history.end)
+        blank = Finding(host, kind, now, None, system, metric, params)
         return next((each for each in self.lasting if each.subject == blank.subject), blank)
 
     def held(self, kind: str, metric: str, param: str) -> set[str]:
@@ -84,7 +81,7 @@ class Watch:
 
 def trailing(times: Floats, values: Floats | Mask, at: Floats, seconds: float) -> Floats:
     """For each of the times `at`, the sum of the values in the seconds up to and including it."""
-    total = np.concatenate(([0.0], np.cumsum(values)))
+    total = running_total(values)
     ends, starts = (np.searchsorted(times, each, "right") for each in (at, at - seconds))
     return total[ends] - total[starts]
 

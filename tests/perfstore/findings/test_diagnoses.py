@@ -39,6 +39,10 @@ def failing(name, began=0, ended=None, **params):
     return replace(found("failing", name, began, ended, **params), **sizes)
 
 
+def starved(finding):
+    return replace(finding, figures={"cpu": "exhausted"})
+
+
 def grouped(*findings):
     told = incidents(diagnose(findings))
     return sorted((each.head.diagnosis or "none", len(each.findings)) for each in told)
@@ -68,6 +72,9 @@ SQUEUE = slower("backends lrmscalltiming", lrms="slurm", command="squeue")
         (slower("arex jobstage", stage="stagein"), "storage-slow"),
         (slower("data transfertime", lead="diskfree"), None),
         (slower("app step"), None),
+        (starved(SQUEUE), "cpu"),
+        (starved(slower("backends lrmscalltiming", ratio=100)), "batch-slow"),
+        (starved(slower("arex SCAN-JOBS", lead="controldirfiles")), "controldir-large"),
         (Finding("ce1", "silent", ONSET), "host-silent"),
     ],
 )
@@ -125,6 +132,8 @@ def test_a_slow_batch_system_takes_in_what_waits_for_it():
         (SQUEUE, slower("backends jobcreationtiming", began=24 * 60)),
         (found("filling", path="/s"), failing("data transferfailed")),
         (SQUEUE, slower("infosys controldirreadtiming")),
+        (starved(slower("arex SCAN-JOBS")), slower("backends lrmscalltiming", ratio=100)),
+        (starved(slower("arex SCAN-JOBS")), slower("data storagetime", storage="se1")),
         (SQUEUE, slower("infosys infosysphase", phase="GMJobsInfo")),
         (SQUEUE, slower("arex jobstage", stage="stagein")),
         (SQUEUE, slower("arex SCAN-MARKS", was=1e-5)),
@@ -210,3 +219,14 @@ def test_an_edit_of_arc_conf_at_the_onset_is_the_diagnosis(tmp_path):
         (incident,) = alerting(player.until(host.end))
     assert incident.head.diagnosis == "change"
     assert "when arc.conf was edited ([arex] wakeupperiod): " in incident.head.summary
+
+
+@pytest.mark.parametrize(
+    ("scenario", "advice"), [("no-idle-cpu", "See who"), ("everything", "`st`")]
+)
+def test_a_host_that_is_short_of_cpu_has_one_incident(tmp_path, scenario, advice):
+    host = simulate(scenario, 1, end=ONSET, days=2, size=4, hours_ago=5)
+    with playing(tmp_path, host) as player:
+        (incident,) = alerting(player.until(host.end))
+    assert incident.head.diagnosis == "cpu" and advice in incident.head.advice
+    assert {"backends", "infosys", "data"} <= {each.system for each in incident.findings}
