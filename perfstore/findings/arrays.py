@@ -49,6 +49,12 @@ def running_total(values: Floats | Mask) -> Floats:
     return np.concatenate(([0.0], np.cumsum(values)))
 
 
+def run_means(values: Floats | Mask, length: int) -> Floats:
+    """The mean of every run of that many values."""
+    total = running_total(values)
+    return (total[length:] - total[:-length]) / length
+
+
 def smoothed(values: Floats, reach: int) -> Floats:
     """The mean of each value with up to `reach` neighbours on each side."""
     total, places = running_total(values), np.arange(len(values))

@@ -21,10 +21,7 @@ from perfstore.findings.arrays import (
 from perfstore.findings.busyness import Busyness
 from perfstore.findings.seasonality import seasonality
 from perfstore.findings.timings import Timing
-from perfstore.findings.tuning import MIN_EARLIER_STEPS
-
-#: A step is never taken to be more exact than this, however regular its timing is.
-_MIN_NOISE = 0.02
+from perfstore.findings.tuning import MIN_EARLIER_STEPS, MIN_NOISE
 
 
 @dataclass(frozen=True)
@@ -76,7 +73,7 @@ class Fit:
     @cached_property
     def noise(self) -> float:
         """The usual scatter of one step."""
-        return max(spread(self.residual[self.trusted]), _MIN_NOISE)
+        return max(spread(self.residual[self.trusted]), MIN_NOISE)
 
     @cached_property
     def jitter(self) -> float:

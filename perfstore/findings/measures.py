@@ -42,10 +42,7 @@ def _slowness(episode: Episode) -> Measures:
     first_day = int(fit.at[0]) + timing.history.steps(DAY) if episode.kind == "drift" else 0
     before = figures(timing, 0, max(episode.onset, first_day))
     after = figures(timing, episode.onset, episode.end)
-    # What is usual is what these same calls would have taken at these same hours.
-    if after[timing.statistic] and before[timing.statistic]:
-        scale = after[timing.statistic] / ratio / before[timing.statistic]
-        before.update(p50=before["p50"] * scale, p95=before["p95"] * scale)
+    before = rescaled(before, after, timing.statistic, ratio)
     # The chart holds the mix of parameters and of file sizes still, as the test did.
     signal = timing.signal.values
     observed = np.exp(signal - median(signal[within])) * (after[timing.statistic] or 0)
@@ -82,6 +79,14 @@ def _records(episode: Episode) -> Measures:
     )
     before, after = figures(timing, 0, episode.onset), figures(timing, episode.onset, episode.end)
     return Measures(None, None, before, after, "count", at, (counts, middle, low, high))
+
+
+def rescaled(before: Row, after: Row, statistic: str, ratio: float) -> Row:
+    """What is usual: what the calls of `after` would have taken at those same hours."""
+    if not (after[statistic] and before[statistic]):
+        return before
+    scale = after[statistic] / ratio / before[statistic]
+    return {**before, "p50": before["p50"] * scale, "p95": before["p95"] * scale}
 
 
 def figures(timing: Timing, first: int, end: int) -> Row:

@@ -15,6 +15,7 @@ from perfstore.findings.arrays import (
     Mask,
     quantile,
     rises,
+    run_means,
     running_total,
     spread,
     upper_spread,
@@ -74,9 +75,9 @@ def joins(fit: Fit, other: Episode) -> Episode | None:
     length, shift = end - start, left.shift(other.onset, other.end)
     if start < MIN_EARLIER_STEPS or not shift >= math.log(tuning.JOINING_RATIO):
         return None
-    total, window = running_total(fit.steady[:start]), min(length, start // 4)
+    earlier = run_means(fit.steady[:start], min(length, start // 4))
     trust = math.sqrt(min(fit.weights[start:end].mean() / fit.weights[:start].mean(), 1))
-    if shift * trust < tuning.JOINING_SIGMAS * spread((total[window:] - total[:-window]) / window):
+    if shift * trust < tuning.JOINING_SIGMAS * spread(earlier):
         return None
     own = _edges(fit, start, end, np.ones(len(fit.at), bool))
     is_apart = abs(own[0] - start) > max(3, length / 4)
@@ -202,8 +203,7 @@ def _episode(
     recovered = len(after) >= 3 and gains[end:limit].sum() < -tuning.RECOVERY_ODDS
     if recovered and len(after) < end - start:
         # A long slowdown has dips of its own. It has ended only when the timing stays down.
-        total = running_total(fit.steady[start:end])
-        deepest_dip = (total[len(after) :] - total[: -len(after)]).min() / len(after)
-        recovered = after.mean() < min(deepest_dip, total[-1] / (end - start) / 4)
+        slow = fit.steady[start:end]
+        recovered = after.mean() < min(run_means(slow, len(after)).min(), slow.mean() / 4)
     end = end if recovered else limit
     return Episode.of("slower", fit.timing, fit.at, gains, start, end, score, fit)

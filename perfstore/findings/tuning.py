@@ -21,6 +21,8 @@ HOLDING_SHARE = 0.4
 
 # What is usual (busyness.py, seasonality.py).
 
+#: A step's logarithm is never taken to be more exact than this, however regular its timing is.
+MIN_NOISE = 0.02
 #: How a timing follows the work is learnt from at least this many steps.
 MIN_WORK_STEPS = 48
 #: The latest days teach nothing of that, since they may hold the fault.

@@ -13,14 +13,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perfstore.findings.arrays import Floats, Ints, quantile
+from perfstore.findings.arrays import Floats, Ints, quantile, run_means
 from perfstore.findings.coverage import name_of
 from perfstore.findings.detector import judged_of
 from perfstore.findings.failing import attempts, failed_counts
 from perfstore.findings.history import History
 from perfstore.findings.timings import Timing
 from perfstore.findings.tuning import MIN_STEPS
-from perfstore.incidents.usual import Usual, means
+from perfstore.incidents.usual import Usual
 
 #: The lengths of the stretches that are looked at, in steps with records.
 _LENGTHS = (3, 12, 36)
@@ -64,7 +64,7 @@ class Ceilings:
                 latest, ceiling = values[-new - length + 1 :], max(height, floor)
                 if measure == "absent" and length < MIN_STEPS:
                     continue  # A host's files come one by one.
-                if latest.max() > ceiling and means(latest, length).max(initial=0) > ceiling:
+                if latest.max() > ceiling and run_means(latest, length).max(initial=0) > ceiling:
                     return True
         return False
 
@@ -105,6 +105,6 @@ def _key(timing: Timing, whole: Timing | None = None) -> str:
 def _ceiling(history: History, at: Ints, values: Floats, length: int) -> float:
     if len(at) < length:
         return 0
-    days, heights = history.day[at[length - 1 :]], means(values, length)
+    days, heights = history.day[at[length - 1 :]], run_means(values, length)
     peaks = np.maximum.reduceat(heights, np.flatnonzero(np.diff(days, prepend=-1)))
     return max(quantile(peaks, 0.7) * _PEAK_MARGIN, float(heights[-1]) * _LATEST_MARGIN)

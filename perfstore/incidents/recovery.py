@@ -18,7 +18,7 @@ from perfstore.findings.arrays import Floats, Ints, median, running_total, smoot
 from perfstore.findings.evidence import Evidence
 from perfstore.findings.failing import failed_counts, failure_odds, without_habitual
 from perfstore.findings.history import DAY, HOUR, History, Series
-from perfstore.findings.measures import figures
+from perfstore.findings.measures import figures, rescaled
 from perfstore.findings.model import Finding, Lead
 from perfstore.findings.timings import Timing
 from perfstore.incidents.track import SLOWNESS, Track
@@ -186,11 +186,7 @@ def _measured(
     before, after = dict(finding.before or {}), figures(timing, first, end)
     if track.usual:
         ratio: float | None = math.exp(level)
-        # What is usual is what these same calls would have taken at these same hours.
-        statistic = timing.statistic
-        if after[statistic] and before[statistic]:
-            scale = after[statistic] / math.exp(level) / before[statistic]
-            before.update(p50=before["p50"] * scale, p95=before["p95"] * scale)
+        before = rescaled(before, after, timing.statistic, math.exp(level))
     else:
         after["failed"] = float(level)
         ratio = after["failed"] / before["failed"] if before["failed"] else None

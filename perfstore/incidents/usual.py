@@ -8,13 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perfstore.findings.arrays import Floats, Ints, median, medians, running_total, spread
+from perfstore.findings.arrays import Floats, Ints, median, medians, run_means, spread
 from perfstore.findings.history import History, Series
 from perfstore.findings.seasonality import seasonality
 from perfstore.findings.timings import Timing, with_own_level
+from perfstore.findings.tuning import MIN_NOISE
 
-#: A step is never taken to be more exact than this, however regular its timing is.
-_MIN_NOISE = 0.02
 #: An hour's steps.
 HOUR_STEPS = 12
 _SLOTS = 48
@@ -50,10 +49,10 @@ class Usual:
         is_known = np.bincount(slots, minlength=_SLOTS) > 0
         by_hour = np.where(is_known, medians(slots, swing, _SLOTS), either)
         excess = values - by_hour[slots]
-        noise = max(spread(excess), _MIN_NOISE)
+        noise = max(spread(excess), MIN_NOISE)
         wander = noise / math.sqrt(HOUR_STEPS)
         if len(at) >= 4 * HOUR_STEPS:
-            wander = max(wander, spread(means(excess.clip(-3 * noise, 3 * noise), HOUR_STEPS)))
+            wander = max(wander, spread(run_means(excess.clip(-3 * noise, 3 * noise), HOUR_STEPS)))
         return cls(levels, by_hour.round(3).tolist(), noise, wander)
 
     def excess(self, timing: Timing) -> tuple[Ints, Floats]:
@@ -64,12 +63,6 @@ class Usual:
     def swing(self, history: History, at: Ints) -> Floats:
         """What the time of day and of the week adds in each of these steps."""
         return np.array(self.by_hour)[history.hour_slot[at]]
-
-
-def means(values: Floats, length: int) -> Floats:
-    """The mean of every run of that many values."""
-    total = running_total(values)
-    return (total[length:] - total[:-length]) / length
 
 
 def _over_levels(

@@ -46,8 +46,8 @@ def vital_streams(element: Element, times: Floats, others: Sequence[Stream]) -> 
     yield stream("fslatency", "s", noisy(0.0004, "fslatency"), **free.params)
     yield stream("memtotal", "B", 2 ** np.ceil(np.log2(first["memavailable"].values.max())))
 
-    used = sum(each.values for each in others if each.metric == "cpuusage")
-    yield stream("cpuusage", "ratio", np.round(np.maximum(1 - used, 0), 4), mode="idle")
+    used: Floats = np.sum([each.values for each in others if each.metric == "cpuusage"], axis=0)
+    yield stream("cpuusage", "ratio", (1 - used).clip(0).round(4), mode="idle")
 
     end = element.start + 60 * len(element.minutes)
     expiry = element.expiry or end + 60 * DAY_MINUTES * chance.uniform(40, 360)
