@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -84,9 +84,7 @@ class Simulated:
             version=site.version,
             release=release if site.upgraded else None,
         )
-        self._streams = [
-            replace(each, times=each.times + shift.total_seconds()) for each in simulation.streams
-        ]
+        self._streams = simulation.moved(shift).streams
         for stream in self._streams:
             # The simulator's timings name jobs that never end, which would be listed as unfinished.
             if meaning_of(stream.system, stream.metric, stream.unit).role == "timing":

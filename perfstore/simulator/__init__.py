@@ -6,8 +6,8 @@ It serves the demo, and scores the detector. None of its figures was ever measur
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from operator import attrgetter
 
 from perflog.internal.records.record import Record
@@ -47,6 +47,12 @@ class Simulation:
     truth: Truth
     streams: list[Stream]
 
+    def moved(self, span: timedelta) -> Simulation:
+        """The same records, so much later. Another `end` would give other records."""
+        later = [replace(each, times=each.times + span.total_seconds()) for each in self.streams]
+        truth = replace(self.truth, onset=self.truth.onset and self.truth.onset + span)
+        return Simulation(self.host, self.end + span, truth, later)
+
     def records(self) -> Iterator[Record]:
         """Every record, in order of time."""
         every = (record for stream in self.streams for record in stream.records(self.host))
@@ -62,7 +68,7 @@ def simulate(
     seed: int,
     *,
     host: str = "ce.simulated.example",
-    end: datetime | None = None,
+    end: datetime,
     days: float = 14,
     size: float | None = None,
     hours_ago: float | None = None,
@@ -70,13 +76,12 @@ def simulate(
     log: JobLog | None = None,
     release: Release | None = None,
 ) -> Simulation:
-    """`days` of one of the `SCENARIOS`, up to `end`, which is by default now.
+    """`days` of one of the `SCENARIOS`, up to `end`.
 
     The seed chooses the host's rhythm, noise and rates. It also chooses how many times slower the
     fault makes it and when it begins, unless `size` and `hours_ago` say so. With a `log`, the
     host has those jobs. With a `release`, it came to its `version` from another.
     """
-    end = end or datetime.now(UTC)
     element = Element([seed, *scenario.encode()], end, days, size, hours_ago, version)
     if log or scenario in JOB_SCENARIOS:
         element.run(log or drawn_log(seed, end.timestamp(), days))

@@ -10,12 +10,12 @@ import pytest
 
 from perflog.internal.records.line import format_record
 from perflog.internal.records.record import Record
-from perfstore.simulator import simulate
 from tests.interop.rigs.alerting import RULES, alerting
 from tests.interop.rigs.arex import PERFLOGDIR, Arex
 from tests.interop.rigs.sandbox import HOST
 from tests.interop.rigs.slurm import start_slurm
 from tests.support.commands import ROOT, run, wait_for
+from tests.support.playing import slowed_until_now
 
 STEP = timedelta(minutes=5)
 
@@ -31,7 +31,7 @@ def test_promtool_accepts_the_rules_and_their_tests_pass():
 
 
 def test_promtool_accepts_the_scrape_with_any_name_in_it(store):
-    lines = simulate("everything", 1, host=HOST, days=3, size=4, hours_ago=5).lines()
+    lines = slowed_until_now("everything", HOST).lines()
     store.put(store.authority.host(HOST), "f", lines.replace(b"SCAN-JOBS", b'a"}b'))
     page = store.request("GET", "/metrics/store", store.reader).text
     assert 'kind="slower",system="arex",metric="a\\"}b"} 1' in page

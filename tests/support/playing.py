@@ -13,7 +13,7 @@ from perfstore.archive import Origin
 from perfstore.findings import Incident
 from perfstore.incidents.service import Incidents
 from perfstore.index import Selection
-from perfstore.simulator import Simulation
+from perfstore.simulator import Simulation, simulate
 from perfstore.store import Store
 
 
@@ -44,6 +44,16 @@ def playing(scratch: Path, host: Simulation) -> Iterator[Player]:
         player = Player(Path(home, "data"), host)
         with player.store, player.kept:
             yield player
+
+
+def slowed_until_now(scenario: str, host: str) -> Simulation:
+    """For a store on the real clock. The records are the same on any day, and at any hour.
+
+    They move by whole steps, and two days are too few for the detector to go by the calendar.
+    """
+    end, step = datetime(2026, 3, 5, 12, tzinfo=UTC), timedelta(minutes=5)
+    simulation = simulate(scenario, 1, host=host, end=end, days=2, size=8, hours_ago=5)
+    return simulation.moved((datetime.now(UTC) - end) // step * step)
 
 
 def alerting(incidents: Sequence[Incident]) -> list[Incident]:

@@ -7,14 +7,14 @@ from types import SimpleNamespace
 
 from playwright.sync_api import expect
 
-from perfstore.simulator import simulate
 from tests.perfstore.test_local import HOST, write_site
 from tests.support.commands import argv
+from tests.support.playing import slowed_until_now
 
 
 def test_the_printed_url_leads_to_the_hosts_finding_and_its_chart(new_tab, tmp_path):
     command = argv("perfstore", "local", "--config", write_site(tmp_path))
-    slowed = simulate("one-command", 1, host=HOST, days=3, size=4, hours_ago=5)
+    slowed = slowed_until_now("one-command", HOST)
     (tmp_path / "perf/backends.perflog").write_bytes(slowed.lines())
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:

@@ -56,16 +56,19 @@ def verdict(findings, host, selection=NOW):
     return only
 
 
-def check_a_simulated_fault(findings, scenario):
-    host = simulate(scenario, 1, host=f"{scenario}.example", days=1.5, size=3, hours_ago=5)
-    send(findings.store, host.host, host.lines())
-    rows = [each.as_row() for each in verdict(findings, host.host).findings]
+def check_a_simulated_fault(data, scenario, opensearch=None):
+    end = datetime(2026, 3, 5, 12, tzinfo=UTC)
+    host = simulate(scenario, 1, end=end, days=1.5, size=3, hours_ago=5)
+    with Store(data, opensearch, clock=lambda: end) as store, Incidents(store) as findings:
+        store.catch_up()
+        send(store, host.host, host.lines())
+        rows = [each.as_row() for each in verdict(findings, host.host).findings]
     assert marks(host.truth, rows) == {"found": True, "cause": True, "onset": True}
 
 
 @pytest.mark.parametrize("scenario", ["upgrade", "memory", "one-delivery-host", "failing"])
-def test_a_simulated_fault_is_found_through_the_roll_ups(findings, scenario):
-    check_a_simulated_fault(findings, scenario)
+def test_a_simulated_fault_is_found_through_the_roll_ups(tmp_path, scenario):
+    check_a_simulated_fault(tmp_path / "data", scenario)
 
 
 def test_an_answer_has_every_upload_and_is_the_same_for_any_period_that_holds_it(findings):
@@ -189,7 +192,7 @@ def test_it_judges_by_itself_and_reads_nothing_while_nothing_arrives(tmp_path):
         try:
             log(store, "ce.example", 48, 2)
             log(store, "ce.example", 2, 0, value=1)
-            wait_for(findings.events)
+            wait_for(lambda: findings.record.tracks("ce.example", 0))
             settled = after_some_rounds()
             assert settled and after_some_rounds() == settled
             assert [each.metric for each in findings.report(NOW).findings] == ["scan"]
