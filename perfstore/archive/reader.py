@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import errno
 import logging
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from itertools import groupby
 from operator import attrgetter
@@ -28,29 +28,35 @@ class SegmentReader:
         self._catalogue = catalogue
 
     def with_rejected(
-        self, host: str | None, since: datetime | None, until: datetime | None
-    ) -> Iterator[Segment]:
+        self, hosts: Collection[str] | None, since: datetime | None, until: datetime | None
+    ) -> Iterator[tuple[Segment, bytes]]:
         """The segments with rejected lines, by uploader and by when they were received."""
-        sequence = 0
-        while places := self._catalogue.with_rejected(sequence, host, since, until):
-            yield from self._readable(places)
-            sequence = places[-1].sequence
+        for host in [None] if hosts is None else hosts:
+            sequence = 0
+            while places := self._catalogue.with_rejected(sequence, host, since, until):
+                for _, found in self.read_many([place.sequence for place in places]):
+                    if isinstance(found, Damaged):
+                        _log.error("%s", found)
+                    else:
+                        yield found
+                sequence = places[-1].sequence
 
     def segment(self, sequence: int) -> Segment | None:
-        place = self._catalogue.place(sequence)
-        try:
-            return place and self._describe(place)
-        except Expired:
-            return None
+        """`None` if it has expired. Raises `Damaged`."""
+        if place := self._catalogue.place(sequence):
+            pack = self._directory.pack(place.pack)
+            with suppress(Expired), self._reading(pack, place), pack.open() as file:
+                entry, index = _find(pack, file, place)
+                return entry.upload.segments[index]
+        return None
 
     def read(self, segment: Segment) -> bytes:
         """A segment's exact bytes. Raises `Expired` or `Damaged`."""
-        place = self._catalogue.place(segment.sequence)
-        if place is None:
-            raise Expired(f"retention has removed segment {segment.sequence}")
-        pack = self._directory.pack(place.pack)
-        with self._reading(pack, place), pack.open() as file:
-            return pack.read(file, *_find(pack, file, place))
+        for _, found in self.read_many([segment.sequence]):
+            if isinstance(found, Damaged):
+                raise found
+            return found[1]
+        raise Expired(f"retention has removed segment {segment.sequence}")
 
     def read_many(
         self, sequences: Collection[int]
@@ -71,21 +77,6 @@ class SegmentReader:
                     except Damaged as error:
                         found = error
                     yield place.sequence, found
-
-    def _readable(self, places: Iterable[Place]) -> Iterator[Segment]:
-        for place in places:
-            try:
-                yield self._describe(place)
-            except Expired:
-                continue
-            except Damaged as error:
-                _log.error("%s", error)
-
-    def _describe(self, place: Place) -> Segment:
-        pack = self._directory.pack(place.pack)
-        with self._reading(pack, place), pack.open() as file:
-            entry, index = _find(pack, file, place)
-        return entry.upload.segments[index]
 
     @contextmanager
     def _reading(self, pack: Pack, place: Place) -> Iterator[None]:

@@ -15,7 +15,7 @@ from perfstore.findings.arrays import Floats, Ints, Mask
 from perfstore.index import Selection
 from perfstore.index.columns import Columns
 from perfstore.query.jobs import read
-from perfstore.query.scope import Queryable
+from perfstore.query.reader import Reader
 
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 7 * 86400
 _DATED_BACK = names_of("job", "stage")
@@ -75,7 +75,7 @@ class History:
     #: If this is only the last day: reads three weeks of some metrics, or of all.
     longer: Callable[[tuple[str, ...]], History | None] | None = None
     #: The store that has the host's single records, for what the roll-ups do not tell apart.
-    raw: Queryable | None = None
+    raw: Reader | None = None
 
     def records(self, metric: str, since: float, until: float) -> Columns:
         """The host's records of one metric, between two times in seconds."""

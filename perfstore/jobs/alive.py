@@ -37,7 +37,8 @@ from perfstore.jobs.samples import (
 from perfstore.jobs.signs import CHANGES, LANDMARKS, Signs, Standing, standing
 from perfstore.jobs.table import Floats, JobTable
 from perfstore.query.jobs import job_keys, last_of_each, read
-from perfstore.query.scope import Queryable, Scope
+from perfstore.query.reader import Reader
+from perfstore.query.scope import Scope
 
 _BRIEF_STATES = tuple(state for state in UNFINISHED if state != "INLRMS")
 
@@ -53,7 +54,7 @@ class Alive:
 
 
 def alive(
-    store: Queryable, hosts: Collection[str] | None, since: datetime, until: datetime | None
+    store: Reader, hosts: Collection[str] | None, since: datetime, until: datetime | None
 ) -> Alive:
     """The jobs of these hosts, each as it stands now. An `until` of `None` is now."""
     reached = reached_by(store, hosts, since)
@@ -112,7 +113,7 @@ def _standings(
     }
 
 
-def _with_later_ends(store: Queryable, period: Selection) -> Selection:
+def _with_later_ends(store: Reader, period: Selection) -> Selection:
     """The period, and after it the ends of the jobs that are long enough to have begun in it.
 
     The roll-ups' maxima show the last day that has such an end, so a period far back costs no more.
@@ -173,7 +174,7 @@ def _read_signs(
 
 
 def _table(
-    store: Queryable, ends: Columns, keys: list[str], standings: dict[str, Standing]
+    store: Reader, ends: Columns, keys: list[str], standings: dict[str, Standing]
 ) -> JobTable:
     """Each job once: as its signs say, or else by its latest end."""
     starts = ends.time - np.maximum(ends.value, 0) * 1e6

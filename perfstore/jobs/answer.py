@@ -17,7 +17,8 @@ from perfstore.jobs.samples import JobsSample, latest_samples, reached_by
 from perfstore.jobs.search import Job
 from perfstore.jobs.stages import Stage, has_ended, is_resumed, stages_of, start_of
 from perfstore.query.jobs import STORAGE_METRICS
-from perfstore.query.scope import Queryable, Scope
+from perfstore.query.reader import Reader
+from perfstore.query.scope import Scope
 
 #: What is usual comes from the jobs of the same host and queue, in this long before the job's end.
 USUAL_PERIOD = timedelta(days=7)
@@ -28,7 +29,7 @@ _MAX_EARLIER_ENDS = 5
 _AMOUNTS = dict(zip(STORAGE_METRICS, ("seconds", "bytes", "files", "failures"), strict=True))
 
 
-def rows(store: Queryable, jobs: list[Job]) -> Iterator[Row]:
+def rows(store: Reader, jobs: list[Job]) -> Iterator[Row]:
     now, reached = datetime.now(UTC), reached_by(store, {job.host for job in jobs})
     unended = {job.host for job in jobs if not job.turnaround or is_resumed(job)}
     samples = latest_samples(store, {host: reached[host] for host in unended & reached.keys()})
@@ -38,7 +39,7 @@ def rows(store: Queryable, jobs: list[Job]) -> Iterator[Row]:
 
 
 def _row(
-    store: Queryable, job: Job, known_until: datetime, sample: JobsSample | None, now: datetime
+    store: Reader, job: Job, known_until: datetime, sample: JobsSample | None, now: datetime
 ) -> Row:
     if is_gone := bool(sample and sample.is_without(job.records[-1].time)):
         known_until, sample = job.records[-1].time, None
@@ -126,7 +127,7 @@ def _storage(job: Job) -> list[Row]:
     ]
 
 
-def _usual(store: Queryable, host: str, queue: str | None, end: datetime) -> dict[str, Row]:
+def _usual(store: Reader, host: str, queue: str | None, end: datetime) -> dict[str, Row]:
     week = Scope(store, end - USUAL_PERIOD, end + timedelta(seconds=1)).rounded()
     same = week.on([host]).where(is_("metric", "jobstage"), is_("unit", "s"))
     return {

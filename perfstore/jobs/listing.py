@@ -16,9 +16,8 @@ from perfstore.jobs import fields, slips
 from perfstore.jobs.alive import Alive, alive
 from perfstore.jobs.fields import Order
 from perfstore.jobs.table import JobTable
-from perfstore.query.hosts import known_hosts
 from perfstore.query.jobs import MAX_RECORDS
-from perfstore.query.scope import Queryable
+from perfstore.query.reader import Reader
 
 #: With more hosts than this, one sentence speaks for all of them.
 _MAX_NAMED_HOSTS = 3
@@ -36,7 +35,7 @@ class JobListing:
     @classmethod
     def of(
         cls,
-        store: Queryable,
+        store: Reader,
         since: datetime,
         until: datetime | None,
         host: str | None = None,
@@ -57,7 +56,7 @@ class JobListing:
         """What the filter may have been meant to say."""
         if self.where is None:
             return []
-        hosts = set(known_hosts(self.jobs.store))
+        hosts = set(self.jobs.store.known_hosts())
         return slips.in_filter(self.where, self.found.jobs, hosts, is_empty=not self.jobs)
 
     def gaps(self) -> list[str]:

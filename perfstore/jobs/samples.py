@@ -15,9 +15,8 @@ from perflog.internal.times import EPOCH
 from perfstore.decoding.rows import from_micros
 from perfstore.index import Selection
 from perfstore.index.columns import Columns
-from perfstore.query.hosts import known_hosts
 from perfstore.query.jobs import read
-from perfstore.query.scope import Queryable
+from perfstore.query.reader import Reader
 
 #: The states of a job that has not ended, in the order in which it passes through them.
 UNFINISHED = ("ACCEPTED", "PREPARING", "SUBMIT", "INLRMS", "CANCELING", "FINISHING")
@@ -68,19 +67,19 @@ class JobsSample:
 
 
 def reached_by(
-    store: Queryable, hosts: Collection[str] | None, since: datetime = EPOCH
+    store: Reader, hosts: Collection[str] | None, since: datetime = EPOCH
 ) -> dict[str, datetime]:
     """How far the records of each host reach, if they reach `since`. None reaches past now."""
     now, only = datetime.now(UTC), min(hosts) if hosts and len(hosts) == 1 else None
     return {
         row["host"]: min(last, now)
-        for row in known_hosts(store, only).values()
+        for row in store.known_hosts(only).values()
         if row["last_record"] and (hosts is None or row["host"] in hosts)
         if (last := parse_time(row["last_record"])) >= since
     }
 
 
-def latest_samples(store: Queryable, reached: Mapping[str, datetime]) -> dict[str, JobsSample]:
+def latest_samples(store: Reader, reached: Mapping[str, datetime]) -> dict[str, JobsSample]:
     """The sample of each host that has one near the time that its records have `reached`."""
     # Hosts that are up to date share one read, and one that fell silent does not lengthen it.
     ages: dict[int, list[str]] = defaultdict(list)

@@ -18,7 +18,7 @@ from perflog.internal.query.filter import Comparison, Filter, Or
 from perflog.internal.records.record import Record
 from perfstore.index import Selection
 from perfstore.jobs.ids import cluster_of, parse_id
-from perfstore.query.scope import Queryable
+from perfstore.query.reader import Reader
 
 #: How many progress records a search keeps, and how many others. The latest are kept.
 MAX_RECORDS = 20_000
@@ -58,7 +58,7 @@ class Found:
     is_cut: bool = False
 
 
-def search(store: Queryable, text: str, host: str | None = None, uid: str | None = None) -> Found:
+def search(store: Reader, text: str, host: str | None = None, uid: str | None = None) -> Found:
     """The jobs that `text` names. `host` and `uid` choose among them; a `uid` of `-` is ARC's."""
     wanted = parse_id(text)
     hosts = (host.lower().removesuffix("."),) if host else None
@@ -102,7 +102,7 @@ def _ids_in(link: Record) -> Iterator[str]:
     return filter(None, (link.params.get("jobid"), local, *spellings))
 
 
-def _latest(store: Queryable, selection: Selection) -> tuple[list[Record], bool]:
+def _latest(store: Reader, selection: Selection) -> tuple[list[Record], bool]:
     """A long job's many counters must not push out its stages and its configuration."""
     progress: deque[Record] = deque(maxlen=MAX_RECORDS)
     others: deque[Record] = deque(maxlen=MAX_RECORDS)

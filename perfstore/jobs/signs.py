@@ -21,7 +21,7 @@ from perfstore.index import Selection
 from perfstore.index.columns import END_SLACK_MICROS, Columns
 from perfstore.jobs.samples import MAX_LOOKBACK, MAX_SECONDS, UNFINISHED, JobsSample
 from perfstore.query.jobs import job_keys, read
-from perfstore.query.scope import Queryable
+from perfstore.query.reader import Reader
 
 #: At most so many of the jobs that samples name are looked up by id, for their start and queue.
 _MAX_LOOKED_UP = 100
@@ -63,7 +63,7 @@ class Standing(NamedTuple):
 class Signs:
     """Collects, by `job_keys`, the signs that come after each job's last end."""
 
-    def __init__(self, store: Queryable, last_ends: Mapping[str, int]) -> None:
+    def __init__(self, store: Reader, last_ends: Mapping[str, int]) -> None:
         self._store, self._last_ends = store, last_ends
         self.of_job: dict[str, list[Sign]] = defaultdict(list)
 

@@ -23,7 +23,7 @@ from perfstore.index import Selection
 from perfstore.index.columns import Columns, Texts, texts
 from perfstore.jobs.fields import DURATIONS, LISTS, TEXTS, TIMES, Order
 from perfstore.query.jobs import job_keys, numbered, read_all
-from perfstore.query.scope import Queryable
+from perfstore.query.reader import Reader
 
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -45,7 +45,7 @@ class StorageRecords(NamedTuple):
 
 @dataclass(frozen=True)
 class JobTable:
-    store: Queryable
+    store: Reader
     #: A record for each job, with its fields as parameters. The time is when it entered its state.
     records: Columns
     #: Its `TIMES` in microseconds, its `DURATIONS`, and its `first_end`, which differs from its

@@ -15,7 +15,7 @@ from perflog.internal.query.filter import And
 from perfstore.decoding.rows import from_micros
 from perfstore.index import Selection
 from perfstore.index.columns import JOB, Columns
-from perfstore.query.scope import Queryable
+from perfstore.query.reader import Reader
 
 #: One read keeps at most this many records, the latest ones. They take about 100 MB.
 MAX_RECORDS = 250_000
@@ -38,7 +38,7 @@ class StorageUse(NamedTuple):
 
 
 def read(
-    store: Queryable, selection: Selection, *metrics: str, ends: Selection | None = None
+    store: Reader, selection: Selection, *metrics: str, ends: Selection | None = None
 ) -> tuple[Columns, bool]:
     """The selected records of some metrics, and whether `MAX_RECORDS` left out earlier ones.
 
@@ -54,7 +54,7 @@ def _of_metrics(selection: Selection, *metrics: str) -> Selection:
     return replace(selection, where=And((named, selection.where)) if selection.where else named)
 
 
-def read_all(store: Queryable, selection: Selection, *metrics: str) -> Iterator[Columns]:
+def read_all(store: Reader, selection: Selection, *metrics: str) -> Iterator[Columns]:
     """As `read`, in as many parts as it takes. Records at the edge of a part come twice."""
     while True:
         part, is_cut = read(store, selection, *metrics)
@@ -65,7 +65,7 @@ def read_all(store: Queryable, selection: Selection, *metrics: str) -> Iterator[
         selection = replace(selection, until=from_micros(edge + int(edge < part.time[-1])))
 
 
-def ended_jobs(store: Queryable, selection: Selection) -> Ended:
+def ended_jobs(store: Reader, selection: Selection) -> Ended:
     """The jobs that ended in the selection. A resumed job counts once, with its latest end."""
     ends, is_cut = read(store, selection, "jobturnaround")
     ends = ends.take(ends.param("jobid") != "")
@@ -73,7 +73,7 @@ def ended_jobs(store: Queryable, selection: Selection) -> Ended:
 
 
 def storage_use(
-    store: Queryable, selection: Selection, metrics: Sequence[str] = STORAGE_METRICS
+    store: Reader, selection: Selection, metrics: Sequence[str] = STORAGE_METRICS
 ) -> StorageUse:
     """The transfers of the jobs that ended in the selection. Fewer `metrics` cost less."""
     # Each metric is read by itself, so that the limit counts rows and not their four records.

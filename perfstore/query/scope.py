@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from typing import Any, Protocol
 
 from perflog.internal.errors import UsageError
 from perflog.internal.query.algebra import EVERYTHING, NOTHING, during, given, is_
@@ -19,7 +18,7 @@ from perflog.internal.records.record import Record
 from perflog.internal.records.units import Quantity
 from perflog.internal.times import EPOCH
 from perfstore.index import Selection
-from perfstore.index.columns import Columns
+from perfstore.query.reader import Reader
 from perfstore.rollups import Curve
 
 #: Figures are clamped to this, so that adding a few of them up cannot overflow.
@@ -65,39 +64,9 @@ TIMINGS = And((is_("unit", "s"), Not(is_("system", "sysinfo", "jobmon"))))
 WORK = And((TIMINGS, Not(is_("metric", *names_of("stage", "job")))))
 
 
-class Queryable(Protocol):
-    """A store, or a view of one that is narrowed to a caller."""
-
-    def records(
-        self, selection: Selection, *, slowest: bool = False, limit: int | None = None
-    ) -> Generator[Record, None, None]: ...
-
-    def columns(
-        self, selection: Selection, limit: int, ends: Selection | None = None
-    ) -> Columns: ...
-
-    def summary(
-        self, selection: Selection, by: Sequence[str], step: timedelta | None = None
-    ) -> Generator[Row, None, None]: ...
-
-    def rollup(
-        self, selection: Selection, by: Sequence[str], step: timedelta | None = None
-    ) -> list[Row]: ...
-
-    def curves(self, selection: Selection, by: Sequence[str], step: timedelta) -> list[Curve]: ...
-
-    def finest_step(
-        self, selection: Selection, by: Sequence[str], step: timedelta
-    ) -> timedelta: ...
-
-    def hosts(self, name: str | None = None) -> list[dict[str, Any]]: ...
-
-    def names_of_hosts(self) -> list[str]: ...
-
-
 @dataclass(frozen=True)
 class Scope:
-    store: Queryable
+    store: Reader
     since: datetime
     until: datetime
     terms: tuple[Filter, ...] = ()
@@ -107,7 +76,7 @@ class Scope:
     @classmethod
     def of(
         cls,
-        store: Queryable,
+        store: Reader,
         since: datetime | None,
         until: datetime | None,
         length: timedelta = _DEFAULT_LENGTH,

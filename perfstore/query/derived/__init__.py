@@ -12,11 +12,12 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import chain, islice
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
 
-from perflog.internal.query.algebra import conjuncts
+from perflog.internal.query.algebra import conjuncts, is_
 from perflog.internal.query.filter import And, Comparison, comparisons, matcher
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record
@@ -25,32 +26,32 @@ from perfstore.decoding.rows import Series, from_micros, to_micros
 from perfstore.index import Decoded, Index, Selection
 from perfstore.index.inserting import Run
 from perfstore.index.temporary import temporary_index
-from perfstore.query.derived.sources import Day, Transfers
+from perfstore.query.derived.sources import Day
 from perfstore.rollups.question import Aggregation
 from perfstore.rollups.transfers import Derived, hashed
 
 #: Up to this many of the slowest records are picked in Python.
 _FEW_RECORDS = 20_000
 _MAX_RUN_RECORDS = 500_000
+_TIME = attrgetter("time")
 _OF_THROUGHPUT = {("metric", False), ("unit", False), ("value", False), ("time", False)}
 
 
 def records(
     index: Index,
-    transfers: Transfers,
+    days: Iterable[Day],
     selection: Selection,
-    *,
-    slowest: bool = False,
-    limit: int | None = None,
-    scratch: Path | None = None,
+    slowest: bool,
+    limit: int | None,
+    scratch: Path,
 ) -> Generator[Record, None, None]:
     """`Index.records`, with the derived metrics that the filter names."""
     with (
         closing(index.records(selection, slowest=slowest, limit=limit)) as written,
-        closing(_derived(index, transfers, selection)) as derived,
+        closing(_derived(index, days, selection)) as derived,
     ):
         if not slowest:
-            yield from islice(heapq.merge(written, derived, key=_time), limit)
+            yield from islice(heapq.merge(written, derived, key=_TIME), limit)
         elif limit is not None and limit <= _FEW_RECORDS:
             yield from heapq.nsmallest(limit, chain(written, derived), key=_slowness)
         else:
@@ -61,45 +62,41 @@ def records(
 
 def summary(
     index: Index,
-    transfers: Transfers,
+    days: Iterable[Day],
     selection: Selection,
     by: Sequence[str],
     step: timedelta | None,
-    scratch: Path | None = None,
+    scratch: Path,
 ) -> Generator[Row, None, None]:
     """`Index.summary`, with the derived metrics that the filter names."""
     with temporary_index(scratch) as temporary:
         if Aggregation(selection, by, step).unkept_names <= _OF_THROUGHPUT:
             with closing(index.records(selection)) as written:
                 _fill(temporary, written, scratch)
-            for runs in _runs(transfers, selection):
+            for runs in _runs(days):
                 temporary.add_columns(runs)
         else:
-            with closing(records(index, transfers, selection)) as selected:
+            with closing(records(index, days, selection, False, None, scratch)) as selected:
                 _fill(temporary, selected, scratch)
         yield from temporary.summary(replace(selection, segments=None), by, step)
 
 
-def _fill(temporary: Index, selected: Iterable[Record], scratch: Path | None) -> None:
+def _fill(temporary: Index, selected: Iterable[Record], scratch: Path) -> None:
     with Batch(scratch) as batch:
         batch.add_records(enumerate(selected))
         if batch.records:
             temporary.add([Decoded(0, "", batch)])
 
 
-def _time(record: Record) -> datetime:
-    return record.time
-
-
 def _slowness(record: Record) -> tuple[float, datetime]:
     return -record.value, record.time
 
 
-def _runs(transfers: Transfers, selection: Selection) -> Iterator[list[Run]]:
+def _runs(days: Iterable[Day]) -> Iterator[list[Run]]:
     """The derived records with only their holding parameters, some at a time."""
     runs: list[Run] = []
     size = 0
-    for day in transfers.days(selection):
+    for day in days:
         for host, (kind, times, values, _) in day.derived:
             runs.append(Run(Series(host, kind.version, *kind[:5]), kind.held, times, values))
             size += len(times)
@@ -111,14 +108,14 @@ def _runs(transfers: Transfers, selection: Selection) -> Iterator[list[Run]]:
 
 
 def _derived(
-    index: Index, transfers: Transfers, selection: Selection
+    index: Index, days: Iterable[Day], selection: Selection
 ) -> Generator[Record, None, None]:
     selects = matcher(selection.as_filter())
-    for day in transfers.days(selection):
+    for day in days:
         found = list(day.derived)
         totals = [_totals(host, each) for host, each in found if each.ends is None]
         with closing(_throughputs(index, selection, day._replace(derived=found))) as throughputs:
-            yield from filter(selects, heapq.merge(*totals, throughputs, key=_time))
+            yield from filter(selects, heapq.merge(*totals, throughputs, key=_TIME))
 
 
 def _totals(host: str, derived: Derived) -> Iterator[Record]:
@@ -140,8 +137,7 @@ def _throughputs(index: Index, selection: Selection, day: Day) -> Generator[Reco
         for term in conjuncts(selection.where or And(()))
         if not any((each.name, each.is_param) in _OF_THROUGHPUT for each in comparisons(term))
     )
-    ends = {"system": "data", "metric": "transfertime", "unit": "s"}
-    terms = (Comparison(name, False, "=", text) for name, text in ends.items())
+    terms = is_("system", "data"), is_("metric", "transfertime"), is_("unit", "s")
     period = from_micros(day.since), from_micros(day.until)
     wanted = Selection(And((*terms, *shared)), *period, selection.hosts)
     with closing(index.records(wanted)) as found:

@@ -13,7 +13,7 @@ import requests
 from perflog.internal.records.record import Record
 from perfstore.client import Client, StoreWarning, TryLaterError
 from perfstore.demo.authority import Authority
-from perfstore.store import Store
+from perfstore.query.reader import Reader
 from tests.support.commands import wait_for
 from tests.support.serving import StoreThread, connect, send_head
 from tests.support.uploads import START, lines, served
@@ -140,7 +140,7 @@ def test_a_stream_that_fails_midway_does_not_look_whole(store, monkeypatch, tmp_
         yield from [RECORD] * 5000
         raise TryLaterError("the index has gone")
 
-    monkeypatch.setattr(Store, "records", failing)
+    monkeypatch.setattr(Reader, "records", failing)
     with pytest.raises(requests.exceptions.ChunkedEncodingError):
         get(store, "records")
     (tmp_path / "out").write_text("as it was")
@@ -171,7 +171,7 @@ def endless(monkeypatch):
         finally:
             closed.set()
 
-    monkeypatch.setattr(Store, "records", records)
+    monkeypatch.setattr(Reader, "records", records)
     return closed
 
 

@@ -9,7 +9,7 @@ import pytest
 from perfstore import cancelling
 from perfstore.demo.authority import Authority
 from perfstore.index import ShortOfMemoryError
-from perfstore.store import Store
+from perfstore.query.reader import Reader
 from tests.support import store as processes
 from tests.support.commands import STORE_PYTHON, wait_for
 from tests.support.serving import StoreThread, answer, connect, is_closed, line, send_head
@@ -47,7 +47,7 @@ def work(monkeypatch):
         return query
 
     for name in ("records", "summary"):
-        monkeypatch.setattr(Store, name, slowed(getattr(Store, name)))
+        monkeypatch.setattr(Reader, name, slowed(getattr(Reader, name)))
     yield work
     work.finish.set()
 
@@ -95,7 +95,7 @@ def test_a_query_that_is_short_of_memory_is_run_again_alone(store, ask, work, mo
             raise ShortOfMemoryError("short of memory")
         return [{"host": "ce1.example.org"}]
 
-    monkeypatch.setattr(Store, "rejected", rejected)
+    monkeypatch.setattr(Reader, "rejected", rejected)
     heavy = [ask(HEAVY) for _ in range(3)]
     wait_for(lambda: (len(work.running), len(work.cancelled)) == (2, 1), "one to be queued")
     hungry = ask("/v1/rejected")
@@ -109,6 +109,7 @@ STUCK = """
 import sys, time
 from perfstore.__main__ import main
 from perfstore.server import ports
+from perfstore.query.reader import Reader
 from perfstore.store import Store
 
 Store.rejected = lambda *_, **__: print("stuck", flush=True) or time.sleep(3600)

@@ -15,11 +15,8 @@ START = datetime(2026, 3, 2, 9, tzinfo=UTC)
 
 
 class StoreWithOneUsualStage:
-    def names_of_hosts(self):
-        return []
-
-    def hosts(self, name=None):
-        return []
+    def known_hosts(self, only=None):
+        return {}
 
     def rollup(self, selection, by):
         figures = dict.fromkeys(("sum", "min", "mean", "p50", "p90", "p95", "p99", "max"), 2.03)
