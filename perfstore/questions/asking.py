@@ -1,7 +1,8 @@
 """From a question's parameters as text to its answer as headers and bytes.
 
 A question is a function of a `View` and of its parameters, by name, that returns an `Answer`. Its
-signature says which parameters it takes, with their defaults.
+signature says which parameters it takes, with their defaults. `selection` stands for three of
+them: `where`, `since` and `until`.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ from perfstore.client._warnings import (
     WARNINGS_HEADER,
     sentences_header,
 )
+from perfstore.index import Selection
 from perfstore.jobs.fields import parse_limit
 from perfstore.questions import decisions, findings, job, records, releases
 from perfstore.questions.answer import Answer, Chunks
@@ -45,6 +47,7 @@ QUESTIONS: dict[tuple[str, str], Callable[..., Answer]] = {
     ("PUT", "/v1/accept"): decisions.accept,
 }
 
+_SELECTION = ("where", "since", "until")
 _ZERO = re.compile(r"\s*0+(\.0*)?\s*[smhd]?\s*")
 
 #: How a parameter is read, on every route that takes it. Any other stays text.
@@ -75,8 +78,11 @@ class Asked:
         self._question = QUESTIONS[method, path]
         _, *taken = inspect.signature(self._question).parameters.values()
         defaults = {each.name: each.default for each in taken}
+        names = [
+            name for each in defaults for name in (_SELECTION if each == "selection" else [each])
+        ]
         formats = tuple(dict.fromkeys((defaults.get("format", "json"), "json", "csv")))
-        parsers = {name: _PARSERS.get(name, str) for name in defaults}
+        parsers = {name: _PARSERS.get(name, str) for name in names}
         parsers["format"] = partial(_one_of, choices=formats)
         self._texts: dict[str, str] = {}
         self._values: dict[str, Any] = {}
@@ -93,15 +99,15 @@ class Asked:
             except UsageError as error:
                 raise UsageError(f"{name}: {error}") from None
         self._format = self._values.get("format", formats[0])
-        if "format" not in defaults:
-            self._values.pop("format", None)
+        values = self._values | {"selection": Selection(*map(self._values.get, _SELECTION))}
+        self._arguments = {name: values[name] for name in defaults.keys() & values.keys()}
 
     def reply(self, view: View) -> tuple[dict[str, str], bytes, Chunks]:
         """The headers, the first chunk, and the rest, which the caller must close.
 
         The headers wait for the first chunk, because they depend on whether there is one.
         """
-        answer = self._question(view, **self._values)
+        answer = self._question(view, **self._arguments)
         chunks = answer.chunks(self._format)
         first = next(chunks, b"")
         host = self._values.get("host")

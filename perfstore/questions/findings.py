@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from datetime import datetime
 
 from perflog.internal.errors import UsageError
 from perflog.internal.query.algebra import is_
-from perflog.internal.query.filter import Filter
 from perflog.internal.query.slips import nearest
 from perflog.internal.records.metrics import meaning_of
 from perfstore.client._judged import Judged
@@ -22,35 +20,26 @@ from perfstore.questions.answer import Answer
 from perfstore.questions.view import View
 
 
-def findings(
-    view: View,
-    where: Filter | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
-    host: str | None = None,
-) -> Answer:
-    report = view.report(Selection(where, since, until), host)
+def findings(view: View, selection: Selection, host: str | None = None) -> Answer:
+    report = view.report(selection, host)
     return _judged(view, report, report.findings, report.untold, host)
 
 
 def explain(
-    view: View,
-    where: Filter | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
-    host: str | None = None,
-    metric: str | None = None,
+    view: View, selection: Selection, host: str | None = None, metric: str | None = None
 ) -> Answer:
     """The slowdowns among a host's findings, or with no host the metric page's comparison."""
     if not host:
         if not metric:
             raise UsageError("name a host to see what slowed on it, or a metric to compare")
-        period = Scope.of(view, since, until).where(is_("metric", metric), where)
+        period = Scope.of(view, selection.since, selection.until).where(
+            is_("metric", metric), selection.where
+        )
         rows = period.rollup("host", "version")
         is_timing = any(is_compared(meaning_of("", metric, row["unit"]), {}) for row in rows)
         effects, untold = view.releases(lately(period)) if is_timing else NOT_COMPARED
         return Answer(side_by_side(metric, rows, effects), period.since, notes=doubts(untold))
-    report = view.report(Selection(where, since, until), host)
+    report = view.report(selection, host)
     (verdict,) = report.verdicts
     slowdowns = [each for each in report.findings if each.kind in ("slower", "drift")]
     others = [each for each in report.findings if each not in slowdowns]
@@ -70,7 +59,8 @@ def explain(
         "'perfstore findings' tells of it"
         for each in others
     ]
-    return answer._replace(notes=notes if where else notes + view.near_misses(report, metric))
+    misses = [] if selection.where else view.near_misses(report, metric)
+    return answer._replace(notes=notes + misses)
 
 
 def _judged(

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from datetime import datetime
 
-from perflog.internal.query.filter import Filter
 from perflog.internal.query.slips import nearest
+from perfstore.index import Selection
 from perfstore.jobs import fields
 from perfstore.jobs.answer import rows
 from perfstore.jobs.listing import JobListing, answer
@@ -25,18 +24,19 @@ def job(view: View, id: str = "", host: str | None = None) -> Answer:
 
 def jobs(
     view: View,
+    selection: Selection,
     host: str | None = None,
-    where: Filter | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
     unfinished: bool = False,
     by: Sequence[str] = (),
     sort: str = "",
     limit: int | None = None,
 ) -> Answer:
     by = fields.parse_by(",".join(by))
-    orders, since = fields.parse_sort(sort, by), Scope.of(view, since, until).since
-    listing = JobListing.of(view, since, until, host, where)
+    orders, since = (
+        fields.parse_sort(sort, by),
+        Scope.of(view, selection.since, selection.until).since,
+    )
+    listing = JobListing.of(view, since, selection.until, host, selection.where)
     found, notes = answer(listing, unfinished=unfinished, by=by, sort=orders, limit=limit)
     known = view.known_hosts() if host and not found else None
     if host and known is not None and host.lower() not in known:

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 from perflog.internal.cli.output import record_lines
-from perflog.internal.query.filter import Filter
 from perflog.internal.query.summary import DEFAULT_BY
 from perflog.internal.records.record import Record
 from perflog.internal.words import plural
@@ -19,28 +18,20 @@ from perfstore.questions.answer import CHUNK_BYTES, Answer
 from perfstore.questions.view import View
 
 
-def records(
-    view: View,
-    where: Filter | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
-) -> Answer:
-    return Answer(view.records(Selection(where, since, until)), since, encode=record_lines)
+def records(view: View, selection: Selection) -> Answer:
+    return Answer(view.records(selection), selection.since, encode=record_lines)
 
 
 def summary(
     view: View,
-    where: Filter | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
+    selection: Selection,
     by: Sequence[str] = DEFAULT_BY,
     step: timedelta | None = None,
     percentiles: str = "exact",
 ) -> Answer:
     """Exact rows from the records, or rows with the same fields from the roll-ups."""
-    selection = Selection(where, since, until)
     if percentiles == "exact":
-        return Answer(view.summary(selection, by, step), since)
+        return Answer(view.summary(selection, by, step), selection.since)
     notes = []
     if step and (kept := view.finest_step(selection, by, step)) != step:
         step, minutes = kept, kept // timedelta(minutes=1)
@@ -50,19 +41,13 @@ def summary(
     if "failed" not in by:
         for row in rows:
             del row["failed"]
-    return Answer(rows, since, notes=notes)
+    return Answer(rows, selection.since, notes=notes)
 
 
-def export(
-    view: View,
-    where: Filter | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
-    format: str = "parquet",
-) -> Answer:
+def export(view: View, selection: Selection, format: str = "parquet") -> Answer:
     name = f"records.{'jsonl' if format == 'json' else format}"
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    answer = records(view, where, since, until)._replace(headers=headers)
+    answer = records(view, selection)._replace(headers=headers)
     if format == "parquet":
         return answer._replace(encode=lambda rows, _: _parquet(rows, view.scratch))
     return answer

@@ -58,7 +58,11 @@ def upload(store, records, host=HOST):
 
 
 def explain(store, period, host, metric):
-    return iter(questions.explain(View(store), None, period.since, period.until, host, metric).rows)
+    return iter(
+        questions.explain(
+            View(store), Selection(None, period.since, period.until), host, metric
+        ).rows
+    )
 
 
 def surge(minute):
@@ -187,7 +191,7 @@ def test_a_stretch_that_was_passed_over_comes_with_the_reason(local):
     }
     probes = (record(at, "sysinfo", "probetiming", took[at], probe="load") for at in took)
     upload(local, [*probes, *(record(at, "arex", "scan", 1) for at in took)])
-    answer = questions.explain(View(local), None, PERIOD.since, PERIOD.until, HOST)
+    answer = questions.explain(View(local), Selection(None, PERIOD.since, PERIOD.until), HOST)
     (note,) = answer.notes
     assert not answer.rows and note.startswith("the sampling of load was ")
     assert note.endswith("; that is no finding, because it added too little time to be felt")

@@ -124,7 +124,7 @@ def test_too_little_data_is_never_an_all_clear(findings, logged, selection, reas
 
 
 def explained(findings, host, metric=None):
-    return explain(View(findings.store, None, findings), host=host, metric=metric)
+    return explain(View(findings.store, None, findings), Selection(), host=host, metric=metric)
 
 
 def test_explain_gives_no_all_clear_for_a_metric_that_was_not_judged(findings):

@@ -41,7 +41,7 @@ def upload(store, records, host=HOST):
 
 def ask(store, where=None, since=None, until=HOURS, names=None):
     where, since = where and parse_filter(where), since and at(since)
-    return releases(View(store, names), where, since, at(until))
+    return releases(View(store, names), Selection(where, since, at(until)))
 
 
 def ratios(store, **question):

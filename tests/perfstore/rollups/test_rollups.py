@@ -383,7 +383,9 @@ def test_five_minute_steps_last_some_weeks_after_their_records(data):
 def test_short_steps_over_thinned_days_become_hours_and_say_so(data, aged, minutes, said):
     step = timedelta(minutes=minutes)
     with Store(data, clock=aged[0]) as store:
-        old = summary(View(store), OLD.where, until=OLD.until, step=step, percentiles="approximate")
+        old = summary(
+            View(store), Selection(OLD.where, until=OLD.until), step=step, percentiles="approximate"
+        )
         assert sum(row["count"] for row in old.rows) == 9
         assert [said in note for note in old.notes] == [True] * bool(said)
         assert store.finest_step(Selection(since=START + timedelta(2)), (), step) == step
