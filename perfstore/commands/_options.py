@@ -153,7 +153,7 @@ def client_options(command: _Command) -> _Command:
 
 
 def selection_options(command: _Command) -> _Command:
-    """Give a command `where`, `since`, `until` and `timezone`."""
+    """Give a command `timezone`, and `where`, `since` and `until` for the client's methods."""
     return where_option(since_option(until_option(timezone_option(command))))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import datetime
+from typing import Any
 
 import click
 
@@ -26,14 +26,7 @@ from perfstore.query.releases.sentences import describe
 @selection_options
 @format_option
 def command(
-    source: Source,
-    host: str | None,
-    metric: str | None,
-    where: str | None,
-    since: datetime | None,
-    until: datetime | None,
-    timezone: str | None,
-    format: str,
+    source: Source, host: str | None, timezone: str | None, format: str, **asked: Any
 ) -> None:
     """Say which timings slowed on a host, since when, and which host samples moved with them.
 
@@ -46,7 +39,7 @@ def command(
       perfstore explain --metric SCAN-JOBS --since 7d
     """
     with source.reader() as reader:
-        rows = reader.explain(host, metric=metric, where=where, since=since, until=until)
+        rows = reader.explain(host, **asked)
     if format != "table":
         print_lines(row_lines(rows, format))
         for doubt in rows.doubts():

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -30,13 +30,7 @@ _SMALL_PARQUET = 4096
     help="Parquet, CSV or JSON Lines. Default: by the ending of FILE, or else Parquet.",
 )
 def command(
-    file: str,
-    source: Source,
-    where: str | None,
-    since: datetime | None,
-    until: datetime | None,
-    timezone: str | None,
-    format: str | None,
+    file: str, source: Source, timezone: str | None, format: str | None, **asked: Any
 ) -> None:
     """Write the records that match to FILE, for pandas and the like.
 
@@ -61,11 +55,11 @@ def command(
     with source.reader() as reader:
         with progress("exporting", "bytes") as advance:
             output = sys.stdout.buffer if file == "-" else file
-            reader.export(output, where, since=since, until=until, format=format, progress=wrote)
+            reader.export(output, **asked, format=format, progress=wrote)
             sys.stdout.flush()
         # A Parquet file has a size even with no record in it.
-        records = reader.records(where, since=since, until=until)
+        records = reader.records(**asked)
         if not size or (format == "parquet" and size < _SMALL_PARQUET and not next(records, None)):
-            tell_of_no_match(where)
+            tell_of_no_match(asked["where"])
     if file != "-":
         say(f"wrote {readable(size, 'B')} to {file}")

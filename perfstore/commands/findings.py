@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from datetime import datetime, tzinfo
+from datetime import tzinfo
+from typing import Any
 
 import click
 
@@ -40,13 +41,11 @@ _NAGIOS_SECONDS, _NAGIOS_SECONDS_FOR_FILES = 10, 50
 def command(
     source: Source,
     host: str | None,
-    where: str | None,
-    since: datetime | None,
-    until: datetime | None,
     timezone: str | None,
     format: str,
     nagios: bool,
     timeout: float | None,
+    **asked: Any,
 ) -> None:
     """Say what slowed, stopped or began to fail, since when, and what moved with it.
 
@@ -64,7 +63,7 @@ def command(
 
     def ask() -> Judged:
         with source.reader() as reader:
-            rows = reader.findings(host, where=where, since=since, until=until)
+            rows = reader.findings(host, **asked)
         return Judged([], 0, 1, source.why_empty) if source.why_empty else rows
 
     if nagios:
@@ -73,10 +72,10 @@ def command(
         usual = _NAGIOS_SECONDS if source.is_remote else _NAGIOS_SECONDS_FOR_FILES
         with collecting_warnings() as warnings, _nagios.time_limit(timeout or usual):
             rows = ask()
-        _nagios.report(rows, warnings, zone, until)
+        _nagios.report(rows, warnings, zone, asked["until"])
     with _nagios.time_limit(timeout):
         rows = ask()
-    for guess in why_empty(where) if where and not rows.judged else ():
+    for guess in why_empty(asked["where"]) if asked["where"] and not rows.judged else ():
         warn(guess)
     if format == "table":
         print_lines(printable(line) + "\n" for line in (*_sentences(rows, zone), *source.notes))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from datetime import datetime, tzinfo
+from datetime import tzinfo
+from typing import Any
 
 import click
 
@@ -56,16 +57,12 @@ _COLUMNS = (
 @format_option
 def command(
     source: Source,
-    host: str | None,
     where: tuple[str, ...],
-    since: datetime | None,
-    until: datetime | None,
     timezone: str | None,
-    unfinished: bool,
     by: tuple[str, ...],
     sort: tuple[str, ...],
-    limit: int | None,
     format: str,
+    **asked: Any,
 ) -> None:
     """List or count the jobs that were alive in a period, by default the last day.
 
@@ -88,16 +85,13 @@ def command(
     # Only the store can tell these slips, since it knows which nodes and queues there are.
     warnings.simplefilter("always", HintWarning)
     with source.reader() as reader:
-        asked = {"since": since, "until": until}
-        rows = reader.jobs(
-            text, host=host, **asked, unfinished=unfinished, by=groups, sort=sort, limit=limit
-        )
+        rows = reader.jobs(text, by=groups, sort=sort, **asked)
     if format == "table" and not groups:
         rows = _for_people(rows, [order.name for order in orders], zone)
     elif format == "csv" and not groups:
         rows = [row | {name: " ".join(row[name]) or None for name in fields.LISTS} for row in rows]
     if not print_lines(row_lines(rows, format)):
-        say("no jobs match" if text else f"no {'unfinished ' * unfinished}job is known")
+        say("no jobs match" if text else f"no {'unfinished ' * asked['unfinished']}job is known")
         for reason in source.why_empty.values():
             say(reason)
 

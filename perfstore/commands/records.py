@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import datetime
+from typing import Any
 
 import click
 
@@ -16,14 +16,7 @@ from perfstore.commands._warnings import tell_of_no_match
 @source_options
 @selection_options
 @format_option
-def command(
-    source: Source,
-    where: str | None,
-    since: datetime | None,
-    until: datetime | None,
-    timezone: str | None,
-    format: str,
-) -> None:
+def command(source: Source, timezone: str | None, format: str, **asked: Any) -> None:
     """Print every record that matches, in order of time.
 
     \b
@@ -31,6 +24,6 @@ def command(
       perfstore records --url https://store.example.org:8443 --since 2h --where 'value > 1s'
     """
     with source.reader() as reader:
-        records = reader.records(where, since=since, until=until)
+        records = reader.records(**asked)
         if not print_lines(record_lines(records, format)):
-            tell_of_no_match(where)
+            tell_of_no_match(asked["where"])

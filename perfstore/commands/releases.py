@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import datetime
+from typing import Any
 
 import click
 
@@ -17,14 +17,7 @@ from perfstore.query.releases import sentences
 @source_options
 @selection_options
 @format_option
-def command(
-    source: Source,
-    where: str | None,
-    since: datetime | None,
-    until: datetime | None,
-    timezone: str | None,
-    format: str,
-) -> None:
+def command(source: Source, timezone: str | None, format: str, **asked: Any) -> None:
     """Say which timings each change of ARC's version made slower or quicker, the largest first.
 
     Each host is held against itself, before and after its change, at like hours and like load. The
@@ -37,7 +30,7 @@ def command(
       perfstore releases --where 'command = squeue' --since 30d
     """
     with source.reader() as reader:
-        rows = reader.releases(where, since=since, until=until)
+        rows = reader.releases(**asked)
     print_lines(row_lines(map(_for_people, rows) if format == "table" else rows, format))
 
 

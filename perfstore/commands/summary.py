@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import datetime, timedelta
+from typing import Any
 
 import click
 
@@ -23,17 +23,7 @@ from perfstore.commands._warnings import tell_of_no_match
     help="Read the roll-ups: far quicker, with percentiles within 2 %, over whole 5 minutes.",
 )
 @format_option
-def command(
-    source: Source,
-    where: str | None,
-    since: datetime | None,
-    until: datetime | None,
-    timezone: str | None,
-    by: tuple[str, ...],
-    step: timedelta | None,
-    approximate: bool,
-    format: str,
-) -> None:
+def command(source: Source, timezone: str | None, format: str, **asked: Any) -> None:
     """Print counts, sums and percentiles for each group of records.
 
     \b
@@ -42,8 +32,6 @@ def command(
         --where 'metric = lrmscalltiming' --by host,lrms --step 1h
     """
     with source.reader() as reader:
-        rows = reader.summary(
-            where, since=since, until=until, by=by, step=step, approximate=approximate
-        )
+        rows = reader.summary(**asked)
     if not print_lines(row_lines(rows, format)):
-        tell_of_no_match(where)
+        tell_of_no_match(asked["where"])
