@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import warnings
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from datetime import datetime, timedelta
 from functools import partial
@@ -79,7 +79,7 @@ class Client:
         self, where: str | None = None, *, since: When = None, until: When = None
     ) -> Iterator[Record]:
         """Every matching record in order of time, as it arrives. An answer cut short raises."""
-        rows = self._rows("/v1/records", _selection(where, since, until))
+        rows = self._rows("/v1/records", _texts(where=where, since=since, until=until))
         return map(Record.from_dict, rows)
 
     def summary(
@@ -96,12 +96,8 @@ class Client:
 
         `approximate` reads the roll-ups: far quicker, with percentiles within 2 %.
         """
-        params = {
-            **_selection(where, since, until),
-            "by": by if isinstance(by, str) else ",".join(by),
-            "step": f"{step.total_seconds():f}s" if isinstance(step, timedelta) else step,
-            "percentiles": "approximate" if approximate else None,
-        }
+        params = _texts(where=where, since=since, until=until, by=by, step=step)
+        params |= {"percentiles": "approximate"} if approximate else {}
         return list(self._rows("/v1/summary", params))
 
     def findings(
@@ -116,7 +112,9 @@ class Client:
 
         A host that could not be judged gives a `StoreWarning`, and is in the list's `reasons`.
         """
-        return self._judged("/v1/findings", {**_selection(where, since, until), "host": host})
+        return self._judged(
+            "/v1/findings", _texts(where=where, since=since, until=until, host=host)
+        )
 
     def mute(
         self,
@@ -130,15 +128,13 @@ class Client:
 
         A number is seconds, and 0 ends the mute. Returns the decision.
         """
-        if isinstance(duration, timedelta):
-            duration = duration.total_seconds()
-        params = {"incident": incident, "host": host, "duration": duration, "note": note}
+        params = _texts(incident=incident, host=host, duration=duration, note=note)
         (row,) = self._rows("/v1/mute", params, "PUT")
         return row
 
     def accept(self, incident: str, *, note: str | None = None) -> dict[str, Any]:
         """End an incident: its level is the usual one, or its silent host is retired."""
-        (row,) = self._rows("/v1/accept", {"incident": incident, "note": note}, "PUT")
+        (row,) = self._rows("/v1/accept", _texts(incident=incident, note=note), "PUT")
         return row
 
     def explain(
@@ -151,7 +147,7 @@ class Client:
         until: When = None,
     ) -> Judged:
         """What slowed on `host`, worst first; or with none, `metric` by version and by host."""
-        params = {**_selection(where, since, until), "host": host, "metric": metric}
+        params = _texts(where=where, since=since, until=until, host=host, metric=metric)
         return self._judged("/v1/explain", params)
 
     def releases(
@@ -162,11 +158,11 @@ class Client:
         The period is the last 90 days by default. `low` and `high` are `None` for too few hosts,
         and too few records give a `StoreWarning`.
         """
-        return list(self._rows("/v1/releases", _selection(where, since, until)))
+        return list(self._rows("/v1/releases", _texts(where=where, since=since, until=until)))
 
     def job(self, id: str, *, host: str | None = None) -> list[dict[str, Any]]:
         """Each job that has this ARC id, URL or batch id, with its stages. The latest is first."""
-        return list(self._rows("/v1/job", {"id": id, "host": host}))
+        return list(self._rows("/v1/job", _texts(id=id, host=host)))
 
     def jobs(
         self,
@@ -186,14 +182,8 @@ class Client:
         A list stops at `limit`, by default 1,000 jobs, and a `StoreWarning` then says so. With
         `unfinished`, one says how fresh and how complete the answer is.
         """
-        lists = {"by": by, "sort": sort}
-        params = {
-            **_selection(where, since, until),
-            **{name: x if isinstance(x, str) else ",".join(x) or None for name, x in lists.items()},
-            "host": host,
-            "unfinished": unfinished or None,
-            "limit": limit,
-        }
+        params = _texts(where=where, since=since, until=until, host=host)
+        params |= _texts(unfinished=unfinished, by=by, sort=sort, limit=limit)
         return list(self._rows("/v1/jobs", params))
 
     def hosts(self) -> list[dict[str, Any]]:
@@ -204,7 +194,7 @@ class Client:
         self, host: str | None = None, *, since: When = None, until: When = None
     ) -> Iterator[dict[str, Any]]:
         """The lines that gave no record, by uploader and by when they were received."""
-        return self._rows("/v1/rejected", {"host": host, **_selection(None, since, until)})
+        return self._rows("/v1/rejected", _texts(host=host, since=since, until=until))
 
     def export(
         self,
@@ -220,11 +210,11 @@ class Client:
 
         `path` may also be an open binary file. `progress` is told the size of each write.
         """
-        params = {**_selection(where, since, until), "format": format}
+        params = _texts(where=where, since=since, until=until, format=format)
         opened = (
             output_file(Path(path)) if isinstance(path, (str, os.PathLike)) else nullcontext(path)
         )
-        with opened as file, self._ask("/v1/export", params) as reply:
+        with opened as file, self._request("GET", "/v1/export", params) as reply:
             for chunk in reply.chunks:
                 file.write(chunk)
                 if progress:
@@ -235,7 +225,7 @@ class Client:
 
         Raises `TryLaterError` if no node answers within `wait` seconds, by default 5.
         """
-        return next(self._rows("/v1/fetch", {"metric": metric, "wait": wait}))
+        return next(self._rows("/v1/fetch", _texts(metric=metric, wait=wait)))
 
     def watch(
         self,
@@ -273,12 +263,12 @@ class Client:
         """
         if timeout is not None and not 0 <= timeout <= threading.TIMEOUT_MAX:
             raise UsageError("timeout must be a number of seconds, or None")
-        params = {**_selection(where, since, None), "metric": metrics or None, "interval": interval}
+        params = _texts(where=where, since=since, metric=metrics or None, interval=interval)
         connect = partial(self._http.request, "GET", "/v1/watch", params, timeout=WATCH_TIMEOUT)
         return watch_items(connect, timeout)
 
-    def _judged(self, path: str, params: Mapping[str, Any]) -> Judged:
-        with self._ask(path, params) as reply:
+    def _judged(self, path: str, params: Mapping[str, str]) -> Judged:
+        with self._request("GET", path, params) as reply:
             if path == "/v1/findings" and JUDGED_HEADER not in reply.headers:
                 raise PerflogError(f"{self.url} did not say what it judged; is it a perfstore?")
             rows = Judged.from_headers(reply.rows(), reply.headers)
@@ -287,31 +277,30 @@ class Client:
         return rows
 
     def _rows(
-        self, path: str, params: Mapping[str, Any], method: str = "GET"
+        self, path: str, params: Mapping[str, str], method: str = "GET"
     ) -> Iterator[dict[str, Any]]:
-        with self._ask(path, params, method) as reply:
+        with self._request(method, path, params) as reply:
             yield from reply.rows()
-
-    @contextmanager
-    def _ask(self, path: str, params: Mapping[str, Any], method: str = "GET") -> Iterator[Reply]:
-        texts = {name: str(value) for name, value in params.items() if value is not None}
-        with self._request(method, path, texts) as reply:
-            pass_on(reply.headers)
-            yield reply
 
     @contextmanager
     def _request(self, method: str, path: str, params: Mapping[str, str]) -> Iterator[Reply]:
         """The one step that differs for a store in this process."""
         with self._http.request(method, path, params) as response:
+            pass_on(response.headers)
             yield Reply(response.headers, self._http.chunks(response))
 
 
-def _selection(where: str | None, since: When, until: When) -> dict[str, str | None]:
-    return {"where": where, "since": _instant(since), "until": _instant(until)}
-
-
-def _instant(when: When) -> str | None:
-    """The client reads times itself, so that `yesterday` is in its zone and not the store's."""
-    if when is None:
-        return None
-    return format_time(parse_when(when) if isinstance(when, str) else when)
+def _texts(**params: Any) -> dict[str, str]:
+    """The parameters that are given, as the routes read them."""
+    texts = {}
+    for name, value in params.items():
+        if name in ("since", "until") and value is not None:
+            # The client reads times itself, so that `yesterday` is in its zone and not the store's.
+            texts[name] = format_time(parse_when(value) if isinstance(value, str) else value)
+        elif isinstance(value, timedelta):
+            texts[name] = f"{value.total_seconds():f}s"
+        elif isinstance(value, Iterable) and not isinstance(value, str):
+            texts[name] = ",".join(value)
+        elif value is not None:
+            texts[name] = str(value)
+    return texts

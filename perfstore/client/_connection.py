@@ -18,10 +18,6 @@ from perflog.internal.net.https import refusal
 _CHUNK = 2**16
 #: How long the store may stay silent. It sorts an answer before it sends the first line.
 _TIMEOUT = 900.0
-#: What a status means on a route, where the store's own error does not say.
-_MEANINGS = {
-    ("/v1/fetch", 503): "no node has sent {metric} yet; is `perforator agent` running on the nodes?"
-}
 
 
 class Reply(NamedTuple):
@@ -59,8 +55,11 @@ class Connection:
         ) as response:
             if response.status_code != 200:
                 error = refusal(response)
-                if meaning := _MEANINGS.get((path, response.status_code)):
-                    raise type(error)(f"{error}: {meaning.format_map(params)}")
+                if (path, response.status_code) == ("/v1/fetch", 503):  # It only says `notready`.
+                    cause = f"no node has sent {params['metric']} yet"
+                    raise type(error)(
+                        f"{error}: {cause}; is `perforator agent` running on the nodes?"
+                    )
                 raise UsageError(str(error)) if response.status_code == 400 else error
             yield response
 

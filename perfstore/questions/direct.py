@@ -8,6 +8,7 @@ from itertools import chain
 
 from perfstore.client import Client
 from perfstore.client._connection import Reply
+from perfstore.client._warnings import pass_on
 from perfstore.questions.asking import Asked
 from perfstore.questions.view import View
 
@@ -30,4 +31,5 @@ class DirectClient(Client):
         # An answer that its caller stops reading must still end before the store closes.
         self._unfinished.callback(rest.close)
         with closing(rest):
+            pass_on(headers)
             yield Reply(headers, chain([first], rest))
