@@ -140,7 +140,8 @@ def _archive_faults(archive: Archive, progress: Progress | None) -> Iterator[Fau
 def _index_faults(archive: Archive, index: Index) -> Iterator[Fault]:
     """The segments past the index's last are one fault: a kill or a restore leaves many."""
     last = index.tally().last
-    compared = takewhile(lambda count: count[0] <= last, _counts(archive))
+    counts = chain.from_iterable(window.items() for window in _windows(archive))
+    compared = takewhile(lambda count: count[0] <= last, counts)
     merged: Iterator[tuple[int, str, Any]] = heapq.merge(
         ((sequence, "archived", records) for sequence, records in compared),
         ((known.sequence, "digest", known.digest) for known in index.segments()),
@@ -185,10 +186,6 @@ def _disagreement(
     if present != archived:
         return f"has {archived} records, and {present} in the index"
     return None
-
-
-def _counts(archive: Archive) -> Iterator[tuple[int, int]]:
-    return chain.from_iterable(counts.items() for counts in _windows(archive))
 
 
 def _windows(archive: Archive) -> Iterator[dict[int, int]]:

@@ -36,9 +36,6 @@ MAX_FINDINGS = MAX_TIMINGS = 20
 _MAX_LABEL, _MAX_SENTENCE = 80, 600
 _RECENT = timedelta(hours=1)
 
-#: A metric's name, its meaning and its series.
-_Families = Iterator[tuple[str, str, list[Series]]]
-
 
 def add_routes(app: web.Application) -> None:
     app.router.add_get("/metrics/store", _scrape)
@@ -47,13 +44,13 @@ def add_routes(app: web.Application) -> None:
 async def _scrape(request: web.Request) -> web.Response:
     view, text, is_complete = access.view(request), "", False
     if view.names is None:
-        text = "".join(line for each in _disk(request.app[SPACE]) for line in family(*each))
+        text = "".join(_disk(request.app[SPACE]))
         if notifier := request.app.get(NOTIFIER):
             meaning = (
                 "For how long messages to the receiver have failed. 0 if the last got through."
             )
             failing: list[Series] = [({"receiver": k}, v) for k, v in notifier.failures().items()]
-            text += "".join(family("perflog_receiver_failing_seconds", meaning, failing))
+            text += family("perflog_receiver_failing_seconds", meaning, failing)
     # Prometheus throws away a late answer whole, so it gets what is known by then.
     with suppress(TimeoutError, TryLaterError, Refusal):
         async with asyncio.timeout(scrape_time(request)):
@@ -61,63 +58,68 @@ async def _scrape(request: web.Request) -> web.Response:
                 text += await lanes.run(request, partial(_written, part, view))
             is_complete = True
     meaning = "Whether this scrape has everything: 0 if the store was too slow or busy."
-    text += "".join(family("perflog_scrape_complete", meaning, [({}, int(is_complete))]))
+    text += family("perflog_scrape_complete", meaning, [({}, int(is_complete))])
     return web.Response(body=text.encode(), headers={"Content-Type": CONTENT_TYPE})
 
 
-def _written(part: Callable[[View], _Families], view: View) -> str:
-    return "".join(line for each in part(view) for line in family(*each))
+def _written(part: Callable[[View], Iterator[str]], view: View) -> str:
+    return "".join(part(view))
 
 
-def _disk(space: Space) -> _Families:
+def _disk(space: Space) -> Iterator[str]:
     size, free, reserve = space.disk()
-    yield "perflog_disk_size_bytes", "The size of the store's fullest disk.", [({}, size)]
-    yield "perflog_disk_free_bytes", "What is free on that disk.", [({}, free)]
-    yield "perflog_disk_reserve_bytes", "Free space that no upload may take.", [({}, reserve)]
+    yield family("perflog_disk_size_bytes", "The size of the store's fullest disk.", [({}, size)])
+    yield family("perflog_disk_free_bytes", "What is free on that disk.", [({}, free)])
+    yield family(
+        "perflog_disk_reserve_bytes", "Free space that no upload may take.", [({}, reserve)]
+    )
     meaning = "1 while the host's uploads are refused for lack of disk space."
-    yield "perflog_uploads_held_back", meaning, _by_host(dict.fromkeys(space.held_back(), 1))
+    yield family(
+        "perflog_uploads_held_back", meaning, _by_host(dict.fromkeys(space.held_back(), 1))
+    )
 
 
-def _uploads(view: View) -> _Families:
+def _uploads(view: View) -> Iterator[str]:
     hosts, condition = view.hosts(), view.condition()
     for field, meaning in (
         ("last_upload", "When the host last uploaded."),
         ("last_record", "The time of the host's newest record."),
     ):
         times = {row["host"]: parse_time(row[field]).timestamp() for row in hosts if row[field]}
-        yield f"perflog_{field}_timestamp_seconds", meaning, _by_host(times)
+        yield family(f"perflog_{field}_timestamp_seconds", meaning, _by_host(times))
     meaning = "Records that answers lack, because their segments are damaged."
-    yield "perflog_left_out_records", meaning, _by_host(condition.left_out)
+    yield family("perflog_left_out_records", meaning, _by_host(condition.left_out))
     meaning = "1 if a part of the archive is missing, so that any host's answers may lack records."
-    yield "perflog_archive_partial", meaning, [({}, int(condition.is_archive_partial))]
+    yield family("perflog_archive_partial", meaning, [({}, int(condition.is_archive_partial))])
     meaning = "Records that pages and findings lack, because the host has too many series."
-    yield "perflog_over_series_limit_records", meaning, _by_host(condition.crowded)
+    yield family("perflog_over_series_limit_records", meaning, _by_host(condition.crowded))
 
 
-def _findings(view: View) -> _Families:
+def _findings(view: View) -> Iterator[str]:
     verdicts = view.report(Selection()).verdicts
     judged = {verdict.host: int(verdict.reason is None) for verdict in verdicts}
-    yield "perflog_host_judged", "0 if the host has too little data to be judged.", _by_host(judged)
+    yield family(
+        "perflog_host_judged", "0 if the host has too little data to be judged.", _by_host(judged)
+    )
     lasting = ([each for each in verdict.incidents if not each.ended] for verdict in verdicts)
     incidents = [_incident(each) for own in lasting for each in own[:MAX_FINDINGS]]
-    yield (
-        "perflog_incident",
-        "1 while the incident alerts, and 0 if it is muted or a notice.",
-        incidents,
-    )
+    meaning = "1 while the incident alerts, and 0 if it is muted or a notice."
+    yield family("perflog_incident", meaning, incidents)
     # Of findings that differ only in their parameters, the first is the worst.
     worst: dict[tuple[object, ...], Finding] = {}
     for verdict in verdicts:
         for finding in [each for each in verdict.findings if each.alerts][:MAX_FINDINGS]:
             worst.setdefault(tuple(_labels(finding).values()), finding)
     found = [(_labels(finding), finding) for finding in worst.values()]
-    yield "perflog_finding", "1 while the finding alerts.", [(labels, 1) for labels, _ in found]
+    yield family(
+        "perflog_finding", "1 while the finding alerts.", [(labels, 1) for labels, _ in found]
+    )
     ratios = [(labels, each.ratio) for labels, each in found if each.ratio is not None]
-    yield "perflog_finding_ratio", "How many times the usual level it is.", list(ratios)
+    yield family("perflog_finding_ratio", "How many times the usual level it is.", ratios)
     onsets = [(labels, each.onset.timestamp()) for labels, each in found]
-    yield "perflog_finding_onset_timestamp_seconds", "When the finding began.", list(onsets)
+    yield family("perflog_finding_onset_timestamp_seconds", "When the finding began.", onsets)
     details = [(labels | _details(each), 1) for labels, each in found]
-    yield "perflog_finding_info", "What holds the finding, and its likeliest lead.", list(details)
+    yield family("perflog_finding_info", "What holds the finding, and its likeliest lead.", details)
 
 
 def _incident(incident: Incident) -> Series:
@@ -144,7 +146,7 @@ def _details(finding: Finding) -> dict[str, str]:
     return _short({"params": params, "lead": leads[0] if leads else ""})
 
 
-def _timings(view: View) -> _Families:
+def _timings(view: View) -> Iterator[str]:
     now = datetime.now(UTC)
     # A job's stages are too unlike each other to share one median.
     recent = Selection(And((TIMINGS, Not(is_("metric", *names_of("stage"))))), now - _RECENT, now)
@@ -162,9 +164,11 @@ def _timings(view: View) -> _Families:
         for statistic in ("p50", "p95")
         if row[statistic] is not None
     ]
-    yield "perflog_timing_seconds", "A timing over the last hour.", levels
+    yield family("perflog_timing_seconds", "A timing over the last hour.", levels)
     counts: list[Series] = [(labels, row["count"]) for labels, row in main]
-    yield "perflog_timing_records", "How many records that timing has in the last hour.", counts
+    yield family(
+        "perflog_timing_records", "How many records that timing has in the last hour.", counts
+    )
 
 
 def _importance(row: Row) -> tuple[bool, int]:

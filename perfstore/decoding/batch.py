@@ -31,15 +31,15 @@ class Part(NamedTuple):
     rows: list[PackedRow] | Table
 
 
-class Batch:
+class Batch(ExitStack):
     """What was read from one segment. Close it, or use it in a `with` block."""
 
     def __init__(self, scratch: Path | None = None) -> None:
+        super().__init__()
         self.records = 0
         self.rejected = 0
         #: The reader's state, to start the file's next segment with.
         self.state: dict[str, Any] = {}
-        self.resources = ExitStack()
         self._span: list[int] = []
         self._newest_version: tuple[int, str] | None = None
         self._scratch = scratch
@@ -50,15 +50,6 @@ class Batch:
         # This list has each part's DuckDB table, or `None` if its rows are in the pickle.
         self._tables: list[Table | None] = []
 
-    def __enter__(self) -> Batch:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self.resources.close()
-
     @property
     def is_small(self) -> bool:
         """Whether it is all in this object's memory, and so can be used even after `close`."""
@@ -68,7 +59,7 @@ class Batch:
     def _file(self) -> IO[bytes]:
         directory = str(self._scratch) if self._scratch else None
         file = tempfile.SpooledTemporaryFile(_MAX_IN_MEMORY, dir=directory)  # noqa: SIM115
-        return self.resources.enter_context(file)
+        return self.enter_context(file)
 
     @property
     def first(self) -> datetime | None:
@@ -113,20 +104,15 @@ class Batch:
         if rows:
             self.add_rows([Series(*fields) for fields in numbers], rows)
 
-    def add_table(
-        self, series: Sequence[Series], spans: Iterable[tuple[int, int]], table: Table, count: int
-    ) -> None:
-        """Add `count` records that are in DuckDB, with the first and last time of each series."""
-        self._keep(Part(series, table), spans, count)
-
     def add_rows(self, series: Sequence[Series], rows: list[PackedRow]) -> None:
         """Add rows, among which each of `series` has at least one."""
         times: list[list[int]] = [[] for _ in series]
         for row in rows:
             times[row[1]].append(row[2])
-        self._keep(Part(series, rows), [(min(each), max(each)) for each in times], len(rows))
+        self.add_part(Part(series, rows), [(min(each), max(each)) for each in times], len(rows))
 
-    def _keep(self, part: Part, spans: Iterable[tuple[int, int]], count: int) -> None:
+    def add_part(self, part: Part, spans: Iterable[tuple[int, int]], count: int) -> None:
+        """Add `count` records, with the first and the last time of each series."""
         rows, table = (part.rows, None) if isinstance(part.rows, list) else (None, part.rows)
         size = _size(part.series, rows) if rows else _MAX_PART_SIZE
         if self.size + size < _MAX_PART_SIZE:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import duckdb
 
 from perfstore.database import Connection, fetched
-from perfstore.decoding.batch import Batch
+from perfstore.decoding.batch import Batch, Part
 from perfstore.decoding.context import DecodeContext
 from perfstore.decoding.rows import PLACES_IN_LINE, Series, series_of
 from perfstore.decoding.shapes import SHAPES, Shape
@@ -77,13 +77,13 @@ def take_common_lines(
     pieces: Iterable[bytes], context: DecodeContext, batch: Batch, scratch: Path | None
 ) -> Iterator[tuple[int, bytes]]:
     """Add the lines of the common shapes to `batch`, and yield the others with their numbers."""
-    database, schema = batch.resources.enter_context(staging_schema(scratch))
+    database, schema = batch.enter_context(staging_schema(scratch))
     running: deque[Future[tuple[list[_Found], _Lines]]] = deque()
 
     def collect() -> _Lines:
         found, others = running.popleft().result()
         for table, series, spans, records in found:
-            batch.add_table(series, spans, table, records)
+            batch.add_part(Part(series, table), spans, records)
         return others
 
     try:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 from aiohttp import web
 
@@ -22,14 +22,13 @@ def scrape_time(request: web.Request) -> float | None:
     return max(timeout / 2, timeout - 2) if timeout and timeout > 0 else None
 
 
-def family(name: str, meaning: str, series: Iterable[Series]) -> Iterator[str]:
+def family(name: str, meaning: str, series: Iterable[Series]) -> str:
     """The lines of one metric. It is a counter if its name ends in `_total`, or else a gauge."""
     # Prometheus refuses a series that comes twice, and one node must not spoil the scrape.
     unique = {_braces(labels): value for labels, value in series}
-    if unique:
-        yield f"# HELP {name} {meaning}\n"
-        yield f"# TYPE {name} {'counter' if name.endswith('_total') else 'gauge'}\n"
-        yield from (f"{name}{labels} {value!r}\n" for labels, value in unique.items())
+    kind = "counter" if name.endswith("_total") else "gauge"
+    lines = "".join(f"{name}{labels} {value!r}\n" for labels, value in unique.items())
+    return lines and f"# HELP {name} {meaning}\n# TYPE {name} {kind}\n{lines}"
 
 
 def _braces(labels: Mapping[str, str]) -> str:

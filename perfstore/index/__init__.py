@@ -69,10 +69,9 @@ class Decoded(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """How many segments an index has, and the first and last of their sequence numbers."""
+    """How many segments an index has, and the last of their sequence numbers."""
 
     segments: int
-    first: int
     last: int
 
 

@@ -104,7 +104,7 @@ class DuckDBIndex:
         return map(Indexed._make, self._rows(sql.Statement(text, bounds)))
 
     def tally(self) -> Tally:
-        text = "SELECT count(*), min(sequence), max(sequence) FROM segments"
+        text = "SELECT count(*), max(sequence) FROM segments"
         [figures] = self._rows(sql.Statement(text, []))
         return Tally._make(figure or 0 for figure in figures)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import logging
 import tempfile
 import threading
 from collections.abc import Callable
@@ -20,8 +19,6 @@ from perfstore.decoding import decode
 from perfstore.ingest.reconciling import reading_of
 from perfstore.ingest.writer import Writer
 
-_log = logging.getLogger(__name__)
-
 _CHUNK = 2**20
 
 
@@ -31,12 +28,8 @@ class Uploads:
     def __init__(self, archive: Archive, writer: Writer, data: Path, large: int) -> None:
         self.archive, self._writer, self.data = archive, writer, data
         self._large_uploads = threading.Semaphore(large)
-        self._listeners: list[Callable[[], None]] = []
-
-    def subscribe(self, listener: Callable[[], None]) -> Callable[[], None]:
-        """Call `listener` after each commit in this process. Call the result to unsubscribe."""
-        self._listeners.append(listener)
-        return partial(self._listeners.remove, listener)
+        #: Is called after each commit in this process, before the upload waits for anything.
+        self.on_commit: Callable[[], None] = lambda: None
 
     def scratch(self) -> BinaryIO:
         """A file with no name, on the data's disk: /tmp is often memory."""
@@ -109,14 +102,5 @@ class Uploads:
             del piece
             if len(segments) > 1:
                 latest.close()
-            self._writer.add(
-                upload.segments, batch if len(segments) == 1 else None, self._tell_listeners
-            )
+            self._writer.add(upload.segments, batch if len(segments) == 1 else None, self.on_commit)
         return upload.file_end.receipt(duplicate=False)
-
-    def _tell_listeners(self) -> None:
-        for listener in self._listeners.copy():
-            try:
-                listener()
-            except Exception:  # The upload is committed, and must still get its receipt.
-                _log.exception("a listener failed")

@@ -117,7 +117,8 @@ class Writer:
             self._handed.append(Decoded(segments[0].sequence, segments[0].sha256, batch))
             self._handed_bytes += batch.size
         self._unrolled_records += sum(segment.records for segment in segments)
-        announce()
+        with suppress(Exception):  # Watchers also look for themselves, so they only wait longer.
+            announce()
         is_full = self._handed_bytes >= reconciling.BATCH_BYTES
         with suppress(Exception):  # The timer meets the same failure, and logs it.
             if large or is_full or len(self._handed) >= _MAX_HANDED_SEGMENTS:

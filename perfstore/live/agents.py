@@ -13,23 +13,12 @@ from perfstore.http.access import require_host
 from perfstore.http.errors import Refusal
 from perfstore.live.cluster import MAX_NODES
 from perfstore.live.keys import CLUSTER
+from perfstore.live.node import Poll
 from perfstore.live.push import parse_push
 
 # How long a poll is held open, since firewalls drop a connection that is silent for long. The
 # time is random, so that polls that were all answered at one moment drift apart again.
 _HOLD_SECONDS = (15, 25)
-
-
-class _Poll:
-    def __init__(self, request: web.Request) -> None:
-        self._request = request
-        self.woken = asyncio.Event()
-
-    def wake(self) -> None:
-        self.woken.set()
-
-    def is_open(self) -> bool:
-        return self._request.transport is not None
 
 
 async def get_demand(request: web.Request) -> web.Response:
@@ -41,13 +30,14 @@ async def get_demand(request: web.Request) -> web.Response:
     if not cluster.has_room_for(name):
         raise Refusal(503, f"the store has its limit of {MAX_NODES} nodes", retry_after=60)
 
-    poll = _Poll(request)
+    woken = asyncio.Event()
+    poll = Poll(woken.set, lambda: request.transport is not None)
     node = cluster.begin_poll(name, connection, int(seen), poll)
     timer = asyncio.get_running_loop().call_later(random.uniform(*_HOLD_SECONDS), poll.wake)
     is_answered = False
     try:
         if not cluster.is_closed:
-            await poll.woken.wait()
+            await woken.wait()
         if cluster.is_closed:
             raise Refusal(503, "the store is stopping", retry_after=1)
         if node.poll is not poll and poll.is_open():

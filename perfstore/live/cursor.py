@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from datetime import datetime, timedelta
+from contextlib import suppress
+from datetime import datetime
 from typing import NamedTuple
 
 from perflog.internal.errors import UsageError
-from perflog.internal.times import EPOCH
+from perfstore.decoding.rows import from_micros, to_micros
 
-_MICROSECOND = timedelta(microseconds=1)
 _FORM = re.compile(r"1_([0-9A-Za-z-]{1,64})_([0-9]{1,18})_([0-9]{0,10})_(-?[0-9]{1,18})?")
 
 
@@ -24,17 +24,15 @@ class Cursor(NamedTuple):
 
     def __str__(self) -> str:
         passed = "" if self.passed is None else self.passed
-        since = "" if self.since is None else (self.since - EPOCH) // _MICROSECOND
+        since = "" if self.since is None else to_micros(self.since)
         return f"1_{self.epoch}_{self.sequence}_{passed}_{since}"
 
 
 def parse_cursor(text: str) -> Cursor:
     """Read what `str(cursor)` wrote."""
-    try:
+    with suppress(OverflowError):
         if match := _FORM.fullmatch(text):
             epoch, sequence, passed, since = match.groups()
-            start = EPOCH + int(since) * _MICROSECOND if since else None
+            start = from_micros(int(since)) if since else None
             return Cursor(epoch, int(sequence), int(passed) if passed else None, start)
-    except OverflowError:
-        pass
     raise UsageError("Last-Event-ID must be the id of an event that a store has sent")

@@ -39,12 +39,11 @@ class Feed:
             if self._waiting:
                 loop.call_soon_threadsafe(self._poll_now.set)
 
-        unsubscribe = self._store.uploads.subscribe(committed)
+        self._store.uploads.on_commit = committed
         poller = asyncio.create_task(self._poll_archive())
         try:
             yield
         finally:
-            unsubscribe()
             poller.cancel()
             await asyncio.to_thread(self._thread.shutdown, cancel_futures=True)
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from perfstore.live.push import Reading
 
@@ -11,14 +12,13 @@ from perfstore.live.push import Reading
 POLL_GAP = 30.0
 
 
-class Poll(Protocol):
+class Poll(NamedTuple):
     """An agent's open long poll of `/v1/demand`."""
 
-    def wake(self) -> None:
-        """Answer the poll now."""
-
-    def is_open(self) -> bool:
-        """Whether the node is still at the other end."""
+    #: Answers the poll now.
+    wake: Callable[[], None]
+    #: Whether the node is still at the other end.
+    is_open: Callable[[], bool]
 
 
 class Cached(NamedTuple):

@@ -18,16 +18,18 @@ _RESERVED_LABELS = ("host", "instance", "job", "le", "quantile")
 
 def exposition(answers: Sequence[Mapping[str, Any]], own: Mapping[str, tuple[str, float]]) -> bytes:
     """A scrape's body. `own` gives the meaning and the value of each of the store's figures."""
-    lines: list[str] = []
+    lines = []
     for answer in answers:
         name = f"perflog_{answer['metric']}{_SUFFIXES.get(answer['unit'], '')}"
-        lines += family(name, f"The current {answer['metric']} of each node.", _values(answer))
+        lines.append(family(name, f"The current {answer['metric']} of each node.", _values(answer)))
     nodes = answers[0]["nodes"] if answers else {}
     up = [({"host": host}, int(node["status"] != "down")) for host, node in nodes.items()]
-    lines += family("perflog_agent_up", "Whether the node's agent is connected.", up)
-    lines += family("perflog_nodes", "Nodes by the status of their answer.", _statuses(answers))
+    lines.append(family("perflog_agent_up", "Whether the node's agent is connected.", up))
+    lines.append(
+        family("perflog_nodes", "Nodes by the status of their answer.", _statuses(answers))
+    )
     for name, (meaning, value) in own.items():
-        lines += family(f"perfstore_{name}", meaning, [({}, value)])
+        lines.append(family(f"perfstore_{name}", meaning, [({}, value)]))
     return "".join(lines).encode()
 
 

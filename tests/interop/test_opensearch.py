@@ -31,7 +31,7 @@ RECORDS = [record(n, n, jobid=str(n)) for n in range(40)]
 def opened(url, name=None, **settings):
     environ = {f"PERFSTORE_OPENSEARCH_{key}": str(value) for key, value in settings.items()}
     cluster = SearchCluster.from_url(url, environ)
-    return closing(OpenSearchIndex(cluster, name or os.urandom(8).hex(), first_pause=0.001))
+    return closing(OpenSearchIndex(cluster, name or os.urandom(8).hex()))
 
 
 @pytest.fixture(scope="module")
@@ -194,6 +194,11 @@ def test_two_archives_share_a_cluster(opensearch, index):
         other.remove([FIRST])
         other.clear()
     assert list(index.records(ALL)) == RECORDS
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr("perfstore.index.opensearch.client.FIRST_PAUSE_SECONDS", 0.001)
 
 
 def test_a_glob_that_lucene_cannot_compile_is_a_usage_error(index):

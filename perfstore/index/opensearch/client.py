@@ -29,11 +29,10 @@ class _TooLargeError(IndexUnavailableError):
 
 
 class ClusterClient:
-    def __init__(self, cluster: SearchCluster, first_pause: float) -> None:
+    def __init__(self, cluster: SearchCluster) -> None:
         # The library would log a traceback for each failure that is reported here in one line.
         logging.getLogger("opensearch").setLevel(logging.ERROR)
         self._name = f"OpenSearch at {cluster.url}"
-        self._first_pause = first_pause
         login = ":".join(cluster.login) if cluster.login else None
         self._connection = opensearchpy.Urllib3HttpConnection(
             cluster.host,
@@ -125,7 +124,7 @@ class ClusterClient:
         """Yield whether each try is the last, and pause between tries."""
         for failures in range(_RETRIES):
             yield False
-            time.sleep(pause_after(failures, self._first_pause))
+            time.sleep(pause_after(failures, FIRST_PAUSE_SECONDS))
         yield True
 
     def _complete_reply(self, text: str) -> Json:

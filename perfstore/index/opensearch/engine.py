@@ -18,7 +18,7 @@ from perfstore import cancelling
 from perfstore.index import Decoded, Indexed, IndexUnavailableError, Selection, Tally
 from perfstore.index.columns import END_SLACK_MICROS, Columns
 from perfstore.index.opensearch import documents, query
-from perfstore.index.opensearch.client import FIRST_PAUSE_SECONDS, ClusterClient
+from perfstore.index.opensearch.client import ClusterClient
 from perfstore.index.opensearch.cluster import SearchCluster
 from perfstore.index.opensearch.documents import Json
 from perfstore.index.statistics import SCALE, summary_row
@@ -37,10 +37,8 @@ _LAST_FIRST: list[Json] = [{"time": "desc"}, {"segment": "desc"}, {"place": "des
 class OpenSearchIndex:
     """`name` tells this archive's indices from those of others. Opening does not connect."""
 
-    def __init__(
-        self, cluster: SearchCluster, name: str, first_pause: float = FIRST_PAUSE_SECONDS
-    ) -> None:
-        self._client = ClusterClient(cluster, first_pause)
+    def __init__(self, cluster: SearchCluster, name: str) -> None:
+        self._client = ClusterClient(cluster)
         self._stopping = cancelling.Cancellation()
         self._prefix = f"perflog-{name}-v{FORMAT}"
         self._segments = f"{self._prefix}-segments"
@@ -81,7 +79,7 @@ class OpenSearchIndex:
         self._client.request("POST", f"/{self._all_segments}/_refresh")
         body = {"size": 0, "aggs": {"all": {"stats": {"field": "sequence"}}}}
         found = self._search(self._all_segments, body).get("aggregations", {}).get("all", {})
-        return Tally._make(int(found.get(name) or 0) for name in ("count", "min", "max"))
+        return Tally._make(int(found.get(name) or 0) for name in ("count", "max"))
 
     def recount(self) -> Iterator[tuple[int, int]]:
         sources = [{"segment": {"terms": {"field": "segment"}}}]

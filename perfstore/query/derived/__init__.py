@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from perflog.internal.query.algebra import conjuncts, is_
-from perflog.internal.query.filter import And, Comparison, comparisons, matcher
+from perflog.internal.query.filter import And, comparisons, matcher
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record
 from perfstore.decoding import Batch

@@ -67,13 +67,11 @@ def test_the_index_catches_up_unasked(data, monkeypatch):
 
 def test_a_listener_hears_of_a_commit_before_it_is_indexed(opened):
     heard = []
-    unsubscribe = opened.uploads.subscribe(
-        lambda: heard.append((len(opened.archive.after(0)), len(list(opened.index.segments()))))
+    opened.uploads.on_commit = lambda: heard.append(
+        (len(opened.archive.after(0)), len(list(opened.index.segments())))
     )
     put(opened, lines([1]))
     put(opened, lines([1]))
-    unsubscribe()
-    put(opened, lines([2]), filename="other")
     assert heard == [(1, 0)]
 
 
@@ -87,7 +85,7 @@ def test_a_repeat_is_queryable_even_if_whoever_stored_it_died_before_indexing(op
 
 
 def test_a_failing_listener_fails_no_upload(opened):
-    opened.uploads.subscribe(lambda: 1 / 0)
+    opened.uploads.on_commit = lambda: 1 / 0
     assert put(opened, lines([1])).records == 1
     assert values(opened) == [1]
 

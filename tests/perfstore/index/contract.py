@@ -94,7 +94,7 @@ class Contract:
         assert list(index.records(where("a ~ b"))) == []
         assert list(index.summary(ALL, ["host", "a"], timedelta(hours=1))) == []
         assert list(index.segments()) == list(index.recount()) == []
-        assert index.tally() == (0, 0, 0)
+        assert index.tally() == (0, 0)
         index.remove([FIRST])
         index.clear()
 
@@ -172,7 +172,7 @@ class Contract:
         assert [each.sequence for each in index.segments(FIRST)] == [FIRST, FIRST + 9]
         assert [each.records for each in index.segments(0, FIRST)] == [2, 1]
         assert list(index.recount()) == [(a_year_before, 2), (FIRST, 1)]
-        assert index.tally() == (3, a_year_before, FIRST + 9)
+        assert index.tally() == (3, FIRST + 9)
         index.remove({a_year_before, FIRST + 9, 5})
         assert list(index.segments()) == [Indexed(FIRST, "digest", 1)]
         kept += add(index, FIRST + 10, [record(), record(metric="new")])
