@@ -6,7 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
@@ -14,10 +14,11 @@ from perflog.internal.query.algebra import NOTHING, given
 from perflog.internal.query.filter import And, Filter, Or
 from perflog.internal.times import EPOCH
 from perfstore.index import Selection
+from perfstore.query.reader import Reader
 from perfstore.query.releases.effects import Effect, HostUpgrade, effects
 from perfstore.query.releases.shifts import CONTEXT, MIN_HOURS, REACH_HOURS, Shift, Timing, shifts
 from perfstore.query.scope import TIMINGS, of_whole_timings
-from perfstore.rollups import HOLDING, Curve, Version
+from perfstore.rollups import HOLDING, Version
 
 #: How far back changes of version are looked for, unless a question says otherwise.
 DEFAULT_LENGTH = timedelta(days=90)
@@ -26,18 +27,6 @@ _HOUR = timedelta(hours=1)
 _SERIES = ("system", "metric", *HOLDING)
 #: The cache holds this many shifts, of about 400 bytes each.
 _MAX_CACHED_SHIFTS = 100_000
-
-
-class _Store(Protocol):
-    """The part of a store that is needed here."""
-
-    def curves(self, selection: Selection, by: Sequence[str], step: timedelta) -> list[Curve]: ...
-
-    def versions(self, hosts: Collection[str] | None = None) -> dict[str, list[Version]]: ...
-
-    def revisions(self) -> dict[str, int]: ...
-
-    def days(self, host: str) -> dict[int, int] | None: ...
 
 
 class ReleaseComparison(NamedTuple):
@@ -66,7 +55,7 @@ class _Cached(NamedTuple):
 class Releases:
     """Compares a store's releases. An upgrade is read again only if its days get new records."""
 
-    def __init__(self, store: _Store) -> None:
+    def __init__(self, store: Reader) -> None:
         self._store, self._lock = store, threading.Lock()
         self._cache: LRUCache[_Window, _Cached] = LRUCache(
             _MAX_CACHED_SHIFTS, lambda cached: 2 + len(cached.shifts)

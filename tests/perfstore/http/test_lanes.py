@@ -110,9 +110,8 @@ import sys, time
 from perfstore.__main__ import main
 from perfstore.server import ports
 from perfstore.query.reader import Reader
-from perfstore.store import Store
 
-Store.rejected = lambda *_, **__: print("stuck", flush=True) or time.sleep(3600)
+Reader.rejected = lambda *_, **__: print("stuck", flush=True) or time.sleep(3600)
 ports._MAX_STOP_SECONDS = ports._MAX_STOP_SECONDS / 5
 main()
 """
