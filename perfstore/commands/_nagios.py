@@ -51,8 +51,8 @@ def _failing_as_unknown(is_plugin: bool) -> Iterator[None]:
     except Exception as error:
         if not is_plugin:
             raise
-        cause = describe(error) if isinstance(error, OSError) else str(error)
-        _end("UNKNOWN", error.format_message() if isinstance(error, click.UsageError) else cause)
+        cause = error.format_message() if isinstance(error, click.UsageError) else describe(error)
+        _end("UNKNOWN", cause)
 
 
 @contextmanager
@@ -107,7 +107,12 @@ def report(
         state, summary = "UNKNOWN", doubts.pop(0)
     else:
         state, summary = "OK", f"nothing needs attention on {plural(rows.judged, 'host')}"
-        summary += f"; {len(quiet)} muted or minor" if quiet else ""
+        # A mute may hide a dead service, and most screens show only the first line.
+        if muted := [each for each in quiet if each.head.muted]:
+            summary += f"; {paragraphs.standing(muted[0], zone)}: {_headline(muted[0], zone)}"
+            summary += f" ({len(quiet)} muted or minor)" if len(quiet) > 1 else ""
+        elif quiet:
+            summary += f"; {len(quiet)} minor"
     figures = {
         "incidents": len(found),
         "hosts_judged": rows.judged,

@@ -221,7 +221,8 @@ def test_a_mute_quiets_nagios_and_prometheus_and_is_logged_with_its_maker(served
         assert "b.example.org" in client.mute(id, 2 * HOURS, note="two\nlines")["by"]
     assert f"CN=b.example.org' muted incident {id}" in caplog.text and r"two\nlines" in caplog.text
     check = perfstore("findings", "--nagios", *served.client_options(own))
-    assert (check.exit_code, "muted until" in check.stdout) == (0, True)
+    first = check.stdout.splitlines()[0]
+    assert (check.exit_code, "muted until" in first, f"[{id}]" in first) == (0, True, True)
     scrape = served.request("GET", "/metrics/store", own).text
     (series,) = (line for line in scrape.splitlines() if line.startswith("perflog_incident{"))
     assert id in series and series.endswith(" 0") and "perflog_finding{" not in scrape
