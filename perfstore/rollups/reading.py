@@ -13,6 +13,7 @@ import numpy as np
 from perflog.internal.errors import UsageError
 from perflog.internal.query.algebra import FAILED, NOTHING, given
 from perflog.internal.query.filter import Filter, comparisons, matcher
+from perfstore.batching import batches
 from perfstore.rollups import versions
 from perfstore.rollups.answer import MAX_POINTS, TOO_LARGE, Aggregates, Figures, Labels
 from perfstore.rollups.blocks import Block, Opened
@@ -68,7 +69,7 @@ def answer(session: Session, question: Aggregation, check: Callable[[], None]) -
     finished: list[Figures] = []
     parts: list[Cells] = []
     unmerged = points = 0
-    for pieces in _rounds(reader.pieces()):
+    for pieces in batches(reader.pieces(), lambda piece: sum(map(len, piece.block)), ROUND_BYTES):
         check()
         parts.append(reader.cells(pieces))
         unmerged += len(parts[-1].buckets)
@@ -82,19 +83,6 @@ def answer(session: Session, question: Aggregation, check: Callable[[], None]) -
                 raise UsageError(TOO_LARGE)
     finished.append(Figures.of(Cells.joined(parts).merged()))
     return Aggregates(question, list(reader.groups), Figures.joined(finished))
-
-
-def _rounds(pieces: Iterator[_Piece]) -> Iterator[list[_Piece]]:
-    some: list[_Piece] = []
-    size = 0
-    for piece in pieces:
-        some.append(piece)
-        size += len(piece.block[0]) + len(piece.block[1])
-        if size > ROUND_BYTES:
-            yield some
-            some, size = [], 0
-    if some:
-        yield some
 
 
 class _Reader:

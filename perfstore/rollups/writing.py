@@ -11,6 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
+from perfstore.batching import batches
 from perfstore.rollups import transfers, versions
 from perfstore.rollups.blocks import decode_cells, encode_cells
 from perfstore.rollups.cells import (
@@ -123,18 +124,15 @@ class HostWriter:
         rows = "underived WHERE host = ? AND day >= ? AND day < ?"
         marked = self._session.take("day", rows, self.host.number, since, before)
         last = (self.host.newest + 1) // DAY_SLOTS
+        days = sorted({day for (day,) in marked if day <= last} - self._thinned_days())
+        windows = ((day, self._events_for(day)) for day in days)
         # A call to numpy costs more than a quiet day's events do, so such days share their calls.
-        batch: dict[int, list[bytes]] = {}
-        size = 0
-        for day in sorted({day for (day,) in marked if day <= last} - self._thinned_days()):
-            window = transfers.window(day * DAY_MICROS, (day + 1) * DAY_MICROS)
-            batch[day] = read_events(self._session, self.host, *window)
-            size += sum(map(len, batch[day]))
-            if size > _BATCH_BYTES:
-                self._derive(batch)
-                batch, size = {}, 0
-        if batch:
-            self._derive(batch)
+        for batch in batches(windows, lambda each: sum(map(len, each[1])), _BATCH_BYTES):
+            self._derive(dict(batch))
+
+    def _events_for(self, day: int) -> list[bytes]:
+        window = transfers.window(day * DAY_MICROS, (day + 1) * DAY_MICROS)
+        return read_events(self._session, self.host, *window)
 
     def _derive(self, windows: Mapping[int, Sequence[bytes]]) -> None:
         """Replace the derived cells of some days, given the encoded events of each one's window."""

@@ -12,6 +12,7 @@ import urllib3
 
 from perflog.internal.errors import PerflogError, UsageError
 from perflog.internal.net.pauses import pause_after
+from perfstore.batching import batches
 from perfstore.index import IndexUnavailableError
 from perfstore.index.opensearch.cluster import SearchCluster
 from perfstore.index.opensearch.documents import Json
@@ -79,15 +80,8 @@ class ClusterClient:
         cannot halve a request that a proxy finds too large.
         """
         encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
-        actions: list[bytes] = []
-        size = 0
-        for name, document in documents:
-            actions.append(f'{{"index":{{"_id":"{name}"}}}}\n{encode(document)}\n'.encode())
-            size += len(actions[-1])
-            if size >= _BULK_SIZE:
-                self._send(index, actions)
-                actions, size = [], 0
-        if actions:
+        lines = (f'{{"index":{{"_id":"{name}"}}}}\n{encode(each)}\n' for name, each in documents)
+        for actions in batches(map(str.encode, lines), len, _BULK_SIZE):
             self._send(index, actions)
 
     def _send(self, index: str, actions: list[bytes]) -> None:

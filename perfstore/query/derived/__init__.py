@@ -21,6 +21,7 @@ from perflog.internal.query.algebra import conjuncts, is_
 from perflog.internal.query.filter import And, comparisons, matcher
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record
+from perfstore.batching import batches
 from perfstore.decoding import Batch
 from perfstore.decoding.rows import Series, from_micros, to_micros
 from perfstore.index import Decoded, Index, Selection
@@ -73,7 +74,7 @@ def summary(
         if Aggregation(selection, by, step).unkept_names <= _OF_THROUGHPUT:
             with closing(index.records(selection)) as written:
                 _fill(temporary, written, scratch)
-            for runs in _runs(days):
+            for runs in batches(_runs(days), lambda run: len(run.times), _MAX_RUN_RECORDS):
                 temporary.add_columns(runs)
         else:
             with closing(records(index, days, selection, False, None, scratch)) as selected:
@@ -92,19 +93,11 @@ def _slowness(record: Record) -> tuple[float, datetime]:
     return -record.value, record.time
 
 
-def _runs(days: Iterable[Day]) -> Iterator[list[Run]]:
-    """The derived records with only their holding parameters, some at a time."""
-    runs: list[Run] = []
-    size = 0
+def _runs(days: Iterable[Day]) -> Iterator[Run]:
+    """The derived records with only their holding parameters."""
     for day in days:
         for host, (kind, times, values, _) in day.derived:
-            runs.append(Run(Series(host, kind.version, *kind[:5]), kind.held, times, values))
-            size += len(times)
-            if size > _MAX_RUN_RECORDS:
-                yield runs
-                runs, size = [], 0
-    if runs:
-        yield runs
+            yield Run(Series(host, kind.version, *kind[:5]), kind.held, times, values)
 
 
 def _derived(
