@@ -69,7 +69,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._http.close()
+        self._http.session.close()
 
     def whoami(self) -> dict[str, Any]:
         """The name and the rights that the store gives to our certificate."""

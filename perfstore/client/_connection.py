@@ -33,12 +33,9 @@ class Reply(NamedTuple):
             yield _row(rest)
 
 
-class Connection:
-    def __init__(self, url: str, session: requests.Session) -> None:
-        self.url, self._session = url, session
-
-    def close(self) -> None:
-        self._session.close()
+class Connection(NamedTuple):
+    url: str
+    session: requests.Session
 
     @contextmanager
     def request(
@@ -50,7 +47,7 @@ class Connection:
         timeout: float = _TIMEOUT,
     ) -> Iterator[requests.Response]:
         """Yield a 200 with its body unread."""
-        with self._session.request(
+        with self.session.request(
             method, self.url + path, params=params, headers=headers, timeout=timeout, stream=True
         ) as response:
             if response.status_code != 200:

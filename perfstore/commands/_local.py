@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from perflog.internal.cli.progress import progress
 from perflog.internal.config.load import Config
 from perflog.internal.errors import PerflogError
+from perflog.internal.records.units import readable
 from perfstore.commands._extras import require_store
 
 if TYPE_CHECKING:
@@ -49,8 +50,6 @@ def why_empty_copy(config: Config, copy: LocalCopy) -> str:
 
 def history(config: Config, copy: LocalCopy) -> str:
     """Say what the local files hold, and how to keep more."""
-    from perflog.internal.records.units import readable
-
     unread = " Some files could not be read, so answers may lack records." if copy.errors else ""
     return (
         f"These are this host's own files in {config.directory}, which are kept for "

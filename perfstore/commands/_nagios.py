@@ -8,17 +8,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, tzinfo
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import click
 
 from perflog.internal.cli.program import printable
 from perflog.internal.errors import PerflogError, UsageError, describe
 from perflog.internal.words import plural
+from perfstore.client import IncompleteWarning
+from perfstore.client._judged import Judged
 from perfstore.findings import Finding, Incident, incidents, paragraphs
-
-if TYPE_CHECKING:
-    from perfstore.client._judged import Judged
 
 _STATES = ("OK", "WARNING", "CRITICAL", "UNKNOWN")
 #: NRPE cuts a longer answer, and version 2 does so at a quarter of this.
@@ -83,8 +82,6 @@ def report(
 
     `end` is that of a past period, whose state goes by what lasted then.
     """
-    from perfstore.client import IncompleteWarning
-
     findings = [Finding.from_row(row) for row in rows]
     lasting = [
         each for each in findings if not each.ended or (end and each.onset < end < each.ended)

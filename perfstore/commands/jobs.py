@@ -18,6 +18,7 @@ from perflog.internal.query.summary import Row
 from perflog.internal.records.record import parse_time
 from perflog.internal.records.units import readable
 from perflog.internal.times import find_zone, moment
+from perfstore.client._warnings import HintWarning
 from perfstore.commands._options import Source, source_options
 from perfstore.jobs import fields
 
@@ -76,8 +77,6 @@ def command(
       perfstore jobs --local --since 1h --by reason,exitcode
       perfstore jobs --url https://store.example.org:8443 --unfinished
     """
-    from perfstore.client._warnings import HintWarning
-
     zone = find_zone(timezone)
     groups = fields.parse_by(",".join(by))
     orders = fields.parse_sort(",".join(sort), groups)

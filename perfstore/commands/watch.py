@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from datetime import datetime, timezone
-from typing import TYPE_CHECKING
 
 import click
 
@@ -17,11 +16,8 @@ from perflog.internal.cli.program import say, warn
 from perflog.internal.errors import UsageError
 from perflog.internal.records.record import Record
 from perflog.internal.times import parse_duration
+from perfstore.client._watch import Item, Notice, Sample
 from perfstore.commands._options import Source, client_options
-
-if TYPE_CHECKING:
-    from perfstore.client import Sample
-    from perfstore.client._watch import Item
 
 # How often a silent watch looks at the clock, to end an interval of --rate on time.
 _TICK = 0.1
@@ -90,8 +86,6 @@ def command(
 
 def _records(batches: Iterable[list[Item]]) -> Iterator[Record]:
     """Records and samples, all as records. Notices and nodes' errors go to standard error."""
-    from perfstore.client import Notice
-
     troubles: dict[tuple[str, str], str | None] = {}
     for item in (item for items in batches for item in items):
         if isinstance(item, Record):
