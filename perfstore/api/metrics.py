@@ -27,7 +27,7 @@ from perfstore.findings import Finding, Incident
 from perfstore.http import access, lanes
 from perfstore.http.errors import Refusal
 from perfstore.http.keys import NOTIFIER, SPACE
-from perfstore.http.prometheus import CONTENT_TYPE, Series, family, scrape_time
+from perfstore.http.prometheus import CONTENT_TYPE, Point, family, scrape_time
 from perfstore.index import Selection
 from perfstore.query.scope import TIMINGS
 from perfstore.questions.view import View
@@ -49,7 +49,7 @@ async def _scrape(request: web.Request) -> web.Response:
             meaning = (
                 "For how long messages to the receiver have failed. 0 if the last got through."
             )
-            failing: list[Series] = [({"receiver": k}, v) for k, v in notifier.failures().items()]
+            failing: list[Point] = [({"receiver": k}, v) for k, v in notifier.failures().items()]
             text += family("perflog_receiver_failing_seconds", meaning, failing)
     # Prometheus throws away a late answer whole, so it gets what is known by then.
     with suppress(TimeoutError, TryLaterError, Refusal):
@@ -122,7 +122,7 @@ def _findings(view: View) -> Iterator[str]:
     yield family("perflog_finding_info", "What holds the finding, and its likeliest lead.", details)
 
 
-def _incident(incident: Incident) -> Series:
+def _incident(incident: Incident) -> Point:
     head = incident.head
     texts = {"summary": head.summary or "", "advice": head.advice or ""}
     labels = {
@@ -158,14 +158,14 @@ def _timings(view: View) -> Iterator[str]:
         for host, rows in hosts.items()
         for row in heapq.nlargest(MAX_TIMINGS, rows, key=_importance)
     ]
-    levels: list[Series] = [
+    levels: list[Point] = [
         (labels | {"statistic": statistic}, row[statistic])
         for labels, row in main
         for statistic in ("p50", "p95")
         if row[statistic] is not None
     ]
     yield family("perflog_timing_seconds", "A timing over the last hour.", levels)
-    counts: list[Series] = [(labels, row["count"]) for labels, row in main]
+    counts: list[Point] = [(labels, row["count"]) for labels, row in main]
     yield family(
         "perflog_timing_records", "How many records that timing has in the last hour.", counts
     )
@@ -180,5 +180,5 @@ def _short(labels: Mapping[str, str]) -> dict[str, str]:
     return {name: printable(text)[:_MAX_LABEL] for name, text in labels.items()}
 
 
-def _by_host(values: Mapping[str, float]) -> list[Series]:
+def _by_host(values: Mapping[str, float]) -> list[Point]:
     return [({"host": host}, value) for host, value in values.items()]

@@ -50,7 +50,7 @@ _CROWDED = (
 )
 
 
-class Uploads:
+class UploadRoute:
     """The uploads in flight."""
 
     def __init__(self, app: web.Application) -> None:
@@ -94,7 +94,7 @@ class Uploads:
             fields["notice"] = _CROWDED
         return web.json_response(fields, status=200 if receipt.duplicate else 201)
 
-    def _admit(self, request: web.Request, host: access.Host) -> None:
+    def _admit(self, request: web.Request, host: access.Uploader) -> None:
         if self._stopping:
             raise Refusal(503, "the store is shutting down", retry_after=10)
         if (request.content_length or 0) > MAX_UPLOAD:
@@ -105,7 +105,7 @@ class Uploads:
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
-    def _check_quota(self, host: access.Host) -> None:
+    def _check_quota(self, host: access.Uploader) -> None:
         if wait := self._quota.wait(host.name):
             cause = f"{host.name} is over its daily quota of {self._limits.daily_quota} bytes"
             raise Refusal(429, cause, retry_after=wait)
@@ -129,7 +129,7 @@ class Uploads:
             with contextlib.suppress(OSError):  # On a full disk, closing fails to flush again.
                 body.close()
 
-    async def _receive(self, request: web.Request, host: access.Host, body: BinaryIO) -> int:
+    async def _receive(self, request: web.Request, host: access.Uploader, body: BinaryIO) -> int:
         if request.headers.get("Expect") and request.version >= HttpVersion11:
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             request.writer.output_size = 0  # Tells aiohttp that no response has begun.
@@ -219,11 +219,11 @@ class Uploads:
         )
 
 
-UPLOADS = web.AppKey("uploads", Uploads)
+UPLOADS = web.AppKey("uploads", UploadRoute)
 
 
 def add_routes(app: web.Application) -> None:
-    uploads = app[UPLOADS] = Uploads(app)
+    uploads = app[UPLOADS] = UploadRoute(app)
     app.router.add_put(
         "/v1/perflogs/{filename:[^/]*}", uploads.handle, expect_handler=_defer_continue
     )
@@ -234,7 +234,7 @@ async def _defer_continue(request: web.Request) -> None:
     """Say "100 Continue" only once the upload is admitted, so that curl sends no refused body."""
 
 
-def _origin(request: web.Request, host: access.Host) -> Origin:
+def _origin(request: web.Request, host: access.Uploader) -> Origin:
     filename = request.match_info["filename"]
     if not (0 < len(filename) <= _MAX_FILENAME and filename.isprintable()) or "/" in filename:
         rule = f"1 to {_MAX_FILENAME} printable characters with no slash"

@@ -20,7 +20,7 @@ from perfstore.archive.manifest import loss_of
 from perfstore.archive.packs import Pack
 from perfstore.archive.reader import SegmentReader
 from perfstore.archive.recovery import recover, update_manifest
-from perfstore.archive.retention import Retention
+from perfstore.archive.retention import PackExpiry
 from perfstore.archive.segment import Origin, Segment, time_of
 from perfstore.archive.snapshot import file_faults
 from perfstore.archive.upload import Conflict, FileEnd, Receipt, Upload, file_key
@@ -74,7 +74,7 @@ class Archive:
                 update_manifest(directory, self._catalogue)
                 self._find_losses()
             stack.callback(self._update_manifest)
-            self._retention = Retention(directory, self._catalogue)
+            self._expiry = PackExpiry(directory, self._catalogue)
             self.epoch = directory.epoch
             self.claim_index = directory.claim_index
             self.close = stack.pop_all().close
@@ -220,13 +220,13 @@ class Archive:
             size += newer.size
             if max_bytes is not None and size + older.size > max_bytes:
                 before = max(before, time_of(newer.number * 1000))
-        self._retention.expire(now, now - before, through)
+        self._expiry.expire(now, now - before, through)
         with self._directory.locked():
             self._find_losses()
 
     def trusted_time(self) -> datetime:
         """The time to go by for removing anything: a clock that jumps ahead does not move it."""
-        return self._retention.trusted_time(self.clock())
+        return self._expiry.trusted_time(self.clock())
 
     def missing(self) -> list[str]:
         """Describe each pack that is missing or cut short, as of the opening or of `expire`."""

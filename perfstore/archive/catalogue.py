@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from perflog.internal.errors import PerflogError
 from perfstore.archive import hosts
 from perfstore.archive.ends import Ends
-from perfstore.archive.packs import Entry
+from perfstore.archive.packs import PackEntry
 from perfstore.archive.segment import Segment, number_of, time_of
 from perfstore.archive.upload import FileEnd
 
@@ -140,7 +140,7 @@ class Catalogue:
     def has_gaps(self) -> bool:
         return bool(self._run("SELECT 1 FROM gaps JOIN packs ON pack = number WHERE NOT expired"))
 
-    def add(self, pack: int, entries: Iterable[Entry]) -> int:
+    def add(self, pack: int, entries: Iterable[PackEntry]) -> int:
         """Returns where in the pack the last of `entries` ends, or 0 if there are none.
 
         An entry that adds nothing to its file gives no segments. A host has then sent the file

@@ -45,7 +45,7 @@ class Damaged(PerflogError):
 
 
 @dataclass(frozen=True)
-class Entry:
+class PackEntry:
     upload: Upload
     #: Each segment's compressed size. Empty where release 0.1.0's retention left only headers.
     lengths: tuple[int, ...]
@@ -85,7 +85,9 @@ class Pack:
         except FileNotFoundError:
             return 0
 
-    def append(self, upload: Upload, lengths: tuple[int, ...], bodies: Iterable[bytes]) -> Entry:
+    def append(
+        self, upload: Upload, lengths: tuple[int, ...], bodies: Iterable[bytes]
+    ) -> PackEntry:
         """Write an entry and put it on disk. After a failure the caller truncates the pack."""
         header = self._header(upload, lengths)
         with open(self.path, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
@@ -96,7 +98,7 @@ class Pack:
             os.fdatasync(file.fileno())
         if position == 0:
             sync_directory(self.path.parent)
-        return Entry(upload, lengths, position, position + len(header))
+        return PackEntry(upload, lengths, position, position + len(header))
 
     def truncate(self, size: int) -> None:
         """Drop what lies past `size`, and put the rest on disk."""
@@ -118,7 +120,7 @@ class Pack:
                 _log.error("the end of %s is damaged, and is now in %s", self.path, aside)
         self.truncate(position)
 
-    def entries(self, position: int = 0) -> Iterator[Entry]:
+    def entries(self, position: int = 0) -> Iterator[PackEntry]:
         """The entries from `position` on, passing over any whose header is damaged."""
         with self.path.open("rb") as file:
             size = os.fstat(file.fileno()).st_size
@@ -148,12 +150,12 @@ class Pack:
         except FileNotFoundError as error:
             raise Damaged(f"{self.path} is missing") from error
 
-    def entry(self, file: BinaryIO, position: int) -> Entry:
+    def entry(self, file: BinaryIO, position: int) -> PackEntry:
         if entry := self._entry(file, position):
             return entry
         raise Damaged(f"{self.path}: the header at byte {position} is damaged")
 
-    def read(self, file: BinaryIO, entry: Entry, place: int) -> bytes:
+    def read(self, file: BinaryIO, entry: PackEntry, place: int) -> bytes:
         """The bytes of an entry's segment at `place`, checked against their digest."""
         segment = entry.upload.segments[place]
         file.seek(entry.body + sum(entry.lengths[:place]))
@@ -165,7 +167,7 @@ class Pack:
             raise Damaged(f"{self.path}: segment {segment.sequence} from {segment.host} is damaged")
         return content
 
-    def is_whole(self, entry: Entry) -> bool:
+    def is_whole(self, entry: PackEntry) -> bool:
         try:
             with self.open() as file:
                 for place in range(len(entry.lengths)):
@@ -194,7 +196,7 @@ class Pack:
         text = json.dumps(fields, separators=(",", ":")).encode()
         return _FRAME.pack(_MAGIC, _CRC_SIZE + len(text), zlib.crc32(text, self._seed)) + text
 
-    def _entry(self, file: BinaryIO, position: int) -> Entry | None:
+    def _entry(self, file: BinaryIO, position: int) -> PackEntry | None:
         file.seek(position)
         magic, size, crc = _FRAME.unpack(file.read(_FRAME.size).ljust(_FRAME.size, b"\0"))
         if magic != _MAGIC or not _CRC_SIZE < size <= _MAX_HEADER:
@@ -205,4 +207,4 @@ class Pack:
         fields = json.loads(text)
         segments = tuple(map(Segment.from_dict, fields["segments"]))
         upload = Upload(segments, fields["sha256"], fields["whole"], fields.get("machine"))
-        return Entry(upload, tuple(fields["lengths"]), position, file.tell())
+        return PackEntry(upload, tuple(fields["lengths"]), position, file.tell())

@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from perfstore.archive.catalogue import Catalogue, Place
 from perfstore.archive.directory import DataDirectory
-from perfstore.archive.packs import Damaged, Entry, Pack
+from perfstore.archive.packs import Damaged, Pack, PackEntry
 from perfstore.archive.segment import Segment
 from perfstore.archive.upload import Expired
 
@@ -93,7 +93,7 @@ class SegmentReader:
             raise Damaged(f"{pack.path} cannot be read: {error.strerror}") from error
 
 
-def _find(pack: Pack, file: BinaryIO, place: Place) -> tuple[Entry, int]:
+def _find(pack: Pack, file: BinaryIO, place: Place) -> tuple[PackEntry, int]:
     """A segment's entry, and which of its segments it is."""
     entry = pack.entry(file, place.position)
     index = place.sequence - entry.upload.segments[0].sequence

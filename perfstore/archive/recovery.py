@@ -9,7 +9,7 @@ from itertools import chain, pairwise
 from perfstore.archive.catalogue import Catalogue, PackState
 from perfstore.archive.directory import DataDirectory
 from perfstore.archive.ends import Ends
-from perfstore.archive.packs import Damaged, Entry, Pack
+from perfstore.archive.packs import Damaged, Pack, PackEntry
 
 _log = logging.getLogger(__name__)
 
@@ -79,8 +79,8 @@ def _catalogue_rest(catalogue: Catalogue, pack: Pack, end: int, *, is_last: bool
 
 
 def _noting_gaps(
-    catalogue: Catalogue, pack: Pack, entries: Iterator[Entry], end: int
-) -> Iterator[Entry]:
+    catalogue: Catalogue, pack: Pack, entries: Iterator[PackEntry], end: int
+) -> Iterator[PackEntry]:
     for entry in entries:
         if entry.position > end:
             catalogue.add_gap(pack.number)
@@ -88,7 +88,7 @@ def _noting_gaps(
         yield entry
 
 
-def _without_torn(pack: Pack, entries: Iterator[Entry]) -> Iterator[Entry]:
+def _without_torn(pack: Pack, entries: Iterator[PackEntry]) -> Iterator[PackEntry]:
     for entry, following in pairwise(chain(entries, [None])):
         if entry and (following or pack.is_whole(entry)):
             yield entry

@@ -30,7 +30,7 @@ _SLACK = timedelta(hours=1)
 _DAY = timedelta(days=1)
 
 
-class Retention:
+class PackExpiry:
     def __init__(self, directory: DataDirectory, catalogue: Catalogue) -> None:
         self._directory = directory
         self._catalogue = catalogue

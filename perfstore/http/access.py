@@ -27,7 +27,7 @@ _CANNOT_UPLOAD = {
 
 
 @dataclass(frozen=True)
-class Host(Caller):
+class Uploader(Caller):
     """A caller who may upload. `name` may be a service alias, and `names[0]` is the machine's."""
 
     name: str
@@ -95,7 +95,7 @@ def refuse_cross_site(request: web.Request) -> None:
         raise Refusal(403, "a page of another site may change nothing here")
 
 
-def require_host(request: web.Request) -> Host:
+def require_host(request: web.Request) -> Uploader:
     found = caller(request)
     if found is _LOCAL_USER:
         raise Refusal(403, _ONLY_READS)
@@ -103,7 +103,7 @@ def require_host(request: web.Request) -> Host:
         raise Refusal(403, f"{found.subject} {_CANNOT_UPLOAD[found.kind]}")
     machine = request.headers.get(HOST_HEADER, "").strip().lower()
     names = tuple(sorted(found.names, key=lambda name: name != machine))
-    return Host(**vars(replace(found, names=names)))
+    return Uploader(**vars(replace(found, names=names)))
 
 
 def _local_user(request: web.Request) -> Caller:

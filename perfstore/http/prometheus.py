@@ -11,7 +11,7 @@ from perflog.internal.records.units import as_number
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 #: The labels and the value.
-Series = tuple[Mapping[str, str], float]
+Point = tuple[Mapping[str, str], float]
 
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
@@ -22,7 +22,7 @@ def scrape_time(request: web.Request) -> float | None:
     return max(timeout / 2, timeout - 2) if timeout and timeout > 0 else None
 
 
-def family(name: str, meaning: str, series: Iterable[Series]) -> str:
+def family(name: str, meaning: str, series: Iterable[Point]) -> str:
     """The lines of one metric. It is a counter if its name ends in `_total`, or else a gauge."""
     # Prometheus refuses a series that comes twice, and one node must not spoil the scrape.
     unique = {_braces(labels): value for labels, value in series}

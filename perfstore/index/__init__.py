@@ -68,7 +68,7 @@ class Decoded(NamedTuple):
     batch: Batch
 
 
-class Tally(NamedTuple):
+class Extent(NamedTuple):
     """How many segments an index has, and the last of their sequence numbers."""
 
     segments: int
@@ -91,7 +91,7 @@ class Index(Protocol):
     def segments(self, first: int = 0, last: int | None = None) -> Iterator[Indexed]:
         """The segments from `first` to `last` that are wholly indexed, in order."""
 
-    def tally(self) -> Tally:
+    def tally(self) -> Extent:
         """All zeros if the index is empty."""
 
     def recount(self) -> Iterator[tuple[int, int]]:

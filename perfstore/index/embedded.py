@@ -23,12 +23,12 @@ from perfstore.database import Connection, connect, empty, fetched
 from perfstore.decoding.rows import Series, from_micros, unpack
 from perfstore.index import (
     Decoded,
+    Extent,
     IndexDamagedError,
     Indexed,
     IndexUnavailableError,
     Selection,
     ShortOfMemoryError,
-    Tally,
     sql,
 )
 from perfstore.index.columns import Columns
@@ -103,10 +103,10 @@ class DuckDBIndex:
         bounds: list[object] = [first, _MAX_SEQUENCE if last is None else last]
         return map(Indexed._make, self._rows(sql.Statement(text, bounds)))
 
-    def tally(self) -> Tally:
+    def tally(self) -> Extent:
         text = "SELECT count(*), max(sequence) FROM segments"
         [figures] = self._rows(sql.Statement(text, []))
-        return Tally._make(figure or 0 for figure in figures)
+        return Extent._make(figure or 0 for figure in figures)
 
     def recount(self) -> Iterator[tuple[int, int]]:
         # The hash makes DuckDB read every block, and so check it against its checksum.

@@ -18,7 +18,7 @@ from typing import Any
 from perflog.internal.records.metrics import CATALOGUE
 from perflog.internal.records.record import plain_number
 from perfstore.live.filters import for_host
-from perfstore.live.metric import LiveMetric, State
+from perfstore.live.metric import Interest, LiveMetric
 from perfstore.live.node import Cached, Node, Poll, Pull
 from perfstore.live.push import Reading
 from perfstore.live.settings import DEFAULT_REFRESH, LiveSettings
@@ -257,7 +257,7 @@ class Cluster:
         subscriptions = {
             name: metric.refresh
             for name, metric in self.metrics.items()
-            if metric.state is State.SUBSCRIBED
+            if metric.state is Interest.SUBSCRIBED
         }
         if subscriptions != self.subscriptions:
             self.subscriptions = subscriptions

@@ -8,7 +8,7 @@ from enum import StrEnum
 from perfstore.live.settings import LiveSettings
 
 
-class State(StrEnum):
+class Interest(StrEnum):
     IDLE = "idle"
     SEEN = "seen"
     SUBSCRIBED = "subscribed"
@@ -19,7 +19,7 @@ class LiveMetric:
 
     def __init__(self, refresh: float | None) -> None:
         self.refresh = refresh
-        self.state = State.IDLE
+        self.state = Interest.IDLE
         self._latest_fetch = -math.inf
 
     @property
@@ -28,17 +28,17 @@ class LiveMetric:
         if self.refresh is None:
             return math.inf
         # The margin allows for the network, so that a node that pushes on time is not also pulled.
-        margin = min(self.refresh / 2, 1) if self.state is State.SUBSCRIBED else 0
+        margin = min(self.refresh / 2, 1) if self.state is Interest.SUBSCRIBED else 0
         return self.refresh + margin
 
     def fetched(self, now: float, settings: LiveSettings) -> None:
         self.advance(now, settings)
         if self.refresh is not None:
-            self.state = State.SEEN if self.state is State.IDLE else State.SUBSCRIBED
+            self.state = Interest.SEEN if self.state is Interest.IDLE else Interest.SUBSCRIBED
             self._latest_fetch = now
 
     def advance(self, now: float, settings: LiveSettings) -> None:
         """Become idle if the latest fetch is too long ago."""
-        factor = settings.subscribe_within if self.state is State.SEEN else settings.idle_after
+        factor = settings.subscribe_within if self.state is Interest.SEEN else settings.idle_after
         if self.refresh is not None and now >= self._latest_fetch + factor * self.refresh:
-            self.state = State.IDLE
+            self.state = Interest.IDLE

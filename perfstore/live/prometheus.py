@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from perfstore.http.prometheus import Series, family
+from perfstore.http.prometheus import Point, family
 
 _STATUSES = ("ok", "pending", "down", "error", "unsupported")
 _SUFFIXES = {"s": "_seconds", "B": "_bytes", "B/s": "_bytes_per_second", "ratio": "_ratio"}
@@ -33,7 +33,7 @@ def exposition(answers: Sequence[Mapping[str, Any]], own: Mapping[str, tuple[str
     return "".join(lines).encode()
 
 
-def _values(answer: Mapping[str, Any]) -> Iterator[Series]:
+def _values(answer: Mapping[str, Any]) -> Iterator[Point]:
     for host, node in answer["nodes"].items():
         for instance in node["instances"]:
             # To Prometheus, an empty label is no label.
@@ -41,7 +41,7 @@ def _values(answer: Mapping[str, Any]) -> Iterator[Series]:
             yield {"host": host, **dict(sorted(labels.items()))}, instance["value"]
 
 
-def _statuses(answers: Iterable[Mapping[str, Any]]) -> Iterator[Series]:
+def _statuses(answers: Iterable[Mapping[str, Any]]) -> Iterator[Point]:
     for answer in answers:
         counts = Counter(node["status"] for node in answer["nodes"].values())
         for status in _STATUSES:

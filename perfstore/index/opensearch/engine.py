@@ -15,7 +15,7 @@ from perflog.internal.query.glob import glob_matcher
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record
 from perfstore import cancelling
-from perfstore.index import Decoded, Indexed, IndexUnavailableError, Selection, Tally
+from perfstore.index import Decoded, Extent, Indexed, IndexUnavailableError, Selection
 from perfstore.index.columns import END_SLACK_MICROS, Columns
 from perfstore.index.opensearch import documents, query
 from perfstore.index.opensearch.client import ClusterClient
@@ -75,11 +75,11 @@ class OpenSearchIndex:
         for source in self._hits(self._all_segments, within, [{"sequence": "asc"}], PAGE):
             yield Indexed(**source)
 
-    def tally(self) -> Tally:
+    def tally(self) -> Extent:
         self._client.request("POST", f"/{self._all_segments}/_refresh")
         body = {"size": 0, "aggs": {"all": {"stats": {"field": "sequence"}}}}
         found = self._search(self._all_segments, body).get("aggregations", {}).get("all", {})
-        return Tally._make(int(found.get(name) or 0) for name in ("count", "max"))
+        return Extent._make(int(found.get(name) or 0) for name in ("count", "max"))
 
     def recount(self) -> Iterator[tuple[int, int]]:
         sources = [{"segment": {"terms": {"field": "segment"}}}]
