@@ -5,7 +5,6 @@ much of it was done between two kills. `SOAK_KILLS` sets their number, and `SOAK
 """
 
 import io
-import multiprocessing
 import os
 import random
 import signal
@@ -16,11 +15,11 @@ from math import inf
 
 import pytest
 
-from perfstore import maintenance
 from perfstore.archive import Origin
 from perfstore.notifying.receivers import Service
 from tests.perfstore.incidents.timeline import HOST, STEADY, Timeline, lines, spells, timing
 from tests.perfstore.notifying.telling import Telling
+from tests.support.kills import killed_after, processes, reindex
 from tests.support.receivers import webhook
 
 KILLS = int(os.environ.get("SOAK_KILLS", 12))
@@ -33,9 +32,6 @@ OWN = timing(spells((38, inf, 5)), "mine", system="app")
 ENDS = [24, *range(26, 52, 2)]
 MUTE_HOUR, ACCEPT_HOUR = 40, 48
 
-# A fork of this server starts at once, so no kill is spent on an import.
-processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload([__name__, "perfstore.index.embedded"])
 Service("json://127.0.0.1", "").check()  # This loads Apprise, and sends nothing.
 
 
@@ -69,12 +65,6 @@ def serve(data, done, url, is_working):
     signal.pause()
 
 
-def reindex(data, _done, _url, is_working):
-    is_working.release()
-    maintenance.reindex(data, None)
-    signal.pause()
-
-
 @pytest.fixture
 def hook():
     with webhook() as opened:
@@ -95,16 +85,9 @@ def test_no_incident_decision_or_message_is_lost(tmp_path, hook):
         Timeline(data).close()
         hook.clear()
         for _ in range(KILLS_IN_RUN):
-            work, is_working = reindex if chance.random() < 0.1 else serve, processes.Semaphore(0)
-            process = processes.Process(target=work, args=(data, done, hook.url(), is_working))
-            process.start()
-            try:
-                assert is_working.acquire(timeout=200)
+            work = (reindex, data) if chance.random() < 0.1 else (serve, data, done, hook.url())
+            with killed_after(*work):
                 time.sleep(chance.expovariate(1 / 0.12))
-            finally:
-                process.kill()
-                process.join()
-            assert process.exitcode == -signal.SIGKILL
         assert play(data, done, hook.url()) == spared
         # A kill just after a receiver has taken a message repeats that message.
         assert list(dict.fromkeys(hook.titles)) == messages

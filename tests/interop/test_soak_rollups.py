@@ -4,7 +4,6 @@
 """
 
 import io
-import multiprocessing
 import os
 import random
 import shutil
@@ -23,6 +22,7 @@ from perfstore.ingest import Retention, reconciling
 from perfstore.local import local_copy
 from perfstore.store import Store
 from tests.perfstore.index.records import where
+from tests.support.kills import killed_after, processes, reindex
 from tests.support.uploads import START, Clock, lines, origin, packs, put, values
 
 KILLS = int(os.environ.get("SOAK_KILLS", 40))
@@ -30,10 +30,6 @@ SEED = int(os.environ.get("SOAK_SEED", 1))
 HOSTS, ROUND, DAYS = 3, 900, 40
 BY = ("host", "system", "metric")
 STEPS = (timedelta(minutes=5), timedelta(hours=1), timedelta(days=1))
-
-# A fork of this server starts at once, so no kill is spent on an import.
-processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload([__name__, "perfstore.index.embedded"])
 
 
 def period(visit):
@@ -69,12 +65,6 @@ def serve(data, acknowledged, is_working):
                 store.catch_up()
 
 
-def reindex(data, _, is_working):
-    is_working.release()
-    maintenance.reindex(data, None)
-    signal.pause()
-
-
 def figures(rows):
     return {
         (*(row[name] for name in BY), row["time"]): (row["count"], row["sum"], row["max"])
@@ -91,21 +81,13 @@ def test_the_rollups_lose_and_double_nothing(tmp_path):
         work = reindex if chance.random() < 0.05 else serve
         if chance.random() < 0.02:
             shutil.rmtree(data / chance.choice(["index", "rollups"]), ignore_errors=True)
-        is_working = processes.Semaphore(0)
-        process = processes.Process(target=work, args=(data, acknowledged, is_working))
-        process.start()
-        try:
-            assert is_working.acquire(timeout=200)
+        with killed_after(work, data, *[acknowledged] * (work is serve)) as process:
             time.sleep(chance.expovariate(1 / 0.3))
             # Rebuilding must sometimes end, or else no later kill would meet an upload.
             behind = acknowledged.value
             while killed["serve"] % 10 == 0 and work is serve and acknowledged.value < behind + 2:
                 assert process.is_alive()
                 time.sleep(0.05)
-        finally:
-            process.kill()
-            process.join()
-        assert process.exitcode == -signal.SIGKILL
         killed[work.__name__] += 1
 
     visits = range(acknowledged.value + 1)
@@ -133,21 +115,13 @@ def test_the_rollups_lose_and_double_nothing(tmp_path):
 
 
 def kill_during(work, chance, *arguments):
-    is_working = processes.Semaphore(0)
-    process = processes.Process(target=work, args=(*arguments, is_working))
-    process.start()
-    try:
-        assert is_working.acquire(timeout=200)
+    with killed_after(work, *arguments):
         time.sleep(chance.expovariate(1 / 0.15))
-    finally:
-        process.kill()
-        process.join()
-    assert process.exitcode == -signal.SIGKILL
 
 
 def reindex_in_small_steps(data, _, is_working):
     reconciling.STEP_RECORDS = 1
-    reindex(data, None, is_working)
+    reindex(data, is_working)
 
 
 def expire(data, keep_days, is_working=None):
