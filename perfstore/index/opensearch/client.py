@@ -22,7 +22,11 @@ FIRST_PAUSE_SECONDS, _RETRIES = 0.125, 6
 
 _BULK_SIZE = 4 << 20
 _TOO_LARGE, _BUSY = 413, 429
-_TOO_COMPLEX = ("too_complex", "too_many_clauses", "too_many_nested_clauses", "too large")
+_TOO_COMPLEX = {
+    "too_complex_to_determinize_exception",
+    "too_many_clauses",
+    "too_many_nested_clauses",
+}
 
 
 class _TooLargeError(IndexUnavailableError):
@@ -145,9 +149,19 @@ class ClusterClient:
         if status in (401, 403):
             remedy = "check PERFSTORE_OPENSEARCH_USER, its password and its rights"
             return IndexUnavailableError(f"{message}: {remedy}")
-        if any(sign in str(error.info) for sign in _TOO_COMPLEX) and status != _BUSY:
+        if _is_too_complex(error.info) and status != _BUSY:
             return UsageError("the filter is too complex for OpenSearch: use fewer terms or *")
         return (_TooLargeError if status == _TOO_LARGE else IndexUnavailableError)(message)
+
+
+def _is_too_complex(reply: object) -> bool:
+    """Whether any of a reply's nested errors says so. Lucene has no type for too long a glob."""
+    if not isinstance(reply, dict):
+        return isinstance(reply, list) and any(map(_is_too_complex, reply))
+    is_too_long = str(reply.get("reason")).startswith("input automaton is too large")
+    return (
+        is_too_long or str(reply.get("type")) in _TOO_COMPLEX or _is_too_complex([*reply.values()])
+    )
 
 
 def _reason(reply: object) -> str:
