@@ -42,11 +42,11 @@ def _memory(store: MeasuredStore, work: str) -> Result:
 
 
 def _many_hosts(scratch: Path) -> Iterator[Result]:
-    """The fleet and metric pages have a row for each host. A host's page stays the same."""
+    """The fleet page has a row for each host, and the metric page reads a sample of them."""
     few, many = uploaded(NARROW, scratch), uploaded(WIDE, scratch)
     with _serving(few, scratch) as small, _serving(many, scratch) as large:
         small.settle(), large.settle()
-        for name, growth in (("fleet", 12), ("metric", 12), ("host", 1.5)):
+        for name, growth in (("fleet", 12), ("metric", 3), ("host", 1.5)):
             costs = page_cpu(large, name, many, days=1), page_cpu(small, name, few, days=1)
             work = f"The {name} page over a day of {WIDE.hosts:,} hosts"
             yield Result(work, f"{NARROW.hosts} hosts", *costs, "s", 1 / growth)

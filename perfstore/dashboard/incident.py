@@ -87,6 +87,7 @@ def page(question: Question) -> dict[str, Any]:
         **_jobs(question, incident),
         "history": history[-_MAX_HISTORY:],
         "is_host_muted": _is_host_muted(story, question.now),
+        "is_outage": bool(question.store.decider().outage(incident)),
         "max_note": MAX_NOTE_CHARS,
     }
 

@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import Literal
 
 from perflog.internal.errors import UsageError
-from perfstore.findings import Incident
+from perfstore.findings import Finding, Incident
 from perfstore.incidents.decisions import Decision
 from perfstore.incidents.service import Incidents, Story
 from perfstore.incidents.track import is_outage
@@ -55,7 +55,12 @@ class Decider:
         """End an incident as it stands. To repeat that changes nothing."""
         incident, _, decisions = self._story(id)
         if not incident.ended:
-            self._refuse_outage(incident)
+            if outage := self.outage(incident):
+                raise UsageError(
+                    f"incident {incident.head.incident} cannot be accepted while its "
+                    f"{outage.diagnosis} is critical; it ends when that is mended, and you can "
+                    "mute it until then"
+                )
             decision = self._keep(self._on(incident, "accept", note))
             self._story(id)  # The incident ends now, and not only when someone next asks.
             return decision
@@ -63,14 +68,12 @@ class Decider:
             return earlier
         raise UsageError(f"incident {id} has ended, so there is nothing to accept")
 
-    def _refuse_outage(self, incident: Incident) -> None:
-        id = incident.head.incident or ""
-        for track in self.incidents.record.incident(id):
+    def outage(self, incident: Incident) -> Finding | None:
+        """The finding that keeps an incident from being accepted, if it has one."""
+        for track in self.incidents.record.incident(incident.head.incident or ""):
             if is_outage(track.shown) and track.seen - track.wrong_at < _UNSAMPLED_SECONDS:
-                raise UsageError(
-                    f"incident {id} cannot be accepted while its {track.finding.diagnosis} is "
-                    "critical; it ends when that is mended, and you can mute it until then"
-                )
+                return track.finding
+        return None
 
     def _story(self, id: str) -> Story:
         if story := self.incidents.story(id.strip(" []").lower(), self.hosts):

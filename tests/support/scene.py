@@ -58,6 +58,16 @@ def publish_host(store, host, *, slowed=(0, 0), hours=(96, 0), scan=0.05, versio
         publish(store, host, *seen, version=f"ARC {version}")
 
 
+def publish_slow_command(store, host, factor):
+    """For three hours squeue has been so many times slower, and two other commands have not."""
+    facts = (
+        (ago, "backends", "lrmscalltiming", {"command": command}, took * (1 + ago % 7 / 50), "s")
+        for ago in range(1, 3000, 5)
+        for command, took in (("squeue", factor if ago < 180 else 1), ("a", 2), ("b", 2))
+    )
+    publish(store, host, *facts)
+
+
 def short_job():
     changes = {"UNDEFINED-ACCEPTED": 0, "ACCEPTED-PREPARING": 0, "PREPARING-PREPARING": 0}
     changes |= {"PREPARING-SUBMIT": 1, "SUBMIT-INLRMS": 3, "INLRMS-INLRMS": 3}

@@ -8,8 +8,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
-from tests.interop.browser.test_pages import HOSTILE, PHONE, ranges, visit, wait_for_charts
-from tests.support.commands import PEERS
+from tests.interop.browser.looking import (
+    HOSTILE,
+    PHONE,
+    check_it_is_usable,
+    ranges,
+    visit,
+    wait_for_charts,
+)
 from tests.support.scene import YOUNG
 from tests.support.troubles import (
     BRIEF,
@@ -42,7 +48,7 @@ def shows_its_onset(tab):
 
 def test_the_fleet_leads_with_diagnoses_and_folds_notices_away(scene, new_tab):
     tab = new_tab(scene, scene.reader)
-    tab.goto("/?since=3d")
+    tab.goto("/?since=7d")
     full = tab.locator("#findings li", has_text=DISK)
     expect(full).to_contain_text(re.compile(f"critical.*{FULL_PATH} is full", re.S))
     expect(full.locator("code").first).to_have_text(f"df -h {FULL_PATH}")
@@ -112,6 +118,13 @@ def test_a_site_mutes_unmutes_and_accepts_with_a_note(scene, new_tab):
     expect(tab.locator("#history")).to_contain_text(re.compile(r"accepted it\.\s+it is meant to"))
 
 
+def test_an_outage_can_be_muted_but_not_accepted(scene, new_tab):
+    tab = new_tab(scene, scene.authority.host(DISK))
+    tab.goto(page_of(scene, DISK))
+    expect(tab.locator("#decide")).to_contain_text("It cannot be accepted")
+    expect(tab.locator("#decide button")).to_have_text(["Mute"])
+
+
 @contextmanager
 def another_site():
     """It is on the store's own host, so a browser sends it the store's cookie too."""
@@ -170,23 +183,6 @@ def test_a_filter_never_turns_a_host_green(scene, new_tab):
             expect(tab.locator(".good")).to_have_count(0)
 
 
-def test_what_a_page_prints_can_be_typed_back_and_a_mistake_mended(scene, new_tab):
-    tab = new_tab(scene)
-    tab.goto("/?tz=Mars&where=value >")
-    tab.get_by_label("Job id").fill("4702")
-    tab.get_by_role("button", name="Find job").click()
-    expect(tab.locator("#waterfall")).to_be_visible()
-    tab.goto("/?tz=Mars")
-    tab.get_by_label("Zone").fill("los angeles")
-    tab.get_by_role("button", name="Apply").click()
-    printed = re.search(r"since (.*) (P[SD]T)", tab.locator("#findings li").first.inner_text())
-    tab.get_by_label("Since").fill(" ".join(printed.groups()))
-    tab.get_by_label("Where").fill("host != calm")
-    tab.get_by_role("button", name="Apply").click()
-    expect(tab.locator("#period b").first).to_have_text(printed[1])
-    expect(tab.locator(".notice")).to_contain_text("did you mean calm.example?")
-
-
 def test_without_its_token_the_local_ui_says_so_in_a_page(scene, new_tab):
     tab = new_tab(scene)
     tab.context.clear_cookies()
@@ -208,10 +204,5 @@ def test_on_a_phone_names_stay_whole_and_links_are_large(scene, new_tab):
 def test_axe_finds_nothing_serious_on_an_incidents_page(scene, new_tab, scheme, screen):
     tab = new_tab(scene, color_scheme=scheme, **screen)
     visit(tab, page_of(scene, NODE))
-    expect(tab.locator("#answer .lead")).to_be_in_viewport(ratio=1)
     tab.locator("#decide details").evaluate("details => details.open = true")
-    assert tab.evaluate("document.documentElement.scrollWidth") == tab.viewport_size["width"]
-    tab.evaluate((PEERS / "node_modules/axe-core/axe.min.js").read_text())
-    found = tab.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
-    serious = [each for each in found if each["impact"] in ("serious", "critical")]
-    assert [(each["id"], each["nodes"][0]["html"]) for each in serious] == []
+    check_it_is_usable(tab)

@@ -1,12 +1,13 @@
 """The jobs page and a failed job's, as a site sees them with its own certificate."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from perfstore.demo.authority import Authority
-from tests.interop.browser.test_pages import HOSTILE, PHONE, visit
+from tests.interop.browser.looking import HOSTILE, PHONE, apply, check_it_is_usable, visit
 from tests.support.busy_site import BROKEN_NODE, OLD_SITE, SINCE, SITE, ended, publish_sites
-from tests.support.commands import PEERS
 from tests.support.scene import put
 from tests.support.store import StoreProcess
 
@@ -44,6 +45,26 @@ def test_a_site_goes_from_a_count_to_its_jobs_and_on_to_one_waterfall(sites, new
     expect(tab.locator("h1")).to_contain_text("pending0")
 
 
+def test_a_hosts_page_leads_to_all_the_jobs_that_a_filter_matches(sites, new_tab):
+    tab = new_tab(sites, sites.authority.host(SITE))
+    tab.goto(f"/host?name={SITE}&{PERIOD}")
+    # These have waited since before the period, and have no record of their own in it.
+    expect(tab.locator("#jobs").get_by_role("link", name="9 unfinished")).to_be_visible()
+    apply(tab, Where="queue = grid and finishstate = failed")
+    expect(tab.locator("#answer")).to_contain_text("The filter matches 28 jobs")
+    tab.get_by_role("link", name="28 jobs").click()
+    expect(tab.locator("#list tbody tr")).to_have_count(28)
+
+
+def test_a_jobs_page_has_only_the_box_that_narrows_its_records(sites, new_tab):
+    tab = new_tab(sites, sites.reader)
+    tab.goto(f"/job?id=0002aabbccdd&{PERIOD}&where=unit = s")
+    assert re.search(r"to .*11:50 UTC$", tab.locator("main > .aside").inner_text())
+    expect(tab.locator("main input:visible")).to_have_count(1)
+    apply(tab, **{"Only those where": "metric = jobturnaround"})
+    expect(tab.locator("#records tbody tr")).to_have_count(1)
+
+
 def test_a_hosts_text_stays_text_and_can_be_asked_for(sites, new_tab):
     tab = new_tab(sites, sites.reader)
     tab.goto(f"/jobs?{PERIOD}")
@@ -60,9 +81,4 @@ def test_axe_finds_nothing_serious_and_nothing_is_wider_than_the_screen(
     tab = new_tab(sites, sites.authority.host(SITE), color_scheme=scheme, **screen)
     for path in (f"/jobs?{PERIOD}&sort=-seconds", "/job?id=0002aabbccdd"):
         visit(tab, path)
-        expect(tab.locator("#answer .lead")).to_be_in_viewport(ratio=1)
-        assert tab.evaluate("document.documentElement.scrollWidth") == tab.viewport_size["width"]
-        tab.evaluate((PEERS / "node_modules/axe-core/axe.min.js").read_text())
-        found = tab.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
-        serious = [each for each in found if each["impact"] in ("serious", "critical")]
-        assert [(each["id"], each["nodes"][0]["html"]) for each in serious] == [], path
+        check_it_is_usable(tab)

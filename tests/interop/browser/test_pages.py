@@ -7,11 +7,16 @@ import pytest
 from playwright.sync_api import expect
 
 from perfstore.demo.jobs import STALLED_JOB, UNNOTICED_JOB
-from tests.support.commands import PEERS
+from tests.interop.browser.looking import (
+    HOSTILE,
+    PHONE,
+    check_it_is_usable,
+    ranges,
+    visit,
+    wait_for_charts,
+)
 from tests.support.scene import CALM, publish
 
-HOSTILE = "<img src=x onerror=alert(1)><a href='/x'>b</a>\"'</script>%{y}"
-PHONE = {"viewport": {"width": 390, "height": 700}, "has_touch": True, "is_mobile": True}
 HOST = "/host?name=slow8.example"
 PAGES = (
     *("/", HOST, f"/host?name={CALM}", "/metric?name=lrmscalltiming", "/metric?name=SCAN-JOBS"),
@@ -20,28 +25,8 @@ PAGES = (
 )
 
 
-def wait_for_charts(tab):
-    if tab.locator("[data-chart]").count():
-        tab.wait_for_selector("body[data-drawn]")
-        assert (
-            tab.locator(".chart").count() == tab.locator(".chart:has(.scatterlayer path)").count()
-        )
-
-
-def visit(tab, path):
-    tab.goto(path)
-    wait_for_charts(tab)
-    if path.startswith("/live"):
-        expect(tab.locator("#state")).to_have_text("live")
-
-
 def asked(tab):
     return dict(parse_qsl(urlsplit(tab.url).query))
-
-
-def ranges(tab):
-    found = tab.locator(".chart").evaluate_all("all => all.map(each => each.layout.xaxis.range)")
-    return {tuple(each) for each in found}
 
 
 def test_the_filter_and_the_period_survive_every_link_and_back(scene, new_tab):
@@ -112,13 +97,7 @@ def test_axe_finds_nothing_serious_and_the_answer_is_in_view(scene, new_tab, sch
     tab = new_tab(scene, color_scheme=scheme, **screen)
     for path in PAGES:
         visit(tab, path)
-        expect(tab.locator("#answer .lead")).to_be_in_viewport(ratio=1)
-        width = tab.evaluate("document.documentElement.scrollWidth")
-        assert width == tab.viewport_size["width"], path
-        tab.evaluate((PEERS / "node_modules/axe-core/axe.min.js").read_text())
-        found = tab.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
-        serious = [each for each in found if each["impact"] in ("serious", "critical")]
-        assert [(each["id"], each["nodes"][0]["html"]) for each in serious] == [], path
+        check_it_is_usable(tab)
 
 
 def test_on_a_phone_a_swipe_scrolls_and_numbers_stay_whole(scene, new_tab):

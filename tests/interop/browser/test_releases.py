@@ -6,8 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from perfstore.demo.authority import Authority
-from tests.interop.browser.test_pages import HOSTILE, PHONE, visit
-from tests.support.commands import PEERS
+from tests.interop.browser.looking import HOSTILE, PHONE, check_it_is_usable, visit
 from tests.support.scene import put
 from tests.support.store import StoreProcess
 from tests.support.upgrades import HOSTS, NEW, OLD, PERIOD, history, publish_upgrades
@@ -22,17 +21,14 @@ def fleet(tmp_path_factory):
         publish_upgrades(store)
         timing = "arex", HOSTILE, {}, 1, "s"
         put(store, ODD, history(ODD, {0: OLD, 60: HOSTILE}, lambda *_: [timing]))
+        scan = "arex", "SCAN-JOBS", {}, 50, "s"
+        put(store, "bad-disk.example", history("bad-disk.example", {0: OLD}, lambda *_: [scan]))
         yield store
 
 
 def check(tab):
-    expect(tab.locator("#answer .lead")).to_be_in_viewport(ratio=1)
-    assert tab.evaluate("document.documentElement.scrollWidth") == tab.viewport_size["width"]
+    check_it_is_usable(tab)
     assert tab.locator("img, svg a, a[href='/x']").count() == 0
-    tab.evaluate((PEERS / "node_modules/axe-core/axe.min.js").read_text())
-    found = tab.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
-    serious = [each for each in found if each["impact"] in ("serious", "critical")]
-    assert [(each["id"], each["nodes"][0]["html"]) for each in serious] == []
 
 
 def test_a_reader_goes_from_a_release_to_a_timings_hosts_and_on_to_one_of_them(fleet, new_tab):
@@ -47,6 +43,14 @@ def test_a_reader_goes_from_a_release_to_a_timings_hosts_and_on_to_one_of_them(f
     expect(tab.locator("#answer")).to_contain_text(f"{NEW} made it slower")
     expect(tab.locator(".annotation-text").first).to_have_text(f"ce1: {NEW}")
     check(tab)
+
+
+@pytest.mark.parametrize("since", ["2026-03-06T18:00Z", "2026-03-06T00:00Z", "2026-02-28T00:00Z"])
+def test_an_old_host_with_a_bad_disk_does_not_turn_the_blame_in_any_period(fleet, new_tab, since):
+    tab = new_tab(fleet, fleet.reader)
+    tab.goto(f"/metric?name=SCAN-JOBS&host={HOSTS[1]}&{urlencode(PERIOD | {'since': since})}")
+    expect(tab.locator("#answer")).to_contain_text(f"{NEW} made it slower")
+    assert tab.locator("#answer").inner_text().count(OLD) == 1
 
 
 def test_on_a_dark_phone_a_site_sees_only_itself_and_its_text_stays_text(fleet, new_tab):

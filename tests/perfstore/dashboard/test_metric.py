@@ -4,7 +4,7 @@ import pytest
 
 from perfstore.dashboard import metric
 from tests.perfstore.dashboard.pages import answer, charts, links, page, part, rows, text
-from tests.support.scene import CALM, OLD, SLOW, UPGRADED, YOUNG, publish
+from tests.support.scene import CALM, OLD, SLOW, UPGRADED, YOUNG, publish, publish_slow_command
 from tests.support.serving import StoreThread
 
 SCAN = "the scan of one directory of jobs"
@@ -45,20 +45,8 @@ def test_hosts_that_differ_say_nothing_of_their_versions(store):
 
 def test_a_findings_link_keeps_its_command(threaded):
     store = threaded
-    for host, factor in (("hit.example", 20), ("calm.example", 1)):
-        facts = (
-            (
-                ago,
-                "backends",
-                "lrmscalltiming",
-                {"command": command},
-                took * (1 + ago % 7 / 50),
-                "s",
-            )
-            for ago in range(1, 3000, 5)
-            for command, took in (("squeue", factor if ago < 180 else 1), ("a", 2), ("b", 2))
-        )
-        publish(store, host, *facts)
+    publish_slow_command(store, "hit.example", 20)
+    publish_slow_command(store, "calm.example", 1)
     host_page = page(store, "/host", name="hit.example", since="2h")
     path, params = links(host_page)["Batch command squeue"]
     html = page(store, path, **params)
