@@ -14,6 +14,9 @@ from perfstore.findings.model import Finding
 #: A slowdown that adds less than both of these is at most a notice: the seconds added to one call,
 #: and the share of the host's time that all its calls add.
 _FELT_SECONDS, _FELT_SHARE = 0.005, 0.01
+#: A program that meets another on a CPU can take nearly this many times as long. A slowdown under
+#: that ratio must add these seconds instead.
+_MILD_RATIO, _MILD_FELT_SECONDS = 3, 0.03
 _CRITICAL_RATIO = 10
 #: A busy day on a sound host can slow a timing by nearly this much, so less wakes no one.
 _WARNING_RATIO = 1.5
@@ -85,7 +88,8 @@ def _severity(finding: Finding) -> Severity:
     statistic = finding.statistic or "p50"
     if finding.kind in ("slower", "drift") and after.get(statistic) is not None:
         added, ratio = after[statistic] - (before.get(statistic) or 0), finding.ratio or 1
-        is_felt = added >= _FELT_SECONDS or added * finding.rate >= _FELT_SHARE
+        least = _MILD_FELT_SECONDS if ratio < _MILD_RATIO else _FELT_SECONDS
+        is_felt = added >= least or added * finding.rate >= _FELT_SHARE
         # The sampler's own probes cost jobs nothing, however slow they are.
         if not is_felt or ratio < _WARNING_RATIO or finding.system == "sysinfo":
             return "notice"

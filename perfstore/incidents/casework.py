@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
+from perflog.internal.diagnoses.table import Severity
 from perfstore.findings.causes import causes, is_only_backlog
 from perfstore.findings.coverage import Coverage
 from perfstore.findings.detector import JUDGES, detect
@@ -22,8 +23,9 @@ from perfstore.incidents.track import RELAPSE_SECONDS, SLOWNESS, Track, covers, 
 
 #: The detector runs again when it has found trouble that is over, since that may have hidden more.
 _MAX_PASSES = 4
-#: A finding's severity eases only when it would also with figures this many times worse.
-_EASING_MARGIN = 1.3
+#: A finding's severity eases only when it would also with figures this many times worse. A notice
+#: of this age begins to alert only when it would also with figures so many times better.
+_MARGIN, _OLD_NOTICE = 1.3, timedelta(hours=6)
 #: Between these ages, a slowdown may yet show itself to be a drift.
 _MIN_DRIFT_AGE, _MAX_DRIFT_AGE = timedelta(days=1), timedelta(days=18)
 
@@ -194,6 +196,9 @@ class Casework:
         changed = [track for track in changed if track.number or not track.is_withdrawn]
         if any(not track.finding.incident for track in changed):
             self._name_incidents(is_taken)
+        # This comes last, since a notice joins fewer incidents than the warning that it may become.
+        for track in (each for each in changed if each.may_pass):
+            track.finding = replace(track.finding, severity="notice")
         return changed
 
     def _has_changed(self, track: Track) -> bool:
@@ -288,17 +293,20 @@ def _diagnosed(track: Track, earlier: Finding | None) -> Finding:
     (finding,) = diagnose([track.finding])
     if track.source != "detector" or not (finding.lasting and earlier and earlier.severity):
         return finding
-    after = {
-        name: figure and figure * _EASING_MARGIN for name, figure in (finding.after or {}).items()
-    }
-    ratio = finding.ratio and finding.ratio * _EASING_MARGIN
-    (worse,) = diagnose([replace(finding, ratio=ratio, after=after)])
-    assert finding.severity and worse.severity
-    if is_worse(earlier.severity, finding.severity) and not is_worse(
-        earlier.severity, worse.severity
-    ):
-        return replace(finding, severity=earlier.severity)
-    return finding
+    was, now = earlier.severity, finding.severity or "warning"
+    is_old_notice = was == "notice" and track.reach - finding.onset > _OLD_NOTICE
+    if is_worse(was, now):
+        keeps = not is_worse(was, _severity_if(finding, _MARGIN))
+    else:
+        keeps = is_old_notice and now == "warning" and _severity_if(finding, 1 / _MARGIN) == was
+    return replace(finding, severity=was) if keeps else finding
+
+
+def _severity_if(finding: Finding, factor: float) -> Severity:
+    """Its severity if its figures were so many times as high."""
+    after = {name: figure and figure * factor for name, figure in (finding.after or {}).items()}
+    scaled = replace(finding, ratio=finding.ratio and finding.ratio * factor, after=after)
+    return diagnose([scaled])[0].severity or "warning"
 
 
 def _new_id(head: Finding, is_taken: Callable[[str], bool]) -> str:

@@ -81,6 +81,7 @@ def follow(track: Track, history: History) -> None:
         ended = max(history.time(course.at[turn]), finding.onset)
         finding = replace(finding, ended=ended)
     span = slice(int(np.searchsorted(course.at, history.step_at(finding.onset))), turn)
+    track.wrong_steps = max(track.wrong_steps, span.stop - span.start)
     if span.start < span.stop and finding.kind != "stopped":
         finding = _measured(track, finding, timing, course, span, is_new)
     if not is_new:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Literal
@@ -18,6 +19,9 @@ RELAPSE_SECONDS = 2 * HOUR
 SETTLING = timedelta(hours=3)
 #: The detector's second thoughts move an onset only if they differ by more than this.
 _SAME_ONSET = timedelta(minutes=15)
+#: A slowdown with no diagnosis warns once its steps times the logarithm of its ratio reach this:
+#: 13 steps for twice as slow, and 9 for three times. A sparse one warns after this long at most.
+_MIN_TOLL, _MAX_WAIT = 9, timedelta(hours=6)
 SLOWNESS = ("slower", "drift")
 
 
@@ -33,6 +37,8 @@ class Track:
     #: The start of the last step in which it was plainly still there. For a vital sign, that is
     #: its last reading.
     wrong_at: int = 0
+    #: A fault of the detector's has been seen in at least this many steps.
+    wrong_steps: int = 0
     #: A slow timing's level from before the onset.
     usual: Usual | None = None
     #: The commands that a share of failures leaves out, because they often failed before.
@@ -63,6 +69,18 @@ class Track:
         if not (is_of_jobs and self.hold_seconds and finding.ended):
             return False
         return self.seen - finding.ended.timestamp() < RELAPSE_SECONDS
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether it is a slowdown too mild and brief to wake anyone for.
+
+        With no diagnosis there is little to do about one, and most are over within the hour.
+        """
+        finding = self.finding
+        if finding.kind != "slower" or finding.diagnosis or finding.severity != "warning":
+            return False
+        toll = self.wrong_steps * math.log(finding.ratio or 1)
+        return toll < _MIN_TOLL and self.reach - finding.onset < _MAX_WAIT
 
     @property
     def lasts(self) -> bool:
@@ -125,6 +143,7 @@ class Track:
         """Take all that another track knows, and keep this one's place in the record."""
         self.finding = replace(new.finding, incident=self.finding.incident)
         self.seen, self.wrong_at = new.seen, new.wrong_at
+        self.wrong_steps = max(self.wrong_steps, new.wrong_steps)
         self.usual, self.habitual = new.usual, new.habitual
 
     def as_json(self) -> Row:

@@ -30,16 +30,18 @@ def url(storage, name="1.dat"):
 class Site:
     """It takes jobs as soon as it is made. `options` are added to our block of arc.conf.
 
-    With no `store`, nothing of ours is set up.
+    `slurm` is added to slurm.conf. With no `store`, nothing of ours is set up.
     """
 
-    def __init__(self, sandbox, store=None, authority=None, lrms="slurm", cpus=1, options=""):
+    def __init__(
+        self, sandbox, store=None, authority=None, lrms="slurm", cpus=1, options="", slurm=""
+    ):
         self.sandbox, self.store = sandbox, store
         sandbox.shell(f"echo 127.0.0.1 {' '.join(STORAGE)} >> /etc/hosts")
         sandbox.shell("mkdir -m 755 /run/site /run/site/broken")
         sandbox.write(PAYLOAD, _PAYLOAD, 0o755)
         if lrms == "slurm":
-            start_slurm(sandbox, nodes=[node.partition(".")[0] for node in NODES], cpus=cpus)
+            start_slurm(sandbox, slurm, nodes=[node.partition(".")[0] for node in NODES], cpus=cpus)
         else:
             start_condor(sandbox)
         blocks = f"forcedefaultvoms = {VO}\n"  # This continues the queue's block.

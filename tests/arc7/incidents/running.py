@@ -57,7 +57,8 @@ def hurried_site():
         pause = "<InfoproviderWakeupPeriod>45</InfoproviderWakeupPeriod>"
         sandbox.run("sed", "-i", f"s|</[a-z:]*gmconfig>|&{pause}|", START_SCRIPT)
         nowhere = SimpleNamespace(url="https://127.0.0.1:1")  # Nothing is published.
-        site = Site(sandbox, nowhere, Authority(Path(home, "ca")), cpus=3)
+        # Slurm lists ended jobs for five minutes, so squeue would slow for as long after the start.
+        site = Site(sandbox, nowhere, Authority(Path(home, "ca")), cpus=3, slurm="MinJobAge=30")
         site.ce.stop()
         sandbox.run("sed", "-i", "s/^wakeupperiod = .*/wakeupperiod = 2/", "/etc/arc.conf")
         # Without this, Slurm would fill the first node and leave the others idle.

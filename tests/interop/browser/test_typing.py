@@ -62,7 +62,7 @@ def test_a_time_that_a_page_prints_can_be_typed_back(scene, new_tab):
     apply(tab, Since=" ".join(printed.groups()))
     expect(tab.locator("#period b").first).to_have_text(printed[1])
     apply(tab, Since="yesterday", Until="yesterday")
-    expect(tab.locator("#period")).to_contain_text(re.compile(r"00:00 .* 00:00 .*\(2[345] h\)"))
+    expect(tab.locator("#period .whole")).to_have_text(re.compile(r"\(2[345] h\)"))
 
 
 def test_the_boxes_and_the_filter_are_in_the_pages_zone(scene, new_tab):

@@ -100,6 +100,10 @@ def test_every_diagnosis_has_words_for_when_it_is_over():
         (0.1, 4, 0.001, "warning"),
         (0.1, 10, 0.001, "critical"),
         (0.1, 1.1, 1, "notice"),
+        (0.007, 2, 0.1, "notice"),
+        (0.007, 2, 2, "warning"),
+        (0.007, 4, 0.1, "warning"),
+        (0.04, 2, 0.1, "warning"),
     ],
 )
 def test_a_slowdown_alerts_only_if_it_is_felt(was, ratio, rate, severity):
@@ -115,6 +119,16 @@ def test_advice_fits_the_batch_system():
 def test_a_frozen_arex_is_one_incident_however_many_timings_stop():
     stops = [found("stopped", f"arex step{number}", began=number) for number in range(14)]
     assert grouped(*stops, found("down", "sysinfo arexheartbeat", began=5)) == [("arex-down", 15)]
+
+
+@pytest.mark.parametrize(("process", "sizes"), [("CEinfo.pl", [2]), ("arched", [1, 1])])
+def test_a_large_control_directory_takes_in_what_the_providers_cpu_slows(process, sizes):
+    script = slower("backends logscantiming", 60, lead="arccpuusage", ratio=3)
+    script = replace(
+        script, moved_with=(replace(script.moved_with[0], params={"process": process}),)
+    )
+    found = grouped(slower("infosys infosysphase", lead="controldirfiles"), script)
+    assert [size for _, size in found] == sizes
 
 
 def test_a_slow_batch_system_takes_in_what_waits_for_it():

@@ -28,11 +28,33 @@ def test_a_slowdown_opens_gets_worse_and_ends_under_one_id(site):
     assert changes(states) == ["ok", "warning", "critical", "ok"]
     assert states.index("warning") <= 6  # That is within three quarters of an hour.
     assert site.history() == near(("slower", 96, 100))
-    assert site.told() == [("opened", "warning"), ("worse", "critical"), ("ended", "recovered")]
+    worse = [("worse", "warning"), ("worse", "critical")]
+    assert site.told() == [("opened", "notice"), *worse, ("ended", "recovered")]
     (id,) = {event.incident for event in site.events()}
     chart = site.incidents.story(id).incident.head.evidence.chart(at(95), at(102), points=7)
     ratios = [seen / usual for seen, usual in zip(chart.observed, chart.usual, strict=True)]
     assert ratios[:6] == pytest.approx([1, 3, 3, 30, 30, 1], rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("every", "hours", "told"), [(1, 0.9, False), (1, 2, True), (4, 3, False), (4, 6, True)]
+)
+def test_a_mild_slowdown_with_no_diagnosis_warns_only_once_it_has_lasted(site, every, hours, told):
+    """It has a record in `every` step, or in every fourth."""
+    factor = spells((96, 96 + hours, 2.2))
+    both = [STEADY, timing(lambda hour: factor(hour) * (round(12 * hour) % every == 0), noise=0.03)]
+    site.send(both, 0, 96)
+    states = site.live(both, 96, 105, every=0.5)
+    assert [kind for kind, _, _ in site.history()] == ["slower"]
+    assert changes(states) == (["ok", "warning", "ok"] if told else ["ok"])
+
+
+def test_an_old_notice_alerts_only_when_it_is_clearly_past_the_boundary(site):
+    scan = [timing(spells((120, 130, 1.42), (130, 134, 1.7), (134, 138, 2.4)), noise=0.02)]
+    site.send(scan, 0, 128)
+    assert [each.severity for each in site.verdict().findings] == ["notice"]
+    assert set(site.live(scan, 128, 134, every=1)) == {"ok"}
+    assert site.live(scan, 134, 136, every=1)[-1] == "warning"
 
 
 @pytest.mark.parametrize(("kind", "factor"), [("slower", 4), ("stopped", 0)])
