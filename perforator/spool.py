@@ -17,7 +17,13 @@ from typing import BinaryIO, cast
 
 from perflog.internal.compression import CORRUPT, zstd
 from perflog.internal.errors import TryLaterError
-from perflog.internal.files.directory import SUFFIX, UnsafePathError, open_regular, opened_directory
+from perflog.internal.files.directory import (
+    SUFFIX,
+    UnsafePathError,
+    closing_descriptor,
+    open_regular,
+    opened_directory,
+)
 from perflog.internal.files.durable import TEMPORARY_SUFFIX, replacing
 from perflog.internal.files.locks import lock_by
 
@@ -157,13 +163,11 @@ class Spool:
         """Create the spool if need be, and keep other publishers out."""
         self.verify()
         self.path.mkdir(0o700, exist_ok=True)
-        descriptor = os.open(self.path / "lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-        try:
+        flags = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
+        with closing_descriptor(os.open(self.path / "lock", flags, 0o600)) as descriptor:
             if not lock_by(descriptor, time.monotonic() + wait):
                 raise TryLaterError(f"another perforator is at work in {self.path}")
             yield
-        finally:
-            os.close(descriptor)
 
     def files(self) -> list[SpoolFile]:
         found: dict[str, bool] = {}

@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Union
 
-from perflog.internal.files.directory import UnsafePathError
+from perflog.internal.files.directory import UnsafePathError, closing_descriptor
 from perflog.internal.files.durable import write_durably
 from perflog.internal.files.locks import lock_by
 from systemdata.probe import DeadlineError
@@ -66,13 +66,11 @@ class DirectoryState:
 
     @contextmanager
     def claim(self, key: str, deadline: float) -> Iterator[dict[str, Any]]:
-        lock = os.open(self._path(key, "lock"), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-        try:
+        flags = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
+        with closing_descriptor(os.open(self._path(key, "lock"), flags, 0o600)) as lock:
             if not lock_by(lock, deadline):
                 raise DeadlineError(STILL_RUNNING)
             yield self._load(key)
-        finally:
-            os.close(lock)
 
     def save(self, key: str, content: dict[str, Any]) -> None:
         self._unsaved[key] = content

@@ -21,6 +21,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from perflog.internal.files.directory import closing_descriptor
 from systemdata.probe import Context, ProbeError
 
 Rows = list[dict[str, Any]]
@@ -109,14 +110,10 @@ class UnlockedReader:
         )
 
     def _start_of(self, suffix: str, size: int) -> bytes:
-        try:
-            descriptor = os.open(f"{self._path}{suffix}", os.O_RDONLY | os.O_NONBLOCK)
-        except FileNotFoundError:
-            return b""
-        try:
+        path, flags = f"{self._path}{suffix}", os.O_RDONLY | os.O_NONBLOCK
+        with suppress(FileNotFoundError), closing_descriptor(os.open(path, flags)) as descriptor:
             return os.read(descriptor, size)
-        finally:
-            os.close(descriptor)
+        return b""
 
 
 def _connect_with_log(path: Path, wal_header: bytes) -> sqlite3.Connection:

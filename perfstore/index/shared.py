@@ -20,6 +20,7 @@ from typing import Any, TypeVar
 
 from perflog.internal.compression import zstd
 from perflog.internal.errors import TryLaterError
+from perflog.internal.files.directory import closing_descriptor
 from perflog.internal.files.locks import lock_by
 from perflog.internal.query.summary import Row
 from perfstore import cancelling
@@ -35,16 +36,13 @@ _MAX_WAIT_SECONDS = 600
 @contextmanager
 def turn(directory: Path, check: Callable[[], None] = cancelling.check) -> Iterator[None]:
     """Lock a directory against other processes. `check` may raise, to end the wait."""
-    descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
     deadline = time.monotonic() + _MAX_WAIT_SECONDS
-    try:
+    with closing_descriptor(os.open(directory, os.O_RDONLY | os.O_DIRECTORY)) as descriptor:
         while not lock_by(descriptor, time.monotonic() + 0.1, 0.02):
             check()
             if time.monotonic() > deadline:
                 raise TryLaterError(f"another perfstore is still at work in {directory}")
         yield
-    finally:
-        os.close(descriptor)
 
 
 class SharedIndex(DuckDBIndex):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from perflog.internal.config.load import Config
 from perflog.internal.errors import PerflogError, TryLaterError
+from perflog.internal.files.directory import closing_descriptor
 from perflog.internal.files.locks import lock_by
 from perflog.internal.times import find_zone
 from perfstore.incidents.service import Incidents
@@ -70,8 +71,8 @@ def watched_run(config: Config) -> Iterator[Callable[[Incidents], None]]:
 @contextmanager
 def _turn(directory: Path, receivers: list[Receiver]) -> Iterator[Notifier]:
     """One process at a time reads the ledger, sends, and writes it."""
-    lock = os.open(directory / ".notified.lock", os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-    try:
+    flags = os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW
+    with closing_descriptor(os.open(directory / ".notified.lock", flags, 0o600)) as lock:
         if not os.geteuid() and os.fstat(lock).st_nlink == 1:
             os.fchown(lock, directory.stat().st_uid, -1)
         if not lock_by(lock, time.monotonic() + _MAX_WAIT_SECONDS):
@@ -83,8 +84,6 @@ def _turn(directory: Path, receivers: list[Receiver]) -> Iterator[Notifier]:
             notifier.wait()
         # This stops a run that could note nothing, and so would repeat every message.
         notifier.ledger.save()
-    finally:
-        os.close(lock)
 
 
 def _tell_of_runs(notifier: Notifier, host: str, options: list[str]) -> None:

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from perflog.internal.config.load import Config
+from perflog.internal.files.directory import closing_descriptor
 from perflog.internal.jobfiles import files, records, toml
 from perflog.internal.jobfiles.records import Fact
 from systemdata.counters import uptime
@@ -86,10 +87,8 @@ def _opened(path: Path) -> Iterator[int]:
         raise NoDataError("no job has made the directory") from None
     except NotADirectoryError:
         raise ProbeError("not a directory; a link is not followed") from None
-    try:
+    with closing_descriptor(directory):
         yield directory
-    finally:
-        os.close(directory)
 
 
 class _Reader:

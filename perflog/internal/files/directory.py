@@ -40,6 +40,14 @@ class UnsafePathError(OSError):
 
 
 @contextmanager
+def closing_descriptor(descriptor: int) -> Iterator[int]:
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
 def opened_directory(path: Path, *, create: bool = False) -> Iterator[int]:
     """Yield a descriptor for `dir_fd=`, once sure that only the owner can write to `path`."""
     if create and not _exists(path):
@@ -48,13 +56,11 @@ def opened_directory(path: Path, *, create: bool = False) -> Iterator[int]:
     is_link = stat.S_ISLNK(link.st_mode)
     if is_link and link.st_uid not in (0, os.geteuid()):
         raise UnsafePathError(path, "another user's link; set perflogdir to the directory itself")
-    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | (0 if is_link else os.O_NOFOLLOW))
-    try:
+    flags = os.O_RDONLY | os.O_DIRECTORY | (0 if is_link else os.O_NOFOLLOW)
+    with closing_descriptor(os.open(path, flags)) as descriptor:
         if os.fstat(descriptor).st_mode & (stat.S_IWGRP | stat.S_IWOTH):
             raise UnsafePathError(path, "others than its owner can write to it; chmod it to 0750")
         yield descriptor
-    finally:
-        os.close(descriptor)
 
 
 def open_regular(path: Path, flags: int = os.O_RDONLY, *, dir_fd: int | None = None) -> int:
@@ -174,11 +180,8 @@ def _create_directory(path: Path, mode: int) -> None:
         os.mkdir(path, mode)
     except FileExistsError:
         return
-    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        os.fchmod(descriptor, mode)  # A-REX runs its helpers under umask 077.
-    finally:
-        os.close(descriptor)
+    with closing_descriptor(os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)) as made:
+        os.fchmod(made, mode)  # A-REX runs its helpers under umask 077.
 
 
 def _create_file(path: Path, directory: int, mode: int, group: int = -1) -> int:
@@ -215,8 +218,7 @@ def _share(path: Path, directory: int, group: int | None) -> None:
     if group is not None:
         with suppress(FileExistsError):
             os.close(_create_file(path, directory, _GROUP_FILE_MODE, group))
-    descriptor = open_regular(path, dir_fd=directory)
-    try:
+    with closing_descriptor(open_regular(path, dir_fd=directory)) as descriptor:
         status = os.fstat(descriptor)
         mode = stat.S_IMODE(status.st_mode)
         if group is None and mode == _GROUP_FILE_MODE:
@@ -224,5 +226,3 @@ def _share(path: Path, directory: int, group: int | None) -> None:
         elif group is not None and (status.st_gid, mode) != (group, _GROUP_FILE_MODE):
             os.fchown(descriptor, -1, group)
             os.fchmod(descriptor, _GROUP_FILE_MODE)
-    finally:
-        os.close(descriptor)

@@ -14,6 +14,7 @@ from typing import Any
 from urllib.parse import quote
 
 from perflog.internal.errors import UsageError, checked
+from perflog.internal.files.directory import closing_descriptor
 from perflog.internal.files.locks import lock_by
 from perflog.internal.jobfiles import toml
 from perflog.internal.jobfiles.merge import Update, merge
@@ -62,13 +63,11 @@ def opened_job_directory(path: Path, *, shared: bool) -> Iterator[int]:
         made = True
     except FileExistsError:
         made = False
-    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | (os.O_NOFOLLOW if shared else 0))
-    try:
+    flags = os.O_RDONLY | os.O_DIRECTORY | (os.O_NOFOLLOW if shared else 0)
+    with closing_descriptor(os.open(path, flags)) as descriptor:
         if made and shared:
             os.fchmod(descriptor, 0o1777)
         yield descriptor
-    finally:
-        os.close(descriptor)
 
 
 def commit(
@@ -113,8 +112,7 @@ def _rewritable(content: bytes) -> dict[str, Any]:
 @contextmanager
 def _locked(directory: int, stem: str, timeout: float) -> Iterator[None]:
     name = f"{stem}.lock"
-    descriptor = _open_own(name, os.O_RDWR | os.O_CREAT, directory)
-    try:
+    with closing_descriptor(_open_own(name, os.O_RDWR | os.O_CREAT, directory)) as descriptor:
         if not lock_by(descriptor, time.monotonic() + timeout, pause=0.002):
             raise BlockingIOError(errno.EAGAIN, "Held by another process", name)
         try:
@@ -122,8 +120,6 @@ def _locked(directory: int, stem: str, timeout: float) -> Iterator[None]:
             yield
         finally:
             fcntl.flock(descriptor, fcntl.LOCK_UN)  # Closing is not enough if a child was forked.
-    finally:
-        os.close(descriptor)
 
 
 def _open_own(name: str, flags: int, directory: int) -> int:
