@@ -12,12 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from perflog.internal.query.algebra import BLANK
 from perflog.internal.query.filter import OPERATORS, And, Comparison, Filter, Not, Or, matcher
 from perflog.internal.query.summary import Row
 from perflog.internal.records.endings import FINISH_STATES
-from perflog.internal.records.record import Record
 from perflog.internal.records.units import Quantity, as_number
-from perflog.internal.times import EPOCH
 from perfstore.decoding.rows import from_micros, to_micros
 from perfstore.index import Selection
 from perfstore.index.columns import Columns, Texts, texts
@@ -32,7 +31,6 @@ Tally = dict[str, NDArray[Any]]
 
 #: For one job. No real job comes near it.
 _MAX_STORAGE_HOSTS = 100
-_BLANK = Record(EPOCH, None, None, "", None, None, "", {}, 0, "")
 _ABOVE_ZERO = Comparison("value", False, ">", Quantity(0, None))
 
 
@@ -162,7 +160,7 @@ class JobTable:
         # Of a list, != asks that no item is equal. Every other test asks for one item that passes.
         is_negated = where.name in LISTS and where.operator == "!="
         test = matcher(Comparison("x", True, "=" if is_negated else where.operator, where.operand))
-        passing = {x for x in self.values(where.name) if test(_BLANK._replace(params={"x": x}))}
+        passing = {x for x in self.values(where.name) if test(BLANK._replace(params={"x": x}))}
         if where.name in TEXTS:
             return np.fromiter(map(passing.__contains__, self.text(where.name)), bool)
         moved = self.transfers(where.name)

@@ -15,12 +15,12 @@ import numpy as np
 from perflog.internal.errors import UsageError
 from perflog.internal.query.algebra import FAILED, NOTHING, given
 from perflog.internal.query.filter import And, Comparison, Filter, Or, resolve_name
-from perflog.internal.query.summary import Row
+from perflog.internal.query.summary import Row, in_order
 from perfstore.index import Selection
 from perfstore.rollups import versions
 from perfstore.rollups.answer import MAX_ROWS, TOO_LARGE
 from perfstore.rollups.cells import SLOT_SECONDS
-from perfstore.rollups.question import END, Aggregation, Curve, in_order, time_of
+from perfstore.rollups.question import END, Aggregation, Curve, time_of
 
 #: `Store.summary`.
 Summary = Callable[[Selection, Sequence[str], timedelta | None], Generator[Row, None, None]]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perflog.internal.errors import UsageError
-from perflog.internal.query.summary import Row
+from perflog.internal.query.summary import Row, in_order
 from perfstore.index.statistics import SCALE, SHARES, summary_row
 from perfstore.rollups.cells import (
     SLOT_BITS,
@@ -19,7 +19,7 @@ from perfstore.rollups.cells import (
     Ints,
     starts,
 )
-from perfstore.rollups.question import Aggregation, Curve, in_order
+from perfstore.rollups.question import Aggregation, Curve
 
 #: A label for each name in `by`, and then the unit.
 Labels = tuple[str | None, ...]

@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
 from perflog.internal.query.algebra import EVERYTHING, NOTHING, given
-from perflog.internal.query.filter import (
-    Comparison,
-    Filter,
-    Not,
-    comparisons,
-    resolve_name,
-)
-from perflog.internal.records.record import Record
+from perflog.internal.query.filter import Comparison, Filter, Not, comparisons, resolve_name
 from perfstore.decoding.rows import Series, from_micros, to_micros
 from perfstore.index import Selection
 from perfstore.index.extract import HOLDING
@@ -103,13 +96,3 @@ def derived_in(where: Filter | None, wanted: bool = True) -> set[str]:
     asks = where.operator in (("=", "~") if wanted else ("!=",))
     is_metric = (where.name, where.is_param) == ("metric", False)
     return {name for name in DERIVED if asks and is_metric and where.operand == name}
-
-
-def label_getter(name: str) -> Callable[[Record], str | None]:
-    key, is_param = resolve_name(name)
-    return (lambda each: each.params.get(key)) if is_param else lambda each: getattr(each, key)
-
-
-def in_order(labels: Sequence[object]) -> list[tuple[bool, object]]:
-    """A key that sorts groups as a summary does, with what is missing first."""
-    return [(label is not None, label) for label in labels]

@@ -13,6 +13,7 @@ import numpy as np
 from perflog.internal.errors import UsageError
 from perflog.internal.query.algebra import FAILED, NOTHING, given
 from perflog.internal.query.filter import Filter, comparisons, matcher
+from perflog.internal.query.summary import label_getter
 from perfstore.batching import batches
 from perfstore.rollups import versions
 from perfstore.rollups.answer import MAX_POINTS, TOO_LARGE, Aggregates, Figures, Labels
@@ -28,7 +29,7 @@ from perfstore.rollups.cells import (
     numbered,
 )
 from perfstore.rollups.kinds import LOCAL
-from perfstore.rollups.question import END, Aggregation, derived_in, label_getter
+from perfstore.rollups.question import END, Aggregation, derived_in
 from perfstore.rollups.tables import ALL_HOSTS, SPANS, Host, Session
 
 # Blocks are decoded in rounds of this many compressed bytes, so that the work stays in the cache.

@@ -11,6 +11,8 @@ from perflog.internal.records.record import Record
 from perflog.internal.times import EPOCH
 
 EVERYTHING, NOTHING = And(()), Or(())
+#: A record to fill in, for trying a filter on single values.
+BLANK = Record(EPOCH, None, None, "", None, None, "", {}, 0, "")
 
 
 def is_(name: str, *values: str) -> Filter:
@@ -37,7 +39,7 @@ def given(where: Filter, **fields: str | None) -> Filter:
     if isinstance(where, Comparison):
         if where.is_param or where.name not in fields:
             return where
-        record = _BLANK._replace(**fields)  # type: ignore[arg-type]
+        record = BLANK._replace(**fields)  # type: ignore[arg-type]
         return EVERYTHING if matcher(where)(record) else NOTHING
     if isinstance(where, Not):
         inner = given(where.term, **fields)
@@ -45,9 +47,6 @@ def given(where: Filter, **fields: str | None) -> Filter:
     neutral, decisive = (EVERYTHING, NOTHING) if isinstance(where, And) else (NOTHING, EVERYTHING)
     terms = [left for term in where.terms if (left := given(term, **fields)) != neutral]
     return decisive if decisive in terms else type(where)(tuple(terms))
-
-
-_BLANK = Record(EPOCH, None, None, "", None, None, "", {}, 0, "")
 
 
 def conjuncts(where: Filter) -> Iterator[Filter]:

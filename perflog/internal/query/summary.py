@@ -7,6 +7,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
+from operator import attrgetter
 from typing import Any
 
 from perflog.internal.errors import UsageError
@@ -46,13 +47,13 @@ def summarise(
     Steps count from 1970 in UTC. Percentiles interpolate linearly. A sum too large to hold is
     `None`.
     """
-    getters = [_getter(name) for name in by]
+    getters = [label_getter(name) for name in by]
     groups: dict[tuple[Any, ...], array[float]] = defaultdict(lambda: array("d"))
     for record in records:
         steps = (record.time - EPOCH) // step if step else 0
         groups[(*[get(record) for get in getters], steps, record.unit)].append(record.value)
     rows = []
-    for key in sorted(groups, key=lambda key: [(part is not None, part) for part in key]):
+    for key in sorted(groups, key=in_order):
         *labels, steps, unit = key
         row: Row = dict(zip(by, labels))
         if step:
@@ -61,12 +62,14 @@ def summarise(
     return rows
 
 
-def _getter(name: str) -> Callable[[Record], object]:
+def label_getter(name: str) -> Callable[[Record], str | None]:
     key, is_param = resolve_name(name)
-    if is_param:
-        return lambda record: record.params.get(key)
-    index = Record._fields.index(key)
-    return lambda record: record[index]
+    return (lambda record: record.params.get(key)) if is_param else attrgetter(key)
+
+
+def in_order(labels: Sequence[object]) -> list[tuple[bool, object]]:
+    """A key that sorts the groups of a summary, with what is missing first."""
+    return [(label is not None, label) for label in labels]
 
 
 def _statistics(ordered: Sequence[float]) -> Row:
