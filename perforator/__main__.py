@@ -80,8 +80,7 @@ def _publish(config: Config, take_old_logs: bool) -> int:
     with closing(ProgressLine()) as line:
         outcome = publish(config, take_old_logs=take_old_logs, report=show)
     gc.freeze()  # Collecting the imported modules at exit takes a tenth of an ordinary run's CPU.
-    for problem in (*outcome.problems, *outcome.notices):
-        warn(problem)
+    warn(*outcome.problems, *outcome.notices)
     if outcome.segments:
         rejected = f"; it rejected {outcome.rejected:,} lines" if outcome.rejected else ""
         say(f"Published {_amount(outcome)} to {config.url}{rejected}.")
@@ -112,9 +111,7 @@ def _rehearse(config: Config, take_old_logs: bool) -> None:
     taken = old_logs(config) if take_old_logs else {}
     waiting[:0] = (Waiting(path, status.st_size, status.st_mtime) for path, status in taken.items())
     left = (each for each in strays(config) if each.path not in taken)
-    problems += [f"not published: {each.path}: {each.reason}" for each in left]
-    for problem in problems:
-        warn(problem)
+    warn(*problems, *(f"not published: {each.path}: {each.reason}" for each in left))
     for item in waiting:
         click.echo(printable(f"{readable(item.size, 'B'):>10}  {item.path}"))
     total = readable(sum(item.size for item in waiting), "B")

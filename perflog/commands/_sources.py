@@ -46,8 +46,7 @@ class Sources:
         self._files = files
         # Named files need only the zone from it, and not every user may read this host's arc.conf.
         self._config = read_config() if files and not config_path else configuration(config_path)
-        for problem in self._config.problems:
-            warn(problem)
+        warn(*self._config.problems)
         zone_name = timezone or self._config.timezone
         self._zone = find_zone(zone_name)
         self._where = where
@@ -93,8 +92,7 @@ class Sources:
             say(f"No files in {self._config.directory}{off}")
         elif not self._selected:
             say("No record matches." if self._read or self._since else "No records.")
-            for guess in why_empty(self._where) if self._where else ():
-                warn(guess)
+            warn(*why_empty(self._where))
 
     def _inputs(self) -> Iterator[tuple[str, BinaryIO]]:
         for name in self._files or [str(self._config.directory)]:

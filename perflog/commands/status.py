@@ -50,8 +50,7 @@ def command(config_path: Path | None) -> None:
     for label, text in (*rows, *(("File", file) for file in files)):
         click.echo(f"{label:<14} {printable(text)}")
     if config.enabled and problems:
-        for problem in problems:
-            warn(problem)
+        warn(*problems)
         raise SystemExit(1)
 
 

@@ -34,13 +34,11 @@ def telling_warnings() -> Iterator[None]:
 
     with collecting_warnings() as found:
         yield
-    for warning in found:
-        warn(str(warning))
+    warn(*map(str, found))
     if any(isinstance(warning, IncompleteWarning) for warning in found):
         raise PerflogError("the answer may be incomplete")
 
 
 def tell_of_no_match(where: str | None) -> None:
-    for guess in why_empty(where) if where else ():
-        warn(guess)
+    warn(*why_empty(where))
     say("no records match")

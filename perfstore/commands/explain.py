@@ -42,8 +42,7 @@ def command(
         rows = reader.explain(host, **asked)
     if format != "table":
         print_lines(row_lines(rows, format))
-        for doubt in rows.doubts():
-            warn(doubt)
+        warn(*rows.doubts())
     elif host:
         lines = [*paragraphs(map(Finding.from_row, rows), find_zone(timezone))]
         lines += [f"{capitalised(doubt)}." for doubt in rows.doubts()]

@@ -75,14 +75,13 @@ def command(
         _nagios.report(rows, warnings, zone, asked["until"])
     with _nagios.time_limit(timeout):
         rows = ask()
-    for guess in why_empty(asked["where"]) if asked["where"] and not rows.judged else ():
-        warn(guess)
+    if not rows.judged:
+        warn(*why_empty(asked["where"]))
     if format == "table":
         print_lines(printable(line) + "\n" for line in (*_sentences(rows, zone), *source.notes))
     else:
         print_lines(row_lines(rows, format))
-        for doubt in rows.doubts():
-            warn(doubt)
+        warn(*rows.doubts())
 
 
 def _sentences(rows: Judged, zone: tzinfo) -> Iterator[str]:

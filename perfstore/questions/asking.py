@@ -132,7 +132,7 @@ class Asked:
             *(filter_slips(where) if where else ()),
             *name_slips(self._values.get("by", ())),
             *period_slips(self._values.get("since"), self._values.get("until")),
-            *(why_empty(where) if where and is_empty else ()),
+            *(why_empty(where) if is_empty else ()),
         ]
 
 

@@ -37,23 +37,18 @@ def _last_parsed_by(parse: Callable[[str], object], remedy: str) -> Callable[...
     return callback
 
 
-def _tell(slips: list[str]) -> None:
-    for slip in slips:
-        warn(slip)
-
-
 def _checked_filter(text: str) -> str | None:
     if not text.strip():
         return None
     if text.isidentifier():  # What the shell leaves of --where value > 1s.
         raise UsageError(f"{text[:40]} is compared with nothing: put the whole filter in quotes")
-    _tell(filter_slips(text))
+    warn(*filter_slips(text))
     return text
 
 
 def _grouping(text: str) -> tuple[str, ...]:
     names = parse_by(text)
-    _tell(name_slips(names))
+    warn(*name_slips(names))
     return names
 
 
@@ -64,19 +59,19 @@ def _checked_zone(name: str) -> str:
 
 def _zone(context: click.Context, option: click.Option, name: str | None) -> object:
     if name is None:
-        _tell(zone_slips())
+        warn(*zone_slips())
     return _parsed_by(_checked_zone)(context, option, name)
 
 
 def _since(text: str) -> datetime:
     since = parse_when(text, find_zone(_earlier_option("timezone")))
-    _tell(period_slips(since, _earlier_option("until")))
+    warn(*period_slips(since, _earlier_option("until")))
     return since
 
 
 def _until(text: str) -> datetime:
     until = parse_when(text, find_zone(_earlier_option("timezone")))
-    _tell(period_slips(_earlier_option("since"), until))
+    warn(*period_slips(_earlier_option("since"), until))
     return until
 
 

@@ -69,8 +69,7 @@ class ProgramGroup(Program, click.Group):
 def configuration(path: Path | None, *, local: bool = True) -> Config:
     """Load a command's configuration, and show the lines of it that could not be read."""
     config = load_config(path, local=local)
-    for line in config.arc.unreadable:
-        warn(line)
+    warn(*config.arc.unreadable)
     return config
 
 
@@ -80,12 +79,13 @@ def say(message: str) -> None:
         click.echo(printable(message), err=True)
 
 
-def warn(message: str) -> None:
-    """Report on standard error something that the command carries on past."""
+def warn(*messages: str) -> None:
+    """Report on standard error what the command carries on past, a line for each message."""
     context = click.get_current_context(silent=True)
     prefix = f"{context.find_root().info_name}: " if context else ""
     try:
-        click.echo(prefix + printable(message), err=True)
+        for message in messages:
+            click.echo(prefix + printable(message), err=True)
     except OSError:  # A full disk or a closed pipe. Python would fail on it again at exit.
         sys.stderr = io.StringIO()
 

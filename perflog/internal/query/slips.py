@@ -113,9 +113,9 @@ def period_slips(
     return []
 
 
-def why_empty(text: str) -> list[str]:
+def why_empty(text: str | None) -> list[str]:
     """Guesses at why a filter selected nothing. They are too unsure to tell in any other case."""
-    where = parse_filter(text)
+    where = parse_filter(text) if text else And(())
     guesses = [guess for comparison in comparisons(where) for guess in _guesses(comparison)]
     return list(dict.fromkeys([*guesses, *_contradictions(where)]))
 
