@@ -1,7 +1,6 @@
 from __future__ import annotations
 
-from datetime import datetime
-from pathlib import Path
+from typing import Any
 
 import click
 
@@ -26,15 +25,7 @@ from perflog.internal.query.ordering import in_time_order
 @timezone_option
 @format_option
 @config_option
-def command(
-    files: tuple[str, ...],
-    where: str | None,
-    since: datetime | None,
-    until: datetime | None,
-    timezone: str | None,
-    format: str,
-    config_path: Path | None,
-) -> None:
+def command(files: tuple[str, ...], format: str, **asked: Any) -> None:
     """Print records, ours and ARC's own.
 
     With no FILE, print all of this host's in time order, rotated and spooled ones included. A FILE
@@ -45,7 +36,7 @@ def command(
     Example:
       perflog show --since 2h --where 'metric ~ "SCAN-*" and value > 250ms'
     """
-    sources = Sources(files, config_path, where, since, until, timezone)
+    sources = Sources(files, **asked)
     records = sources.records(progress=not files)
     print_lines(record_lines(records if files else in_time_order(records), format))
     sources.conclude()

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
-from datetime import datetime, timedelta
-from pathlib import Path
+from datetime import timedelta
+from typing import Any
 
 import click
 
@@ -30,17 +30,7 @@ from perflog.internal.query.summary import summarise
 @timezone_option
 @format_option
 @config_option
-def command(
-    files: tuple[str, ...],
-    where: str | None,
-    since: datetime | None,
-    until: datetime | None,
-    by: tuple[str, ...],
-    step: timedelta | None,
-    timezone: str | None,
-    format: str,
-    config_path: Path | None,
-) -> None:
+def command(by: tuple[str, ...], step: timedelta | None, format: str, **asked: Any) -> None:
     """Print counts, sums and percentiles of records.
 
     With no FILE, read all of this host's, rotated and spooled ones included. A FILE may be plain,
@@ -51,6 +41,6 @@ def command(
     Example:
       perflog summary --where 'metric = lrmscalltiming' --by command --step 1h
     """
-    sources = Sources(files, config_path, where, since, until, timezone)
+    sources = Sources(**asked)
     print_lines(row_lines(summarise(sources.records(progress=True), by, step), format))
     sources.conclude()

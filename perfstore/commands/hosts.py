@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from datetime import datetime
 from typing import Any
 
 import click
@@ -27,14 +26,7 @@ _WIDE = ("subject", "offset")
 @since_option
 @until_option
 @format_option
-def command(
-    host: str | None,
-    source: Source,
-    rejected: bool,
-    since: datetime | None,
-    until: datetime | None,
-    format: str,
-) -> None:
+def command(host: str | None, source: Source, rejected: bool, format: str, **period: Any) -> None:
     """List the hosts that have published, or the lines of theirs that were rejected.
 
     HOST narrows either list to one host. --since and --until go by when the store received a
@@ -45,14 +37,14 @@ def command(
       perfstore hosts --url https://store.example.org:8443
       perfstore hosts --url https://store.example.org:8443 --rejected ce1.example.org
     """
-    if (since or until) and not rejected:
+    if any(period.values()) and not rejected:
         raise UsageError("--since and --until go with --rejected")
     if host and not host.isprintable():
         raise UsageError(f"{host!r} is not a host name")
     with source.reader() as reader:
         rows: Iterable[dict[str, Any]]
         if rejected:
-            rows = reader.rejected(host, since=since, until=until)
+            rows = reader.rejected(host, **period)
         else:
             rows = [row for row in reader.hosts() if not host or row["host"] == host.lower()]
         if not print_lines(row_lines(map(_brief, rows) if format == "table" else rows, format)):
