@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
@@ -72,17 +72,15 @@ def ended_jobs(store: Reader, selection: Selection) -> Ended:
     return Ended(ends.take(last_of_each(job_keys(ends))), is_cut)
 
 
-def storage_use(
-    store: Reader, selection: Selection, metrics: Sequence[str] = STORAGE_METRICS
-) -> StorageUse:
-    """The transfers of the jobs that ended in the selection. Fewer `metrics` cost less."""
+def storage_use(store: Reader, selection: Selection) -> StorageUse:
+    """The transfers of the jobs that ended in the selection."""
     # Each metric is read by itself, so that the limit counts rows and not their four records.
-    parts = {metric: read(store, selection, metric) for metric in metrics}
+    parts = {metric: read(store, selection, metric) for metric in STORAGE_METRICS}
     found = Columns.joined([part for part, _ in parts.values()])
     found = found.take(np.argsort(found.time, kind="stable"))
     # The records of one row have the same parameters, so these need not be taken apart.
     row_of, first = numbered(zip(found.host, found.time.tolist(), found.packed, strict=True))
-    amounts = {metric: np.zeros(len(first)) for metric in metrics}
+    amounts = {metric: np.zeros(len(first)) for metric in STORAGE_METRICS}
     for metric, column in amounts.items():
         own = found.metric == metric
         column[row_of[own]] = found.value[own]

@@ -143,8 +143,7 @@ class Scope:
         return list(narrowed.records(count, slowest=True))
 
     def records(self, limit: int | None = None, *, slowest: bool = False) -> Iterator[Record]:
-        with closing(self.store.records(self._selection(), slowest=slowest, limit=limit)) as found:
-            yield from found
+        return self.store.records(self._selection(), slowest=slowest, limit=limit)
 
     def _selection(self) -> Selection:
         where = And(self.terms) if self.terms else None

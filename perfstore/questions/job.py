@@ -32,10 +32,8 @@ def jobs(
     limit: int | None = None,
 ) -> Answer:
     by = fields.parse_by(",".join(by))
-    orders, since = (
-        fields.parse_sort(sort, by),
-        Scope.of(view, selection.since, selection.until).since,
-    )
+    orders = fields.parse_sort(sort, by)
+    since = Scope.of(view, selection.since, selection.until).since
     listing = JobListing.of(view, since, selection.until, host, selection.where)
     found, notes = answer(listing, unfinished=unfinished, by=by, sort=orders, limit=limit)
     known = view.known_hosts() if host and not found else None
