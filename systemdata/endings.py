@@ -99,9 +99,8 @@ class Endings:
         elif lines[0]:
             reason = _reason_for(lines[0], _AREX_REASONS)
         elif exitcode in (None, 0, _DEFAULT_EXIT_CODE):
-            return Ending(
-                ""
-            )  # The accounting, which is all that is left, has a cancelled job so too.
+            # The accounting, which is all that is left, has a cancelled job so too.
+            return Ending("")
         else:
             reason = "exit"
         if reason == "submit" and _MISSING_RTE.search(self._file(job.jobid, "errors")):

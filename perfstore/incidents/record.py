@@ -272,23 +272,20 @@ class Record:
             self.path, timeout=60, isolation_level=None, check_same_thread=False
         )
         try:
-            self._prepare(database)
+            database.execute("PRAGMA journal_mode = WAL")
+            database.execute(f"PRAGMA journal_size_limit = {4 << 20}")
+            database.execute("BEGIN IMMEDIATE")
+            [(version,)] = database.execute("PRAGMA user_version")
+            if not version:
+                for statement in (*_SCHEMA.split(";"), f"PRAGMA user_version = {FORMAT}"):
+                    database.execute(statement)
+            elif version != FORMAT:
+                raise newer_format(self.path, version)
+            database.commit()
         except BaseException:
             database.close()
             raise
         return database
-
-    def _prepare(self, database: sqlite3.Connection) -> None:
-        database.execute("PRAGMA journal_mode = WAL")
-        database.execute(f"PRAGMA journal_size_limit = {4 << 20}")
-        database.execute("BEGIN IMMEDIATE")
-        [(version,)] = database.execute("PRAGMA user_version")
-        if not version:
-            for statement in (*_SCHEMA.split(";"), f"PRAGMA user_version = {FORMAT}"):
-                database.execute(statement)
-        elif version != FORMAT:
-            raise newer_format(self.path, version)
-        database.commit()
 
     def _set_aside(self) -> None:
         self.close()
