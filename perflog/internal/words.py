@@ -1,8 +1,9 @@
-"""Counts and lists as people write them."""
+"""Counts, lists, lengths of time and sentences as people write them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 
 def plural(count: int, noun: str, nouns: str | None = None) -> str:
@@ -14,3 +15,12 @@ def in_short(names: Sequence[str], most: int = 3) -> str:
     """`a, b, c and 2 more`."""
     rest = len(names) - most
     return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def duration(length: timedelta | float) -> str:
+    """`40 s`, `45 min`, `3.5 h` or `12 days`. A number is seconds."""
+    seconds = length.total_seconds() if isinstance(length, timedelta) else length
+    if seconds < 90 * 60:
+        return f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min"
+    hours = seconds / 3600
+    return f"{round(hours, 1):g} h" if hours < 48 else plural(round(hours / 24), "day")

@@ -15,6 +15,7 @@ import numpy as np
 from perflog.internal.query.algebra import is_
 from perflog.internal.records.metrics import Metric, find_metric
 from perflog.internal.records.record import parse_time
+from perflog.internal.words import duration
 from perfstore.dashboard.answers import heading
 from perfstore.dashboard.charts import STEPS, Chart, Line, chart, line, mark
 from perfstore.dashboard.question import Question
@@ -133,7 +134,7 @@ def _measured(question: Question, finding: Finding, period: Scope) -> tuple[str,
             kept = np.isin(each.time, times)
             sums[np.searchsorted(times, each.time[kept])] += amounts(each)[kept]
         middles = times + step.total_seconds() / 2
-        return line(f"{name}, for each {sentences.duration(step)}", middles, sums, **more)
+        return line(f"{name}, for each {duration(step)}", middles, sums, **more)
 
     if known.role == "amount":
         return title, known.unit, [added("total", attrgetter("sum"))]

@@ -16,13 +16,13 @@ from perflog.internal.query.filter import Or, comparisons
 from perflog.internal.query.slips import period_slips
 from perflog.internal.query.summary import Row
 from perflog.internal.records.endings import FINISH_STATES
+from perflog.internal.words import duration
 from perfstore.dashboard.answers import sentence
 from perfstore.dashboard.charts import STEPS, Chart, chart, line
 from perfstore.dashboard.question import Question, instant
 from perfstore.dashboard.slips import closest
 from perfstore.findings import Finding, Incident
 from perfstore.findings.diagnosis import case_of
-from perfstore.findings.sentences import duration
 from perfstore.jobs import fields, standouts
 from perfstore.jobs.alive import longest
 from perfstore.jobs.fields import Order
@@ -231,8 +231,7 @@ def _charts(listing: JobListing, period: Scope) -> Iterator[Chart]:
         if len(own)
     ]
     if lines:
-        each = duration(timedelta(seconds=step))
-        yield chart("Jobs in and out", period, "count", lines, note=f"for each {each}")
+        yield chart("Jobs in and out", period, "count", lines, note=f"for each {duration(step)}")
     if len(ended):
         took = jobs.numbers["seconds"][has_ended]
         took, sizes = took[np.lexsort((took, ended))], np.bincount(ended)

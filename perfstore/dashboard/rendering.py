@@ -15,7 +15,7 @@ from perflog.internal.records.metrics import Metric, find_metric, meaning_of
 from perflog.internal.records.record import parse_time
 from perflog.internal.records.units import readable
 from perflog.internal.times import calendar_day, moment
-from perflog.internal.words import plural
+from perflog.internal.words import duration, plural
 from perfstore.dashboard import standing
 from perfstore.dashboard.answers import diagnosis, heading, tone_of
 from perfstore.dashboard.charts import Chart
@@ -65,13 +65,9 @@ def _catalogued(system: str | None, metric: str) -> Metric:
     return meaning_of(system or "", metric, known.unit if known else "s")
 
 
-def _span(length: timedelta | float) -> str:
-    return sentences.duration(length if isinstance(length, timedelta) else timedelta(0, length))
-
-
 def _ago(time: str) -> str:
     age = datetime.now(UTC) - parse_time(time)
-    return f"{_span(-age)} ahead" if age < -_SKEW else f"{_span(max(age, timedelta(0)))} ago"
+    return f"{duration(-age)} ahead" if age < -_SKEW else f"{duration(max(age, timedelta(0)))} ago"
 
 
 def _short(text: str | None, most: int = 80) -> str:
@@ -97,7 +93,7 @@ _ENVIRONMENT.filters.update(
     readable=readable,
     clock=_in_zone(lambda time, zone: f"{_local(time, zone):%Y-%m-%d %H:%M:%S}"),
     minute=_in_zone(_minute),
-    span=_span,
+    span=duration,
     ago=_ago,
     short=_short,
     count="{:,}".format,

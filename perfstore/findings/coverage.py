@@ -9,10 +9,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from perflog.internal.words import duration
 from perfstore.findings.arrays import Ints
 from perfstore.findings.history import HOUR, History, time_of
 from perfstore.findings.model import Finding, worst_first
-from perfstore.findings.sentences import duration, name
+from perfstore.findings.sentences import name
 from perfstore.findings.timings import Timing
 from perfstore.findings.tuning import MIN_PAUSE_SECONDS, MIN_STEPS
 from perfstore.findings.verdict import Verdict

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from datetime import UTC, timedelta, tzinfo
+from datetime import UTC, tzinfo
 
 from perflog.internal.records.metrics import find_metric, meaning_of
 from perflog.internal.records.units import readable
 from perflog.internal.times import calendar_day, moment
+from perflog.internal.words import duration
 from perfstore.findings.model import Finding, Lead
 
 _MAX_NAME_CHARS = 80
@@ -87,13 +88,3 @@ def capitalised(sentence: str) -> str:
     """A sentence that starts with a metric's own name keeps that name as it is."""
     is_prose = sentence.startswith(("the ", "each "))
     return sentence[0].upper() + sentence[1:] if is_prose else sentence
-
-
-def duration(length: timedelta) -> str:
-    """`45 min`, `3.5 h` or `12 days`."""
-    seconds = length.total_seconds()
-    if seconds < 90 * 60:
-        return f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min"
-    return (
-        f"{round(seconds / 3600, 1):g} h" if seconds < 48 * 3600 else f"{seconds / 86400:.0f} days"
-    )

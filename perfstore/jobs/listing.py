@@ -10,8 +10,7 @@ from perflog.internal.query.algebra import conjuncts
 from perflog.internal.query.filter import Comparison, Filter, Or
 from perflog.internal.query.summary import Row
 from perflog.internal.times import moment
-from perflog.internal.words import in_short, plural
-from perfstore.findings.sentences import duration
+from perflog.internal.words import duration, in_short, plural
 from perfstore.jobs import fields, slips
 from perfstore.jobs.alive import Alive, alive
 from perfstore.jobs.fields import Order

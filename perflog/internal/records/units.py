@@ -112,3 +112,8 @@ def readable(value: float, unit: str) -> str:
 
 def _figures(value: float) -> str:
     return f"{value:.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
+def part_of(left: float, total: float | None, unit: str) -> str:
+    """`1.2 GiB of 50 GiB`, or only the first if the total is not known."""
+    return " of ".join(readable(each, unit) for each in (left, total) if each is not None)

@@ -8,7 +8,7 @@ from functools import partial
 from perflog.internal.diagnoses.table import Severity
 from perflog.internal.vitals.samples import CLOCK_SLACK_SECONDS, DAY, MINUTE, Samples, Trace
 from perflog.internal.vitals.watch import Sign, Trouble
-from perflog.internal.vitals.words import roughly
+from perflog.internal.words import duration
 
 #: Certificates that renew themselves do so with 30 days left, and ARC's test CA gives 30 in all.
 _LIFETIME_SECONDS: tuple[tuple[Severity, int], ...] = (
@@ -35,7 +35,7 @@ def certificates(samples: Samples) -> Iterator[Sign]:
 def _expiry(lifetime: Trace, index: int, ease: float) -> Trouble | None:
     left = lifetime.values[index]
     severity = next((name for name, least in _LIFETIME_SECONDS if left < least), None)
-    figures = {"how": "expiring" if left > 0 else "expired", "time": roughly(abs(left))}
+    figures = {"how": "expiring" if left > 0 else "expired", "time": duration(abs(left))}
     return severity and Trouble(severity, figures)
 
 
@@ -77,4 +77,4 @@ def clock_trouble(offset: float, ease: float = 1) -> Trouble | None:
         return None
     severity = next(name for name, most in _OFFSET_SECONDS if abs(offset) * ease >= most)
     way = "ahead of" if offset > 0 else "behind"
-    return Trouble(severity, {"offset": roughly(abs(offset)), "way": way})
+    return Trouble(severity, {"offset": duration(abs(offset)), "way": way})

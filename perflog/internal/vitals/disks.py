@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from perflog.internal.records.units import readable
+from perflog.internal.records.units import part_of, readable
 from perflog.internal.vitals.forecast import Forecast
 from perflog.internal.vitals.samples import GIB, MINUTE, Samples, Trace
 from perflog.internal.vitals.watch import Limits, Sign, Trouble, rank, scarcity
-from perflog.internal.vitals.words import part_of, roughly
+from perflog.internal.words import duration
 
 #: A directory of an earlier role names a file system that several share.
 _ROLES = ("session", "control", "cache", "perflog")
@@ -167,7 +167,7 @@ def _shortage(
         figures.update(directory.figures)
         found = []
         if ahead:
-            eta = {"how": "filling", "eta": roughly(ahead.seconds)}
+            eta = {"how": "filling", "eta": duration(ahead.seconds)}
             found.append(Trouble(ahead.severity, {**figures, **eta}))
         if severity:
             how = "full" if severity == "critical" else "nearly full"

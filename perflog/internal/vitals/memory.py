@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from operator import sub
 
 from perflog.internal.diagnoses.table import Severity
-from perflog.internal.records.units import readable
+from perflog.internal.records.units import part_of, readable
 from perflog.internal.vitals.samples import DAY, GIB, HOUR, MIB, MINUTE, Samples, Trace
 from perflog.internal.vitals.watch import Limits, Sign, Trouble, scarcity
-from perflog.internal.vitals.words import part_of, roughly
+from perflog.internal.words import duration
 
 _LIMITS: Limits = (("critical", 0.02, GIB), ("warning", 0.05, 4 * GIB), ("warning", 0.01, math.inf))
 #: The size of a host whose samples do not give it.
@@ -65,7 +65,7 @@ def _growth(samples: Samples, sizes: Trace) -> Callable[[int, float], Trouble | 
                 continue
             rate = min(map(sub, lows, lows[1:])) / window
             if room < rate * horizon * ease:
-                figures = {"size": readable(size, "B"), "eta": roughly(room / rate)}
+                figures = {"size": readable(size, "B"), "eta": duration(room / rate)}
                 return Trouble(severity, {**figures, "rate": readable(rate * HOUR, "B")})
         return None
 

@@ -8,7 +8,7 @@ from statistics import median
 
 from perflog.internal.vitals.samples import DEFAULT_WAKEUP_SECONDS, HOUR, MINUTE, Samples, Trace
 from perflog.internal.vitals.watch import Sign, Trouble
-from perflog.internal.vitals.words import roughly
+from perflog.internal.words import duration
 
 #: A sound A-REX can go two of its periods without a heartbeat. A busy one gets this much more.
 _BUSY_SECONDS = 4 * MINUTE
@@ -59,7 +59,7 @@ def arex_down(samples: Samples) -> Iterator[Sign]:
         how = "suspended" if suspended(time) else "gone" if is_gone else "frozen"
         figures = {"how": how if running else "overdue"}
         if age is not None:
-            figures["age"] = roughly(age)
+            figures["age"] = duration(age)
         # After a gap, as when the host has just booted, A-REX gets a sample's time to start.
         is_sure = overdue and time - previous < 2 * _BUSY_SECONDS
         return Trouble("critical", figures, is_sure, None if age is None else time - max(age, 0))
@@ -96,7 +96,7 @@ def arex_restarting(samples: Samples) -> Iterator[Sign]:
         recent = [time for time in starts if now - ease * HOUR < time <= now]
         if len(recent) < _MIN_STARTS or now - recent[-1] > _RECENT_START_SECONDS:
             return None
-        figures = {"starts": str(len(recent)), "span": roughly(max(now - recent[0], MINUTE))}
+        figures = {"starts": str(len(recent)), "span": duration(max(now - recent[0], MINUTE))}
         is_constant = len(recent) >= 2 * _MIN_STARTS
         return Trouble("critical" if is_constant else "warning", figures, since=recent[0])
 

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from datetime import timedelta
 
 import numpy as np
 
+from perflog.internal.words import duration
 from perfstore.findings.arrays import Floats, Mask, quantile
 from perfstore.findings.history import DAY, HOUR, History, Series
 from perfstore.findings.jobs import tuning
 from perfstore.findings.jobs.watch import Watch, trailing
 from perfstore.findings.model import Finding
-from perfstore.findings.sentences import duration
 from perfstore.index.columns import Columns
 
 #: In these states a job waits for A-REX. In the others it waits for the batch system or its user.
@@ -103,7 +102,7 @@ def _stuck(watch: Watch, subject: Finding, oldest: Series) -> Iterator[Finding]:
         jobs = jobs.take(jobs.param("state") == state)
         return replace(
             finding,
-            figures={"age": duration(timedelta(seconds=min(oldest.p50[last], 1e9)))},
+            figures={"age": duration(oldest.p50[last])},
             example=jobs.param("jobid")[np.argmax(jobs.value)] if len(jobs) else None,
             severity="critical" if is_shut[last] and is_timed else "warning",
         )
