@@ -24,3 +24,13 @@ def duration(length: timedelta | float) -> str:
         return f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min"
     hours = seconds / 3600
     return f"{round(hours, 1):g} h" if hours < 48 else plural(round(hours / 24), "day")
+
+
+def capitalised(text: str) -> str:
+    """With a capital, unless it starts with a name, such as a host's or a metric's own."""
+    is_prose = text.startswith(("a ", "could ", "each ", "no ", "the "))
+    return text[0].upper() + text[1:] if is_prose else text
+
+
+def sentence(clause: str) -> str:
+    return capitalised(clause) + "." * (not clause.endswith(("?", ".")))

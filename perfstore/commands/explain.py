@@ -12,10 +12,10 @@ from perflog.internal.cli.program import printable, warn
 from perflog.internal.query.summary import Row
 from perflog.internal.records.units import readable
 from perflog.internal.times import find_zone
+from perflog.internal.words import sentence
 from perfstore.commands._options import Source, selection_options, source_options
 from perfstore.findings import Finding
 from perfstore.findings.paragraphs import paragraphs
-from perfstore.findings.sentences import capitalised
 from perfstore.query.releases.sentences import describe
 
 
@@ -44,8 +44,8 @@ def command(
         print_lines(row_lines(rows, format))
         warn(*rows.doubts())
     elif host:
-        lines = [*paragraphs(map(Finding.from_row, rows), find_zone(timezone))]
-        lines += [f"{capitalised(doubt)}." for doubt in rows.doubts()]
+        told = paragraphs(map(Finding.from_row, rows), find_zone(timezone))
+        lines = [*told, *map(sentence, rows.doubts())]
         well = f"Nothing on {host} was slower than is usual for it, as far as its records show."
         print_lines(printable(line) + "\n" for line in lines or [well])
     elif not rows:

@@ -14,7 +14,7 @@ from perflog.internal.cli.program import printable, warn
 from perflog.internal.errors import UsageError
 from perflog.internal.query.slips import why_empty
 from perflog.internal.times import find_zone
-from perflog.internal.words import plural
+from perflog.internal.words import plural, sentence
 from perfstore.client._judged import Judged
 from perfstore.commands import _nagios
 from perfstore.commands._options import Source, selection_options, source_options
@@ -87,7 +87,7 @@ def command(
 def _sentences(rows: Judged, zone: tzinfo) -> Iterator[str]:
     yield from paragraphs.paragraphs(map(Finding.from_row, rows), zone)
     well = rows.judged - len({row["host"] for row in rows} - rows.reasons.keys())
-    closing = [f"{doubt[0].upper()}{doubt[1:]}." for doubt in rows.doubts()]
+    closing = list(map(sentence, rows.doubts()))
     if well > 0:
         where = plural(well, "other host" if rows or closing else "host")
         closing.insert(0, f"Nothing slowed, stopped or began to fail on {where}.")

@@ -122,11 +122,3 @@ def heading(name: str) -> str:
         name = name.removeprefix("the ")
         return name[:1].upper() + name[1:]
     return name
-
-
-def sentence(clause: str) -> str:
-    """A clause as a sentence. A name at its start keeps its letter case."""
-    first, _, rest = clause.partition(" ")
-    if first in ("a", "could", "no", "the"):
-        clause = f"{first.capitalize()} {rest}"
-    return clause if clause.endswith(("?", ".")) else f"{clause}."

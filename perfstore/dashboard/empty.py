@@ -11,7 +11,7 @@ from perflog.internal.records.metrics import find_metric
 from perflog.internal.records.record import parse_time
 from perflog.internal.records.units import Quantity, readable
 from perflog.internal.times import moment
-from perfstore.dashboard.answers import sentence
+from perflog.internal.words import sentence
 from perfstore.dashboard.question import Question
 from perfstore.dashboard.slips import LISTED, in_terms
 from perfstore.query.scope import Scope

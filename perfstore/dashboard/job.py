@@ -10,7 +10,7 @@ from perflog.internal.query.filter import matcher
 from perflog.internal.query.slips import why_empty
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record, format_time, parse_time
-from perfstore.dashboard.answers import sentence
+from perflog.internal.words import sentence
 from perfstore.dashboard.charts import Chart, chart, line, mark
 from perfstore.dashboard.jobs import term
 from perfstore.dashboard.question import Question

@@ -16,8 +16,7 @@ from perflog.internal.query.filter import Or, comparisons
 from perflog.internal.query.slips import period_slips
 from perflog.internal.query.summary import Row
 from perflog.internal.records.endings import FINISH_STATES
-from perflog.internal.words import duration
-from perfstore.dashboard.answers import sentence
+from perflog.internal.words import duration, sentence
 from perfstore.dashboard.charts import STEPS, Chart, chart, line
 from perfstore.dashboard.question import Question, instant
 from perfstore.dashboard.slips import closest

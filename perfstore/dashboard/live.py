@@ -8,7 +8,8 @@ from urllib.parse import urlencode
 from perflog.internal.errors import UsageError
 from perflog.internal.query.slips import why_empty
 from perflog.internal.records.metrics import SAMPLED, find_metric
-from perfstore.dashboard.answers import heading, sentence
+from perflog.internal.words import sentence
+from perfstore.dashboard.answers import heading
 from perfstore.dashboard.question import Question
 from perfstore.dashboard.slips import closest
 

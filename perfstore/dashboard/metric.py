@@ -17,7 +17,8 @@ from perflog.internal.query.filter import comparisons, resolve_name
 from perflog.internal.query.summary import Row, parse_by
 from perflog.internal.records.metrics import CATALOGUE, Metric, find_metric, meaning_of
 from perflog.internal.times import EPOCH
-from perfstore.dashboard.answers import Headline, sentence
+from perflog.internal.words import capitalised, sentence
+from perfstore.dashboard.answers import Headline
 from perfstore.dashboard.charts import STEPS, Chart, chart, line, mark
 from perfstore.dashboard.empty import why_nothing
 from perfstore.dashboard.metric_answer import Facts, of_metric
@@ -25,7 +26,6 @@ from perfstore.dashboard.question import Question
 from perfstore.dashboard.releases import drawn_effects
 from perfstore.dashboard.slips import closest
 from perfstore.findings import Verdict
-from perfstore.findings.sentences import capitalised
 from perfstore.query.comparison import NOT_COMPARED, against_the_median, lately
 from perfstore.query.releases.sentences import doubts
 from perfstore.query.releases.shifts import is_compared

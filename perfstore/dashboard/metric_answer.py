@@ -9,8 +9,8 @@ from typing import NamedTuple
 from perflog.internal.query.summary import Row
 from perflog.internal.records.metrics import Metric
 from perflog.internal.records.units import readable
-from perflog.internal.words import in_short, plural
-from perfstore.dashboard.answers import Headline, sentence, tone_of
+from perflog.internal.words import in_short, plural, sentence
+from perfstore.dashboard.answers import Headline, tone_of
 from perfstore.findings import Finding, Verdict
 from perfstore.findings.sentences import describe, subject
 from perfstore.query.releases import sentences as releases

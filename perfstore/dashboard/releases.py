@@ -12,10 +12,9 @@ from perflog.internal.query.slips import why_empty
 from perflog.internal.query.summary import Row
 from perflog.internal.records.metrics import meaning_of
 from perflog.internal.records.record import format_time
-from perflog.internal.words import plural
-from perfstore.dashboard.answers import Headline, sentence
+from perflog.internal.words import capitalised, plural, sentence
+from perfstore.dashboard.answers import Headline
 from perfstore.dashboard.question import Question
-from perfstore.findings.sentences import capitalised
 from perfstore.query.releases import sentences
 from perfstore.query.releases.effects import Effect
 from perfstore.query.releases.shifts import REACH_HOURS

@@ -10,8 +10,8 @@ from typing import Any
 
 from aiohttp import web
 
+from perflog.internal.words import sentence
 from perfstore.dashboard import fleet, host, incident, job, jobs, live, metric, releases
-from perfstore.dashboard.answers import sentence
 from perfstore.dashboard.question import Question
 from perfstore.dashboard.rendering import render
 from perfstore.dashboard.slips import slips

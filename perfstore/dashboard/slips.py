@@ -15,7 +15,7 @@ from perflog.internal.query.printer import filter_text
 from perflog.internal.query.slips import filter_slips, name_slips, nearest, period_slips, why_empty
 from perflog.internal.records.metrics import find_metric
 from perflog.internal.records.units import Quantity
-from perfstore.dashboard.answers import sentence
+from perflog.internal.words import sentence
 from perfstore.dashboard.question import Question
 from perfstore.rollups import HOLDING
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import UTC, tzinfo
 
 from perflog.internal.diagnoses.table import Case, Severity, find_case
+from perflog.internal.words import capitalised
 from perfstore.findings import sentences
 from perfstore.findings.model import Finding
 
@@ -59,7 +60,7 @@ def summary(finding: Finding, zone: tzinfo = UTC) -> str:
 
 def _summary(finding: Finding, case: Case | None, words: dict[str, str]) -> str:
     text = (case and case.summary_for(words, is_over=not finding.lasting)) or words["moved"]
-    return sentences.capitalised(text)
+    return capitalised(text)
 
 
 def _words(finding: Finding, zone: tzinfo) -> dict[str, str]:

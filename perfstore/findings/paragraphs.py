@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, tzinfo
 
 from perflog.internal.times import moment
+from perflog.internal.words import capitalised
 from perfstore.findings.causes import Incident, incidents
 from perfstore.findings.diagnosis import summary
 from perfstore.findings.model import Finding
-from perfstore.findings.sentences import capitalised, describe, describe_lead
+from perfstore.findings.sentences import describe, describe_lead
 
 _MAX_OTHER_FINDINGS = 3
 

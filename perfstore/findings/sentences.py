@@ -82,9 +82,3 @@ def times(ratio: float) -> str:
 def name(text: str) -> str:
     """A name that a host chose, at a length that fits in a sentence."""
     return text[:_MAX_NAME_CHARS]
-
-
-def capitalised(sentence: str) -> str:
-    """A sentence that starts with a metric's own name keeps that name as it is."""
-    is_prose = sentence.startswith(("the ", "each "))
-    return sentence[0].upper() + sentence[1:] if is_prose else sentence

@@ -11,8 +11,7 @@ from perflog.internal.records.metrics import has_failed, meaning_of
 from perflog.internal.records.record import parse_time
 from perflog.internal.records.units import readable
 from perflog.internal.times import moment
-from perflog.internal.words import plural
-from perfstore.findings.sentences import capitalised
+from perflog.internal.words import capitalised, plural
 
 #: What a job does in each stage, in their order.
 STAGES = {
