@@ -9,6 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from perflog.internal.query.algebra import is_
+from perflog.internal.query.slips import closest
 from perflog.internal.query.summary import Row
 from perflog.internal.records.metrics import meaning_of
 from perflog.internal.records.record import parse_time
@@ -19,7 +20,6 @@ from perfstore.dashboard.charts import STEPS, Chart, chart, mark, percentiles
 from perfstore.dashboard.empty import why_nothing
 from perfstore.dashboard.evidence import Mark
 from perfstore.dashboard.question import Question
-from perfstore.dashboard.slips import closest
 from perfstore.findings import Incident
 from perfstore.query.scope import TIMINGS, WORK
 from perfstore.rollups import Curve

@@ -13,13 +13,12 @@ import numpy as np
 
 from perflog.internal.query.algebra import is_
 from perflog.internal.query.filter import Or, comparisons
-from perflog.internal.query.slips import period_slips
+from perflog.internal.query.slips import closest, period_slips
 from perflog.internal.query.summary import Row
 from perflog.internal.records.endings import FINISH_STATES
 from perflog.internal.words import duration, sentence
 from perfstore.dashboard.charts import STEPS, Chart, chart, line
 from perfstore.dashboard.question import Question, instant
-from perfstore.dashboard.slips import closest
 from perfstore.findings import Finding, Incident
 from perfstore.findings.diagnosis import case_of
 from perfstore.jobs import fields, standouts

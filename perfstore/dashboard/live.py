@@ -6,12 +6,11 @@ from typing import Any
 from urllib.parse import urlencode
 
 from perflog.internal.errors import UsageError
-from perflog.internal.query.slips import why_empty
+from perflog.internal.query.slips import closest, why_empty
 from perflog.internal.records.metrics import SAMPLED, find_metric
 from perflog.internal.words import sentence
 from perfstore.dashboard.answers import heading
 from perfstore.dashboard.question import Question
-from perfstore.dashboard.slips import closest
 
 #: Slow calls. Samples, stalls, stages and transfers are long by nature, and would push those out.
 _SLOW_CALLS = (

@@ -14,6 +14,7 @@ from zlib import crc32
 from perflog.internal.errors import UsageError
 from perflog.internal.query.algebra import EVERYTHING, is_
 from perflog.internal.query.filter import comparisons, resolve_name
+from perflog.internal.query.slips import closest
 from perflog.internal.query.summary import Row, parse_by
 from perflog.internal.records.metrics import CATALOGUE, Metric, find_metric, meaning_of
 from perflog.internal.times import EPOCH
@@ -24,7 +25,6 @@ from perfstore.dashboard.empty import why_nothing
 from perfstore.dashboard.metric_answer import Facts, of_metric
 from perfstore.dashboard.question import Question
 from perfstore.dashboard.releases import drawn_effects
-from perfstore.dashboard.slips import closest
 from perfstore.findings import Verdict
 from perfstore.query.comparison import NOT_COMPARED, against_the_median, lately
 from perfstore.query.releases.sentences import doubts

@@ -12,7 +12,13 @@ from functools import cache
 from perflog.internal.query.filter import Comparison, comparisons
 from perflog.internal.query.glob import glob_matcher
 from perflog.internal.query.printer import filter_text
-from perflog.internal.query.slips import filter_slips, name_slips, nearest, period_slips, why_empty
+from perflog.internal.query.slips import (
+    closest,
+    filter_slips,
+    name_slips,
+    period_slips,
+    why_empty,
+)
 from perflog.internal.records.metrics import find_metric
 from perflog.internal.records.units import Quantity
 from perflog.internal.words import sentence
@@ -23,13 +29,6 @@ from perfstore.rollups import HOLDING
 LISTED = ("host", "metric", "system", "version")
 _MAX_NAME = 80
 _MAX_TERMS = 20
-
-
-def closest(name: str, known: Collection[str]) -> str | None:
-    """The known name that `name` is the first or last part of, or else a misspelling of."""
-    wanted = name.lower()
-    holding = [each for each in sorted(known) if f" {wanted}" in f" {each.lower()}"]
-    return min(holding, key=len) if holding else nearest(name, known)
 
 
 def slips(question: Question) -> list[str]:

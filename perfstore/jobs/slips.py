@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 
 from perflog.internal.query.filter import Comparison, Filter, comparisons
 from perflog.internal.query.printer import filter_text
-from perflog.internal.query.slips import filter_slips, nearest, why_empty
+from perflog.internal.query.slips import closest, filter_slips, nearest, why_empty
 from perflog.internal.records.endings import CAUSES, FINISH_STATES, REASONS
 from perflog.internal.records.units import Quantity
 from perfstore.jobs import fields
@@ -64,10 +64,9 @@ def _in_value(
         remedy = f"did you mean {guess}?" if guess else f"use {', '.join(known)}"
         yield f"no job has the {name} {shown}: {remedy}"
         return
-    starting = [each for each in known if each.lower().startswith(value.lower())]
-    guess = min(starting, key=lambda each: (len(each), each), default=None)
-    if guess is None and not name.endswith("id"):  # Comparing thousands of ids would be slow.
-        guess = nearest(value, known)
+    if name.endswith("id"):  # Comparing thousands of ids would be slow.
+        known = [each for each in known if each.lower().startswith(value.lower())][:1]
+    guess = closest(value, known)
     if guess or is_empty:
         remedy = f": did you mean {guess[:_MAX_NAME]}?" if guess else ""
         yield f"no job in this period has the {name} {shown}{remedy}"

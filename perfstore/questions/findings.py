@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from perflog.internal.errors import UsageError
 from perflog.internal.query.algebra import is_
-from perflog.internal.query.slips import nearest
+from perflog.internal.query.slips import closest
 from perflog.internal.records.metrics import meaning_of
 from perfstore.client._judged import Judged
 from perfstore.findings import Finding, Report
@@ -70,8 +70,7 @@ def _judged(
     reasons = dict(why)
     if host and (name := host.lower()) in reasons:
         known = view.known_hosts()
-        longer = next((each for each in known if each.startswith(f"{name}.")), None)
-        if name not in known and (meant := longer or nearest(name, known)):
+        if name not in known and (meant := closest(name, known)):
             reasons[name] += f" (the nearest name is {meant})"
     judged = len(report.verdicts) - len(reasons)
     rows = Judged((each.as_row() for each in found), judged, len(reasons), reasons)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from perflog.internal.query.slips import nearest
+from perflog.internal.query.slips import closest
 from perfstore.index import Selection
 from perfstore.jobs import fields
 from perfstore.jobs.answer import rows
@@ -38,7 +38,7 @@ def jobs(
     found, notes = answer(listing, unfinished=unfinished, by=by, sort=orders, limit=limit)
     known = view.known_hosts() if host and not found else None
     if host and known is not None and host.lower() not in known:
-        near = nearest(host, known)
+        near = closest(host, known)
         guess = f"; the nearest name is {near}" if near else ""
         notes = [f"no host that you may see is called {host}{guess}"]
     return Answer(found, since, notes=notes, hints=listing.slips())

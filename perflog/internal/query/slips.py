@@ -127,6 +127,12 @@ def nearest(name: str, known: Iterable[str], likeness: float = 0.66) -> str | No
     return by_lower_case[close[0]] if close else None
 
 
+def closest(name: str, known: Collection[str]) -> str | None:
+    """The known name with a word that begins with `name`, or else the `nearest`."""
+    holding = [each for each in sorted(known) if f" {name.lower()}" in f" {each.lower()}"]
+    return min(holding, key=len) if holding else nearest(name, known)
+
+
 def _guesses(comparison: Comparison) -> Iterator[str]:
     name, operator, operand = comparison.name, comparison.operator, comparison.operand
     unknown = comparison.is_param and name.lower() not in _NAMES
