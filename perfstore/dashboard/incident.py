@@ -9,6 +9,7 @@ from heapq import nsmallest
 from typing import Any, NamedTuple
 
 from perflog.internal.query.algebra import is_
+from perflog.internal.query.printer import typed
 from perflog.internal.records.record import format_time
 from perflog.internal.words import in_short
 from perfstore.dashboard import evidence, jobs
@@ -129,7 +130,7 @@ def _jobs(question: Question, incident: Incident) -> dict[str, Any]:
     asked = {
         "since": format_time(min(incident.onset, question.now - timedelta(minutes=1))),
         "until": until or "",
-        "where": " and ".join(jobs.term(key, text[:255]) for key, text in values.items()),
+        "where": " and ".join(typed(key, text[:255]) for key, text in values.items()),
         "tz": question.text("tz"),
     }
     listing = Question("/jobs", asked)

@@ -7,12 +7,12 @@ from typing import Any
 
 from perflog.internal.errors import UsageError
 from perflog.internal.query.filter import matcher
+from perflog.internal.query.printer import typed
 from perflog.internal.query.slips import why_empty
 from perflog.internal.query.summary import Row
 from perflog.internal.records.record import Record, format_time, parse_time
 from perflog.internal.words import sentence
 from perfstore.dashboard.charts import Chart, chart, line, mark
-from perfstore.dashboard.jobs import term
 from perfstore.dashboard.question import Question
 from perfstore.jobs import progress
 from perfstore.jobs.answer import rows
@@ -65,7 +65,7 @@ def _on_its_node(question: Question, job: Row) -> str:
     """A link to the other jobs of its node, in the day round its end."""
     end, half = parse_time(job["end"]), timedelta(hours=12)
     since, until = format_time(end - half), format_time(min(end + half, max(end, question.now)))
-    where = term("node", job["node"])
+    where = typed("node", job["node"])
     return question.link("/jobs", host=job["host"], where=where, since=since, until=until)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -13,6 +12,7 @@ import numpy as np
 
 from perflog.internal.query.algebra import is_
 from perflog.internal.query.filter import Or, comparisons
+from perflog.internal.query.printer import typed
 from perflog.internal.query.slips import closest, period_slips
 from perflog.internal.query.summary import Row
 from perflog.internal.records.endings import FINISH_STATES
@@ -141,23 +141,11 @@ def narrowed(
     own = [
         f"({question.text('where')})" if isinstance(question.where, Or) else question.text("where")
     ]
-    own += [*terms, *(term(name, value) for name, value in values.items())]
+    own += [*terms, *(typed(name, value) for name, value in values.items())]
     where = " and ".join(filter(None, own))
     # A count from the end of a long period must not lead to the jobs of all of it.
     since = {"since": instant(period.since)} if period.since > question.period.since else {}
     return question.link("/jobs", host=host, where=where, **since) + "#list"
-
-
-def term(name: str, value: str | None) -> str:
-    """A comparison as a person would type it."""
-    if value is None:
-        return f"not {name} ~ *"
-    is_plain = re.fullmatch(r"(?!(and|or|not)$)[A-Za-z][\w.-]*|[0-9]{1,9}", value, re.I)
-    return (
-        f"{name} = {value}"
-        if is_plain
-        else f'{name} = "' + re.sub(r'[\\"]', r"\\\g<0>", value) + '"'
-    )
 
 
 def _incidents(question: Question, host: str | None, jobs: JobTable) -> list[Incident]:

@@ -11,7 +11,7 @@ import jinja2
 
 from perflog.internal.cli.program import printable
 from perflog.internal.records.endings import REASONS
-from perflog.internal.records.metrics import Metric, find_metric, meaning_of
+from perflog.internal.records.metrics import meaning_of
 from perflog.internal.records.record import parse_time
 from perflog.internal.records.units import readable
 from perflog.internal.times import calendar_day, moment
@@ -58,11 +58,6 @@ def _minute(time: datetime | str, zone: tzinfo) -> str:
 def _steps(advice: str) -> list[str]:
     """Its sentences. A full stop between backquotes ends none."""
     return re.findall(r"(?=\S)(?:`[^`]*`|.)+?(?:(?<=\.)(?= [A-Z`])|$)", advice, re.DOTALL)
-
-
-def _catalogued(system: str | None, metric: str) -> Metric:
-    known = find_metric(metric)
-    return meaning_of(system or "", metric, known.unit if known else "s")
 
 
 def _ago(time: str) -> str:
@@ -116,7 +111,7 @@ _ENVIRONMENT.filters.update(
 )
 _ENVIRONMENT.tests["unusual"] = job_sentences.is_unusual
 _ENVIRONMENT.globals.update(
-    catalogued=_catalogued,
+    catalogued=meaning_of,
     MAX_FOLDED=_MAX_FOLDED,
     STATE_TONES=standing.TONES,
     CARRIED=CARRIED,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import UTC, tzinfo
 
-from perflog.internal.records.metrics import find_metric, meaning_of
+from perflog.internal.records.metrics import meaning_of
 from perflog.internal.records.units import readable
 from perflog.internal.times import calendar_day, moment
 from perflog.internal.words import duration
@@ -17,9 +17,7 @@ def subject(finding: Finding) -> str:
     """`the batch command squeue`, or the host's name for a silent host."""
     if not finding.metric:
         return name(finding.host)
-    known = find_metric(finding.metric)
-    row = meaning_of(finding.system or "", finding.metric, known.unit if known else "s")
-    called = row.called(finding.params)
+    called = meaning_of(finding.system or "", finding.metric).called(finding.params)
     rest = [name(text) for text in finding.params.values() if name(text) not in called]
     return f"{called} ({', '.join(rest)})" if rest else called
 

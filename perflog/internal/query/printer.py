@@ -18,6 +18,14 @@ def filter_text(where: Filter) -> str:
     return f"({word.join(map(filter_text, where.terms))})"
 
 
+def typed(name: str, value: str | None) -> str:
+    """A test for a value, or for having none, as a person would type it."""
+    if value is None:
+        return f"not {name} ~ *"
+    is_plain = re.fullmatch(r"(?!(and|or|not)$)[A-Za-z][\w.-]*|[0-9]{1,9}", value, re.I)
+    return f"{name} = {value if is_plain else _quoted(value)}"
+
+
 def _comparison(comparison: Comparison) -> str:
     operand = comparison.operand
     if isinstance(operand, str):

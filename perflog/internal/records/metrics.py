@@ -164,9 +164,11 @@ def find_metric(name: str) -> Metric | None:
     return _BY_NAME.get(name.lower())
 
 
-def meaning_of(system: str, name: str, unit: str) -> Metric:
+def meaning_of(system: str, name: str, unit: str | None = None) -> Metric:
     """The row of a stored series. One that the catalogue lacks goes by its system and unit."""
     row = _BY_SYSTEM.get((system, name)) or find_metric(name)
+    if unit is None:
+        unit = row.unit if row else "s"
     if row and (row.name, row.unit) == (name, unit):
         return row
     if system == "jobmon":
