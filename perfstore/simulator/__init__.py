@@ -53,13 +53,8 @@ class Simulation:
         truth = replace(self.truth, onset=self.truth.onset and self.truth.onset + span)
         return Simulation(self.host, self.end + span, truth, later)
 
-    def records(self) -> Iterator[Record]:
-        """Every record, in order of time."""
-        every = (record for stream in self.streams for record in stream.records(self.host))
-        return iter(sorted(every, key=attrgetter("time")))
-
     def lines(self) -> bytes:
-        """The same as a perflog file, one series after another."""
+        """A perflog file, one series after another."""
         return "".join(stream.lines(self.host) for stream in self.streams).encode()
 
 

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 
 import numpy as np
 
 from perflog.internal.records.line import format_rest
-from perflog.internal.records.record import Record
 from perfstore.simulator.jobs import Floats
 
 
@@ -34,27 +31,12 @@ class Stream:
         changes = {"times": self.times[kept], "values": self.values[kept], "ids": ids}
         return replace(self, params={**self.params, **params}, **changes)
 
-    def records(self, host: str) -> Iterator[Record]:
-        names = host, self.version, self.system, None, None, self.metric
-        for place, (time, value) in enumerate(zip(self.times, self.values.tolist(), strict=True)):
-            ids = {
-                name: text.format(self.ids[name][place]) for name, text in self._patterns.items()
-            }
-            at = datetime.fromtimestamp(time, UTC)
-            yield Record(at, *names, {**ids, **self.params}, value, self.unit)
-
     def lines(self, host: str) -> str:
         """What `format_record` gives, from one pattern, which is many times quicker."""
         names = host, self.version, self.system, None, None, self.metric
-        params = {**self._patterns, **self.params}
-        middle = format_rest(names, params, 0, self.unit).rpartition(", ")[0]
+        ids = {name: "{:012x}" if x.dtype.kind == "i" else "{}" for name, x in self.ids.items()}
+        middle = format_rest(names, ids | self.params, 0, self.unit).rpartition(", ")[0]
         pattern = f"{{}}Z{middle}, {'{:.9f}' if self.unit == 's' else '{}'} {self.unit}\n"
         times = np.datetime_as_string(np.round(self.times * 1e6).astype("datetime64[us]"))
         columns = (column.tolist() for column in (times, *self.ids.values(), self.values))
         return "".join(map(pattern.format, *columns))
-
-    @property
-    def _patterns(self) -> dict[str, str]:
-        return {
-            name: "{:012x}" if ids.dtype.kind == "i" else "{}" for name, ids in self.ids.items()
-        }
