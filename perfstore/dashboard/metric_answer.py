@@ -12,7 +12,7 @@ from perflog.internal.records.units import readable
 from perflog.internal.words import in_short, plural, sentence
 from perfstore.dashboard.answers import Headline, tone_of
 from perfstore.findings import Finding, Verdict
-from perfstore.findings.sentences import describe, subject
+from perfstore.findings.sentences import describe, subject, times
 from perfstore.query.releases import sentences as releases
 from perfstore.query.releases.effects import Effect
 
@@ -128,14 +128,10 @@ def _of_hosts(rows: Sequence[Row], ours: str) -> str:
     high = [row for row in compared if row["ratio"] >= _STANDS_OUT]
     high.sort(key=lambda row: row["host"] != ours)
     if high:
-        listed = in_short([f"{row['host']} ({_times(row['ratio'])})" for row in high])
+        listed = in_short([f"{row['host']} ({times(row['ratio'])})" for row in high])
         return f"Over the whole period, it is far above the median host's on {listed}."
     low, top = (readable(row["p50"], row["unit"]) for row in (compared[-1], compared[0]))
     return f"Over the whole period, the hosts' medians lie between {low} and {top}."
-
-
-def _times(ratio: float) -> str:
-    return f"{readable(float(f'{min(ratio, 1e12):.2g}'), 'count')} times"
 
 
 def _unjudged(facts: Facts) -> Iterator[str]:

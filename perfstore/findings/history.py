@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perflog.internal.records.metrics import names_of
+from perflog.internal.records.metrics import Metric, meaning_of, names_of
 from perfstore.findings.arrays import Floats, Ints, Mask
 from perfstore.index import Selection
 from perfstore.index.columns import Columns
@@ -45,6 +45,10 @@ class Series:
     p95: Floats
     #: How many of the records failed, or `None` if none did.
     failed: Floats | None = None
+
+    @property
+    def meaning(self) -> Metric:
+        return meaning_of(self.system, self.metric, self.unit)
 
     def only(self, kept: Mask) -> Series:
         steps = self.at[kept], self.count[kept], self.p50[kept], self.p95[kept]

@@ -9,7 +9,6 @@ from functools import cached_property
 
 import numpy as np
 
-from perflog.internal.records.metrics import Metric, meaning_of
 from perfstore.findings import tuning
 from perfstore.findings.arrays import (
     Floats,
@@ -45,7 +44,7 @@ class Sample:
 
     def __init__(self, history: History, work: Busyness, series: Series) -> None:
         self._history, self._work, self.series = history, work, series
-        self.meaning = _meaning(series)
+        self.meaning = series.meaning
 
     @cached_property
     def logs(self) -> Floats:
@@ -202,13 +201,9 @@ def _prior(suspect: Suspect, episode: Episode) -> float:
     return 0.6 * any(word in timing.metric.lower() for word in meaning.slows) - 1.2 * meaning.echo
 
 
-def _meaning(series: Series) -> Metric:
-    return meaning_of(series.system, series.metric, series.unit)
-
-
 def _may_lead(series: Series) -> bool:
     has_moved = len(series.at) >= 6 and bool(np.ptp(series.p50))
-    return has_moved and _meaning(series).may_lead(series.params)
+    return has_moved and series.meaning.may_lead(series.params)
 
 
 def as_lead(series: Series, episode: Episode, at: Ints, values: Floats) -> Lead:

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from perflog.internal.records.metrics import ERROR_PARAMETERS, meaning_of
+from perflog.internal.records.metrics import ERROR_PARAMETERS
 from perfstore.findings import tuning
 from perfstore.findings.arrays import Floats, Ints, median, quantile
 from perfstore.findings.history import History, Series
@@ -23,7 +23,7 @@ _MIN_STEPS_OF_PART = 6
 
 def is_timing(series: Series) -> bool:
     """Whether the series says how long the host's own work took."""
-    return meaning_of(series.system, series.metric, series.unit).is_judged(series.params)
+    return series.meaning.is_judged(series.params)
 
 
 @dataclass(frozen=True)

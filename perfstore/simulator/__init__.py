@@ -5,12 +5,9 @@ It serves the demo, and scores the detector. None of its figures was ever measur
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from operator import attrgetter
 
-from perflog.internal.records.record import Record
 from perfstore.simulator.element import HOUR_MINUTES, Element
 from perfstore.simulator.host_scenarios import HOST_SCENARIOS
 from perfstore.simulator.job_scenarios import JOB_SCENARIOS

@@ -19,10 +19,14 @@ def test_the_seed_decides_every_record():
 def test_the_lines_are_the_records(tmp_path):
     host = simulate("upgrade", 0, end=END, days=0.1, hours_ago=1)
     (tmp_path / "all.perflog").write_bytes(host.lines())
-    found = sorted((each.metric, each.value) for each in read(tmp_path / "all.perflog"))
-    expected = sorted((each.metric, value) for each in host.streams for value in each.values)
-    assert [metric for metric, _ in found] == [metric for metric, _ in expected]
-    assert [x for _, x in found] == pytest.approx([x for _, x in expected], abs=1e-9)
+    found = sorted((x.metric, sorted(x.params), x.value) for x in read(tmp_path / "all.perflog"))
+    expected = sorted(
+        (each.metric, sorted(each.ids | each.params), value)
+        for each in host.streams
+        for value in each.values
+    )
+    assert [each[:2] for each in found] == [each[:2] for each in expected]
+    assert [each[2] for each in found] == pytest.approx([each[2] for each in expected], abs=1e-9)
 
 
 def test_a_fault_has_the_size_and_the_time_that_were_asked_for():
