@@ -9,8 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
+from perflog.internal.config.arcconf import read_regular
 from perflog.internal.errors import PerflogError, UsageError, describe
-from perflog.internal.net.certificates import read_regular
 from perfstore.notifying.mail import plain_header
 from perfstore.notifying.message import Message
 

@@ -13,12 +13,12 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from OpenSSL import SSL, crypto
 
+from perflog.internal.config.arcconf import read_regular
 from perflog.internal.errors import UsageError, describe
 from perflog.internal.net.certificates import (
     CADirectory,
     Certificate,
     read_certificates,
-    read_regular,
 )
 from perfstore.trust.policy import Peer, Untrusted
 

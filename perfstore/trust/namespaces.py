@@ -8,8 +8,9 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from perflog.internal.config.arcconf import read_regular
 from perflog.internal.errors import describe
-from perflog.internal.net.certificates import CADirectory, Certificate, host_name, read_regular
+from perflog.internal.net.certificates import CADirectory, Certificate, host_name
 from perflog.internal.net.dn import parse_slash_form, slash_form
 from perfstore.trust.lists import dn_key, meaningful_lines
 

@@ -15,12 +15,12 @@ from weakref import WeakKeyDictionary
 
 from OpenSSL import SSL
 
+from perflog.internal.config.arcconf import read_regular
 from perflog.internal.errors import UsageError, describe
 from perflog.internal.net.certificates import (
     CADirectory,
     Stamp,
     read_ca_directory,
-    read_regular,
     stamp,
 )
 from perfstore.trust.handshake import ServerCredential, server_context

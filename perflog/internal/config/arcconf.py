@@ -45,7 +45,7 @@ def read_arcconf(path: Path) -> ArcConf:
     """Read `path`, and then the `*.conf` files under `PATH.d`, which add to its blocks."""
     conf = ArcConf()
     for file in files_of(path):
-        part = parse_arcconf(_read_regular(file), str(file))
+        part = parse_arcconf(read_regular(file, _MAX_FILE_SIZE), str(file))
         conf.unreadable += part.unreadable
         for name, options in part.blocks.items():
             block = conf.blocks.setdefault(name, {})
@@ -114,12 +114,12 @@ def _drop_ins(directory: Path, *above: Path) -> list[Path]:
     return [*files, *chain.from_iterable(below)]
 
 
-def _read_regular(path: Path) -> bytes:
-    # Loggers read this inside their host program, which a FIFO or a device must not hang.
+def read_regular(path: Path, max_size: int | None = None) -> bytes:
+    """A file that an administrator has named. A FIFO or a device must not hang its reader."""
     with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
         status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode) and not os.path.samestat(status, os.stat(os.devnull)):
             raise OSError(errno.EINVAL, "Not a regular file", str(path))
-        if status.st_size > _MAX_FILE_SIZE:
+        if max_size and status.st_size > max_size:
             raise OSError(errno.EFBIG, "Too large for a configuration file", str(path))
         return file.read()

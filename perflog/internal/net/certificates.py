@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import os
 import re
-import stat
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +18,7 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec, ed448, ed25519, padding, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from perflog.internal.config.arcconf import read_regular
 from perflog.internal.errors import describe
 from perflog.internal.net.dn import Attributes, attributes_of, slash_form
 
@@ -269,14 +269,6 @@ def read_ca_directory(
 def read_certificates(path: Path) -> list[Certificate]:
     """The certificates of a PEM file, in order. Raises OSError, or ValueError if it has none."""
     return [Certificate(der) for der in _pem_blocks(read_regular(path), "CERTIFICATE")]
-
-
-def read_regular(path: Path) -> bytes:
-    """A file's content, without hanging on a FIFO or reading a device for ever."""
-    status = os.stat(path)
-    if not stat.S_ISREG(status.st_mode) and not os.path.samestat(status, os.stat(os.devnull)):
-        raise OSError(0, "Not a regular file", str(path))
-    return path.read_bytes()
 
 
 def stamp(path: Path | str) -> Stamp:

@@ -9,12 +9,12 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Union
 
+from perflog.internal.config.arcconf import read_regular
 from perflog.internal.errors import PerflogError, describe
 from perflog.internal.net.certificates import (
     Certificate,
     read_ca_directory,
     read_certificates,
-    read_regular,
 )
 
 #: The key's passphrase, or a function that is asked for it only if the key is encrypted.
