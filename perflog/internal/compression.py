@@ -30,7 +30,7 @@ class _DamagedError(Exception):
 CORRUPT = (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError, _DamagedError)
 
 _GZIP_MAGIC = b"\x1f\x8b"
-_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 # The module for each magic number. Python can be built without them, so they load on demand.
 _RARE = {b"\xfd7zX": "lzma", **{b"BZh%d" % level: "bz2" for level in range(1, 10)}}
 # A logrotate rule for `*` compresses its own results again.
@@ -47,7 +47,7 @@ def unpacked(source: BinaryIO) -> io.BufferedIOBase:
         head = content.peek(4)[:4]
         if head in _RARE:
             content = cast(io.BufferedReader, _Rare(_RARE[head], content))
-        elif head.startswith((_GZIP_MAGIC, _ZSTD_MAGIC)):
+        elif head.startswith((_GZIP_MAGIC, ZSTD_MAGIC)):
             content = cast(io.BufferedReader, decompressed(content))
         else:
             break
@@ -59,13 +59,13 @@ def decompressed(source: BinaryIO) -> BinaryIO:
     head, whole = _sniffed(source)
     if head.startswith(_GZIP_MAGIC):
         return cast(BinaryIO, gzip.GzipFile(fileobj=whole))
-    if head == _ZSTD_MAGIC:
+    if head == ZSTD_MAGIC:
         return cast(BinaryIO, zstd.ZstdFile(whole))
     return whole
 
 
 def _sniffed(source: BinaryIO) -> tuple[bytes, BinaryIO]:
-    head = source.read(len(_ZSTD_MAGIC))
+    head = source.read(len(ZSTD_MAGIC))
     return head, io.BufferedReader(_Rewound(head, source))
 
 

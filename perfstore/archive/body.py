@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from perflog.internal.compression import CORRUPT, decompressed, zstd
+from perflog.internal.compression import CORRUPT, ZSTD_MAGIC, decompressed, zstd
 from perflog.internal.errors import PerflogError
 from perflog.internal.protocol import MAX_SEGMENT
 from perfstore.archive.junk import MAX_JUNK_LINES, estimate_junk_lines
@@ -17,7 +17,6 @@ MAX_UPLOAD = 256 * 2**20
 
 _CHUNK = _MAX_SMALL = 2**20
 _LEVEL = 3
-_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
 class TooLarge(PerflogError):
@@ -78,8 +77,8 @@ class Body:
         """`piece` as zstd. What a publisher has compressed is not compressed again."""
         if piece is self._only_piece and self._source.seek(0, os.SEEK_END) < len(piece) // 2:
             self._source.seek(0)
-            if self._source.read(len(_ZSTD_MAGIC)) == _ZSTD_MAGIC:
-                return _ZSTD_MAGIC + self._source.read()
+            if self._source.read(len(ZSTD_MAGIC)) == ZSTD_MAGIC:
+                return ZSTD_MAGIC + self._source.read()
         return zstd.compress(piece, _LEVEL)
 
 

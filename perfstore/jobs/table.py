@@ -18,14 +18,13 @@ from perflog.internal.query.summary import Row
 from perflog.internal.records.endings import FINISH_STATES
 from perflog.internal.records.units import Quantity, as_number
 from perfstore.decoding.rows import from_micros, to_micros
+from perfstore.findings.arrays import Floats, Mask
 from perfstore.index import Selection
 from perfstore.index.columns import Columns, Texts, texts
 from perfstore.jobs.fields import DURATIONS, LISTS, TEXTS, TIMES, Order
 from perfstore.query.jobs import job_keys, numbered, read_all
 from perfstore.query.reader import Reader
 
-Mask = NDArray[np.bool_]
-Floats = NDArray[np.float64]
 #: Columns by name, with a position for each group of jobs.
 Tally = dict[str, NDArray[Any]]
 
