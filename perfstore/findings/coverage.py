@@ -59,7 +59,7 @@ class Coverage:
         cuts = np.flatnonzero(np.diff(times) - step > MIN_PAUSE_SECONDS) + 1
         own = [(int(run[0]), int(run[-1]) + step) for run in np.split(times, cuts) if len(run)]
         runs: list[Span] = []
-        for start, end in sorted([*map(_span, self.runs), *own]):
+        for start, end in sorted((start, end) for start, end in [*self.runs, *own]):
             if runs and start - runs[-1][1] <= MIN_PAUSE_SECONDS:
                 runs[-1] = runs[-1][0], max(runs[-1][1], end)
             else:
@@ -111,7 +111,6 @@ class Coverage:
             self.fault or (None if is_told else self._doubt(since, until, last, seen, judged)),
             len(judged),
             tuple(each for each in seen if each not in judged),
-            last,
             frozenset(each.partition(" ")[2] for each in judged),
         )
 
@@ -141,19 +140,12 @@ class Coverage:
         return None
 
 
-def name_of(timing: Timing) -> str:
-    return f"{name(timing.system)} {name(timing.metric)}"
-
-
-def _span(pair: Sequence[int]) -> Span:
-    return pair[0], pair[1]
-
-
 def _widened(spans: dict[str, Span], timings: Iterable[Timing]) -> dict[str, Span]:
     spans = dict(spans)
     for timing in timings:
         history, first = timing.history, min(int(part.at[0]) for part in timing.parts)
         start, end = (history.start + step * history.step for step in (first, timing.end))
-        earlier = spans.get(name_of(timing), (start, end))
-        spans[name_of(timing)] = min(start, earlier[0]), max(end, earlier[1])
+        key = f"{name(timing.system)} {name(timing.metric)}"
+        earlier = spans.get(key, (start, end))
+        spans[key] = min(start, earlier[0]), max(end, earlier[1])
     return dict(sorted(spans.items(), key=lambda item: -item[1][1])[:_MAX_TIMINGS])

@@ -27,7 +27,6 @@ class Verdict:
     #: How many timings were judged, and the names of those that had too little data.
     judged: int = 0
     unjudged: tuple[str, ...] = ()
-    last_record: datetime | None = None
     #: The metrics of the timings that were judged.
     judged_metrics: frozenset[str] = frozenset()
 
