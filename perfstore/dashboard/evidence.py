@@ -72,7 +72,8 @@ def charts(
             found.append(chart(heading(title), period, unit, lines, marks=marks, **more, **about))
     led = next((each for each in findings if each.moved_with), None)
     if led and led.evidence and found:
-        found[1:1] = _of_leads(led, led.evidence, period, found[0]["marks"])
+        leads = _of_leads(led, led.evidence, period, found[0]["marks"])
+        found[1:1] = (each for each in leads if each["metric"] != findings[0].metric)
     return found
 
 

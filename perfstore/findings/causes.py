@@ -67,8 +67,9 @@ class Incident:
 
     @property
     def leads(self) -> tuple[Lead, ...]:
-        """The leads of the first finding that has any."""
-        return next((finding.moved_with for finding in self.findings if finding.moved_with), ())
+        """Those of the first finding that has any, but for the sample that the head is about."""
+        leads = next((finding.moved_with for finding in self.findings if finding.moved_with), ())
+        return tuple(lead for lead in leads if lead.metric != self.head.metric)
 
 
 def incidents(findings: Iterable[Finding]) -> list[Incident]:

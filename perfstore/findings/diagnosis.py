@@ -77,10 +77,15 @@ def _words(finding: Finding, zone: tzinfo) -> dict[str, str]:
 def _advice(finding: Finding) -> str:
     """The next step for a finding that has no diagnosis."""
     metric = shlex.quote(sentences.name(finding.metric or ""))
-    return (
-        "Compare its onset with ARC's logs in /var/log/arc, and with what was changed then. "
-        f"`perfstore explain --metric {metric}` shows whether other hosts have it too."
-    )
+    step = "Compare its onset with ARC's logs in /var/log/arc, and with what was changed then."
+    if finding.kind == "failing" and finding.metric == "lrmscalltiming":
+        step = "Run that command by hand to see its error, and check the batch system's server."
+    elif finding.kind == "stopped" and finding.system == "backends":
+        step = (
+            "ARC may not notice that jobs end. Look for its scanner with `pgrep -af scan-`, and "
+            "read /var/log/arc/arex.log. `systemctl restart arc-arex` starts it again."
+        )
+    return f"{step} `perfstore explain --metric {metric}` shows whether other hosts have it too."
 
 
 def _severity(finding: Finding) -> Severity:

@@ -116,6 +116,25 @@ def test_advice_fits_the_batch_system():
     assert "sdiag" in slurm.advice and "sdiag" not in condor.advice
 
 
+@pytest.mark.parametrize(
+    ("finding", "step"),
+    [
+        (failing("backends lrmscalltiming", command="squeue"), "Run that command by hand"),
+        (found("stopped", "backends controldirscantiming"), "Look for its scanner"),
+        (slower("app step"), "Compare its onset"),
+    ],
+)
+def test_a_finding_with_no_diagnosis_still_gets_a_step_that_fits_it(finding, step):
+    (told,) = diagnose([finding])
+    assert told.diagnosis is None and step in told.advice
+
+
+def test_the_sample_that_an_incident_is_about_is_not_also_its_lead():
+    symptom = replace(slower("arex SCAN-JOBS", lead="arexheartbeat"), kind="stopped")
+    (incident,) = incidents(diagnose([found("down", "sysinfo arexheartbeat"), symptom]))
+    assert len(incident.findings) == 2 and incident.leads == ()
+
+
 def test_a_frozen_arex_is_one_incident_however_many_timings_stop():
     stops = [found("stopped", f"arex step{number}", began=number) for number in range(14)]
     assert grouped(*stops, found("down", "sysinfo arexheartbeat", began=5)) == [("arex-down", 15)]
