@@ -30,6 +30,12 @@ class Alert:
     def noticed(self):
         return min(self.told)
 
+    @property
+    def over(self):
+        """When it ended, or else since when only notices are left of it, which wake no one."""
+        is_eased = not any(finding.alerts for finding in self.final.findings)
+        return self.final.ended or (max(self.told) if is_eased else None)
+
     def told_until(self, time):
         """At least the first. After a repair, a symptom that has yet to end heads the incident."""
         return [each for now, each in self.told.items() if now <= max(time, self.noticed)]

@@ -27,13 +27,15 @@ def report(faults, planted, alerts):
             is_extra = alert and alert is not said[0]
             flaw = "one more incident" if is_extra else flaw_of(fault, repaired, alert)
             named = alert and _minutes(alert.noticed - begun)
-            ended = alert and alert.final.ended and _minutes(alert.final.ended - repaired)
+            ended = alert and alert.over and _minutes(alert.over - repaired)
+            ended = ended and ended + "*" * (not alert.final.ended)
             names = ("", "") if is_extra else (fault.what, fault.diagnosis)
             rows.append(_row(*names, alert, named, ended, f"WRONG: {flaw}" if flaw else "right"))
             wrong += bool(flaw)
     print(_ROW.format("Planted", "Expected", "Said", "Severity", "Named after", "Ended after", ""))
     print(*rows, sep="\n")
     print("Times are on the stretched clock, from the fault's start and from its repair.")
+    print("A star marks an incident that stopped alerting, but of which a notice is left.")
     return not wrong
 
 
@@ -47,9 +49,9 @@ def flaw_of(fault, repaired, alert):
         return f"{fault.culprit} is not named"
     if alert.noticed > repaired + _SLACK:
         return "noticed only after its repair"
-    if not alert.final.ended:
+    if not alert.over:
         return "it never ended"
-    if alert.final.ended < repaired - _SLACK:
+    if alert.over < repaired - _SLACK:
         return "it ended before its repair"
     return None
 
