@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import timedelta
 
+#: A name that a host or a user chose is cut to this length in a sentence.
+MAX_NAME = 80
+
 
 def plural(count: int, noun: str, nouns: str | None = None) -> str:
     """`1 host` or `1,200 hosts`. `nouns` is for a plural that does not just add an s."""

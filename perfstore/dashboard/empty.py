@@ -11,13 +11,11 @@ from perflog.internal.records.metrics import find_metric
 from perflog.internal.records.record import parse_time
 from perflog.internal.records.units import Quantity, readable
 from perflog.internal.times import moment
-from perflog.internal.words import sentence
+from perflog.internal.words import MAX_NAME, sentence
 from perfstore.dashboard.question import Question
 from perfstore.dashboard.slips import LISTED, in_terms
 from perfstore.query.scope import Scope
 from perfstore.rollups import HOLDING
-
-_MAX_NAME = 80
 
 
 def why_nothing(question: Question, unfiltered: Scope, noun: str) -> list[str]:
@@ -59,7 +57,7 @@ def _elsewhere(
     for name, value in sorted(asked):
         if value not in known[name]:
             remark = _remark(question, name, value)
-            yield f"no {noun} here has the {name} {value[:_MAX_NAME]}{remark}"
+            yield f"no {noun} here has the {name} {value[:MAX_NAME]}{remark}"
 
 
 def _remark(question: Question, name: str, value: str) -> str:

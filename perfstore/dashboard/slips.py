@@ -21,13 +21,12 @@ from perflog.internal.query.slips import (
 )
 from perflog.internal.records.metrics import find_metric
 from perflog.internal.records.units import Quantity
-from perflog.internal.words import sentence
+from perflog.internal.words import MAX_NAME, sentence
 from perfstore.dashboard.question import Question
 from perfstore.rollups import HOLDING
 
 #: The fields whose values can be listed cheaply. So can those of `HOLDING`'s parameters.
 LISTED = ("host", "metric", "system", "version")
-_MAX_NAME = 80
 _MAX_TERMS = 20
 
 
@@ -86,11 +85,11 @@ def _in_value(term: Comparison, known: Collection[str]) -> Iterator[str]:
         meant = None if set(value) & set("*?,") else closest(value, known)
     if meant or name in ("host", "version"):
         quote = '"' * (" " in (meant or ""))
-        remedy = f": did you mean {quote}{meant[:_MAX_NAME]}{quote}?" if meant else ""
-        yield f"no record here has the {name} {value[:_MAX_NAME]}{remedy}"
+        remedy = f": did you mean {quote}{meant[:MAX_NAME]}{quote}?" if meant else ""
+        yield f"no record here has the {name} {value[:MAX_NAME]}{remedy}"
     elif name == "state" and not guesses:
         yield (
-            f"no record here has the state {value[:_MAX_NAME]}. A filter tests records: to find "
+            f"no record here has the state {value[:MAX_NAME]}. A filter tests records: to find "
             "hosts by their state, type in the box above the fleet page's table of hosts"
         )
     if not meant:

@@ -140,12 +140,15 @@ class Coverage:
         return None
 
 
+def name_of(timing: Timing) -> str:
+    return f"{name(timing.system)} {name(timing.metric)}"
+
+
 def _widened(spans: dict[str, Span], timings: Iterable[Timing]) -> dict[str, Span]:
     spans = dict(spans)
     for timing in timings:
         history, first = timing.history, min(int(part.at[0]) for part in timing.parts)
         start, end = (history.start + step * history.step for step in (first, timing.end))
-        key = f"{name(timing.system)} {name(timing.metric)}"
-        earlier = spans.get(key, (start, end))
-        spans[key] = min(start, earlier[0]), max(end, earlier[1])
+        earlier = spans.get(name_of(timing), (start, end))
+        spans[name_of(timing)] = min(start, earlier[0]), max(end, earlier[1])
     return dict(sorted(spans.items(), key=lambda item: -item[1][1])[:_MAX_TIMINGS])

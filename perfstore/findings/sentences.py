@@ -7,10 +7,8 @@ from datetime import UTC, tzinfo
 from perflog.internal.records.metrics import meaning_of
 from perflog.internal.records.units import readable
 from perflog.internal.times import calendar_day, moment
-from perflog.internal.words import duration
+from perflog.internal.words import MAX_NAME, duration
 from perfstore.findings.model import Finding, Lead
-
-_MAX_NAME_CHARS = 80
 
 
 def subject(finding: Finding) -> str:
@@ -79,4 +77,4 @@ def times(ratio: float) -> str:
 
 def name(text: str) -> str:
     """A name that a host chose, at a length that fits in a sentence."""
-    return text[:_MAX_NAME_CHARS]
+    return text[:MAX_NAME]

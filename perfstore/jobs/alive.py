@@ -24,6 +24,7 @@ from perflog.internal.query.algebra import is_
 from perflog.internal.query.filter import And, Comparison, Filter, Or
 from perflog.internal.records.units import Quantity
 from perfstore.decoding.rows import from_micros, pack, to_micros
+from perfstore.findings.arrays import Floats
 from perfstore.index import Selection
 from perfstore.index.columns import Columns, texts
 from perfstore.jobs.samples import (
@@ -35,7 +36,7 @@ from perfstore.jobs.samples import (
     reached_by,
 )
 from perfstore.jobs.signs import CHANGES, LANDMARKS, Signs, Standing, standing
-from perfstore.jobs.table import Floats, JobTable
+from perfstore.jobs.table import JobTable
 from perfstore.query.jobs import job_keys, last_of_each, read
 from perfstore.query.reader import Reader
 from perfstore.query.scope import Scope

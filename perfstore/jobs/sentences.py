@@ -11,7 +11,7 @@ from perflog.internal.records.metrics import has_failed, meaning_of
 from perflog.internal.records.record import parse_time
 from perflog.internal.records.units import readable
 from perflog.internal.times import moment
-from perflog.internal.words import capitalised, plural
+from perflog.internal.words import MAX_NAME, capitalised, plural
 
 #: What a job does in each stage, in their order.
 STAGES = {
@@ -46,7 +46,6 @@ _NO_STAGES = (
 )
 _IN_THE_BATCH_SYSTEM = {"queue", "run", "notice", "batch"}
 _TRANSFERS = {"download": "downloaded", "cache": "from the cache", "upload": "uploaded"}
-_MAX_NAME = 80
 _MAX_HOST = 253
 _MAX_ERROR = 300
 
@@ -70,13 +69,13 @@ def because(end: Row) -> str | None:
     if not end["reason"]:
         return None
     known = CAUSES.get(end.get("cause") or "") or REASONS.get(end["reason"])
-    return known or f"of {end['reason'][:_MAX_NAME]}"
+    return known or f"of {end['reason'][:MAX_NAME]}"
 
 
 def doing(stage: Row) -> str:
     if stage.get("awaits_client"):
         return "waiting for its client to upload input"
-    return STAGES.get(stage["stage"]) or f"in {stage['stage'][:_MAX_NAME]}"
+    return STAGES.get(stage["stage"]) or f"in {stage['stage'][:MAX_NAME]}"
 
 
 def is_unusual(stage: Row) -> bool:
@@ -88,16 +87,16 @@ def call_name(call: Row) -> str:
     """A batch command, or else the timing's plain name. A failure is part of the name."""
     params = call["params"]
     plain = meaning_of("", call["metric"], "s").title({})
-    name: str = (params.get("command") or plain)[:_MAX_NAME]
+    name: str = (params.get("command") or plain)[:MAX_NAME]
     if not has_failed(call["metric"], params):
         return name
-    return f"{name} (exit {params['exit'][:_MAX_NAME]})" if "exit" in params else f"{name} (failed)"
+    return f"{name} (exit {params['exit'][:MAX_NAME]})" if "exit" in params else f"{name} (failed)"
 
 
 def transfer(moved: Row) -> str:
     """`3 files downloaded, 1.2 GiB`."""
     files = "files" if moved["files"] is None else f"{readable(moved['files'], 'count')} files"
-    what = _TRANSFERS.get(moved["kind"], moved["kind"][:_MAX_NAME])
+    what = _TRANSFERS.get(moved["kind"], moved["kind"][:MAX_NAME])
     size = "" if moved["bytes"] is None else f", {readable(moved['bytes'], 'B')}"
     return f"{'1 file' if moved['files'] == 1 else files} {what}{size}"
 
@@ -113,7 +112,7 @@ def storage(used: Row) -> str:
 
 def _outcome(job: Row) -> Iterator[str]:
     node = job["node"] and f"on the node {job['node'][:_MAX_HOST]}"
-    code = job["exitcode"] and f"exit code {job['exitcode'][:_MAX_NAME]}"
+    code = job["exitcode"] and f"exit code {job['exitcode'][:MAX_NAME]}"
     if job["state"] == "cancelled":
         yield f"It was cancelled, after it had started {node}." if node else "It was cancelled."
     if job["state"] != "failed":
@@ -138,7 +137,7 @@ def _waits(job: Row, zone: tzinfo) -> Iterator[str]:
         return
     sampled = f"as sampled at {moment(parse_time(job['sampled']), zone)}"
     if job["batchstate"] == "pending":
-        why = f", for the reason {job['waiting'][:_MAX_NAME]}" if job["waiting"] else ""
+        why = f", for the reason {job['waiting'][:MAX_NAME]}" if job["waiting"] else ""
         yield f"It is pending in the batch system{why}, {sampled}."
     elif job["batchstate"] == "running":
         yield f"It is running in the batch system, {sampled}."
@@ -147,7 +146,7 @@ def _waits(job: Row, zone: tzinfo) -> Iterator[str]:
     elif job["stages"][-1]["stage"] == "batch":
         yield "It is in the batch system, pending or running: only the oldest jobs are told apart."
         if others := job["others_waiting"]:
-            reasons = ", ".join(f"{word[:_MAX_NAME]} ({jobs:,})" for word, jobs in others.items())
+            reasons = ", ".join(f"{word[:MAX_NAME]} ({jobs:,})" for word, jobs in others.items())
             yield f"The pending jobs there wait for {reasons}, {sampled}."
 
 

@@ -9,6 +9,7 @@ from perflog.internal.query.printer import filter_text
 from perflog.internal.query.slips import closest, filter_slips, nearest, why_empty
 from perflog.internal.records.endings import CAUSES, FINISH_STATES, REASONS
 from perflog.internal.records.units import Quantity
+from perflog.internal.words import MAX_NAME
 from perfstore.jobs import fields
 from perfstore.jobs.samples import UNFINISHED
 from perfstore.jobs.table import JobTable
@@ -21,7 +22,6 @@ _WORDS: dict[str, Collection[str]] = {
     "cause": CAUSES,
     "batchstate": ("pending", "running"),
 }
-_MAX_NAME = 80
 
 
 def in_filter(
@@ -31,7 +31,7 @@ def in_filter(
     found: list[str] = []
     for term in comparisons(where):
         if term.name not in fields.FIELDS:
-            found.append(f"a job has no field {term.name[:_MAX_NAME]}: {fields.meant(term.name)}")
+            found.append(f"a job has no field {term.name[:MAX_NAME]}: {fields.meant(term.name)}")
         elif term.name in fields.DURATIONS:
             if isinstance(term.operand, Quantity) and term.operand.unit not in (None, "s"):
                 found.append(f"{term.name} is a length of time, such as 90s or 2h")
@@ -54,7 +54,7 @@ def _in_value(
     known = _WORDS.get(name) or (hosts if name == "host" else jobs.values(name))
     if value in known:
         return
-    shown = value[:_MAX_NAME]
+    shown = value[:MAX_NAME]
     if name in _WORDS:
         elsewhere = [other for other, words in _WORDS.items() if value.lower() in words]
         if elsewhere and name not in elsewhere:
@@ -68,5 +68,5 @@ def _in_value(
         known = [each for each in known if each.lower().startswith(value.lower())][:1]
     guess = closest(value, known)
     if guess or is_empty:
-        remedy = f": did you mean {guess[:_MAX_NAME]}?" if guess else ""
+        remedy = f": did you mean {guess[:MAX_NAME]}?" if guess else ""
         yield f"no job in this period has the {name} {shown}{remedy}"

@@ -7,13 +7,12 @@ from typing import Literal
 
 from perflog.internal.query.summary import Row
 from perflog.internal.records.metrics import meaning_of
-from perflog.internal.words import plural
+from perflog.internal.words import MAX_NAME, plural
 
 #: With fewer hosts there is no interval, since one host's incident could decide it.
 MIN_HOSTS = 5
 NO_CHANGE = "no host that you may see and asked about changed its ARC version in the period"
 
-_MAX_NAME_CHARS = 80
 
 Outcome = Literal["slower", "quicker", "no clear change", "too few hosts"]
 
@@ -33,7 +32,7 @@ def timing(row: Row) -> str:
 
 
 def change(old: str, new: str) -> str:
-    return f"from {old[:_MAX_NAME_CHARS]} to {new[:_MAX_NAME_CHARS]}"
+    return f"from {old[:MAX_NAME]} to {new[:MAX_NAME]}"
 
 
 def factor(ratio: float) -> str:
