@@ -99,7 +99,7 @@ def test_a_wrong_file_at_the_start_is_named(authority, tmp_path):
         ("key", encrypted, "encrypted"),
         ("key", authority.host("other").key, "is not the key of"),
         ("ca_dir", tmp_path, "holds no CA"),
-        ("readers", tmp_path, "Not a regular file"),
+        ("readers", tmp_path, "Is a directory"),
     ]:
         with pytest.raises(UsageError, match=f"{path}.*{cause}"):
             Trust(**{**good, option: path})

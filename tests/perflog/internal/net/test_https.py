@@ -149,7 +149,7 @@ def test_a_credential_that_cannot_work_is_named_with_its_fault(tmp_path, authori
         (locked.cert, locked.key, ca_dir, locked.key, "is encrypted"),
         (host.cert, early.key, ca_dir, early.key, "does not match"),
         (host.cert, missing, ca_dir, missing, "No such file"),
-        (host.cert, tmp_path, ca_dir, tmp_path, "Not a regular file"),
+        (host.cert, tmp_path, ca_dir, tmp_path, "Is a directory"),
         (host.cert, host.cert, ca_dir, host.cert, "no private key"),
         (missing, host.key, ca_dir, missing, "No such file"),
         (host.key, host.key, ca_dir, host.key, "holds no CERTIFICATE"),
