@@ -15,12 +15,12 @@ from tests.support.releases import LAST, released_tree
 pytestmark = pytest.mark.timeout(1800)
 
 
-@pytest.fixture
-def old_packages(tmp_path):
-    """They are built once, by that release's own script, which uses the network."""
+@pytest.fixture(scope="module")
+def old_packages(tmp_path_factory):
+    """They are built once, by that release's own script, before the guest takes the network."""
     kept = PEERS / f"packages-{LAST}"
     if not kept.exists():
-        source = released_tree(LAST, tmp_path)
+        source = released_tree(LAST, tmp_path_factory.mktemp("release"))
         command = [sys.executable, "packaging/make_packages.py", "debian13"]
         subprocess.run(command, cwd=source, env={**os.environ, "PYTHONPATH": source}, check=True)
         shutil.move(source / "dist/debian13", kept)
