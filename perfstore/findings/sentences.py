@@ -35,7 +35,9 @@ def describe(finding: Finding, zone: tzinfo = UTC) -> str:
     size, statistic = times(finding.ratio or 1), finding.statistic or "p50"
     if after.get(statistic) is None or before.get(statistic) is None:
         return finding.summary or f"{what}: {finding.kind} {time}."
-    levels = f"{readable(after[statistic], 's')}, usually {readable(before[statistic], 's')}"
+    # ARC counts a job's stages in whole seconds, so a usual level can be 0.
+    usual = readable(before[statistic], "s") if before[statistic] else "too short to measure"
+    levels = f"{readable(after[statistic], 's')}, usually {usual}"
     if statistic == "p95":
         what = f"the slow tail (p95) of {what}"
     if finding.kind == "drift":

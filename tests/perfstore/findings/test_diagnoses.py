@@ -216,6 +216,11 @@ def test_a_scan_that_slows_as_jobs_pile_up_waits_for_the_word_on_a_standstill(
     assert is_only_backlog(scan, [scan], at(minutes)) == expected
 
 
+def test_a_usual_level_of_nothing_is_not_given_as_a_figure():
+    stage = replace(slower("arex jobstage", stage="stagein"), before={"p50": 0})
+    assert summary(stage).endswith("usually too short to measure).")
+
+
 def test_a_summary_of_every_stage_begins_with_a_capital():
     assert summary(slower("arex jobstage")).startswith("Each stage of jobs has been ")
 
