@@ -106,7 +106,7 @@ def _pages(scratch: Path, hosts: int, lines: Callable[[str, int], bytes]) -> Ite
         question, start = Question(f"/{template}", params), time.process_time()
         question.store = View(store, None, incidents)
         shell = {"has_live": True, "notice": None, "is_local": False, "warnings": ()}
-        values = _PAGES[template](question)
+        values = {"focus": None, **_PAGES[template](question)}
         html = render(template, page=template, question=question, status=200, **shell, **values)
         seconds = time.process_time() - start
         delivered(f"the {template} page", "slower: 1." in html, True)
