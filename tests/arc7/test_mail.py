@@ -8,12 +8,12 @@ import time
 
 import pytest
 
-from tests.arc7.packaged import install, run_cron_jobs, typed
+from tests.arc7.packaged import install, needs_packages, run_cron_jobs, typed
 from tests.arc7.site import NODES, Site
 from tests.interop.rigs.sandbox import HOST
 from tests.support.receivers import mail_server
 
-pytestmark = pytest.mark.timeout(3600)
+pytestmark = [pytest.mark.timeout(3600), needs_packages]
 
 ADDRESS, BROKEN_NODE = "admin@example.org", NODES[1]
 CPUS, MAX_ROUNDS = 2, 15
