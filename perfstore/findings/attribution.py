@@ -28,7 +28,7 @@ def attribute_slowdowns(whole: Scanned, splits: Sequence[Sequence[Scanned]]) -> 
         for own, found in split:
             for episode in found:
                 others = (_rise(other, episode) for other, _ in split if other is not own)
-                if _holds(_rise(own, episode), others):
+                if _holds(_rise(own, episode), others) or _spares_most(own, split, episode):
                     held.append(episode)
                 elif episode.kind == "slower":
                     shared.append(joins(whole.fit, episode) or episode)
@@ -52,6 +52,13 @@ def _holds(own: float, others: Iterable[float]) -> bool:
     """Whether one value changed far more than the others. NaN is one with too few records."""
     known = [each for each in others if not math.isnan(each)]
     return not known or float(np.median(known)) < tuning.HOLDING_SHARE * own
+
+
+def _spares_most(own: Fit, split: Sequence[Scanned], episode: Episode) -> bool:
+    """Whether most records are of values that kept their level, so that the whole did not slow."""
+    line, span = tuning.HOLDING_SHARE * _rise(own, episode), slice(episode.onset, episode.end)
+    records = [(fit.timing.counts[span].sum(), _rise(fit, episode) < line) for fit, _ in split]
+    return bool(sum(count if is_spared else -count for count, is_spared in records) > 0)
 
 
 def _more_failed(timing: Timing, episode: Episode) -> float:

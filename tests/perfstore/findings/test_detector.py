@@ -190,6 +190,14 @@ def test_one_command_holds_a_finding_and_a_new_mix_is_none(host):
     ]
 
 
+def test_commands_that_slow_together_are_each_named_if_most_calls_are_spared(host):
+    host.timing("calls", 0.01, count=20, command="scontrol")
+    for command in ("sbatch", "squeue"):
+        host.timing("calls", 0.01 * host.step(200, 8), count=2, command=command)
+    usual = {each.params.get("command"): each.before["p50"] for each in host.findings()}
+    assert usual == pytest.approx({"sbatch": 0.01, "squeue": 0.01}, rel=0.2)
+
+
 @pytest.mark.parametrize(
     ("size", "speed", "is_found"), [(5, 1, False), (0.2, 0.4, False), (1, 0.3, True)]
 )
