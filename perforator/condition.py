@@ -58,7 +58,9 @@ def condition(config: Config, now: float) -> dict[str, Any]:
         (critical if age >= _CRITICAL_AGE else warnings).append(text)
     # A live file is always fresh, so its age would never show that nothing rotates it.
     if waiting and not health.last_run:
-        warnings.append("perforator has not run yet; run `perforator enable`, or wait for its turn")
+        warnings.append(
+            "perforator has not run yet; it first runs up to 25 min after `perforator enable`"
+        )
     elif health.last_run and now - health.last_run >= _WARNING_AGE:
         text = f"perforator last ran {_ago(now, health.last_run)}; check its cron job or timer"
         (critical if now - health.last_run >= _CRITICAL_AGE else warnings).append(text)

@@ -99,6 +99,8 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
         ("last error", f"{error['time']}: {error['message']}" if error else "none"),
         ("dropped", _dropped(dropped) if dropped["files"] else "nothing"),
     ]
+    if not found["url"]:  # The files are then this host's own records, and wait for nothing.
+        rows = [row for row in rows if row[0] not in ("backlog", "last success")]
     for file in found["not_published"]:
         rows.append(("not published", f"{file['path']}: {file['reason']}"))
     for file in found["set_aside"]:

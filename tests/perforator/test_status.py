@@ -32,6 +32,13 @@ def test_after_a_good_run_all_is_well(site):
     assert site.tree() == before
 
 
+def test_only_a_host_with_a_store_is_told_of_a_backlog(site):
+    site.write()
+    assert "\nbacklog " in site.perforator("status", status=None).stdout
+    site.configure(perflog_url=None)
+    assert "\nbacklog " not in site.perforator("status", status=None).stdout
+
+
 @pytest.mark.parametrize(("status", "word", "code"), [(503, "WARNING", 1), (403, "CRITICAL", 2)])
 def test_a_failure_shows_until_it_is_mended_and_stays_the_last_error(
     site, front, status, word, code
