@@ -14,7 +14,7 @@ WEEK = Fleet(scaled(100), days=7, rate=0.5, hours=8)
 PAGES = {
     "fleet": ("/", {}, host_name(0)),
     "host": ("/host", {"name": host_name(0)}, "SCAN-JOBS"),
-    "metric": ("/metric", {"name": "transfertime"}, host_name(0)),
+    "metric": ("/metric", {"name": "transfertime"}, "p50 by host"),
 }
 
 

@@ -180,7 +180,7 @@ def test_a_filling_disk_is_seen_in_the_samples_that_have_been_rotated(site):
         site.published(HOUR)
     assert state(site, HOUR) == (
         "warning",
-        "The file system of /grid will run out of space in about 105 min: 140 GiB of 1000 GiB left",
+        "The file system of /grid will run out of space in about 1.8 h: 140 GiB of 1000 GiB left",
     )
 
 
@@ -191,7 +191,7 @@ def test_the_samples_that_have_been_bundled_count_too(site):
         site.published()
     site.published(1.5 * HOUR)
     assert not any(path.name.startswith("sysinfo-") for path in site.spooled())
-    assert "/grid will run out of space in about 11" in state(site, 1.5 * HOUR)[1]
+    assert "/grid will run out of space in about 1.9 h" in state(site, 1.5 * HOUR)[1]
 
 
 def test_a_hung_mount_is_told_once(site):
