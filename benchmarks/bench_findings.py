@@ -30,6 +30,7 @@ MEASURES = {
     "harmless": ("Harmless changes with an alarm", 0.05),
     "labelled": ("Real series: labelled anomalies missed", 11 / 23),
     "unlabelled": ("Real series: unlabelled days with an alarm", 0.03),
+    "unremarked": ("Real series: the same, with a finding of any severity", 0.03),
     "sound": ("Sweeps: sound days with an alarm", 0.02),
     "young": ("Sweeps: the same, in a host's first week", 0.03),
     **{

@@ -43,7 +43,8 @@ def marks(truth: Truth, rows: Sequence[Row]) -> dict[str, bool]:
 def real_marks(onset: datetime | None, rows: Sequence[Row]) -> dict[str, bool]:
     """A labelled anomaly is found by a row that was still in force when it began, or came later."""
     if not onset:
-        return {"unlabelled": not rows}
+        is_quiet = all(row.get("severity") == "notice" for row in rows)
+        return {"unlabelled": is_quiet, "unremarked": not rows}
     ends = [row.get("ended") for row in rows]
     return {"labelled": any(not end or parse_time(end) > onset for end in ends)}
 
