@@ -69,12 +69,15 @@ def spells(sign: Sign, since: float, lasting: Spell | None = None) -> Iterator[S
     """
     sign = sign._replace(assess=cache(sign.assess))
     times, assess, is_bad = sign.times, sign.assess, sign.is_bad
-    start, resume = bisect_left(times, since), None
+    first_new = start = bisect_left(times, since)
+    resume = None
     if lasting:
         # An onset may be dated before the first bad reading, and those between are no recovery.
         onset = bisect_left(times, lasting.onset)
         first_bad = next(filter(is_bad, range(onset, len(times))), onset)
-        resume = max(first_bad, start - _CALM_READINGS_AFTER_RELAPSE)
+        # It is taken up at its last bad reading, from which the good ones are counted.
+        earliest = max(first_bad, start - _CALM_READINGS_AFTER_RELAPSE)
+        resume = next(filter(is_bad, range(start - 1, earliest, -1)), earliest)
         start = min(start, resume)
     while start and start != resume and is_bad(start - 1):
         start -= 1
@@ -89,6 +92,8 @@ def spells(sign: Sign, since: float, lasting: Spell | None = None) -> Iterator[S
             if trouble and (trouble.is_sure or follows or index == 0):
                 began = times[index - follows] if trouble.since is None else trouble.since
                 spell, calm = Spell(max(began, last_end), trouble), 0
+        elif spell is lasting and index < first_new and is_bad(index):
+            calm = 0  # Its severity has taken in this reading already.
         elif eased := assess(index, _EASE):
             before = assess(index - 1, _EASE) if index else None
             worse = min(eased, before or eased, key=rank)

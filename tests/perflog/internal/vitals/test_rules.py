@@ -4,7 +4,7 @@ import math
 import random
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from perflog.internal.diagnoses.table import find_case
@@ -289,6 +289,8 @@ _LEVELS = (None, None, None, "warning", "critical")
 
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(_LEVELS), min_size=1, max_size=50), st.integers(1, 7))
+@example([None, "critical", "warning", None], 1)
+@example([{"w": "warning"}.get(x) for x in "..ww..................ww........w......w.w..."], 7)
 def test_readings_that_come_in_batches_give_the_spells_of_all_at_once(levels, batch):
     def sign(length):
         def assess(index, ease):
