@@ -23,6 +23,6 @@ def test_each_page_has_its_answer(tmp_path, authority):
         assert answer(page(store, "/job", id=STALLED_JOB)) == "2 jobs have this id. Choose one."
         publish_sites(store)
         listed = answer(page(store, "/jobs", host=SITE, since=SINCE, until="2026-03-02T12:01Z"))
-        assert listed.startswith("129 jobs: 90 completed") and f"host {BAD_STORAGE} had" in listed
+        assert listed.startswith("129 jobs: 90 completed") and f"{BAD_STORAGE} have" in listed
         live = {"metric": "loadavg", "seconds": 3600, "where": "metric = SCAN-JOBS"}
         assert store.request("GET", "/live/updates", store.reader, params=live).json()["records"]
